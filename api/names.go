@@ -1,0 +1,80 @@
+// Package api holds what crosses a boundary of Stowage: the names and
+// arguments of its workflows, a task's plan and status, and the marks that it
+// leaves on Kubernetes objects. All of it is stored in histories or on
+// objects, so it only ever grows.
+package api
+
+// Version is the release of this build. The linker sets it.
+var Version = "dev"
+
+// Pool is a group of workers with its own task queue and identity.
+type Pool string
+
+// The worker pools.
+const (
+	// PoolControl runs workflows, and plans tasks.
+	PoolControl Pool = "control"
+	// PoolCluster acts on Kubernetes, and watches it.
+	PoolCluster Pool = "cluster"
+)
+
+// Pools lists every Pool.
+func Pools() []Pool { return []Pool{PoolControl, PoolCluster} }
+
+// Queue returns the pool's Temporal task queue.
+func (p Pool) Queue() string { return "stowage-" + string(p) }
+
+// The workflow types. All run on the queue of PoolControl.
+const (
+	// WorkflowTask takes a Submission. Its ID is the TaskID. It ends with a
+	// Status: as its result when COMPLETE, as the details of its cancellation
+	// when CANCELED, and otherwise as the details of an application error
+	// whose type is the state.
+	WorkflowTask = "Task"
+	// WorkflowSweep takes a SweepRequest and returns a SweepReport.
+	WorkflowSweep = "Sweep"
+	// WorkflowRelease removes what an ended task left. The sweep starts it.
+	WorkflowRelease = "Release"
+	// WorkflowReadOutput takes an OutputRequest and returns an OutputPage.
+	WorkflowReadOutput = "ReadOutput"
+)
+
+const (
+	// QueryStatus returns the Status of a WorkflowTask.
+	QueryStatus = "status"
+	// SignalWake hints that a task's Kubernetes objects have changed.
+	SignalWake = "wake"
+	// SweepSchedule is the ID of the Schedule that starts WorkflowSweep.
+	SweepSchedule = "stowage-sweep"
+)
+
+// The search attributes of a WorkflowTask.
+const (
+	// AttributeState is a Keyword that holds the tes.State.
+	AttributeState = "StowageState"
+	// AttributeName is a Keyword that holds the task's name.
+	AttributeName = "StowageName"
+	// AttributeOwner is a Keyword that holds who submitted the task.
+	AttributeOwner = "StowageOwner"
+	// AttributeTags is a KeywordList that holds each tag as "key" and "key=value".
+	AttributeTags = "StowageTags"
+)
+
+// The marks on Kubernetes objects.
+const (
+	// LabelTaskID is on all that a task owns.
+	LabelTaskID = "stowage.dev/task-id"
+	// LabelInstallation tells installations that share a cluster apart. It
+	// holds the ID of the Temporal namespace that runs the task.
+	LabelInstallation = "stowage.dev/installation"
+	// LabelWorkerUID holds the worker Job's UID, on all but that Job and its Pod.
+	LabelWorkerUID = "stowage.dev/worker-uid"
+	// AnnotationPlan holds the StoragePlan on the worker Job.
+	AnnotationPlan = "stowage.dev/storage-plan"
+	// EnvPlan holds a second copy of the StoragePlan, in the worker container.
+	EnvPlan = "STOWAGE_STORAGE_PLAN"
+	// AnnotationWorkerContainer names the worker container, on the Pod template.
+	AnnotationWorkerContainer = "stowage.dev/worker-container"
+	// Finalizer keeps the worker Job, and so the plan, until the task's PVs are gone.
+	Finalizer = "stowage.dev/storage-cleanup"
+)

@@ -1,0 +1,94 @@
+package api
+
+import (
+	"fmt"
+	"regexp"
+	"time"
+
+	"github.com/stowage-dev/stowage/api/tes"
+)
+
+// TaskID names a task, its workflow and its worker Job.
+type TaskID string
+
+// The length leaves room for a suffix in a Job's 63 characters.
+var taskID = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,38}[a-z0-9])?$`)
+
+// Validate reports whether the ID can name Kubernetes objects.
+func (id TaskID) Validate() error {
+	if !taskID.MatchString(string(id)) {
+		return fmt.Errorf("task ID %q must be 1 to 40 lower-case letters, digits and inner hyphens", id)
+	}
+	return nil
+}
+
+// Submission is the argument of WorkflowTask.
+type Submission struct {
+	Task tes.Task `json:"task"`
+	// Owner is who submitted the task, or empty.
+	Owner string `json:"owner,omitempty"`
+	// Warnings open the task's system log.
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Status is all that has happened to a task so far. It stays below 1 MiB.
+type Status struct {
+	State tes.State `json:"state"`
+	// Waiting says what the task or its cleanup is waiting for, if anything.
+	Waiting string `json:"waiting,omitempty"`
+	// Reason says why the task ended in an error.
+	Reason    string    `json:"reason,omitempty"`
+	StartTime time.Time `json:"startTime,omitzero"`
+	EndTime   time.Time `json:"endTime,omitzero"`
+	// Executors holds the executors that have finished, in order.
+	Executors []ExecutorResult `json:"executors,omitempty"`
+	// Live is where the next executor runs, while it does.
+	Live *Container `json:"live,omitempty"`
+	// Outputs lists the uploaded files; the log says so when it is cut short.
+	Outputs []tes.OutputFileLog `json:"outputs,omitempty"`
+	Log     []LogEntry          `json:"log,omitempty"`
+	// Released is set once all that the task owned is gone.
+	Released bool `json:"released,omitempty"`
+}
+
+// LogEntry is one line of a task's system log. A full log drops entries from
+// its middle, so Sequence may skip.
+type LogEntry struct {
+	Sequence int       `json:"sequence"`
+	Time     time.Time `json:"time"`
+	Message  string    `json:"message"`
+}
+
+// ExecutorResult is how an executor ended, with the tails of its streams.
+type ExecutorResult struct {
+	ExitCode  int32       `json:"exitCode"`
+	StartTime time.Time   `json:"startTime,omitzero"`
+	EndTime   time.Time   `json:"endTime,omitzero"`
+	Stdout    tes.Excerpt `json:"stdout,omitzero"`
+	Stderr    tes.Excerpt `json:"stderr,omitzero"`
+}
+
+// Container locates one attempt of an executor. A retry has another Job, and
+// its streams start again at offset zero.
+type Container struct {
+	Namespace string `json:"namespace"`
+	Pod       string `json:"pod"`
+	Name      string `json:"name"`
+}
+
+// OutputRequest asks for what a running executor has written past two offsets.
+type OutputRequest struct {
+	Container Container `json:"container"`
+	Stdout    int64     `json:"stdout,omitempty"`
+	Stderr    int64     `json:"stderr,omitempty"`
+}
+
+// OutputPage is the next output of each stream. It comes as soon as there is
+// some, or empty after a few seconds. An excerpt starts past the requested
+// offset when Kubernetes no longer has the bytes between.
+type OutputPage struct {
+	Stdout tes.Excerpt `json:"stdout,omitzero"`
+	Stderr tes.Excerpt `json:"stderr,omitzero"`
+	// Done is set when the container has nothing more to give.
+	Done bool `json:"done,omitempty"`
+}

@@ -1,0 +1,82 @@
+package tes
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+)
+
+// Scheme is a kind of long-term storage.
+type Scheme string
+
+// The supported schemes.
+const (
+	SchemeFile  Scheme = "file"
+	SchemeS3    Scheme = "s3"
+	SchemeHTTP  Scheme = "http"
+	SchemeHTTPS Scheme = "https"
+)
+
+// Location is the parsed URL of an input or output.
+type Location struct {
+	Scheme Scheme
+	// Host is the bucket of an S3 URL, or the server of an HTTP one.
+	Host string
+	// Path is a clean absolute path for a file, and the object's key for S3.
+	Path string
+}
+
+// ParseLocation parses a URL. A bare absolute path is a file. File paths and
+// S3 keys are taken as written, with no percent-decoding, as TES clients and
+// S3 tools write them.
+func ParseLocation(raw string) (Location, error) {
+	if strings.ContainsRune(raw, 0) {
+		return Location{}, errors.New("must not contain a NUL byte")
+	}
+	if strings.HasPrefix(raw, "/") {
+		return Location{Scheme: SchemeFile, Path: path.Clean(raw)}, nil
+	}
+	name, rest, _ := strings.Cut(raw, ":")
+	switch scheme := Scheme(strings.ToLower(name)); scheme {
+	case SchemeFile:
+		return parseFile(rest)
+	case SchemeS3:
+		return parseS3(rest)
+	case SchemeHTTP, SchemeHTTPS:
+		parsed, err := url.Parse(raw)
+		if err != nil || parsed.Hostname() == "" {
+			return Location{}, errors.New("is not a valid HTTP URL")
+		}
+		return Location{Scheme: scheme, Host: parsed.Host, Path: parsed.Path}, nil
+	}
+	return Location{}, errors.New("must be an absolute path, or a file://, s3://, http:// or https:// URL")
+}
+
+func parseFile(rest string) (Location, error) {
+	if authority, ok := strings.CutPrefix(rest, "//"); ok {
+		host, name, _ := strings.Cut(authority, "/")
+		if host != "" && host != "localhost" {
+			return Location{}, fmt.Errorf("names the host %q; write file:///absolute/path, with three slashes", host)
+		}
+		rest = "/" + name
+	}
+	if !strings.HasPrefix(rest, "/") {
+		return Location{}, errors.New("must hold an absolute path, as in file:///absolute/path")
+	}
+	return Location{Scheme: SchemeFile, Path: path.Clean(rest)}, nil
+}
+
+func parseS3(rest string) (Location, error) {
+	rest, ok := strings.CutPrefix(rest, "//")
+	bucket, key, _ := strings.Cut(rest, "/")
+	if !ok || bucket == "" {
+		return Location{}, errors.New("must name a bucket, as in s3://bucket/key")
+	}
+	if slices.ContainsFunc(strings.Split(key, "/"), func(part string) bool { return part == "." || part == ".." }) {
+		return Location{}, errors.New(`must not have "." or ".." as part of its key`)
+	}
+	return Location{Scheme: SchemeS3, Host: bucket, Path: key}, nil
+}

@@ -1,0 +1,40 @@
+package wire
+
+import (
+	"time"
+
+	"github.com/stowage-dev/stowage/api/tes"
+)
+
+// The bounds of a Report, as JSON. With the tails they keep it below 512 KiB.
+const (
+	MaxOutputListBytes = 256 << 10
+	MaxNotes           = 20
+	MaxNoteBytes       = 1 << 10
+)
+
+// Report is the last thing that a step writes.
+type Report struct {
+	// Error says why the step could not do its work. A command that fails, or
+	// cannot be found, is no such error: it has an ExitCode.
+	Error string `json:"error,omitempty"`
+	// Interrupted is set when the step was told to stop before it finished.
+	Interrupted bool `json:"interrupted,omitempty"`
+	// Notes go to the task's system log.
+	Notes []string `json:"notes,omitempty"`
+
+	// Remount is set by a probe that needs other mounts, and Mounts lists them.
+	Remount bool     `json:"remount,omitempty"`
+	Mounts  []string `json:"mounts,omitempty"`
+
+	ExitCode    int32       `json:"exitCode,omitempty"`
+	OutOfMemory bool        `json:"outOfMemory,omitempty"`
+	StartTime   time.Time   `json:"startTime,omitzero"`
+	EndTime     time.Time   `json:"endTime,omitzero"`
+	Stdout      tes.Excerpt `json:"stdout,omitzero"`
+	Stderr      tes.Excerpt `json:"stderr,omitzero"`
+
+	// Outputs lists uploaded files, as many as fit. A note gives the totals
+	// when some are left out.
+	Outputs []tes.OutputFileLog `json:"outputs,omitempty"`
+}
