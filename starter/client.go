@@ -1,0 +1,66 @@
+// Package starter is Stowage's Go client. It submits, reads, follows and
+// cancels tasks through Temporal alone: it needs no Kubernetes credentials and
+// keeps no state but a cache, so any number of clients see the same tasks.
+//
+// A fault in what the caller passed is returned as a [fault.List], which names
+// each field. Other errors that callers act on are the Err variables.
+package starter
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/log"
+	"golang.org/x/time/rate"
+)
+
+// A Temporal namespace allows ten visibility calls a second in production, and
+// its web UI needs some of them.
+const (
+	visibilityRate  = 5
+	visibilityBurst = 3
+)
+
+// Client runs tasks. It is safe for concurrent use. Share one per process,
+// since the cache and the limit on list calls belong to it.
+type Client struct {
+	temporal   client.Client
+	dialed     bool
+	history    *history
+	visibility *rate.Limiter
+}
+
+// New returns a Client that uses an existing connection, which must have
+// Temporal's default data converter. The caller still owns the connection.
+func New(temporal client.Client) *Client {
+	return &Client{
+		temporal:   temporal,
+		history:    newHistory(temporal),
+		visibility: rate.NewLimiter(visibilityRate, visibilityBurst),
+	}
+}
+
+// Dial connects to Temporal and returns a Client that owns the connection. The
+// zero options select localhost:7233 and the namespace "default".
+func Dial(ctx context.Context, options client.Options) (*Client, error) {
+	if options.Logger == nil {
+		// Temporal's own default writes to stdout, among the program's data.
+		options.Logger = log.NewStructuredLogger(slog.Default())
+	}
+	temporal, err := client.DialContext(ctx, options)
+	if err != nil {
+		return nil, fmt.Errorf("connect to Temporal: %w", err)
+	}
+	c := New(temporal)
+	c.dialed = true
+	return c, nil
+}
+
+// Close closes the connection if [Dial] opened it. Tasks go on running.
+func (c *Client) Close() {
+	if c.dialed {
+		c.temporal.Close()
+	}
+}

@@ -1,0 +1,129 @@
+package starter
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/sdk/client"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/stowage-dev/stowage/api"
+)
+
+const (
+	queryTimeout = 2 * time.Second
+	// A client reads a finished task once and acts on its exit codes, so those
+	// are worth a longer wait. This outlasts the five seconds for which Temporal
+	// tries a worker that has gone, but not py-tes's own timeout of ten.
+	finalQueryTimeout = 7 * time.Second
+
+	concurrentReads = 8
+
+	waitingForWorker = "no worker of Stowage's control pool has answered"
+)
+
+// Get returns a task's record. While the task runs, a worker supplies its
+// status; if none answers within a few seconds, the record is Partial.
+func (c *Client) Get(ctx context.Context, id api.TaskID) (Record, error) {
+	task, err := c.Describe(ctx, id)
+	if err != nil {
+		return Record{}, err
+	}
+	return c.read(ctx, task, true)
+}
+
+// Records returns the records of tasks that [Client.List] or [Client.Describe]
+// found, in order, without those that have expired since. It is faster than
+// calling [Client.Get] for each, above all when the workers are down.
+func (c *Client) Records(ctx context.Context, tasks []Summary) ([]Record, error) {
+	records := make([]Record, len(tasks))
+	var unanswered atomic.Int32
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(concurrentReads)
+	for i, task := range tasks {
+		group.Go(func() (err error) {
+			if !task.Closed || task.run.runID == "" {
+				task, err = c.Describe(ctx, task.ID)
+			}
+			if err == nil {
+				// One silent task may be stuck, but many mean that no worker is up.
+				records[i], err = c.read(ctx, task, unanswered.Load() < concurrentReads/2)
+			}
+			if records[i].Partial {
+				unanswered.Add(1)
+			}
+			if errors.Is(err, ErrNotFound) {
+				return nil
+			}
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(records, func(r Record) bool { return r.ID == "" }), nil
+}
+
+// read completes a summary. It troubles a worker only if ask is set.
+func (c *Client) read(ctx context.Context, task Summary, ask bool) (Record, error) {
+	submission, err := c.history.submission(ctx, task.run)
+	if err != nil {
+		return Record{}, taskError(task.ID, err)
+	}
+	record := Record{
+		ID:       task.ID,
+		Task:     submission.Task,
+		Warnings: submission.Warnings,
+		Owner:    submission.Owner,
+		Created:  task.Created,
+	}
+	if ask && !task.Closed {
+		if status, answered := c.query(ctx, task); answered {
+			record.Status = status
+			return record, nil
+		}
+		// The workflow may have closed, or moved on, in the meantime.
+		if task, err = c.Describe(ctx, task.ID); err != nil {
+			return Record{}, err
+		}
+	}
+	if !task.Closed {
+		record.Status, record.Partial = api.Status{State: task.State, Waiting: waitingForWorker}, true
+		return record, nil
+	}
+	record.Closed = true
+	if record.Status, err = c.history.finalStatus(ctx, task); err != nil {
+		return Record{}, taskError(task.ID, err)
+	}
+	return record, nil
+}
+
+// query asks a worker for a task's status. Why there is no answer does not
+// matter: if Temporal itself is at fault, the caller's next call says so.
+func (c *Client) query(ctx context.Context, task Summary) (status api.Status, answered bool) {
+	timeout := queryTimeout
+	if task.State.Final() {
+		timeout = finalQueryTimeout
+	}
+	if deadline, ok := ctx.Deadline(); ok {
+		timeout = min(timeout, time.Until(deadline)/2)
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	response, err := c.temporal.QueryWorkflowWithOptions(ctx, &client.QueryWorkflowWithOptionsRequest{
+		WorkflowID: task.run.workflowID,
+		RunID:      task.run.runID,
+		QueryType:  api.QueryStatus,
+		// A worker would replay the whole history to answer for a closed workflow.
+		QueryRejectCondition: enums.QUERY_REJECT_CONDITION_NOT_OPEN,
+	})
+	if err != nil || response.QueryRejected != nil {
+		return api.Status{}, false
+	}
+	answered = response.QueryResult.Get(&status) == nil
+	return status, answered
+}
