@@ -25,7 +25,7 @@ type Policy struct {
 	Worker       Worker       `json:"Worker,omitzero"`
 	Kubernetes   Kubernetes   `json:"Kubernetes,omitzero"`
 	LocalStorage LocalStorage `json:"LocalStorage,omitzero"`
-	HTTPStorage  HTTPStorage  `json:"HTTPStorage,omitzero"`
+	HTTPStorage  HTTPStorage  `json:"HTTPStorage"`
 	GenericS3    []GenericS3  `json:"GenericS3,omitempty"`
 }
 
@@ -38,7 +38,7 @@ type Worker struct {
 	// RequireOutputs makes an output that was never written an error.
 	RequireOutputs bool `json:"RequireOutputs,omitempty"`
 	// LogTailSize is the number of bytes kept of each stream of each executor.
-	LogTailSize          int `json:"LogTailSize,omitempty"`
+	LogTailSize          int `json:"LogTailSize"`
 	MaxParallelTransfers int `json:"MaxParallelTransfers,omitempty"`
 }
 
@@ -115,8 +115,8 @@ type LocalStorage struct {
 // HTTPStorage governs http:// and https:// inputs.
 type HTTPStorage struct {
 	Disabled bool `json:"Disabled,omitempty"`
-	// Timeout bounds each silence of the server.
-	Timeout        metav1.Duration `json:"Timeout,omitzero"`
+	// Timeout bounds each silence of the server; zero means no bound.
+	Timeout        metav1.Duration `json:"Timeout"`
 	AllowLinkLocal bool            `json:"AllowLinkLocal,omitempty"`
 }
 
