@@ -75,6 +75,23 @@ const (
 	EnvPlan = "STOWAGE_STORAGE_PLAN"
 	// AnnotationWorkerContainer names the worker container, on the Pod template.
 	AnnotationWorkerContainer = "stowage.dev/worker-container"
+	// AnnotationWorkspace holds the WorkspaceState, on the worker Job.
+	AnnotationWorkspace = "stowage.dev/workspace"
+	// AnnotationClaim holds the "namespace/name" of the claim that a PV was made for.
+	AnnotationClaim = "stowage.dev/claim"
 	// Finalizer keeps the worker Job, and so the plan, until the task's PVs are gone.
 	Finalizer = "stowage.dev/storage-cleanup"
+)
+
+// WorkspaceState says whether anything may have been written for a task.
+type WorkspaceState string
+
+// The states of a workspace.
+const (
+	// WorkspaceNew lasts until the worker Job is allowed to start.
+	WorkspaceNew WorkspaceState = "new"
+	// WorkspaceUsed follows WorkspaceNew.
+	WorkspaceUsed WorkspaceState = "used"
+	// WorkspaceUnused marks a task that was stopped before any container ran.
+	WorkspaceUnused WorkspaceState = "unused"
 )

@@ -1,0 +1,133 @@
+package api
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/stowage-dev/stowage/api/tes"
+)
+
+// The types of the errors that activities return. An error of any other type
+// is transient, and is tried again at once.
+const (
+	// ErrorPermanent says what a person must change.
+	ErrorPermanent = "Permanent"
+	// ErrorWaiting says what must happen first. Its details are a Wait.
+	ErrorWaiting = "Waiting"
+)
+
+// PlanRequest asks for the Plan of a task.
+type PlanRequest struct {
+	ID   TaskID   `json:"id"`
+	Task tes.Task `json:"task"`
+}
+
+// Owner is the identity that a task's objects carry, and that must match
+// before one is accepted or deleted.
+type Owner struct {
+	TaskID       TaskID `json:"taskId"`
+	Installation string `json:"installation"`
+	Namespace    string `json:"namespace"`
+	// WorkerUID is empty until the worker Job is known to exist.
+	WorkerUID types.UID `json:"workerUid,omitempty"`
+}
+
+// JobRequest asks for one attempt at a Job.
+type JobRequest struct {
+	Owner Owner `json:"owner"`
+	Job   Job   `json:"job"`
+	// Attempt counts from zero. Each attempt is a Job of its own.
+	Attempt int `json:"attempt,omitempty"`
+	// Remount replaces the planned mounts of an executor.
+	Remount *Remount `json:"remount,omitempty"`
+}
+
+// Remount lists the mount points that suit an executor's image.
+type Remount struct {
+	Points []string `json:"points,omitempty"`
+}
+
+// JobRef identifies a Job that was created.
+type JobRef struct {
+	Name string    `json:"name"`
+	UID  types.UID `json:"uid"`
+}
+
+// ProvisionRequest asks for a task's storage, and then for its worker to start.
+type ProvisionRequest struct {
+	Owner             Owner                          `json:"owner"`
+	PersistentVolumes []corev1.PersistentVolume      `json:"persistentVolumes,omitempty"`
+	Claims            []corev1.PersistentVolumeClaim `json:"claims,omitempty"`
+}
+
+// RunningJob is a Job with the steps that it has yet to finish.
+type RunningJob struct {
+	Owner     Owner  `json:"owner"`
+	Job       JobRef `json:"job"`
+	Steps     []Step `json:"steps"`
+	TailBytes int    `json:"tailBytes,omitempty"`
+}
+
+// Observation is where a RunningJob stands. Results holds its leading steps
+// that have ended. The other fields describe the step after those, and at most
+// one of Running, Wait, Lost, Remount and Failure is set.
+type Observation struct {
+	Pod     string       `json:"pod,omitempty"`
+	Results []StepResult `json:"results,omitempty"`
+	Running bool         `json:"running,omitempty"`
+	Wait    *Wait        `json:"wait,omitempty"`
+	// Lost says how the Pod ended before the step did. The step may run again.
+	Lost    string   `json:"lost,omitempty"`
+	Remount *Remount `json:"remount,omitempty"`
+	// Failure says why the step can never run.
+	Failure string `json:"failure,omitempty"`
+	// Sidecars is set while containers that run no step keep the Pod alive.
+	Sidecars bool `json:"sidecars,omitempty"`
+}
+
+// StepResult is how a step ended.
+type StepResult struct {
+	ExecutorResult
+	// Error says why the step could not do its work.
+	Error       string              `json:"error,omitempty"`
+	OutOfMemory bool                `json:"outOfMemory,omitempty"`
+	Notes       []string            `json:"notes,omitempty"`
+	Outputs     []tes.OutputFileLog `json:"outputs,omitempty"`
+}
+
+// StopRequest asks for every Pod of a task to end.
+type StopRequest struct {
+	Owner Owner `json:"owner"`
+	// Known is the task's plan where its history has one. It serves when the
+	// worker Job is gone.
+	Known *Cleanup `json:"known,omitempty"`
+}
+
+// Remains is what is left to remove of a task whose Pods have ended.
+type Remains struct {
+	Owner    Owner    `json:"owner"`
+	Holdings Holdings `json:"holdings,omitzero"`
+	// Wipe is set when the task's directory may hold something and can be reached.
+	Wipe *Job `json:"wipe,omitempty"`
+}
+
+// Removal is the result of removing Remains.
+type Removal struct {
+	// Kept says which objects were left alone, and why.
+	Kept []string `json:"kept,omitempty"`
+}
+
+// Stray is an Orphan with what its release needs. It is the argument of WorkflowRelease.
+type Stray struct {
+	Orphan   Orphan   `json:"orphan"`
+	Owner    Owner    `json:"owner"`
+	Holdings Holdings `json:"holdings,omitzero"`
+	// Patience is that of today's configuration.
+	Patience Patience `json:"patience"`
+}
+
+// Strays is what a search for orphans found.
+type Strays struct {
+	Found    []Stray  `json:"found,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
+}

@@ -1,0 +1,151 @@
+package api
+
+import (
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+)
+
+// PlanVersion is the version of the StoragePlan that this release writes.
+const PlanVersion = 1
+
+// Plan is all that will be made for a task. It is frozen when the task starts,
+// so neither the task nor its cleanup depends on later configuration.
+type Plan struct {
+	Cleanup
+	PersistentVolumes []corev1.PersistentVolume      `json:"persistentVolumes,omitempty"`
+	Claims            []corev1.PersistentVolumeClaim `json:"claims,omitempty"`
+	// Jobs run one after another. The first is the worker Job, which owns the rest.
+	Jobs     []Job    `json:"jobs"`
+	Patience Patience `json:"patience"`
+	// TailBytes bounds what is kept of each stream of each executor.
+	TailBytes int `json:"tailBytes"`
+}
+
+// Cleanup is the part of a Plan that can be recovered from the worker Job.
+type Cleanup struct {
+	Storage StoragePlan `json:"storage"`
+	// Wipe removes the task's directory, where Storage.RemoveDir asks for that.
+	Wipe *Job `json:"wipe,omitempty"`
+}
+
+// StoragePlan says what storage a task uses and owns. It stands on the worker
+// Job twice, as AnnotationPlan and EnvPlan, and holds no credential.
+type StoragePlan struct {
+	Version      int    `json:"version"`
+	TaskID       TaskID `json:"taskId"`
+	Installation string `json:"installation"`
+	Namespace    string `json:"namespace"`
+	WorkDir      string `json:"workDir"`
+	// Workspace names the volume that holds the task's directory.
+	Workspace string `json:"workspace"`
+	// RemoveDir is set when that directory would outlive the task's claims.
+	RemoveDir    bool                 `json:"removeDir,omitempty"`
+	Volumes      []Volume             `json:"volumes"`
+	WorkerMounts []corev1.VolumeMount `json:"workerMounts,omitempty"`
+	Routes       []Route              `json:"routes,omitempty"`
+}
+
+// Volume is a claim under the name by which Pods mount it.
+type Volume struct {
+	Name     string `json:"name"`
+	Claim    string `json:"claim"`
+	ReadOnly bool   `json:"readOnly,omitempty"`
+	// Owned is set when the claim is made for the task, and deleted with it.
+	Owned bool `json:"owned,omitempty"`
+	// PersistentVolume names the PV that is made for the claim, if one is.
+	PersistentVolume string `json:"persistentVolume,omitempty"`
+}
+
+// Route is a part of a bucket that the worker reaches through a mount.
+type Route struct {
+	Bucket    string `json:"bucket,omitempty"`
+	Prefix    string `json:"prefix,omitempty"`
+	MountPath string `json:"mountPath"`
+	Write     bool   `json:"write,omitempty"`
+}
+
+// WorkspaceVolume returns the volume that Workspace names.
+func (p StoragePlan) WorkspaceVolume() (Volume, bool) {
+	for _, volume := range p.Volumes {
+		if volume.Name == p.Workspace {
+			return volume, true
+		}
+	}
+	return Volume{}, false
+}
+
+// Holdings lists what the task owns.
+func (p StoragePlan) Holdings() Holdings {
+	var held Holdings
+	for _, volume := range p.Volumes {
+		if volume.Owned {
+			held.Claims = append(held.Claims, volume.Claim)
+		}
+		if volume.PersistentVolume != "" {
+			held.PersistentVolumes = append(held.PersistentVolumes, volume.PersistentVolume)
+		}
+	}
+	return held
+}
+
+// Holdings names the storage objects of a task.
+type Holdings struct {
+	Claims            []string `json:"claims,omitempty"`
+	PersistentVolumes []string `json:"persistentVolumes,omitempty"`
+}
+
+// Job is a Kubernetes Job with the steps that its one Pod runs, in order. A
+// layout is a way to group a task's steps into Jobs.
+type Job struct {
+	Steps  []Step      `json:"steps"`
+	Object batchv1.Job `json:"object"`
+}
+
+// StepKind is what a Step does.
+type StepKind string
+
+// The kinds of Step.
+const (
+	StepStage    StepKind = "stage"
+	StepExecutor StepKind = "executor"
+	StepUpload   StepKind = "upload"
+	StepWipe     StepKind = "wipe"
+)
+
+// Step is one piece of a task's work.
+type Step struct {
+	Kind StepKind `json:"kind"`
+	// Executor is the index of a StepExecutor's executor.
+	Executor  int    `json:"executor,omitempty"`
+	Container string `json:"container"`
+}
+
+// Cause is a kind of wait.
+type Cause string
+
+// The causes of a wait.
+const (
+	CauseQuota     Cause = "quota"
+	CauseClaim     Cause = "claim"
+	CauseSchedule  Cause = "schedule"
+	CauseImagePull Cause = "imagePull"
+	CauseMount     Cause = "mount"
+	// CauseOther has no deadline: a slow pull, a Pod that is stopping, an outage.
+	CauseOther Cause = "other"
+)
+
+// Wait is something that holds a task up.
+type Wait struct {
+	Cause   Cause  `json:"cause"`
+	Message string `json:"message"`
+}
+
+// Patience bounds a task's waits and retries.
+type Patience struct {
+	// Deadlines holds how long each cause may last. An absent one has no limit.
+	Deadlines map[Cause]time.Duration `json:"deadlines,omitempty"`
+	// Retries is the number of lost Pods that a task may replace.
+	Retries int `json:"retries"`
+}

@@ -1,0 +1,176 @@
+package plan
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/mounts"
+	"github.com/stowage-dev/stowage/internal/paths"
+	"github.com/stowage-dev/stowage/internal/wire"
+)
+
+// ProbeContainer is the init container that checks an executor's mounts.
+const ProbeContainer = "stowage-probe"
+
+// usuallyFilled spares most tasks a second Job. The probe has the last word.
+var usuallyFilled = []string{
+	"/bin", "/etc", "/lib", "/lib64", "/sbin", "/usr", "/usr/bin", "/usr/lib", "/usr/local", "/usr/share", "/var", "/var/lib",
+}
+
+// runtimeFiles are mounted into every container by kubelet.
+var runtimeFiles = []string{"/etc/hostname", "/etc/hosts", "/etc/resolv.conf"}
+
+func guessMounts(task *tes.Task, reserved []string) []string {
+	return mounts.Choose(task, func(name string, _ bool) bool {
+		return slices.Contains(usuallyFilled, name) || slices.ContainsFunc(reserved, func(r string) bool { return paths.Within(name, r) })
+	})
+}
+
+func (p *planner) executorDraft(index int) (*draft, bool) {
+	k := p.policy.Kubernetes
+	name := ""
+	if k.Storage != nil {
+		name = k.Storage.ExecutorContainer
+	}
+	d := &draft{at: kubernetesPath.Field("ExecutorTemplate"), Job: defaultJob(corev1.Container{Name: cmp.Or(name, "executor")})}
+	if k.ExecutorTemplate != "" {
+		var ok bool
+		if d.Job, ok = p.renderJob(d.at, k.ExecutorTemplate, &index); !ok {
+			return nil, false
+		}
+	}
+	if k.Storage == nil && len(d.pod().Containers) > 0 {
+		name = d.pod().Containers[0].Name // As in Funnel: there is no setting for it.
+	}
+	if !p.selectContainer(d, name, storagePath.Field("ExecutorContainer")) {
+		return nil, false
+	}
+	p.prepare(d, k.ExecutorServiceAccount)
+	return d, true
+}
+
+// executorJob runs one executor under the step program, which staging has put
+// in the workspace. The Pod has the workspace and none of the worker's volumes.
+func (p *planner) executorJob(d *draft, index int) api.Job {
+	d.Name = fmt.Sprintf("%s-%d", p.id, index)
+	workspace, _ := p.plan.Storage.WorkspaceVolume()
+	volume := p.attach(d, workspace)
+	assignment := wire.Assignment{Executor: index, Reserved: p.reservedPaths(d)}
+	assignment.Mounts = guessMounts(p.task, assignment.Reserved)
+	if len(assignment.Mounts) > mounts.Limit {
+		p.faults.Add("inputs", "need %d separate mounts, and the limit is %d; put them under one directory", len(assignment.Mounts), mounts.Limit)
+	}
+
+	own := func(dir string) corev1.VolumeMount {
+		return corev1.VolumeMount{
+			Name: volume, MountPath: path.Join(wire.ExecutorRoot, dir), SubPath: path.Join(string(p.id), dir), ReadOnly: dir == wire.DirControl,
+		}
+	}
+	program := path.Join(wire.ExecutorRoot, wire.DirControl, wire.Program)
+	main := d.container()
+	main.Image = p.task.Executors[index].Image
+	main.Command, main.Args = []string{program, string(wire.VerbExec)}, nil
+	main.VolumeMounts = append(main.VolumeMounts, own(wire.DirControl), own(wire.DirResults), own(wire.DirFiles))
+	if p.task.Executors[index].Workdir != "" {
+		main.WorkingDir = "" // The step goes there itself; the runtime would make it as root.
+	}
+	p.applyAmounts(&main.Resources)
+	if len(p.task.Paths()) > 0 {
+		d.pod().InitContainers = append(d.pod().InitContainers, corev1.Container{
+			Name:            ProbeContainer,
+			Image:           main.Image,
+			ImagePullPolicy: main.ImagePullPolicy,
+			SecurityContext: main.SecurityContext,
+			Resources:       main.Resources,
+			Command:         []string{program, string(wire.VerbProbe)},
+			VolumeMounts:    []corev1.VolumeMount{own(wire.DirControl), own(wire.DirFiles)},
+		})
+	}
+	if err := assign(d.pod(), main, assignment); err != nil {
+		p.faults.Add("", "%v", err)
+	}
+	return d.finish(api.StepExecutor, index)
+}
+
+// reservedPaths lists what the template mounts, which the task must not hide.
+func (p *planner) reservedPaths(d *draft) []string {
+	reserved := slices.Clone(runtimeFiles)
+	for i, mount := range d.container().VolumeMounts {
+		if paths.Overlap(mount.MountPath, wire.ExecutorRoot) {
+			p.faults.Add(d.mountPath(i), "%q overlaps %s, which is reserved", mount.MountPath, wire.ExecutorRoot)
+		}
+		for _, use := range p.task.Paths() {
+			if use.Role == tes.RoleVolume && paths.Within(use.Path, mount.MountPath) {
+				p.faults.Add(use.Field, "%q would hide %q, which %s mounts", use.Path, mount.MountPath, d.at)
+			}
+		}
+		reserved = append(reserved, path.Clean(mount.MountPath))
+	}
+	return reserved
+}
+
+// assign hands an executor's containers their assignment, and mounts what it
+// lists. The mount of DirFiles is the last of the fixed ones, so all after it
+// belongs to an earlier assignment.
+func assign(pod *corev1.PodSpec, main *corev1.Container, assignment wire.Assignment) error {
+	env, err := envVars(wire.EnvAssignment, assignment)
+	if err != nil {
+		return err
+	}
+	containers := []*corev1.Container{main}
+	if i := slices.IndexFunc(pod.InitContainers, func(c corev1.Container) bool { return c.Name == ProbeContainer }); i >= 0 {
+		containers = append(containers, &pod.InitContainers[i])
+	}
+	for _, container := range containers {
+		others := slices.DeleteFunc(container.Env, func(e corev1.EnvVar) bool { return wire.Carries(wire.EnvAssignment, e.Name) })
+		container.Env = append(others, env...)
+	}
+	last := slices.IndexFunc(main.VolumeMounts, func(m corev1.VolumeMount) bool {
+		return m.MountPath == path.Join(wire.ExecutorRoot, wire.DirFiles)
+	})
+	if last < 0 {
+		return errors.New("the executor's container lacks the task's files")
+	}
+	files := main.VolumeMounts[last]
+	main.VolumeMounts = main.VolumeMounts[:last+1]
+	for _, point := range assignment.Mounts {
+		if !path.IsAbs(point) || climbs(point) {
+			return fmt.Errorf("%q is not a mount point", point)
+		}
+		main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: files.Name, MountPath: point, SubPath: path.Join(files.SubPath, point)})
+	}
+	return nil
+}
+
+// Remount returns an executor's Job with the mount points that its probe asked for.
+func Remount(job api.Job, points []string) (api.Job, error) {
+	job.Object = *job.Object.DeepCopy()
+	pod := &job.Object.Spec.Template.Spec
+	i := slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == job.Steps[0].Container })
+	if i < 0 {
+		return job, fmt.Errorf("the Job %s has no container %s", job.Object.Name, job.Steps[0].Container)
+	}
+	main := &pod.Containers[i]
+	assignment, err := wire.Decode[wire.Assignment](wire.EnvAssignment, func(name string) string { return envValue(main, name) })
+	if err != nil {
+		return job, err
+	}
+	assignment.Mounts = points
+	return job, assign(pod, main, assignment)
+}
+
+func envValue(container *corev1.Container, name string) string {
+	for _, env := range container.Env {
+		if env.Name == name {
+			return env.Value
+		}
+	}
+	return ""
+}

@@ -1,0 +1,161 @@
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/fault"
+	"github.com/stowage-dev/stowage/internal/strict"
+	"github.com/stowage-dev/stowage/internal/wire"
+)
+
+const stopGraceSeconds int64 = 10
+
+var jobKind = metav1.TypeMeta{APIVersion: "batch/v1", Kind: "Job"}
+
+// planJobs lays the steps out with one Job each. No Pod waits for another, so
+// idle workers can never fill a cluster and starve their own executors.
+func (p *planner) planJobs(t transfers) {
+	worker, ok := p.workerDraft()
+	if ok {
+		p.plan.Jobs = append(p.plan.Jobs, p.stageJob(worker.clone(), t))
+	}
+	for i := range p.task.Executors {
+		if executor, ok := p.executorDraft(i); ok {
+			p.plan.Jobs = append(p.plan.Jobs, p.executorJob(executor, i))
+		}
+	}
+	if ok && len(p.task.Outputs) > 0 {
+		p.plan.Jobs = append(p.plan.Jobs, p.uploadJob(worker, t))
+	}
+	if ok {
+		p.plan.Wipe = wipeJob(&p.plan.Jobs[0].Object, p.plan.Storage)
+	}
+}
+
+// draft is a Job on its way from a template to the plan.
+type draft struct {
+	batchv1.Job
+	at fault.Path
+	// main is the index of the container that runs the step.
+	main int
+}
+
+func (d *draft) pod() *corev1.PodSpec         { return &d.Spec.Template.Spec }
+func (d *draft) container() *corev1.Container { return &d.pod().Containers[d.main] }
+func (d *draft) clone() *draft                { return &draft{Job: *d.DeepCopy(), at: d.at, main: d.main} }
+
+func (d *draft) finish(kind api.StepKind, executor int) api.Job {
+	return api.Job{Object: d.Job, Steps: []api.Step{{Kind: kind, Executor: executor, Container: d.container().Name}}}
+}
+
+func defaultJob(container corev1.Container) batchv1.Job {
+	return batchv1.Job{Spec: batchv1.JobSpec{Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{
+		Containers:                    []corev1.Container{container},
+		TerminationGracePeriodSeconds: new(stopGraceSeconds),
+		EnableServiceLinks:            new(false),
+	}}}}
+}
+
+// selectContainer finds the container that runs the step: the one named, or the only one.
+func (p *planner) selectContainer(d *draft, name string, setting fault.Path) bool {
+	var names []string
+	for _, container := range d.pod().Containers {
+		names = append(names, container.Name)
+	}
+	d.main = slices.Index(names, name)
+	switch {
+	case len(names) == 0:
+		p.faults.Add(d.at.Field("spec.template.spec.containers"), "must hold a container")
+	case name == "" && len(names) == 1:
+		d.main = 0
+	case name == "":
+		p.faults.Add(setting, "must name the main container, because %s has %d: %q", d.at, len(names), names)
+	case d.main < 0:
+		p.faults.Add(setting, "%q is not one of the containers of %s, %q%s", name, d.at, names, strict.Suggest(name, names))
+	}
+	return d.main >= 0
+}
+
+// prepare makes a draft run exactly one Pod, once, and stay until it is
+// deleted. The workflow decides what is retried, and reads results from Pods.
+func (p *planner) prepare(d *draft, serviceAccount string) {
+	p.adopt(d.at, &d.TypeMeta, &d.ObjectMeta, jobKind, p.namespace)
+	p.mark(d.at.Field("spec.template.metadata"), &d.Spec.Template.ObjectMeta)
+	if ptr.Deref(d.Spec.Completions, 1) != 1 || ptr.Deref(d.Spec.Parallelism, 1) != 1 {
+		p.faults.Add(d.at.Field("spec"), "must run one Pod: completions and parallelism can only be 1")
+	}
+	d.Status = batchv1.JobStatus{}
+	d.Spec = batchv1.JobSpec{Template: d.Spec.Template, ActiveDeadlineSeconds: d.Spec.ActiveDeadlineSeconds, BackoffLimit: new(int32(0))}
+
+	pod := d.pod()
+	p.checkReservedEnv(d.at.Field("spec.template.spec.initContainers"), pod.InitContainers)
+	p.checkReservedEnv(d.at.Field("spec.template.spec.containers"), pod.Containers)
+	pod.RestartPolicy = corev1.RestartPolicyNever
+	pod.AutomountServiceAccountToken = new(false)
+	pod.ServiceAccountName = cmp.Or(pod.ServiceAccountName, pod.DeprecatedServiceAccount, serviceAccount)
+
+	k := p.policy.Kubernetes
+	if selector := maps.Clone(k.NodeSelector); len(selector) > 0 {
+		maps.Copy(selector, pod.NodeSelector)
+		pod.NodeSelector = selector
+	}
+	for _, toleration := range k.Tolerations {
+		if !slices.ContainsFunc(pod.Tolerations, func(t corev1.Toleration) bool { return t.MatchToleration(&toleration) }) {
+			pod.Tolerations = append(pod.Tolerations, toleration)
+		}
+	}
+}
+
+func (p *planner) checkReservedEnv(at fault.Path, containers []corev1.Container) {
+	for i, container := range containers {
+		for j, env := range container.Env {
+			if env.Name == api.EnvPlan || env.Name == funnelPlanEnv || strings.HasPrefix(env.Name, "STOWAGE_S3_") ||
+				wire.Carries(wire.EnvManifest, env.Name) || wire.Carries(wire.EnvAssignment, env.Name) {
+				p.faults.Add(at.Index(i).Field("env").Index(j), "%s %s", env.Name, setByStowage)
+			}
+		}
+	}
+}
+
+// attach adds a planned volume to the Pod, and returns its name there. A
+// template for NeedsPVC has the workspace already: its volume is kept for the
+// sidecars, and its mounts in the main container give way to ours.
+func (p *planner) attach(d *draft, volume api.Volume) string {
+	for i, existing := range d.pod().Volumes {
+		if claim := existing.PersistentVolumeClaim; p.legacy() && claim != nil && claim.ClaimName == volume.Claim {
+			main := d.container()
+			main.VolumeMounts = slices.DeleteFunc(main.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == existing.Name })
+			return existing.Name
+		}
+		if existing.Name == volume.Name {
+			p.faults.Add(d.at.Field("spec.template.spec.volumes").Index(i),
+				"%q is also a volume of Kubernetes.Storage; remove it from the template", volume.Name)
+		}
+	}
+	d.pod().Volumes = append(d.pod().Volumes, podVolume(volume))
+	return volume.Name
+}
+
+func podVolume(volume api.Volume) corev1.Volume {
+	return corev1.Volume{Name: volume.Name, VolumeSource: corev1.VolumeSource{
+		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: volume.Claim, ReadOnly: volume.ReadOnly},
+	}}
+}
+
+func envVars[T wire.Order](name string, order T) ([]corev1.EnvVar, error) {
+	variables, err := wire.Encode(name, order)
+	env := make([]corev1.EnvVar, len(variables))
+	for i, variable := range variables {
+		env[i] = corev1.EnvVar{Name: variable.Name, Value: variable.Value}
+	}
+	return env, err
+}

@@ -1,0 +1,176 @@
+// Package plan turns a task and a storage document into the Kubernetes objects
+// that will run it. It is pure: the same request always gives the same plan,
+// or the same list of every fault in the task and the document.
+package plan
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/fault"
+	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/strict"
+)
+
+const (
+	// A plan is one Temporal payload, and those fail at 2 MiB.
+	maxPlanBytes = 1800 << 10
+	// All the tails of a task share this, so that its status stays small.
+	tailBudget = 256 << 10
+)
+
+// Request is what a plan is made from.
+type Request struct {
+	ID       api.TaskID
+	Task     tes.Task
+	Document policy.Document
+	// Namespace and WorkerImage serve where the document names none.
+	Namespace    string
+	WorkerImage  string
+	Installation string
+	Patience     api.Patience
+}
+
+// Build plans a task. Its error is a fault.List.
+func Build(request Request) (api.Plan, error) {
+	var faults fault.List
+	if err := request.ID.Validate(); err != nil {
+		faults.Add("id", "%v", err)
+	}
+	var invalid fault.List
+	if errors.As(request.Task.Validate(), &invalid) {
+		faults.Merge(invalid)
+	}
+	profile := request.Task.Resources.Parameter(tes.StorageProfile)
+	effective, found := request.Document.Select(profile)
+	if !found {
+		known := slices.Sorted(maps.Keys(request.Document.Profiles))
+		faults.Add(parameterPath(tes.StorageProfile), "%q is not one of the configured profiles %q%s",
+			profile, known, strict.Suggest(profile, known))
+	}
+	if len(faults) > 0 {
+		return api.Plan{}, faults
+	}
+	p := newPlanner(request, effective)
+	plan := p.build()
+	if err := p.faults.Err(); err != nil {
+		return api.Plan{}, err
+	}
+	return plan, nil
+}
+
+// Check lists the faults of a document, by planning a sample task under its
+// base policy and under each profile.
+func Check(document policy.Document, namespace string) fault.List {
+	sample := Request{
+		ID:           "sample-task-id",
+		Task:         tes.Task{Executors: []tes.Executor{{Image: "sample", Command: []string{"true"}}}},
+		Namespace:    cmp.Or(namespace, "default"),
+		WorkerImage:  "sample",
+		Installation: "sample",
+	}
+	check := func(effective policy.Policy) fault.List {
+		p := newPlanner(sample, effective)
+		p.build()
+		return p.faults
+	}
+	inherited := check(document.Policy)
+	faults := slices.Clone(inherited)
+	for _, name := range slices.Sorted(maps.Keys(document.Profiles)) {
+		for _, f := range check(document.Profiles[name]) {
+			if !slices.Contains(inherited, f) {
+				faults.Add(fault.Path("Profiles").Field(name).Field(string(f.Path)), "%s", f.Message)
+			}
+		}
+	}
+	return faults
+}
+
+// Objects lists a plan's Kubernetes objects in the order of their creation.
+func Objects(plan api.Plan) []runtime.Object {
+	objects := []runtime.Object{&plan.Jobs[0].Object}
+	for i := range plan.PersistentVolumes {
+		objects = append(objects, &plan.PersistentVolumes[i])
+	}
+	for i := range plan.Claims {
+		objects = append(objects, &plan.Claims[i])
+	}
+	for i := 1; i < len(plan.Jobs); i++ {
+		objects = append(objects, &plan.Jobs[i].Object)
+	}
+	if plan.Wipe != nil {
+		objects = append(objects, &plan.Wipe.Object)
+	}
+	return objects
+}
+
+// JobsNamespace returns the namespace in which a policy runs tasks.
+func JobsNamespace(p policy.Policy, fallback string) string {
+	return cmp.Or(p.Kubernetes.JobsNamespace, p.Kubernetes.Namespace, fallback)
+}
+
+// MakesPersistentVolumes reports whether any policy of a document has PV templates.
+func MakesPersistentVolumes(document policy.Document) bool {
+	policies := append(slices.Collect(maps.Values(document.Profiles)), document.Policy)
+	return slices.ContainsFunc(policies, func(p policy.Policy) bool {
+		if storage := p.Kubernetes.Storage; storage != nil {
+			return len(storage.PersistentVolumeTemplates) > 0
+		}
+		return p.Kubernetes.PVTemplate != ""
+	})
+}
+
+// planner carries on after a fault, so that one run finds them all.
+type planner struct {
+	id           api.TaskID
+	task         *tes.Task
+	policy       policy.Policy
+	installation string
+	workerImage  string
+	// home is Stowage's own namespace, and namespace is the task's.
+	home, namespace string
+
+	amounts amounts
+	plan    api.Plan
+	faults  fault.List
+}
+
+func newPlanner(request Request, effective policy.Policy) *planner {
+	return &planner{
+		id:           request.ID,
+		task:         &request.Task,
+		policy:       effective,
+		installation: request.Installation,
+		workerImage:  cmp.Or(effective.Kubernetes.WorkerImage, request.WorkerImage),
+		home:         cmp.Or(effective.Kubernetes.Namespace, request.Namespace),
+		namespace:    JobsNamespace(effective, request.Namespace),
+		plan:         api.Plan{Patience: request.Patience},
+	}
+}
+
+func (p *planner) build() api.Plan {
+	p.plan.TailBytes = min(p.policy.Worker.LogTailSize, tailBudget/(2*len(p.task.Executors)))
+	p.checkPlacement()
+	p.checkPaths()
+	p.amounts = p.resolveAmounts()
+	p.planStorage()
+	p.planJobs(p.planTransfers())
+	if encoded, err := json.Marshal(p.plan); err != nil {
+		p.faults.Add("", "the plan cannot be encoded: %v", err)
+	} else if len(encoded) > maxPlanBytes {
+		p.faults.Add("", "the task's Jobs take %d bytes, and the limit is %d; use fewer executors or paths", len(encoded), maxPlanBytes)
+	}
+	return p.plan
+}
+
+func parameterPath(name tes.Parameter) fault.Path {
+	return fault.Path(fmt.Sprintf("resources.backend_parameters.%s", name))
+}

@@ -1,0 +1,186 @@
+package plan
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/fault"
+	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/paths"
+	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/wire"
+)
+
+// transfers is how the worker reaches the task's URLs.
+type transfers struct {
+	wire.Transfers
+	// secrets holds the CredentialsSecret of each entry of S3.
+	secrets []string
+	// inputs and outputs are what each direction needs, and gets no more than.
+	inputs, outputs access
+}
+
+type access struct {
+	dirs      []string
+	endpoints []int
+}
+
+func (p *planner) planTransfers() transfers {
+	t := transfers{Transfers: wire.Transfers{
+		Parallel: p.policy.Worker.MaxParallelTransfers,
+		HTTP:     wire.HTTP{Timeout: p.policy.HTTPStorage.Timeout.Duration, AllowLinkLocal: p.policy.HTTPStorage.AllowLinkLocal},
+	}}
+	allowed := p.allowedDirs()
+	for i, s3 := range p.policy.GenericS3 {
+		if !s3.Disabled {
+			t.S3 = append(t.S3, p.endpoint(fault.Path("GenericS3").Index(i), s3))
+			t.secrets = append(t.secrets, s3.CredentialsSecret)
+		}
+	}
+	for i, in := range p.task.Inputs {
+		if !in.Inline() {
+			p.reach(fault.Path("inputs").Index(i).Field("url"), in.URL, allowed, t.Transfers, &t.inputs)
+		}
+	}
+	for i, out := range p.task.Outputs {
+		p.reach(fault.Path("outputs").Index(i).Field("url"), out.URL, allowed, t.Transfers, &t.outputs)
+	}
+	t.AllowedDirs = slices.Compact(slices.Sorted(slices.Values(slices.Concat(t.inputs.dirs, t.outputs.dirs))))
+	return t
+}
+
+// allowedDirs returns the outermost of the directories that file URLs may name.
+func (p *planner) allowedDirs() []string {
+	if p.policy.LocalStorage.Disabled {
+		return nil
+	}
+	var dirs []string
+	for i, dir := range p.policy.LocalStorage.AllowedDirs {
+		at := fault.Path("LocalStorage.AllowedDirs").Index(i)
+		switch {
+		case !p.checkAbsolute(at, dir):
+		case paths.Overlap(dir, p.taskDir()):
+			p.faults.Add(at, "%q overlaps the workspaces under Worker.WorkDir, %q", dir, p.plan.Storage.WorkDir)
+		case slices.ContainsFunc([]string{"/proc", "/sys", "/run/secrets", "/var/run/secrets"}, func(s string) bool { return paths.Overlap(dir, s) }):
+			p.faults.Add(at, "%q would let tasks read the worker's credentials", dir)
+		default:
+			dirs = append(dirs, path.Clean(dir))
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(dirs), func(dir string) bool {
+		return slices.ContainsFunc(dirs, func(other string) bool { return other != dir && paths.Within(other, dir) })
+	})
+}
+
+// reach checks that a URL can be served, and notes what that takes.
+func (p *planner) reach(at fault.Path, url string, allowed []string, t wire.Transfers, needs *access) {
+	location, err := tes.ParseLocation(url)
+	if err != nil {
+		return // Task.Validate has said so.
+	}
+	switch location.Scheme {
+	case tes.SchemeFile:
+		i := slices.IndexFunc(allowed, func(dir string) bool { return paths.Within(dir, location.Path) })
+		if i < 0 {
+			p.faults.Add(at, "%q is outside the allowed directories: LocalStorage.AllowedDirs is %q", url, allowed)
+		} else if !slices.Contains(needs.dirs, allowed[i]) {
+			needs.dirs = append(needs.dirs, allowed[i])
+		}
+	case tes.SchemeS3:
+		i := t.Endpoint(location.Host)
+		if i < 0 {
+			p.faults.Add(at, "%q needs an S3 service, and GenericS3 lists none", url)
+		} else if !slices.Contains(needs.endpoints, i) {
+			needs.endpoints = append(needs.endpoints, i)
+		}
+	case tes.SchemeHTTP, tes.SchemeHTTPS:
+		if p.policy.HTTPStorage.Disabled {
+			p.faults.Add(at, "is an HTTP URL, and HTTPStorage.Disabled is set")
+		}
+	}
+}
+
+func (p *planner) endpoint(at fault.Path, s3 policy.GenericS3) wire.S3Endpoint {
+	endpoint := wire.S3Endpoint{URL: s3.Endpoint, Region: s3.Region, Bucket: s3.Bucket, KMSKeyID: s3.KmsKeyID, Identity: wire.IdentityPod}
+	if s3.Endpoint != "" && !strings.Contains(s3.Endpoint, "://") {
+		endpoint.URL = "https://" + s3.Endpoint
+	}
+	switch {
+	case s3.CredentialsSecret != "":
+		p.checkName(at.Field("CredentialsSecret"), s3.CredentialsSecret, validation.IsDNS1123Subdomain)
+		endpoint.Identity = wire.IdentitySecret
+	case s3.Anonymous:
+		endpoint.Identity = wire.IdentityAnonymous
+	}
+	if s3.MountedRead != nil {
+		endpoint.Read = p.route(at.Field("MountedRead"), *s3.MountedRead, api.Route{Bucket: s3.Bucket})
+	}
+	if write := s3.MountedWrite; write != nil {
+		if endpoint.Write = p.route(at.Field("MountedWrite"), write.MountedRead, api.Route{Bucket: s3.Bucket, Write: true}); endpoint.Write != nil {
+			endpoint.Write.Timeout = write.Timeout.Duration
+		}
+	}
+	return endpoint
+}
+
+// route completes a route from the worker mount that it selects, and records it.
+func (p *planner) route(at fault.Path, selector policy.MountedRead, route api.Route) *wire.Route {
+	if p.policy.Kubernetes.Storage == nil {
+		p.faults.Add(at, "needs Kubernetes.Storage, whose volumeMounts it selects from")
+		return nil
+	}
+	route.Prefix = strings.Trim(selector.Prefix, "/")
+	if route.Prefix != "" && (climbs(route.Prefix) || route.Prefix == "." || path.Clean(route.Prefix) != route.Prefix) {
+		p.faults.Add(at.Field("Prefix"), `%q must be a key prefix with no empty, "." or ".." part`, selector.Prefix)
+	}
+	volume, found := p.requireVolume(at.Field("Volume"), selector.Volume)
+	if !found {
+		return nil
+	}
+	mount, found := p.selectMount(at, selector)
+	if !found {
+		return nil
+	}
+	if route.Write && (mount.ReadOnly || volume.ReadOnly) {
+		p.faults.Add(at, "selects the read-only mount at %q; a write needs a writable mount of a writable claim", mount.MountPath)
+	}
+	route.MountPath = path.Clean(mount.MountPath)
+	for _, other := range p.plan.Storage.Routes {
+		p.checkRouteOverlap(at, route, other)
+	}
+	p.plan.Storage.Routes = append(p.plan.Storage.Routes, route)
+	return &wire.Route{MountPath: route.MountPath, Prefix: route.Prefix}
+}
+
+func (p *planner) checkRouteOverlap(at fault.Path, route, other api.Route) {
+	switch {
+	case route.Write == other.Write && route.Bucket == other.Bucket && paths.Overlap("/"+route.Prefix, "/"+other.Prefix):
+		p.faults.Add(at.Field("Prefix"), "%q overlaps %q, which another entry routes in the same bucket; an object can have one route", route.Prefix, other.Prefix)
+	case route.Write && other.Write && route.MountPath == other.MountPath:
+		p.faults.Add(at, "writes to the mount at %q, as another entry does; their objects would overwrite each other", route.MountPath)
+	}
+}
+
+func (p *planner) selectMount(at fault.Path, selector policy.MountedRead) (corev1.VolumeMount, bool) {
+	matches := slices.DeleteFunc(slices.Clone(p.plan.Storage.WorkerMounts), func(mount corev1.VolumeMount) bool {
+		return mount.Name != selector.Volume ||
+			(selector.SubPath != nil && (mount.SubPathExpr != "" || mount.SubPath != *selector.SubPath))
+	})
+	switch {
+	case len(matches) == 1:
+		return matches[0], true
+	case selector.SubPath != nil:
+		p.faults.Add(at.Field("SubPath"), "%q must be the static subPath of exactly one volumeMounts entry of %q, and is that of %d",
+			*selector.SubPath, selector.Volume, len(matches))
+	case len(matches) == 0:
+		p.faults.Add(at.Field("Volume"), "%q has no entry in Kubernetes.Storage.volumeMounts", selector.Volume)
+	default:
+		p.faults.Add(at.Field("SubPath"), `is required, because %q has %d mounts; give one's subPath, or "" for the root`, selector.Volume, len(matches))
+	}
+	return corev1.VolumeMount{}, false
+}
