@@ -1,0 +1,134 @@
+// Package config loads Stowage's configuration and keeps it current. Flat
+// settings and one storage document come from layers, lowest first: compiled
+// defaults, the ConfigMaps stowage-defaults and stowage-configs, Temporal's
+// environment variables, and the command line. A layer is taken whole or not
+// at all, and a Config never changes once it has been handed out.
+package config
+
+import (
+	"log/slog"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/stowage-dev/stowage/internal/policy"
+)
+
+// The ConfigMaps, in the installation's namespace. Neither has to exist.
+const (
+	// DefaultsConfigMap is written by Helm.
+	DefaultsConfigMap = "stowage-defaults"
+	// OverridesConfigMap is the operator's, and wins over DefaultsConfigMap.
+	OverridesConfigMap = "stowage-configs"
+)
+
+// Config is the whole configuration at one moment. It is shared: do not change it.
+type Config struct {
+	Settings
+	// Namespace is the Kubernetes namespace of the installation.
+	Namespace string
+	Document  policy.Document
+}
+
+// Settings holds the flat keys. The table in keys.go explains each of them.
+type Settings struct {
+	Log                 Log
+	Kubernetes          Kubernetes
+	Service             Service
+	Sweep               Sweep
+	Health              Health
+	Server              Server
+	Temporal            Temporal
+	AdmissionController AdmissionController
+}
+
+// Log governs a process's own log.
+type Log struct {
+	Level slog.Level
+	// Format is "text" or "json".
+	Format string
+}
+
+// Kubernetes bounds the rate of calls to the API server.
+type Kubernetes struct {
+	QPS   float32
+	Burst int
+}
+
+// Service governs how tasks are run. A timeout of zero means none.
+type Service struct {
+	PolicyGroup            string
+	EnableConfigHotRefresh bool
+	VolumeBindTimeout      time.Duration
+	ScheduleTimeout        time.Duration
+	ImagePullTimeout       time.Duration
+	MountTimeout           time.Duration
+	QuotaTimeout           time.Duration
+	MaxRetries             int
+}
+
+// Sweep governs the search for orphans.
+type Sweep struct {
+	Interval time.Duration
+	Grace    time.Duration
+}
+
+// Health governs probes and metrics.
+type Health struct {
+	CheckInterval time.Duration
+	Listen        string
+}
+
+// Server governs the TES server.
+type Server struct {
+	Listen               string
+	TLSCertFile          string
+	TLSKeyFile           string
+	AllowUnauthenticated bool
+	MaxBodyBytes         int64
+	RequestTimeout       time.Duration
+}
+
+// Temporal says how to reach Temporal.
+type Temporal struct {
+	Address    string
+	Namespace  string
+	UIURL      string
+	TLS        TemporalTLS
+	APIKeyFile string
+
+	// apiKey is unexported so that no encoder can write it out.
+	apiKey string
+}
+
+// TemporalTLS secures the connection to Temporal.
+type TemporalTLS struct {
+	Enabled    bool
+	CAFile     string
+	CertFile   string
+	KeyFile    string
+	ServerName string
+}
+
+// AdmissionController governs the admission webhook.
+type AdmissionController struct {
+	Listen  string
+	CertDir string
+
+	ProcessNamespaces Patterns
+	BypassNamespaces  Patterns
+
+	BypassAuth       bool
+	TrustControllers bool
+	SystemUsers      Patterns
+	ExternalUsers    Patterns
+	ExternalGroups   Patterns
+}
+
+// Patterns is a list of regular expressions.
+type Patterns []*regexp.Regexp
+
+// Match reports whether any of the patterns matches the name.
+func (p Patterns) Match(name string) bool {
+	return slices.ContainsFunc(p, func(pattern *regexp.Regexp) bool { return pattern.MatchString(name) })
+}

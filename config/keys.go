@@ -1,0 +1,150 @@
+package config
+
+import "slices"
+
+// The keys that the loader itself looks at.
+const (
+	keyPolicyGroup = "service.policyGroup"
+	keyTemporalTLS = "temporal.tls.enabled"
+
+	defaultPolicyGroup = "storage"
+)
+
+// key defines one setting, bound to its field in one Settings.
+type key struct {
+	name     string
+	field    binding
+	standard string
+	help     string
+	// restart is set when a running process cannot take up a new value.
+	restart bool
+	// secret keeps the value out of reports and out of ConfigMaps.
+	secret bool
+	// env lists the variables that set the key; the first one found wins.
+	env []string
+}
+
+// keys is the one definition of every setting: loading, validation, reports
+// and docs/settings.md all follow it.
+func keys(s *Settings) []key {
+	return slices.Concat(processKeys(s), taskKeys(s), serverKeys(&s.Server), temporalKeys(&s.Temporal), admissionKeys(&s.AdmissionController))
+}
+
+func processKeys(s *Settings) []key {
+	return []key{
+		{name: "log.level", field: level(&s.Log.Level), standard: "info",
+			help: "The least severe messages to log: debug, info, warn or error. The numbers -1, 0, 1 and 2 mean the same."},
+		{name: "log.format", field: choice(&s.Log.Format, "text", "json"), standard: "text", restart: true,
+			help: "The form of each log line."},
+		{name: "kubernetes.qps", field: rate(&s.Kubernetes.QPS), standard: "200", restart: true,
+			help: "Calls per second that one process may make to the API server."},
+		{name: "kubernetes.burst", field: count(&s.Kubernetes.Burst, 1), standard: "400", restart: true,
+			help: "Calls that one process may make at once before that rate applies."},
+		{name: "health.checkInterval", field: interval(&s.Health.CheckInterval), standard: "30s",
+			help: "How often a process checks the services that it depends on."},
+		{name: "health.listen", field: optional(address(&s.Health.Listen)), restart: true,
+			help: "Where to serve probes and metrics. Empty turns them off."},
+	}
+}
+
+func taskKeys(s *Settings) []key {
+	return []key{
+		{name: keyPolicyGroup, field: groupName(&s.Service.PolicyGroup), standard: defaultPolicyGroup,
+			help: "Selects the storage document: the ConfigMap key with this name and the suffix .yaml."},
+		{name: "service.enableConfigHotRefresh", field: boolean(&s.Service.EnableConfigHotRefresh), standard: "true",
+			help: "Applies changes to the ConfigMaps at once. While it is false, every other change waits for a restart."},
+		{name: "service.volumeBindTimeout", field: duration(&s.Service.VolumeBindTimeout), standard: "10m",
+			help: "How long a task waits for a claim to bind. 0 means no limit."},
+		{name: "service.scheduleTimeout", field: duration(&s.Service.ScheduleTimeout), standard: "24h",
+			help: "How long a Pod waits for a node. 0 means no limit."},
+		{name: "service.imagePullTimeout", field: duration(&s.Service.ImagePullTimeout), standard: "10m",
+			help: "How long a Pod waits for an image that fails to pull. 0 means no limit."},
+		{name: "service.mountTimeout", field: duration(&s.Service.MountTimeout), standard: "10m",
+			help: "How long a Pod waits for its volumes to mount. 0 means no limit."},
+		{name: "service.quotaTimeout", field: duration(&s.Service.QuotaTimeout), standard: "0",
+			help: "How long a task waits for room in a ResourceQuota. 0 means no limit."},
+		{name: "service.maxRetries", field: count(&s.Service.MaxRetries, 0), standard: "3",
+			help: "How often a step is run again after its Pod is lost, as by eviction."},
+		{name: "sweep.interval", field: interval(&s.Sweep.Interval), standard: "5m",
+			help: "How often to search for what ended tasks left behind."},
+		{name: "sweep.grace", field: duration(&s.Sweep.Grace), standard: "1m",
+			help: "How old an object must be before a sweep may take it for an orphan."},
+	}
+}
+
+func serverKeys(s *Server) []key {
+	return []key{
+		{name: "server.listen", field: address(&s.Listen), standard: "127.0.0.1:8000", restart: true,
+			help: "Where to serve the TES API."},
+		{name: "server.tlsCertFile", field: text(&s.TLSCertFile), restart: true,
+			help: "A PEM certificate chain. With server.tlsKeyFile, it turns on HTTPS."},
+		{name: "server.tlsKeyFile", field: text(&s.TLSKeyFile), restart: true,
+			help: "The PEM key of server.tlsCertFile."},
+		{name: "server.allowUnauthenticated", field: boolean(&s.AllowUnauthenticated), standard: "false",
+			help: "Serves beyond the loopback interface even when the storage document sets up no authentication."},
+		{name: "server.maxBodyBytes", field: size(&s.MaxBodyBytes), standard: "4Mi",
+			help: "The largest request body."},
+		{name: "server.requestTimeout", field: duration(&s.RequestTimeout), standard: "30s",
+			help: "How long one request may take. 0 means no limit."},
+	}
+}
+
+func temporalKeys(t *Temporal) []key {
+	return []key{
+		{name: "temporal.address", field: target(&t.Address), standard: "127.0.0.1:7233", restart: true,
+			env:  []string{"TEMPORAL_ADDRESS"},
+			help: "Temporal's frontend."},
+		{name: "temporal.namespace", field: requiredText(&t.Namespace), standard: "default", restart: true,
+			env:  []string{"TEMPORAL_NAMESPACE"},
+			help: "The Temporal namespace that runs the tasks and keeps their records."},
+		{name: "temporal.uiURL", field: optional(webURL(&t.UIURL)),
+			help: "Temporal's web UI, for links to tasks."},
+		{name: keyTemporalTLS, field: orAuto(boolean(&t.TLS.Enabled)), standard: auto, restart: true,
+			env:  []string{"TEMPORAL_TLS"},
+			help: "Connects by TLS. With auto, any other TLS setting or an API key turns it on."},
+		{name: "temporal.tls.caFile", field: text(&t.TLS.CAFile), restart: true,
+			env:  []string{"TEMPORAL_TLS_SERVER_CA_CERT_PATH", "TEMPORAL_TLS_CA"},
+			help: "PEM certificates to trust in place of the system's. Read again for each connection."},
+		{name: "temporal.tls.certFile", field: text(&t.TLS.CertFile), restart: true,
+			env:  []string{"TEMPORAL_TLS_CLIENT_CERT_PATH", "TEMPORAL_TLS_CERT"},
+			help: "A PEM client certificate, for mutual TLS. Read again for each connection."},
+		{name: "temporal.tls.keyFile", field: text(&t.TLS.KeyFile), restart: true,
+			env:  []string{"TEMPORAL_TLS_CLIENT_KEY_PATH", "TEMPORAL_TLS_KEY"},
+			help: "The PEM key of temporal.tls.certFile."},
+		{name: "temporal.tls.serverName", field: text(&t.TLS.ServerName), restart: true,
+			env:  []string{"TEMPORAL_TLS_SERVER_NAME"},
+			help: "The name in Temporal's certificate, if it is not the host of temporal.address."},
+		{name: "temporal.apiKeyFile", field: text(&t.APIKeyFile), restart: true,
+			help: "A file that holds an API key. Read again for each call."},
+		{name: "temporal.apiKey", field: text(&t.apiKey), restart: true, secret: true,
+			env:  []string{"TEMPORAL_API_KEY"},
+			help: "An API key, which wins over temporal.apiKeyFile."},
+	}
+}
+
+func admissionKeys(a *AdmissionController) []key {
+	return []key{
+		{name: "admissionController.webHook.listen", field: address(&a.Listen), standard: ":9443", restart: true,
+			help: "Where to serve the admission webhook."},
+		{name: "admissionController.webHook.certDir", field: requiredText(&a.CertDir), standard: "/etc/stowage/webhook", restart: true,
+			help: "The directory that holds the webhook's tls.crt and tls.key."},
+		{name: "admissionController.filtering.processNamespaces", field: patterns(&a.ProcessNamespaces),
+			help: "The namespaces that the webhook guards. Empty means all."},
+		{name: "admissionController.filtering.bypassNamespaces", field: patterns(&a.BypassNamespaces), standard: "^kube-system$",
+			help: "The namespaces that the webhook leaves alone, even if processNamespaces matches them."},
+		{name: "admissionController.accessControl.bypassAuth", field: boolean(&a.BypassAuth), standard: "false",
+			help: "Lets anyone set Stowage's ownership labels and plan annotations."},
+		{name: "admissionController.accessControl.trustControllers", field: boolean(&a.TrustControllers), standard: "true",
+			help: "Lets systemUsers set those marks, as Kubernetes' controllers do when they copy a template."},
+		{name: "admissionController.accessControl.systemUsers", field: patterns(&a.SystemUsers), standard: "^system:serviceaccount:kube-system:",
+			help: "The users that count as Kubernetes' controllers."},
+		{name: "admissionController.accessControl.externalUsers", field: patterns(&a.ExternalUsers),
+			help: "Other users who may set those marks."},
+		{name: "admissionController.accessControl.externalGroups", field: patterns(&a.ExternalGroups),
+			help: "Groups whose members may set those marks."},
+	}
+}
+
+// definitions returns the keys bound to a throwaway Settings, for a caller that
+// only reads the table or tries a value.
+func definitions() []key { return keys(new(Settings)) }
