@@ -1,0 +1,93 @@
+# Run `make help` for the targets.
+
+MODULE := github.com/stowage-dev/stowage
+CHART := deploy/helm/stowage
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+IMAGE ?= stowage:$(VERSION)
+LDFLAGS = -s -w -X $(MODULE)/api.Version=$(VERSION)
+
+STOWAGE_CACHE ?= $(HOME)/.cache/stowage
+override STOWAGE_CACHE := $(abspath $(STOWAGE_CACHE))
+export STOWAGE_CACHE
+export PATH := $(STOWAGE_CACHE)/bin:$(PATH):/usr/sbin:/sbin
+
+# The image needs static binaries. Building everything that way lets builds,
+# tests and linters share one build cache.
+export CGO_ENABLED := 0
+
+# No test may go looking for a cloud's credentials.
+export AWS_EC2_METADATA_DISABLED := true
+
+# GNU make before 4.4 looks a plain command up in the PATH it was started with,
+# unless the shell is not the default one.
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := help
+.NOTPARALLEL:
+
+ifneq ($(filter-out 0,$(STORAGE)),)
+$(error STORAGE=$(STORAGE): the lab has no ZFS storage host; run this without STORAGE)
+endif
+
+.PHONY: help
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+.PHONY: demo
+demo: lab-up ## Start the lab and run an example task, or TASK=file
+	@source .lab/env && examples/demo.sh "$(TASK)"
+
+.PHONY: test
+test: setup setup-clients test-unit build build-lab ## Run every test
+	scripts/e2e.sh
+
+.PHONY: test-unit
+test-unit: setup-programs ## Run the tests that need neither the lab nor root
+	packages=$$(go list ./... | grep -Ev '^$(MODULE)/tests/e2e(/|$$)') && go test $$packages
+
+.PHONY: lint
+lint: setup-linters ## Check format, style and workflow determinism
+	golangci-lint run ./...
+	go vet -tags livelab ./...
+	workflowcheck ./workflows/...
+
+.PHONY: build
+build: have-go ## Build stowage and stowage-step into bin/
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/stowage ./cmd/stowage-step
+
+.PHONY: image
+image: build ## Write the container image to dist/stowage-image.tar
+	go run ./deploy/image/cmd/image -binaries bin -tag $(IMAGE) -o dist/stowage-image.tar
+
+.PHONY: dist
+dist: have-go ## Build the release binaries, image and chart into dist/
+	go build -trimpath -ldflags '$(LDFLAGS)' -o dist/ ./cmd/stowage ./cmd/stowage-step
+	go run ./deploy/image/cmd/image -binaries dist -tag $(IMAGE) -o dist/stowage-image.tar
+ifneq ($(wildcard $(CHART)),)
+	@scripts/setup.sh programs
+	helm package $(CHART) --app-version $(VERSION) --destination dist
+endif
+
+.PHONY: lab-up
+lab-up: setup build build-lab ## Start the lab, or refresh the Stowage in it
+	@bin/lab up
+
+.PHONY: lab-down
+lab-down: build-lab ## Remove the lab and all that it made
+	@bin/lab down
+
+.PHONY: setup
+setup: setup-system setup-programs ## Install what the lab needs
+
+.PHONY: setup-system setup-programs setup-linters setup-clients
+setup-system setup-programs setup-linters setup-clients: setup-%: have-go
+	@scripts/setup.sh $*
+
+.PHONY: build-lab
+build-lab: have-go
+	@go build -ldflags '-s -w' -o bin/ ./tests/lab/cmd/lab
+
+.PHONY: have-go
+have-go:
+	@command -v go >/dev/null || { echo "go is not on the PATH; install the version that go.mod names" >&2; exit 1; }

@@ -1,0 +1,124 @@
+#!/usr/bin/env bash
+# Installs what a make target needs, unless it is already there.
+#
+#   setup.sh linters    golangci-lint and workflowcheck
+#   setup.sh programs   Kubernetes, etcd, Temporal, Helm, SeaweedFS and rclone
+#   setup.sh system     the container runtime and network tools (needs root)
+#   setup.sh clients    Cromwell and py-tes (needs root only if Java is missing)
+#
+# Everything but Debian's packages goes under $STOWAGE_CACHE, in a folder named
+# after its recipe, so a changed pin installs afresh and nothing goes stale.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+cache=${STOWAGE_CACHE:-$HOME/.cache/stowage}
+
+say() { echo "setup: $*" >&2; }
+die() { say "$@"; exit 1; }
+have() { command -v "$1" >/dev/null; }
+digest() { sha256sum | cut -c1-12; }
+
+# link NAME TARGET puts TARGET on the PATH as NAME.
+link() {
+  [[ $cache/bin/$1 -ef $2 ]] || ln -sfn "$2" "$cache/bin/$1"
+}
+
+# conda_env NAME ARGS... installs conda-forge packages and sets $prefix to their folder.
+conda_env() {
+  local name=$1
+  shift
+  prefix=$cache/envs/$name-$(digest <<<"$*")
+  [[ -e $prefix/.complete ]] && return
+  have micromamba || die "micromamba is not on the PATH; install it to get $* from conda-forge"
+  say "installing $*"
+  rm -rf "$prefix"
+  CONDA_PKGS_DIRS=$cache/pkgs micromamba create --quiet --yes --prefix "$prefix" \
+    --override-channels --channel conda-forge "$@"
+  touch "$prefix/.complete"
+}
+
+# go_tool NAME PACKAGE builds a program at the version that tools/go.mod pins.
+go_tool() {
+  local built
+  have go || die "go is not on the PATH; install the version that go.mod names"
+  # An analyzer reads only the Go release that built it, so that is part of the recipe.
+  built=$cache/tools/$1-$({ go env GOVERSION; cat tools/go.mod; } | digest)
+  if [[ ! -x $built ]]; then
+    say "building $1"
+    CGO_ENABLED=0 go -C tools build -o "$built.partial" "$2"
+    mv "$built.partial" "$built"
+  fi
+  link "$1" "$built"
+}
+
+apt_install() {
+  (($#)) || return 0
+  have apt-get || die "apt-get is not on the PATH; install your system's equivalent of: $*"
+  ((EUID == 0)) || die "root is needed to run: apt-get install $*"
+  say "installing $*"
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >/dev/null
+}
+
+setup_linters() {
+  conda_env linters golangci-lint=2.12.2
+  link golangci-lint "$prefix/bin/golangci-lint"
+  go_tool workflowcheck go.temporal.io/sdk/contrib/tools/workflowcheck
+}
+
+setup_programs() {
+  conda_env programs kubernetes-{server,node,client}=1.34.3 kubernetes-helm=4.2.0 \
+    temporalio-cli=1.7.0 seaweedfs=4.18 rclone=1.73.3
+  local name
+  for name in kube-{apiserver,controller-manager,scheduler,proxy} kubelet kubectl helm temporal weed rclone; do
+    link "$name" "$prefix/bin/$name"
+  done
+  # The packaged releases of etcd are too old for this API server's watches.
+  go_tool etcd go.etcd.io/etcd/server/v3
+}
+
+# Programs are looked for, not packages: a containerd from elsewhere serves as
+# well, and Debian's would displace it.
+setup_system() {
+  ((EUID == 0)) || die "the lab needs root, to make namespaces and run containers"
+  local missing=()
+  have containerd || missing+=(containerd)
+  have runc || missing+=(runc)
+  have ip || missing+=(iproute2)
+  have iptables || missing+=(iptables)
+  have nsenter || missing+=(util-linux)
+  have fusermount3 || missing+=(fuse3)
+  [[ -x /usr/lib/cni/bridge ]] || missing+=(containernetworking-plugins)
+  [[ -e /etc/ssl/certs/ca-certificates.crt ]] || missing+=(ca-certificates)
+  # The lab's images hold no C library, and ldd succeeds only on a dynamic program.
+  if ! have busybox || ldd "$(command -v busybox)" &>/dev/null; then
+    missing+=(busybox-static)
+  fi
+  apt_install "${missing[@]}"
+}
+
+setup_clients() {
+  conda_env py-tes py-tes=0.4.2
+  link tes-python "$prefix/bin/python"
+
+  have java || apt_install default-jre-headless
+  conda_env cromwell --no-deps cromwell=89
+  # The package's own launcher wants the Python and Java that --no-deps leaves out.
+  if [[ ! -x $prefix/launch ]]; then
+    # shellcheck disable=SC2016 # The launcher expands these, not this script.
+    printf '#!/usr/bin/env bash\nexec java -Xmx1g $JAVA_OPTS -jar %q "$@"\n' \
+      "$prefix/share/cromwell/cromwell.jar" >"$prefix/launch"
+    chmod +x "$prefix/launch"
+  fi
+  link cromwell "$prefix/launch"
+}
+
+mkdir -p "$cache/bin"
+# Checkouts share the cache, and make may run several groups at once.
+exec 9>"$cache/setup.lock"
+flock 9
+
+for group in "$@"; do
+  declare -F "setup_$group" >/dev/null || die "unknown group $group; choose from linters, programs, system and clients"
+  "setup_$group" 9>&-
+done

@@ -1,0 +1,101 @@
+// Command lab starts and removes the test lab. Run it from the top of a
+// checkout; docs/lab.md is its manual.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stowage-dev/stowage/tests/lab"
+	"github.com/stowage-dev/stowage/tests/lab/internal/lifecycle"
+	"github.com/stowage-dev/stowage/tests/lab/internal/sandbox"
+)
+
+const checkout lifecycle.Checkout = "."
+
+func main() {
+	root := &cobra.Command{
+		Use:               "lab",
+		Short:             "A real Kubernetes cluster, with Temporal, S3 and Stowage, on this machine",
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+	}
+	root.AddCommand(
+		upCommand(),
+		command("reload", "Replace the lab's Stowage with the one in bin/", checkout.Reload),
+		command("down", "Remove the lab and all that it made", checkout.Down),
+		command("status", "Say whether the lab is running, and fail if it is not", status),
+		hidden(lifecycle.InitCommand, lifecycle.Init),
+		hidden(lifecycle.SuperviseCommand, lifecycle.Supervise),
+	)
+	if err := root.Execute(); err != nil {
+		fmt.Fprintln(os.Stderr, "lab:", err)
+		os.Exit(1)
+	}
+}
+
+// command is one that a person runs, and may interrupt.
+func command(name, summary string, run func(context.Context) error) *cobra.Command {
+	return &cobra.Command{
+		Use:   name,
+		Short: summary,
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+			defer stop()
+			return run(ctx)
+		},
+	}
+}
+
+// hidden is one that runs inside the sandbox, where a signal should simply end it.
+func hidden(name string, run func(context.Context) error) *cobra.Command {
+	return &cobra.Command{
+		Use:    name,
+		Hidden: true,
+		RunE:   func(cmd *cobra.Command, _ []string) error { return run(cmd.Context()) },
+	}
+}
+
+func upCommand() *cobra.Command {
+	var bare bool
+	cmd := command("up", "Start the lab, or refresh the Stowage in it", func(ctx context.Context) error {
+		return up(ctx, bare)
+	})
+	cmd.Flags().BoolVar(&bare, "bare", false, "leave out Stowage and its image")
+	return cmd
+}
+
+func up(ctx context.Context, bare bool) error {
+	fmt.Fprintln(os.Stderr, "Bringing the lab up...")
+	began := time.Now()
+	if err := checkout.Up(ctx, bare); err != nil {
+		return err
+	}
+	env, err := lab.Attach()
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(os.Stderr, "The lab is ready (%.1f s). To use it: source .lab/env\n", time.Since(began).Seconds())
+	fmt.Fprintf(os.Stderr, "  Temporal's web UI  %s\n", env.TemporalUI)
+	if !bare {
+		fmt.Fprintf(os.Stderr, "  TES server         %s\n", env.StowageURL)
+	}
+	return nil
+}
+
+func status(context.Context) error {
+	pid, err := sandbox.PID()
+	if err != nil {
+		return err
+	}
+	fmt.Printf("The lab is running; its init is process %d.\n", pid)
+	return nil
+}

@@ -1,0 +1,37 @@
+# Each task in the lab gets a PV and a claim of its own. That is the mode with
+# the most to clean up, so it is the one that everyday use exercises.
+Kubernetes:
+  WorkerImage: <<.Image>>
+  Storage:
+    WorkspaceVolume: workspace
+    persistentVolumeTemplates:
+      - apiVersion: v1
+        kind: PersistentVolume
+        metadata:
+          name: "disk-{{.TaskId}}"
+        spec:
+          hostPath:
+            path: "<<.Volumes>>/{{.TaskId}}"
+            type: DirectoryOrCreate
+          storageClassName: ""
+          accessModes: [ReadWriteOnce]
+          capacity:
+            storage: "{{.DiskGb}}Gi"
+          persistentVolumeReclaimPolicy: Retain
+    volumeClaimTemplates:
+      - metadata:
+          name: workspace
+        spec:
+          volumeName: "disk-{{.TaskId}}"
+          storageClassName: ""
+          accessModes: [ReadWriteOnce]
+          resources:
+            requests:
+              storage: "{{.DiskGb}}Gi"
+LocalStorage:
+  AllowedDirs:
+    - <<.Files>>
+GenericS3:
+  - Endpoint: <<.S3URL>>
+    Region: <<.S3Region>>
+    CredentialsSecret: <<.S3SecretName>>

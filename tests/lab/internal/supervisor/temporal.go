@@ -1,0 +1,28 @@
+package supervisor
+
+import (
+	"fmt"
+
+	"github.com/stowage-dev/stowage/tests/lab/internal/layout"
+	"github.com/stowage-dev/stowage/tests/lab/internal/process"
+)
+
+func (s *supervisor) temporal() process.Spec {
+	return process.Spec{
+		Name: "temporal",
+		Argv: []string{
+			"temporal", "server", "start-dev",
+			"--ip=0.0.0.0",
+			fmt.Sprint("--port=", s.ports.Temporal),
+			"--ui-ip=" + layout.LoopbackIP,
+			fmt.Sprint("--ui-port=", s.ports.TemporalUI),
+			"--db-filename=" + layout.Data + "/temporal.db",
+			// The data must survive a restart of the server, but not of the machine.
+			"--sqlite-pragma=journal_mode=WAL",
+			"--sqlite-pragma=synchronous=OFF",
+			"--dynamic-config-value=frontend.enableServerVersionCheck=false",
+		},
+		// An answer through the UI shows that the UI, the server and the namespace are all there.
+		Ready: process.HTTP("http://" + layout.Loopback(s.ports.TemporalUI) + "/api/v1/namespaces/default/workflows"),
+	}
+}
