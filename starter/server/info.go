@@ -1,0 +1,72 @@
+package server
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/tes"
+)
+
+const (
+	product     = "Stowage"
+	homepage    = "https://github.com/stowage-dev/stowage"
+	description = "Runs batch tasks on Kubernetes and owns their storage."
+)
+
+type serviceInfo struct {
+	ID                string          `json:"id"`
+	Name              string          `json:"name"`
+	Type              serviceType     `json:"type"`
+	Description       string          `json:"description"`
+	Organization      organization    `json:"organization"`
+	DocumentationURL  string          `json:"documentationUrl"`
+	Version           string          `json:"version"`
+	Storage           []string        `json:"storage"`
+	BackendParameters []tes.Parameter `json:"tesResources_backend_parameters"`
+}
+
+type serviceType struct {
+	Group    string `json:"group"`
+	Artifact string `json:"artifact"`
+	Version  string `json:"version"`
+}
+
+type organization struct {
+	Name string `json:"name"`
+	URL  string `json:"url"`
+}
+
+// legacyServiceInfo has the only three fields that py-tes 0.4 accepts.
+type legacyServiceInfo struct {
+	Name    string   `json:"name"`
+	Doc     string   `json:"doc"`
+	Storage []string `json:"storage"`
+}
+
+func (h *handler) serviceInfo(_ context.Context, r request) (any, error) {
+	return h.describeService(r), nil
+}
+
+// tasksServiceInfo serves the path that service-info had before TES 1.0.
+func (h *handler) tasksServiceInfo(_ context.Context, r request) (any, error) {
+	info := h.describeService(r)
+	if r.legacy {
+		return legacyServiceInfo{Name: info.Name, Doc: info.Description, Storage: info.Storage}, nil
+	}
+	return info, nil
+}
+
+func (h *handler) describeService(r request) serviceInfo {
+	return serviceInfo{
+		ID:                "dev.stowage.tes",
+		Name:              cmp.Or(r.access.ServiceName, product),
+		Type:              serviceType{Group: "org.ga4gh", Artifact: "tes", Version: "1.1.0"},
+		Description:       description,
+		Organization:      organization{Name: product, URL: homepage},
+		DocumentationURL:  homepage,
+		Version:           api.Version,
+		Storage:           append([]string{}, h.options.Storage()...),
+		BackendParameters: tes.Parameters(),
+	}
+}

@@ -1,0 +1,90 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/stowage-dev/stowage/starter"
+)
+
+const (
+	headerTimeout  = 10 * time.Second
+	maxHeaderBytes = 256 << 10
+	// replyTimeout is the time for sending a reply that took all of RequestTimeout to make.
+	replyTimeout = 30 * time.Second
+	// idleTimeout outlasts that of common proxies, so that they close first
+	// and never send a request on a connection that is closing.
+	idleTimeout = 11 * time.Minute
+	// shutdownTimeout fits in the thirty seconds that Kubernetes gives a Pod.
+	shutdownTimeout = 25 * time.Second
+)
+
+// ErrUnauthenticated is Serve's refusal to let anyone on the network run tasks.
+var ErrUnauthenticated = errors.New("anyone who can reach that address could run tasks; " +
+	"set Server.BasicAuth or Server.OidcAuth, listen on loopback, or allow unauthenticated access")
+
+// Serve serves the API until ctx ends. It then lets the requests in progress
+// finish, and returns nil.
+func Serve(ctx context.Context, client *starter.Client, options Options) error {
+	options = options.withDefaults()
+	// The address is resolved once, so that the one checked is the one bound.
+	address, err := net.ResolveTCPAddr("tcp", options.Listen)
+	if err != nil {
+		return fmt.Errorf("listen on %s: %w", options.Listen, err)
+	}
+	if beyondLoopback(address) && !hasAuth(options.Access()) && !options.AllowUnauthenticated {
+		return fmt.Errorf("listen on %s: %w", options.Listen, ErrUnauthenticated)
+	}
+	listener, err := net.ListenTCP("tcp", address)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	return serve(ctx, listener, newHandler(client, options))
+}
+
+func serve(ctx context.Context, listener net.Listener, h *handler) error {
+	options := h.options
+	h.exposed = beyondLoopback(listener.Addr())
+	server := &http.Server{
+		Handler:           h,
+		ReadHeaderTimeout: headerTimeout,
+		ReadTimeout:       options.RequestTimeout,
+		WriteTimeout:      options.RequestTimeout + replyTimeout,
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ErrorLog:          slog.NewLogLogger(options.Logger.Handler(), slog.LevelWarn),
+	}
+	accept := server.Serve
+	if options.TLSCertFile != "" || options.TLSKeyFile != "" {
+		pair, err := loadKeyPair(options.TLSCertFile, options.TLSKeyFile, options.Logger)
+		if err != nil {
+			return err
+		}
+		server.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: pair.certificate}
+		accept = func(l net.Listener) error { return server.ServeTLS(l, "", "") }
+	}
+
+	failed := make(chan error, 1)
+	go func() { failed <- accept(listener) }()
+	options.Logger.InfoContext(ctx, "serving the TES API", "address", listener.Addr().String())
+	options.Ready(listener.Addr())
+	select {
+	case err := <-failed:
+		return errors.Join(err, server.Close())
+	case <-ctx.Done():
+	}
+
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
+	defer cancel()
+	if err := server.Shutdown(ctx); err != nil {
+		options.Logger.WarnContext(ctx, "requests were cut off at shutdown", "error", err)
+	}
+	return server.Close()
+}

@@ -1,0 +1,183 @@
+// Package server serves the GA4GH Task Execution Service API, version 1.1, on
+// top of the Go client. It keeps nothing that another replica would need, so
+// any number of them can stand behind one address.
+package server
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"maps"
+	"net"
+	"net/http"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/starter"
+)
+
+// The values of Options that are left at zero.
+const (
+	DefaultListen = "127.0.0.1:8000"
+	// DefaultMaxBodyBytes holds the largest task with room for indentation and escapes.
+	DefaultMaxBodyBytes   = 4 * tes.MaxTaskBytes
+	DefaultRequestTimeout = 30 * time.Second
+)
+
+// Options configures the server. The zero value serves anyone on loopback.
+type Options struct {
+	// Access says who may use the server. It is called for each request.
+	Access func() policy.Server
+	// Admit may refuse a valid task before it is submitted. A fault.List is
+	// the client's fault, and any other error is the server's.
+	Admit func(tes.Task) error
+	// Storage lists the locations that service-info announces.
+	Storage func() []string
+	// AllowUnauthenticated permits an address beyond loopback while Access
+	// asks for no credentials.
+	AllowUnauthenticated bool
+
+	MaxBodyBytes   int64
+	RequestTimeout time.Duration
+	Logger         *slog.Logger
+
+	// The remaining fields matter only to Serve.
+
+	// Listen is a host and port.
+	Listen string
+	// TLSCertFile and TLSKeyFile hold PEM. They are read again when they change.
+	TLSCertFile, TLSKeyFile string
+	// Ready is called with the bound address once connections are accepted.
+	Ready func(net.Addr)
+}
+
+func (o Options) withDefaults() Options {
+	if o.Access == nil {
+		o.Access = func() policy.Server { return policy.Server{} }
+	}
+	if o.Admit == nil {
+		o.Admit = func(tes.Task) error { return nil }
+	}
+	if o.Storage == nil {
+		o.Storage = func() []string { return nil }
+	}
+	if o.Ready == nil {
+		o.Ready = func(net.Addr) {}
+	}
+	o.Listen = cmp.Or(o.Listen, DefaultListen)
+	o.MaxBodyBytes = cmp.Or(o.MaxBodyBytes, DefaultMaxBodyBytes)
+	o.RequestTimeout = cmp.Or(o.RequestTimeout, DefaultRequestTimeout)
+	o.Logger = cmp.Or(o.Logger, slog.Default())
+	return o
+}
+
+type handler struct {
+	client  *starter.Client
+	options Options
+	lists   *sharedLists
+	issuers issuerCache
+	origins http.CrossOriginProtection
+	// exposed is set when the listener is known to reach beyond loopback.
+	exposed bool
+}
+
+// New returns the API as a handler. Unless AllowUnauthenticated is set, it
+// refuses a request that arrives beyond loopback while no auth is configured.
+func New(client *starter.Client, options Options) http.Handler {
+	return newHandler(client, options.withDefaults())
+}
+
+func newHandler(client *starter.Client, options Options) *handler {
+	return &handler{client: client, options: options, lists: newSharedLists(client.List, options.RequestTimeout)}
+}
+
+// request is an HTTP request that has been routed and authenticated.
+type request struct {
+	*http.Request
+	// access is read once, so that a reload cannot split one request's decisions.
+	access policy.Server
+	caller caller
+	// legacy is set under /v1, where clients of TES 0.4 read the replies.
+	legacy bool
+}
+
+// endpoint returns the body of a successful reply.
+type endpoint func(context.Context, request) (any, error)
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), h.options.RequestTimeout)
+	defer cancel()
+	r = r.WithContext(ctx)
+	r.Body = http.MaxBytesReader(w, r.Body, h.options.MaxBodyBytes)
+
+	body, err := h.dispatch(ctx, r)
+	if err != nil {
+		h.refuse(w, r, err)
+		return
+	}
+	reply(w, http.StatusOK, body)
+}
+
+func (h *handler) dispatch(ctx context.Context, r *http.Request) (any, error) {
+	// Without this, any web page could make its visitor's browser run a task.
+	if h.origins.Check(r) != nil {
+		return nil, problemf(http.StatusForbidden, "a web page of another origin may not change tasks")
+	}
+	access := h.options.Access()
+	who, err := h.authenticate(r, access)
+	if err != nil {
+		return nil, err
+	}
+	resource, legacy := cutPrefix(r.URL.Path)
+	methods := h.route(resource)
+	if methods == nil {
+		return nil, problemf(http.StatusNotFound, "there is nothing at %.200q; tasks are at /ga4gh/tes/v1/tasks", r.URL.Path)
+	}
+	serve, ok := methods[r.Method]
+	if !ok {
+		allowed := slices.Sorted(maps.Keys(methods))
+		refusal := problemf(http.StatusMethodNotAllowed, "%.20s is not allowed here; use %s", r.Method, strings.Join(allowed, " or "))
+		refusal.header = http.Header{"Allow": {strings.Join(allowed, ", ")}}
+		return nil, refusal
+	}
+	return serve(ctx, request{Request: r, access: access, caller: who, legacy: legacy})
+}
+
+// cutPrefix also forgives the doubled and trailing slashes that come from
+// joining URLs: most clients would not follow a redirect of a POST.
+func cutPrefix(urlPath string) (resource string, legacy bool) {
+	clean := path.Clean("/" + urlPath)
+	if rest, ok := strings.CutPrefix(clean, "/ga4gh/tes/v1/"); ok {
+		return "/" + rest, false
+	}
+	if rest, ok := strings.CutPrefix(clean, "/v1/"); ok {
+		return "/" + rest, true
+	}
+	return clean, false
+}
+
+// route returns a resource's endpoints by method, or nil. http.ServeMux cannot
+// match "{id}:cancel", and its refusals are not JSON.
+func (h *handler) route(resource string) map[string]endpoint {
+	switch resource {
+	case "/service-info":
+		return map[string]endpoint{http.MethodGet: h.serviceInfo}
+	case "/tasks/service-info":
+		return map[string]endpoint{http.MethodGet: h.tasksServiceInfo}
+	case "/tasks":
+		return map[string]endpoint{http.MethodGet: h.list, http.MethodPost: h.create}
+	}
+	name, ok := strings.CutPrefix(resource, "/tasks/")
+	if !ok || strings.Contains(name, "/") {
+		return nil
+	}
+	if id, ok := strings.CutSuffix(name, ":cancel"); ok {
+		return map[string]endpoint{http.MethodPost: h.cancel(api.TaskID(id))}
+	}
+	return map[string]endpoint{http.MethodGet: h.get(api.TaskID(name))}
+}

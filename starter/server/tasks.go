@@ -1,0 +1,186 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/strict"
+	"github.com/stowage-dev/stowage/starter"
+)
+
+const (
+	idempotencyHeader = "Idempotency-Key"
+	concurrentReads   = 8
+)
+
+type createResponse struct {
+	ID api.TaskID `json:"id"`
+}
+
+type listResponse struct {
+	Tasks         []tes.Task `json:"tasks"`
+	NextPageToken string     `json:"next_page_token,omitempty"`
+}
+
+func (h *handler) create(ctx context.Context, r request) (any, error) {
+	body, err := readBody(r)
+	if err != nil {
+		return nil, err
+	}
+	task, err := strict.Task(body)
+	if err != nil {
+		return nil, err
+	}
+	// Admit judges the task that the workflow will get.
+	submission, err := starter.Prepare(task)
+	if err != nil {
+		return nil, err
+	}
+	if err := h.options.Admit(submission.Task); err != nil {
+		return nil, fmt.Errorf("admit the task: %w", err)
+	}
+	id, err := h.client.Submit(ctx, task,
+		starter.WithOwner(r.caller.name), starter.WithIdempotencyKey(r.Header.Get(idempotencyHeader)))
+	if err != nil {
+		return nil, err
+	}
+	h.options.Logger.InfoContext(ctx, "task submitted", "task", id, "caller", r.caller.name)
+	return createResponse{ID: id}, nil
+}
+
+func readBody(r request) ([]byte, error) {
+	body, err := io.ReadAll(r.Body)
+	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return nil, problemf(http.StatusRequestEntityTooLarge,
+			"the body is over the limit of %d bytes; pass large content by URL", tooLarge.Limit)
+	}
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return nil, problemf(http.StatusRequestTimeout, "the body did not arrive in time")
+	case err != nil:
+		return nil, problemf(http.StatusBadRequest, "the body could not be read: %v", err)
+	}
+	return body, nil
+}
+
+func (h *handler) get(id api.TaskID) endpoint {
+	return func(ctx context.Context, r request) (any, error) {
+		query := readParameters(r.URL.RawQuery)
+		view := query.view()
+		if err := query.faults.Err(); err != nil {
+			return nil, err
+		}
+		found, err := h.find(ctx, r, id)
+		if err != nil {
+			return nil, err
+		}
+		tasks, err := h.show(ctx, r, view, []starter.Summary{found})
+		if err != nil {
+			return nil, err
+		}
+		if len(tasks) == 0 {
+			return nil, starter.ErrNotFound
+		}
+		return tasks[0], nil
+	}
+}
+
+func (h *handler) cancel(id api.TaskID) endpoint {
+	return func(ctx context.Context, r request) (any, error) {
+		if _, err := h.find(ctx, r, id); err != nil {
+			return nil, err
+		}
+		if err := h.client.Cancel(ctx, id); err != nil {
+			return nil, err
+		}
+		h.options.Logger.InfoContext(ctx, "task cancellation requested", "task", id, "caller", r.caller.name)
+		return struct{}{}, nil
+	}
+}
+
+func (h *handler) list(ctx context.Context, r request) (any, error) {
+	query := readParameters(r.URL.RawQuery)
+	view, wanted := query.view(), query.listRequest()
+	if err := query.faults.Err(); err != nil {
+		return nil, err
+	}
+	if !r.seesAll() {
+		wanted.Owner = r.caller.name
+	}
+	if view != viewMinimal {
+		// A whole record can take megabytes, and the page is held in memory.
+		wanted.PageSize = min(wanted.PageSize, starter.DefaultPageSize)
+	}
+	page, err := h.lists.get(ctx, wanted)
+	if err != nil {
+		return nil, err
+	}
+	tasks, err := h.show(ctx, r, view, page.Tasks)
+	if err != nil {
+		return nil, err
+	}
+	if wanted.State != "" {
+		// A record is fresher than the index that found it.
+		tasks = slices.DeleteFunc(tasks, func(task tes.Task) bool { return task.State != wanted.State })
+	}
+	return listResponse{Tasks: tasks, NextPageToken: page.NextPageToken}, nil
+}
+
+// find returns a task that the caller may see. Any other task does not exist
+// for them, so that its ID gives nothing away.
+func (h *handler) find(ctx context.Context, r request, id api.TaskID) (starter.Summary, error) {
+	task, err := h.client.Describe(ctx, id)
+	if err == nil && !r.seesAll() && task.Owner != r.caller.name {
+		return starter.Summary{}, starter.ErrNotFound
+	}
+	return task, err
+}
+
+// show returns tasks as this request's client should see them.
+func (h *handler) show(ctx context.Context, r request, v view, found []starter.Summary) ([]tes.Task, error) {
+	tasks := make([]tes.Task, 0, len(found))
+	if v == viewMinimal {
+		for _, task := range found {
+			tasks = append(tasks, tes.Task{ID: string(task.ID), State: task.State})
+		}
+	} else {
+		records, err := h.client.Records(ctx, found)
+		if err != nil {
+			return nil, err
+		}
+		for _, record := range records {
+			tasks = append(tasks, v.of(record))
+		}
+	}
+	if !r.legacy {
+		return tasks, nil
+	}
+	return tasks, h.backport(ctx, tasks)
+}
+
+// backport takes from tasks what TES 0.4 lacks, because py-tes throws on a
+// field or a state that it does not know.
+func (h *handler) backport(ctx context.Context, tasks []tes.Task) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(concurrentReads)
+	for i := range tasks {
+		task := &tasks[i]
+		dropNewerFields(task)
+		if task.State == tes.Canceling {
+			group.Go(func() (err error) {
+				task.State, err = h.client.StateBeforeCanceling(ctx, api.TaskID(task.ID))
+				return err
+			})
+		}
+	}
+	return group.Wait()
+}
