@@ -32,5 +32,7 @@ go test -count=1 -tags livelab ./tests/lab/live
 if $borrowed; then
   echo "The lab was already up, so it stays up and its crash test was not run." >&2
 else
+  # This test starts labs of its own, and a machine has room for only one.
+  bin/lab down
   go test -count=1 -tags livelab ./tests/lab/crash
 fi
