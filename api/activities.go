@@ -7,15 +7,6 @@ import (
 	"github.com/stowage-dev/stowage/api/tes"
 )
 
-// The types of the errors that activities return. An error of any other type
-// is transient, and is tried again at once.
-const (
-	// ErrorPermanent says what a person must change.
-	ErrorPermanent = "Permanent"
-	// ErrorWaiting says what must happen first. Its details are a Wait.
-	ErrorWaiting = "Waiting"
-)
-
 // PlanRequest asks for the Plan of a task.
 type PlanRequest struct {
 	ID   TaskID   `json:"id"`

@@ -122,26 +122,6 @@ type Step struct {
 	Container string `json:"container"`
 }
 
-// Cause is a kind of wait.
-type Cause string
-
-// The causes of a wait.
-const (
-	CauseQuota     Cause = "quota"
-	CauseClaim     Cause = "claim"
-	CauseSchedule  Cause = "schedule"
-	CauseImagePull Cause = "imagePull"
-	CauseMount     Cause = "mount"
-	// CauseOther has no deadline: a slow pull, a Pod that is stopping, an outage.
-	CauseOther Cause = "other"
-)
-
-// Wait is something that holds a task up.
-type Wait struct {
-	Cause   Cause  `json:"cause"`
-	Message string `json:"message"`
-}
-
 // Patience bounds a task's waits and retries.
 type Patience struct {
 	// Deadlines holds how long each cause may last. An absent one has no limit.

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -158,4 +159,19 @@ func envVars[T wire.Order](name string, order T) ([]corev1.EnvVar, error) {
 		env[i] = corev1.EnvVar{Name: variable.Name, Value: variable.Value}
 	}
 	return env, err
+}
+
+// Attempt returns the Job for an attempt at a planned one. A later attempt has
+// a name of its own, so that no retry can be mistaken for another. It starts
+// at once and anchors nothing, even where it repeats the worker Job's steps.
+func Attempt(planned batchv1.Job, attempt int) *batchv1.Job {
+	job := planned.DeepCopy()
+	if attempt > 0 {
+		job.Name = fmt.Sprintf("%s-r%d", job.Name, attempt)
+		job.Spec.Suspend = nil
+		job.Finalizers = slices.DeleteFunc(job.Finalizers, func(name string) bool { return name == api.Finalizer })
+		delete(job.Annotations, api.AnnotationPlan)
+		delete(job.Annotations, api.AnnotationWorkspace)
+	}
+	return job
 }

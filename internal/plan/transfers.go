@@ -37,8 +37,12 @@ func (p *planner) planTransfers() transfers {
 	}}
 	allowed := p.allowedDirs()
 	for i, s3 := range p.policy.GenericS3 {
+		at := fault.Path("GenericS3").Index(i)
+		if s3.MountedRead != nil || s3.MountedWrite != nil {
+			p.checkMountedBucket(at, i)
+		}
 		if !s3.Disabled {
-			t.S3 = append(t.S3, p.endpoint(fault.Path("GenericS3").Index(i), s3))
+			t.S3 = append(t.S3, p.endpoint(at, s3))
 			t.secrets = append(t.secrets, s3.CredentialsSecret)
 		}
 	}
@@ -151,19 +155,37 @@ func (p *planner) route(at fault.Path, selector policy.MountedRead, route api.Ro
 	}
 	route.MountPath = path.Clean(mount.MountPath)
 	for _, other := range p.plan.Storage.Routes {
-		p.checkRouteOverlap(at, route, other)
+		if route.Write && other.Write && slices.ContainsFunc(p.plan.Storage.WorkerMounts, func(m corev1.VolumeMount) bool {
+			return path.Clean(m.MountPath) == other.MountPath && shareFiles(m, mount)
+		}) {
+			p.faults.Add(at, "overlaps the write route of the bucket %q at %q; their objects would overwrite each other", other.Bucket, other.MountPath)
+		}
 	}
 	p.plan.Storage.Routes = append(p.plan.Storage.Routes, route)
 	return &wire.Route{MountPath: route.MountPath, Prefix: route.Prefix}
 }
 
-func (p *planner) checkRouteOverlap(at fault.Path, route, other api.Route) {
+// checkMountedBucket makes sure that each object has at most one route: a URL
+// names only its bucket, so a mounted bucket can have only one entry.
+func (p *planner) checkMountedBucket(at fault.Path, index int) {
+	s3 := p.policy.GenericS3[index]
 	switch {
-	case route.Write == other.Write && route.Bucket == other.Bucket && paths.Overlap("/"+route.Prefix, "/"+other.Prefix):
-		p.faults.Add(at.Field("Prefix"), "%q overlaps %q, which another entry routes in the same bucket; an object can have one route", route.Prefix, other.Prefix)
-	case route.Write && other.Write && route.MountPath == other.MountPath:
-		p.faults.Add(at, "writes to the mount at %q, as another entry does; their objects would overwrite each other", route.MountPath)
+	case s3.Disabled:
+		p.faults.Add(at, "is disabled, so it cannot have MountedRead or MountedWrite")
+	case s3.Bucket == "":
+		p.faults.Add(at.Field("Bucket"), "is required with MountedRead or MountedWrite: it names the bucket that is mounted")
+	default:
+		for i, other := range p.policy.GenericS3 {
+			if i != index && !other.Disabled && other.Bucket == s3.Bucket {
+				p.faults.Add(at.Field("Bucket"), "%q is mounted here and overlaps GenericS3[%d]; a mounted bucket can have one entry", s3.Bucket, i)
+			}
+		}
 	}
+}
+
+// shareFiles reports whether a write through one mount can land inside the other.
+func shareFiles(a, b corev1.VolumeMount) bool {
+	return a.Name == b.Name && paths.Overlap("/"+a.SubPath+a.SubPathExpr, "/"+b.SubPath+b.SubPathExpr)
 }
 
 func (p *planner) selectMount(at fault.Path, selector policy.MountedRead) (corev1.VolumeMount, bool) {

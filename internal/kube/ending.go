@@ -1,0 +1,97 @@
+package kube
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/plan"
+	"github.com/stowage-dev/stowage/internal/wire"
+)
+
+const exitKilled = 137
+
+// ending is all that is known about a container that has ended.
+type ending struct {
+	step api.Step
+	// container is the step's, or an init container that failed before it.
+	container  string
+	state      *corev1.ContainerStateTerminated
+	disruption string
+	log        wire.Log
+	logErr     error
+}
+
+// judge says what an ending means. A step that finished counts even if its Pod
+// was evicted afterwards, and one that did not is never given an exit code.
+func (e ending) judge() api.Observation {
+	report := e.log.Report
+	finished := report != nil && !report.Interrupted
+	switch {
+	case !finished && e.disruption != "":
+		return api.Observation{Lost: e.disruption}
+	case report != nil && report.Interrupted:
+		return api.Observation{Lost: fmt.Sprintf("the container %s was told to stop", e.container)}
+	case e.container == plan.ProbeContainer && finished && report.Remount:
+		return api.Observation{Remount: &api.Remount{Points: report.Mounts}}
+	case e.container != e.step.Container && finished:
+		return api.Observation{Failure: report.Error}
+	case e.container != e.step.Container:
+		return api.Observation{Failure: e.crash()}
+	case finished:
+		return api.Observation{Results: []api.StepResult{e.reported(report)}}
+	case e.state.Reason == "ContainerStatusUnknown":
+		return api.Observation{Lost: fmt.Sprintf("the node lost the container %s", e.container)}
+	}
+	return api.Observation{Results: []api.StepResult{e.unreported()}}
+}
+
+func (e ending) outOfMemory() bool { return e.state.Reason == "OOMKilled" && e.state.ExitCode != 0 }
+
+// reported takes the exit code from the runtime, which a command cannot forge.
+func (e ending) reported(report *wire.Report) api.StepResult {
+	result := api.StepResult{
+		ExecutorResult: api.ExecutorResult{
+			ExitCode: e.state.ExitCode, StartTime: report.StartTime, EndTime: report.EndTime, Stdout: report.Stdout, Stderr: report.Stderr,
+		},
+		Error:       report.Error,
+		OutOfMemory: report.OutOfMemory || e.outOfMemory(),
+		Notes:       report.Notes,
+		Outputs:     report.Outputs,
+	}
+	if e.step.Kind != api.StepExecutor && e.state.ExitCode != 0 && result.Error == "" {
+		result.Error = e.crash()
+	}
+	return result
+}
+
+// unreported serves when the step was killed along with its command, could not
+// start, or its log is out of reach.
+func (e ending) unreported() api.StepResult {
+	result := api.StepResult{
+		ExecutorResult: api.ExecutorResult{
+			ExitCode: e.state.ExitCode, StartTime: e.state.StartedAt.Time, EndTime: e.state.FinishedAt.Time, Stdout: e.log.Stdout, Stderr: e.log.Stderr,
+		},
+		OutOfMemory: e.outOfMemory(),
+	}
+	if e.logErr != nil {
+		result.Notes = []string{fmt.Sprintf("its report is missing: %v", e.logErr)}
+	}
+	neverRan := e.state.Reason == "StartError" || e.state.Reason == "ContainerCannotRun"
+	commandFailed := e.step.Kind == api.StepExecutor && !neverRan && (e.log.Other == "" || e.state.ExitCode == exitKilled)
+	if e.state.ExitCode != 0 && !commandFailed {
+		result.Error = e.crash()
+	}
+	return result
+}
+
+func (e ending) crash() string {
+	if e.outOfMemory() {
+		return fmt.Sprintf("the container %s ran out of memory (OOMKilled)", e.container)
+	}
+	return fmt.Sprintf("the container %s ended with exit code %d: %s",
+		e.container, e.state.ExitCode, strings.TrimSpace(cmp.Or(e.state.Message, e.log.Other, e.state.Reason)))
+}

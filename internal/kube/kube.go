@@ -1,0 +1,46 @@
+// Package kube makes, watches and removes the Kubernetes objects of tasks.
+//
+// The worker Job anchors a task. It is created first and deleted before the
+// storage, and everything else carries its UID. Each creation checks the
+// anchor before and after, so an attempt that finishes late, after the task's
+// release, either finds the anchor gone and deletes what it made, or finished
+// before the release looked. Every call can run twice. An existing object is
+// accepted only when its owner and spec match, and is deleted only with the
+// same proof and a UID precondition.
+package kube
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+)
+
+// Cluster acts on one Kubernetes cluster.
+type Cluster struct {
+	client  kubernetes.Interface
+	watcher *Watcher
+}
+
+// New returns a Cluster that reads Events, and finds Pods, through the watcher.
+func New(client kubernetes.Interface, watcher *Watcher) *Cluster {
+	return &Cluster{client: client, watcher: watcher}
+}
+
+// settle calls check until it returns something other than an api.Wait, or
+// patience runs out. Most waits end within a second or two, and sitting them
+// out here is far cheaper than a round trip through the workflow.
+func settle(ctx context.Context, patience time.Duration, check func() error) error {
+	deadline := time.Now().Add(patience)
+	for pause := 25 * time.Millisecond; ; pause = min(pause*3/2, time.Second) {
+		err := check()
+		if !isWait(err) || time.Now().Add(pause).After(deadline) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(pause):
+		}
+	}
+}

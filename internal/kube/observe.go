@@ -1,0 +1,135 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stowage-dev/stowage/api"
+)
+
+// Observe reads where a Job's steps stand. It goes by the Pod, since a Job's
+// own status lags it by seconds. With lastTry set, a log that cannot be read
+// no longer holds back a result.
+func (c *Cluster) Observe(ctx context.Context, running api.RunningJob, lastTry bool) (api.Observation, error) {
+	owner := running.Owner
+	c.watcher.Watch(owner.Namespace)
+	if running.Job.UID != owner.WorkerUID && running.Steps[0].Kind != api.StepWipe {
+		if err := c.checkAnchor(ctx, owner); isPermanent(err) {
+			return api.Observation{Failure: err.Error()}, nil
+		} else if err != nil {
+			return api.Observation{}, err
+		}
+	}
+	job, err := c.client.BatchV1().Jobs(owner.Namespace).Get(ctx, running.Job.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || (err == nil && (job.UID != running.Job.UID || job.DeletionTimestamp != nil)) {
+		return api.Observation{Failure: jobDeleted(running.Job.Name)}, nil
+	} else if err != nil {
+		return api.Observation{}, fmt.Errorf("get Job %s: %w", running.Job.Name, err)
+	}
+	pod, err := c.podOf(ctx, job)
+	if err != nil {
+		return api.Observation{}, err
+	}
+	var seen api.Observation
+	if pod == nil {
+		seen = withoutPod(job, c.watcher.warning(job))
+	} else if seen, err = c.observePod(ctx, pod, running, lastTry); err != nil {
+		return api.Observation{}, err
+	}
+	if reason := pastDeadline(job, pod); reason != "" && seen.Lost != "" {
+		seen.Lost, seen.Failure = "", reason
+	}
+	return seen, nil
+}
+
+// podOf returns the Job's Pod as it is now, or nil. The cache supplies only
+// the name, and is not believed when it says that a Pod is gone.
+func (c *Cluster) podOf(ctx context.Context, job *batchv1.Job) (*corev1.Pod, error) {
+	pods := c.client.CoreV1().Pods(job.Namespace)
+	if name := c.watcher.podName(job); name != "" {
+		pod, err := pods.Get(ctx, name, metav1.GetOptions{})
+		if err == nil {
+			return pod, nil
+		} else if !apierrors.IsNotFound(err) {
+			return nil, fmt.Errorf("get Pod %s: %w", name, err)
+		}
+	}
+	list, err := pods.List(ctx, metav1.ListOptions{LabelSelector: batchv1.ControllerUidLabel + "=" + string(job.UID)})
+	if err != nil {
+		return nil, fmt.Errorf("list the Pods of Job %s: %w", job.Name, err)
+	}
+	if len(list.Items) == 0 {
+		return nil, nil
+	}
+	return new(slices.MaxFunc(list.Items, func(a, b corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })), nil
+}
+
+func (c *Cluster) observePod(ctx context.Context, pod *corev1.Pod, running api.RunningJob, lastTry bool) (api.Observation, error) {
+	var seen api.Observation
+	var results []api.StepResult
+	for _, step := range running.Steps {
+		var err error
+		if seen, err = c.observeStep(ctx, pod, step, running.TailBytes, lastTry); err != nil {
+			return seen, err
+		}
+		if results = append(results, seen.Results...); len(seen.Results) == 0 {
+			break
+		}
+	}
+	seen.Pod, seen.Results = pod.Name, results
+	seen.Sidecars = !podEnded(pod) && slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.State.Terminated == nil })
+	return seen, nil
+}
+
+func (c *Cluster) observeStep(ctx context.Context, pod *corev1.Pod, step api.Step, tailBytes int, lastTry bool) (api.Observation, error) {
+	state, disrupted := containerState(pod, step.Container), disruption(pod)
+	container := step.Container
+	if name := failedInit(pod); name != "" {
+		container, state = name, containerState(pod, name)
+	}
+	switch {
+	case state.Terminated != nil:
+		end := ending{step: step, container: container, state: state.Terminated, disruption: disrupted}
+		end.log, end.logErr = c.readTail(ctx, pod, container, tailBytes)
+		if end.logErr != nil && disrupted == "" && !lastTry {
+			return api.Observation{}, end.logErr
+		}
+		return end.judge(), nil
+	case podEnded(pod):
+		return api.Observation{Lost: fmt.Sprintf("%s before its step ended", cmp.Or(disrupted, "the Pod "+pod.Name+" failed"))}, nil
+	case pod.DeletionTimestamp != nil:
+		// Until it has stopped, a second attempt could run beside it.
+		return api.Observation{Wait: api.Waitf(api.CauseOther, "%s, and is stopping", disrupted)}, nil
+	case state.Running != nil:
+		return api.Observation{Running: true}, nil
+	case pod.Spec.NodeName == "":
+		claims, err := c.claimsOf(ctx, pod)
+		return unscheduled(pod, claims), err
+	}
+	return starting(pod, step.Container, c.watcher.warning(pod)), nil
+}
+
+func (c *Cluster) claimsOf(ctx context.Context, pod *corev1.Pod) ([]claimView, error) {
+	var views []claimView
+	for _, volume := range pod.Spec.Volumes {
+		if volume.PersistentVolumeClaim == nil {
+			continue
+		}
+		view := claimView{name: volume.PersistentVolumeClaim.ClaimName}
+		claim, err := c.client.CoreV1().PersistentVolumeClaims(pod.Namespace).Get(ctx, view.name, metav1.GetOptions{})
+		if err == nil {
+			view.claim, view.warning = claim, c.watcher.warning(claim)
+		} else if !apierrors.IsNotFound(err) {
+			return nil, fmt.Errorf("get PersistentVolumeClaim %s: %w", view.name, err)
+		}
+		views = append(views, view)
+	}
+	return views, nil
+}

@@ -1,0 +1,178 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/plan"
+)
+
+const releasePatience = 15 * time.Second
+
+// StopJob ends a Job's Pod and keeps the Job, which may be the anchor. It frees
+// what sidecars would hold on to: the node's resources, and a ReadWriteOnce volume.
+func (c *Cluster) StopJob(ctx context.Context, running api.RunningJob) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"suspend":true}}`, running.Job.UID)
+	_, err := c.client.BatchV1().Jobs(running.Owner.Namespace).Patch(ctx, running.Job.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return refused("suspend Job "+running.Job.Name, err)
+}
+
+// StopTask ends every Pod of a task, and then works out what else it has. The
+// Pods come first, since that needs no plan: a task whose plan is in doubt is
+// stopped, though its storage is kept.
+func (c *Cluster) StopTask(ctx context.Context, request api.StopRequest) (api.Remains, error) {
+	c.watcher.Watch(request.Owner.Namespace)
+	remains := api.Remains{Owner: request.Owner}
+	var worker *batchv1.Job
+	err := settle(ctx, releasePatience, func() (err error) {
+		worker, err = c.stopPods(ctx, remains.Owner)
+		return err
+	})
+	if err != nil {
+		return remains, err
+	}
+	cleanup, used := request.Known, remains.Owner.WorkerUID != ""
+	if worker != nil {
+		remains.Owner.WorkerUID, used = worker.UID, workspaceState(worker) != api.WorkspaceUnused
+		if cleanup, err = recoverCleanup(worker, request.Known); err != nil {
+			return remains, api.Waitf(api.CauseOther, "%s", keptForPlan(worker, err))
+		}
+	}
+	if cleanup == nil {
+		return remains, nil
+	}
+	remains.Holdings = cleanup.Storage.Holdings()
+	if used && cleanup.Wipe != nil {
+		reachable, err := c.workspaceReachable(ctx, remains.Owner, cleanup.Storage)
+		if err != nil || !reachable {
+			return remains, err
+		}
+		remains.Wipe = cleanup.Wipe
+	}
+	return remains, nil
+}
+
+// recoverCleanup reads the plan from the worker Job, and holds it against the
+// one in history where there is one. A Job with no finalizer owns all of its
+// storage through Kubernetes, and so can do without.
+func recoverCleanup(worker *batchv1.Job, known *api.Cleanup) (*api.Cleanup, error) {
+	cleanup, err := plan.Recover(worker)
+	switch {
+	case errors.Is(err, plan.ErrNoPlan) && !slices.Contains(worker.Finalizers, api.Finalizer):
+		return known, nil
+	case err != nil:
+		return nil, err
+	case known != nil && !reflect.DeepEqual(known.Storage, cleanup.Storage):
+		return nil, errors.New("its storage plan and the one in the task's history conflict")
+	}
+	return &cleanup, nil
+}
+
+func keptForPlan(worker *batchv1.Job, err error) string {
+	return fmt.Sprintf("the Job %s/%s is kept with its finalizers and storage: %v; restore the annotation %s from the task's history",
+		worker.Namespace, worker.Name, err, api.AnnotationPlan)
+}
+
+func (c *Cluster) workspaceReachable(ctx context.Context, owner api.Owner, storage api.StoragePlan) (bool, error) {
+	workspace, _ := storage.WorkspaceVolume()
+	claim, err := c.client.CoreV1().PersistentVolumeClaims(owner.Namespace).Get(ctx, workspace.Claim, metav1.GetOptions{})
+	if err != nil {
+		return false, ignoreNotFound(fmt.Errorf("get PersistentVolumeClaim %s: %w", workspace.Claim, err))
+	}
+	return claim.DeletionTimestamp == nil && claim.Status.Phase == corev1.ClaimBound && (!workspace.Owned || owns(owner, claim)), nil
+}
+
+// stopPods suspends the worker Job, deletes the task's other Jobs and all of
+// its Pods, and returns an api.Wait until none of them can run.
+func (c *Cluster) stopPods(ctx context.Context, owner api.Owner) (*batchv1.Job, error) {
+	jobs, pods := c.client.BatchV1().Jobs(owner.Namespace), c.client.CoreV1().Pods(owner.Namespace)
+	jobList, err := jobs.List(ctx, selector(owner))
+	if err != nil {
+		return nil, fmt.Errorf("list the task's Jobs: %w", err)
+	}
+	var worker *batchv1.Job
+	if i := slices.IndexFunc(jobList.Items, func(job batchv1.Job) bool { return isWorker(owner, &job) }); i >= 0 {
+		if worker, err = c.suspendWorker(ctx, &jobList.Items[i]); err != nil {
+			return nil, err
+		}
+		owner.WorkerUID = worker.UID
+	}
+	for _, job := range jobList.Items {
+		if owns(owner, &job) {
+			if err := remove(ctx, jobs, "Job", &job); err != nil {
+				return nil, err
+			}
+		}
+	}
+	podList, err := pods.List(ctx, selector(owner))
+	if err != nil {
+		return nil, fmt.Errorf("list the task's Pods: %w", err)
+	}
+	var wait error
+	for _, pod := range podList.Items {
+		if !ownsPod(owner, &pod) {
+			continue
+		}
+		if err := remove(ctx, pods, "Pod", &pod); err != nil {
+			return nil, err
+		}
+		if !podEnded(&pod) {
+			wait = api.Waitf(api.CauseOther, "the Pod %s is stopping", pod.Name)
+		}
+	}
+	return worker, wait
+}
+
+// ownsPod also knows the worker's Pod, whose template was written before the
+// worker Job had a UID.
+func ownsPod(owner api.Owner, pod *corev1.Pod) bool {
+	return owns(owner, pod) || (labelled(owner, pod) && pod.Labels[batchv1.JobNameLabel] == string(owner.TaskID) &&
+		(owner.WorkerUID == "" || pod.Labels[batchv1.ControllerUidLabel] == string(owner.WorkerUID)))
+}
+
+// suspendWorker also records, while the Pod is there to tell, whether anything
+// ran. What blocked the worker would block a Job that wipes its directory.
+func (c *Cluster) suspendWorker(ctx context.Context, worker *batchv1.Job) (*batchv1.Job, error) {
+	state := workspaceState(worker)
+	switch {
+	case state == api.WorkspaceNew:
+		state = api.WorkspaceUnused
+	case suspended(worker):
+		return worker, nil
+	default:
+		pod, err := c.podOf(ctx, worker)
+		if err != nil {
+			return nil, err
+		}
+		container := worker.Spec.Template.Annotations[api.AnnotationWorkerContainer]
+		switch {
+		case pod == nil && withoutPod(worker, c.watcher.warning(worker)).Wait != nil, pod != nil && blocked(pod, container, c.watcher.warning(pod)):
+			state = api.WorkspaceUnused
+		case jobEnded(worker), pod != nil && podEnded(pod):
+			return worker, nil
+		}
+	}
+	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q,"annotations":{%q:%q}},"spec":{"suspend":true}}`,
+		worker.ResourceVersion, api.AnnotationWorkspace, state)
+	patched, err := c.client.BatchV1().Jobs(worker.Namespace).Patch(ctx, worker.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return nil, api.Waitf(api.CauseOther, "the Job %s is changing", worker.Name)
+	} else if err != nil {
+		return nil, fmt.Errorf("suspend Job %s: %w", worker.Name, err)
+	}
+	return patched, nil
+}
