@@ -61,11 +61,11 @@ func Open(ctx context.Context, source Source) (*Live, error) {
 // Fetch reads the configuration once, for a command that runs no tasks. It uses
 // what is valid of a ConfigMap that is not, and says so in Report.LastError.
 func Fetch(ctx context.Context, source Source) (*Live, error) {
-	base, err := source.load()
+	cluster, err := findCluster()
 	if err != nil {
 		return nil, err
 	}
-	cluster, err := findCluster()
+	base, err := source.load()
 	if err != nil {
 		return nil, err
 	}
@@ -101,11 +101,15 @@ func (l *Live) read(ctx context.Context) error {
 	if refused == nil {
 		refused = invalid("the configuration", together.Err())
 	}
+	l.begin(first, refused)
+	return nil
+}
+
+func (l *Live) begin(first resolution, refused error) {
 	l.state.Store(&state{running: first, wanted: first, refused: refused})
 	l.level.Set(first.config.Log.Level)
 	l.logger = slog.New(first.config.Log.handler(&l.level))
 	l.metrics = newMetrics()
-	return nil
 }
 
 func (l Log) handler(level slog.Leveler) slog.Handler {

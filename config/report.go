@@ -45,15 +45,6 @@ func (r Report) Pending() []string {
 // Report explains the configuration in force.
 func (l *Live) Report() Report { return l.state.Load().report() }
 
-// OfflineReport explains the configuration that Offline loads.
-func OfflineReport(source Source) (Report, error) {
-	resolved, err := source.resolveAlone()
-	if err != nil {
-		return Report{}, err
-	}
-	return (&state{running: resolved, wanted: resolved}).report(), nil
-}
-
 // Handler serves the Report as JSON.
 func (l *Live) Handler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {

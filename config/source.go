@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+	"k8s.io/client-go/rest"
 
 	"github.com/stowage-dev/stowage/api/fault"
 	"github.com/stowage-dev/stowage/internal/strict"
@@ -31,20 +32,26 @@ func (s *Source) BindFlags(flags *pflag.FlagSet) {
 
 // Offline loads the configuration from every layer but the ConfigMaps.
 func Offline(source Source) (*Config, error) {
-	resolved, err := source.resolveAlone()
+	live, err := Detached(source)
 	if err != nil {
 		return nil, err
 	}
-	return resolved.config, nil
+	return live.Current(), nil
 }
 
-func (s Source) resolveAlone() (resolution, error) {
-	base, err := s.load()
+// Detached is Offline for a caller that wants a Live. It never changes.
+func Detached(source Source) (*Live, error) {
+	base, err := source.load()
 	if err != nil {
-		return resolution{}, err
+		return nil, err
 	}
 	resolved, faults := base.resolve()
-	return resolved, invalid("the configuration", faults.Err())
+	if err := invalid("the configuration", faults.Err()); err != nil {
+		return nil, err
+	}
+	live := &Live{process: base, cluster: &rest.Config{}}
+	live.begin(resolved, nil)
+	return live, nil
 }
 
 // load reads the layers that cannot change while the process runs.

@@ -10,9 +10,10 @@ import (
 	"strings"
 )
 
-// looksLikeJSON decides by the first key. Broken JSON is never retried as
-// YAML, which would accept some of it with another meaning.
-func looksLikeJSON(text string) bool {
+// IsJSON reports whether Parse takes normalized text for JSON, which it decides
+// by the first key. Broken JSON is never retried as YAML, which would accept
+// some of it with another meaning.
+func IsJSON(text string) bool {
 	var opened byte
 	for i := 0; i < len(text); i++ {
 		if length := commentLength(text[i:]); length > 0 {

@@ -75,7 +75,7 @@ func Parse(data []byte) (*Node, error) {
 	}
 	b := builder{numbered: strings.Contains(strings.TrimRight(text, "\n"), "\n")}
 	var root *Node
-	if looksLikeJSON(text) {
+	if IsJSON(text) {
 		root, err = b.parseJSON(text)
 	} else {
 		root, err = b.parseYAML(text)
