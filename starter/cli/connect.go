@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/log"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/config"
+	"github.com/stowage-dev/stowage/starter"
+)
+
+const (
+	// clusterPatience is short, because a client can do without the cluster.
+	clusterPatience = 2 * time.Second
+	dialPatience    = 10 * time.Second
+)
+
+// session is a command's connection to an installation.
+type session struct {
+	*starter.Client
+	temporal config.Temporal
+}
+
+// connected runs the work of a command that needs Temporal.
+func connected(cmd *cobra.Command, work func(session) error) error {
+	if Source(cmd).File != "" {
+		return misuse(`--config has no effect here, since the workers hold the storage document; give it to "stowage plan" or to the workers`)
+	}
+	settings, err := clientConfig(cmd)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(cmd.Context(), dialPatience)
+	defer cancel()
+	temporal, err := dial(ctx, settings)
+	if err != nil {
+		return err
+	}
+	defer temporal.Close()
+	return work(session{Client: starter.New(temporal), temporal: settings.Temporal})
+}
+
+// clientConfig uses the ConfigMaps if a cluster is at hand and answers promptly.
+func clientConfig(cmd *cobra.Command) (*config.Config, error) {
+	live, clusterErr := fetch(cmd, clusterPatience)
+	if clusterErr == nil {
+		if live.Report().LastError != "" {
+			say(cmd, `warning: a ConfigMap is not valid; "stowage config show" says why`)
+		}
+		return live.Current(), nil
+	}
+	if err := cmd.Context().Err(); err != nil {
+		return nil, err
+	}
+	settings, err := config.Offline(Source(cmd))
+	if err == nil && !errors.Is(clusterErr, config.ErrNoCluster) {
+		say(cmd, "warning: going on without the ConfigMaps: %v", clusterErr)
+	}
+	return settings, err
+}
+
+func fetch(cmd *cobra.Command, patience time.Duration) (*config.Live, error) {
+	ctx, cancel := context.WithTimeoutCause(cmd.Context(), patience, fmt.Errorf("the cluster did not answer within %s", patience))
+	defer cancel()
+	source := Source(cmd)
+	return within(ctx, func() (*config.Live, error) { return config.Fetch(ctx, source) })
+}
+
+// within abandons a call when ctx ends. Neither a read of the terminal nor a
+// kubeconfig's credential plugin can be interrupted.
+func within[T any](ctx context.Context, call func() (T, error)) (T, error) {
+	type outcome struct {
+		value T
+		err   error
+	}
+	done := make(chan outcome, 1)
+	go func() {
+		value, err := call()
+		done <- outcome{value, err}
+	}()
+	select {
+	case result := <-done:
+		return result.value, result.err
+	case <-ctx.Done():
+		return *new(T), context.Cause(ctx)
+	}
+}
+
+func dial(ctx context.Context, settings *config.Config) (client.Client, error) {
+	options, err := settings.TemporalOptions()
+	if err != nil {
+		return nil, err
+	}
+	// The SDK logs to standard output, and says nothing that its errors do not.
+	options.Logger = log.NewStructuredLogger(slog.New(slog.DiscardHandler))
+	temporal, err := client.DialContext(ctx, options)
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach Temporal at %s: %w\nSet TEMPORAL_ADDRESS, or start one with \"stowage dev\"", options.HostPort, err)
+	}
+	return temporal, nil
+}
+
+// link returns a task's page in Temporal's web UI, or "" if that is not known.
+func (s session) link(id api.TaskID) string {
+	if s.temporal.UIURL == "" {
+		return ""
+	}
+	return fmt.Sprintf("%s/namespaces/%s/workflows/%s", s.temporal.UIURL, url.PathEscape(s.temporal.Namespace), id)
+}

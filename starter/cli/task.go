@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/starter"
+)
+
+func taskCommand() *cobra.Command {
+	return group("task", "Submit, inspect and cancel tasks",
+		submitCommand(), getCommand(), listCommand(), waitCommand(), logsCommand(), cancelCommand())
+}
+
+func submitCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "submit FILE",
+		Short: "Submit a task, and print its ID",
+		Long:  "Submit a TES task, written as JSON or YAML, and print its ID. FILE may be - for standard input.",
+		Args:  takes(cobra.ExactArgs(1)),
+	}
+	format, key := BindFormat(cmd), bindIdempotencyKey(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		task, err := readTask(cmd, args[0])
+		if err != nil {
+			return err
+		}
+		return connected(cmd, func(s session) error {
+			id, err := s.submit(cmd.Context(), task, *key)
+			if err != nil {
+				return err
+			}
+			return format.Print(cmd.OutOrStdout(), map[string]api.TaskID{"id": id}, func(t *Table) { t.Row(string(id)) })
+		})
+	}
+	return cmd
+}
+
+// aboutTask makes a command whose one argument is a task's ID.
+func aboutTask(cmd *cobra.Command, work func(session, api.TaskID) error) *cobra.Command {
+	cmd.Args, cmd.ValidArgsFunction = takes(cobra.ExactArgs(1)), cobra.NoFileCompletions
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return connected(cmd, func(s session) error { return work(s, api.TaskID(args[0])) })
+	}
+	return cmd
+}
+
+func getCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "get ID", Short: "Show a task; as JSON or YAML, its full TES record"}
+	format := BindFormat(cmd)
+	return aboutTask(cmd, func(s session, id api.TaskID) error {
+		record, err := s.Get(cmd.Context(), id)
+		if err != nil {
+			return err
+		}
+		return format.Print(cmd.OutOrStdout(), record.TES(), func(t *Table) {
+			s.drawResult(t, record)
+			drawLog(t, record.Status.Log)
+		})
+	})
+}
+
+func waitCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "wait ID", Short: "Wait for a task to end, and fail unless it is COMPLETE"}
+	format := BindFormat(cmd)
+	released := cmd.Flags().Bool("released", false, "also wait until the task's storage is gone")
+	timeout := cmd.Flags().Duration("timeout", 0, "give up after this long, and leave the task running")
+	return aboutTask(cmd, func(s session, id api.TaskID) error {
+		ctx := cmd.Context()
+		if *timeout > 0 {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, *timeout)
+			defer cancel()
+		}
+		wait := s.Wait
+		if *released {
+			wait = s.WaitReleased
+		}
+		switch record, err := wait(ctx, id); {
+		case err == nil, errors.Is(err, starter.ErrNotReleased):
+			return s.conclude(cmd, record, *format)
+		case errors.Is(ctx.Err(), context.DeadlineExceeded):
+			return fmt.Errorf("gave up on task %s after %s; it goes on running", id, *timeout)
+		default:
+			return err
+		}
+	})
+}
+
+func logsCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "logs ID", Short: "Write what a task's executors wrote to stdout and stderr"}
+	follow := cmd.Flags().BoolP("follow", "f", false, "go on as output is produced, until the task ends")
+	return aboutTask(cmd, func(s session, id api.TaskID) error {
+		var options []starter.LogsOption
+		if *follow {
+			options = append(options, starter.WithFollow())
+		}
+		return s.Logs(cmd.Context(), id, cmd.OutOrStdout(), cmd.ErrOrStderr(), options...)
+	})
+}
+
+func cancelCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:               "cancel ID...",
+		Short:             "Ask tasks to stop, without waiting for them",
+		Args:              takes(cobra.MinimumNArgs(1)),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, ids []string) error {
+			return connected(cmd, func(s session) error {
+				var failures error
+				for _, id := range ids {
+					failures = errors.Join(failures, s.requestCancel(cmd, api.TaskID(id)))
+				}
+				return failures
+			})
+		},
+	}
+}
+
+func (s session) requestCancel(cmd *cobra.Command, id api.TaskID) error {
+	task, err := s.Describe(cmd.Context(), id)
+	if err != nil {
+		return err
+	}
+	if task.State.Final() {
+		say(cmd, "task %s has already ended as %s", id, task.State)
+		return nil
+	}
+	if err := s.Cancel(cmd.Context(), id); err != nil {
+		return err
+	}
+	say(cmd, "canceling task %s", id)
+	return nil
+}
