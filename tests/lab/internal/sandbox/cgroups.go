@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/stowage-dev/stowage/tests/lab/internal/layout"
 )
@@ -29,12 +30,23 @@ func cgroupDirs() []string {
 // createCgroups makes kubelet's cgroup root, which it expects to find. Having
 // one keeps the lab's Pods apart from those of any other kubelet on the host.
 func createCgroups() error {
+	offerControllers()
 	for _, dir := range cgroupDirs() {
 		if err := os.MkdirAll(dir, 0o755); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// offerControllers makes every cgroup v2 controller available to the lab's
+// cgroup, as runc would for its first container. It does nothing under v1.
+// Errors are left for kubelet to report, since it knows which ones it needs.
+func offerControllers() {
+	controllers, _ := os.ReadFile(cgroupMount + "/cgroup.controllers")
+	for controller := range strings.FieldsSeq(string(controllers)) {
+		_ = os.WriteFile(cgroupMount+"/cgroup.subtree_control", []byte("+"+controller), 0)
+	}
 }
 
 func removeCgroups() error {
