@@ -1,0 +1,126 @@
+package step
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/tree"
+	"github.com/stowage-dev/stowage/internal/wire"
+)
+
+// Exec runs one executor and frames its output to log. If the executor has
+// already finished, Exec returns the same report and runs nothing.
+func Exec(ctx context.Context, c Container, assignment wire.Assignment, log *wire.LogWriter) wire.Report {
+	manifest, err := readManifest(c.Task)
+	if err != nil {
+		return failed(err)
+	}
+	if assignment.Executor < 0 || assignment.Executor >= len(manifest.Task.Executors) {
+		return failed(fmt.Errorf("the task has no executors[%d]", assignment.Executor))
+	}
+	finished := record{dir: c.Task.results(), name: fmt.Sprintf("%s-%d.json", manifest.Task.ID, assignment.Executor)}
+	if report := finished.read(); report != nil {
+		return *report
+	}
+	e := execution{
+		container: c,
+		executor:  manifest.Task.Executors[assignment.Executor],
+		field:     fmt.Sprintf("executors[%d]", assignment.Executor),
+		tailBytes: min(manifest.TailBytes, wire.MaxTailBytes),
+		log:       log,
+	}
+	if e.ferry, err = newFerry(c, &manifest.Task, assignment, &e.notes); err != nil {
+		return failed(err)
+	}
+	defer e.ferry.close()
+
+	report, err := e.run(ctx)
+	if err != nil || report.Interrupted {
+		e.ferry.share()
+		report.Notes = e.notes.list()
+		return conclude(ctx, report, err)
+	}
+	// The command must not run twice, so a signal from here on changes nothing.
+	if err := e.ferry.carryOut(context.WithoutCancel(ctx)); err != nil {
+		report.Error = err.Error()
+	}
+	e.ferry.share()
+	report.Notes = e.notes.list()
+	if err := finished.write(report); err != nil {
+		report.Notes = append(report.Notes, fmt.Sprintf("%s: its result was not recorded: %v", e.field, err))
+	}
+	return report
+}
+
+type execution struct {
+	container Container
+	executor  tes.Executor
+	field     string
+	tailBytes int
+	log       *wire.LogWriter
+	ferry     *ferry
+	notes     messages
+}
+
+// run returns an error only if the command was never tried.
+func (e *execution) run(ctx context.Context) (wire.Report, error) {
+	if err := e.ferry.carryIn(ctx); err != nil {
+		return wire.Report{}, err
+	}
+	workdir, err := e.workdir()
+	if err != nil {
+		return wire.Report{}, fmt.Errorf("%s.workdir: %s: %w", e.field, e.executor.Workdir, err)
+	}
+	streams, err := e.openStreams()
+	if err != nil {
+		return wire.Report{}, err
+	}
+	defer streams.close()
+	if err := ctx.Err(); err != nil {
+		return wire.Report{}, err
+	}
+
+	cmd := command{
+		args:  e.executor.Command,
+		env:   environment(e.container.Env, e.executor.Env),
+		dir:   workdir,
+		files: streams.files(),
+	}
+	killsBefore := oomKills(e.container.Root)
+	report := wire.Report{StartTime: time.Now().UTC()}
+	proc, err := cmd.start()
+	if refusal, ok := errors.AsType[*launchError](err); ok {
+		e.notes.add("%s: %v", e.field, refusal)
+		_, _ = fmt.Fprintf(streams.stderr.file, "%s: %v\n", wire.Program, refusal) // The note says it too.
+		report.ExitCode = refusal.code
+	} else if report.ExitCode, err = proc.wait(ctx); err != nil {
+		return wire.Report{}, fmt.Errorf("%s: %w", e.field, err)
+	}
+	report.EndTime, report.Interrupted = time.Now().UTC(), ctx.Err() != nil
+	report.OutOfMemory = oomKills(e.container.Root) > killsBefore
+
+	streams.linger()
+	proc.killRest()
+	report.Stdout, report.Stderr = streams.stdout.finish(), streams.stderr.finish()
+	return report, nil
+}
+
+// workdir returns "" for the image's own, which is where we were started.
+func (e *execution) workdir() (string, error) {
+	if e.executor.Workdir == "" {
+		return "", nil
+	}
+	dir := filepath.Join(e.container.Root, e.executor.Workdir)
+	if err := os.MkdirAll(dir, tree.DirMode); err != nil {
+		return "", err
+	}
+	// Checked here, since a failed chdir would look like a failed command.
+	return dir, unix.Access(dir, unix.X_OK)
+}

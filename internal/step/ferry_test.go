@@ -1,0 +1,69 @@
+package step
+
+import (
+	"io/fs"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/wire"
+)
+
+func TestADirectoryInputMergesWithTheImageAndReplacesALinkRatherThanItsTarget(t *testing.T) {
+	f := newFixture(t)
+	plant(t, f.store, files{"top/bin/tool": "#!new", "top/bin/vi": "new"})
+	plant(t, f.image, files{"bin": "-> usr/bin", "usr/bin/busybox": "old", "usr/bin/vi": "-> busybox"})
+	f.input("/", "top")
+	f.executor("true")
+
+	assert.Empty(t, f.run().Error)
+
+	assert.Equal(t, files{"bin": "-> usr/bin", "usr/bin/busybox": "old", "usr/bin/vi": "new", "usr/bin/tool": "#!new"}, survey(t, f.image))
+	assert.Equal(t, fs.FileMode(0o777), permissions(t, f.image, "usr/bin/tool"))
+}
+
+func TestUncoveredOutputsPassFromOneExecutorToTheNextEvenAfterAFailure(t *testing.T) {
+	f := newFixture(t)
+	f.output("/kept", "kept")
+	f.output("/deleted", "deleted")
+	f.output("/etc/d", "d").Type = tes.Directory
+	f.output("/*.txt", "txt").PathPrefix = "/"
+	f.script(`cd $ROOT; echo 1 | tee kept deleted etc/d/a etc/d/b a.txt b.txt undeclared; ln -s /kept etc/d/link; exit 1`).Stdout = "/first.log"
+	f.script(`cd $ROOT; cat first.log >>kept; rm deleted etc/d/b b.txt; test ! -e undeclared`)
+	assert.EqualValues(t, 1, f.run().ExitCode)
+
+	f.image = t.TempDir()
+	report := f.exec(1)
+
+	assert.Zero(t, report.ExitCode, report.Stderr.Text())
+	assert.Equal(t, files{
+		"kept": "1\n1\n", "etc/d/a": "1\n", "etc/d/link": "-> /kept", "a.txt": "1\n", "first.log": "1\n",
+	}, survey(t, f.dir.files()))
+}
+
+func TestMountedAndReservedPathsInsideAnOutputAreNotCarried(t *testing.T) {
+	f := newFixture(t)
+	f.inline("/etc/mounted", "input")
+	f.output("/etc", "etc").Type = tes.Directory
+	f.executor("true")
+	plant(t, f.image, files{"etc/own": "own", "etc/token/t": "secret"})
+	f.mustStage()
+
+	assignment := wire.Assignment{Mounts: []string{"/etc/mounted"}, Reserved: []string{"/etc/token"}}
+	assert.Empty(t, Exec(t.Context(), f.container(), assignment, wire.NewLogWriter(t.Output())).Error)
+
+	assert.Equal(t, files{"etc/mounted": "input", "etc/own": "own"}, survey(t, f.dir.files()))
+	assert.NoFileExists(t, f.image+"/etc/mounted")
+}
+
+func TestWhatAnExecutorWroteIsOpenedToLaterUsers(t *testing.T) {
+	f := newFixture(t)
+	f.script("cd " + f.dir.files() + "; umask 077; mkdir d; touch d/private d/tool d/locked; chmod 700 d/tool; chmod 0 d/locked; chmod 500 d")
+
+	f.run()
+
+	for name, want := range map[string]fs.FileMode{"d": 0o777, "d/private": 0o666, "d/tool": 0o777, "d/locked": 0o444} {
+		assert.Equal(t, want, permissions(t, f.dir.files(), name), name)
+	}
+}

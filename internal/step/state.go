@@ -1,0 +1,116 @@
+package step
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/stowage-dev/stowage/internal/tree"
+	"github.com/stowage-dev/stowage/internal/wire"
+)
+
+const (
+	manifestFile     = "manifest.json"
+	useMatchingImage = "set Kubernetes.WorkerImage to the image of the Stowage that is running"
+)
+
+func checkVersion(manifest wire.Manifest) error {
+	if manifest.Version != wire.Version {
+		return fmt.Errorf("the manifest has version %d, and this %s reads version %d; %s",
+			manifest.Version, wire.Program, wire.Version, useMatchingImage)
+	}
+	return nil
+}
+
+// writeManifest leaves out where inputs came from. No later step needs that,
+// executors can read the file, and a URL may be signed.
+func writeManifest(dir Dir, manifest wire.Manifest) error {
+	manifest.Task.Inputs = slices.Clone(manifest.Task.Inputs)
+	for i := range manifest.Task.Inputs {
+		manifest.Task.Inputs[i].URL, manifest.Task.Inputs[i].Content = "", nil
+	}
+	return replace(dir.control(), manifestFile, 0o644, func(file *os.File) error {
+		return json.NewEncoder(file).Encode(manifest)
+	})
+}
+
+func readManifest(dir Dir) (wire.Manifest, error) {
+	var manifest wire.Manifest
+	encoded, err := os.ReadFile(filepath.Join(dir.control(), manifestFile))
+	if err == nil {
+		err = json.Unmarshal(encoded, &manifest)
+	}
+	if err != nil {
+		return manifest, fmt.Errorf("the task's directory was not staged, or is not on the same volume in every Pod: %w", err)
+	}
+	return manifest, checkVersion(manifest)
+}
+
+func installProgram(ctx context.Context, dir Dir, program string) error {
+	src, err := os.Open(program)
+	if err != nil {
+		return err
+	}
+	defer src.Close()
+	return replace(dir.control(), wire.Program, 0o755, func(dst *os.File) error { return tree.Copy(ctx, dst, src) })
+}
+
+// record is the file that holds the Report of a step that has finished, so
+// that a second Pod for the step repeats the report and not the work.
+type record struct{ dir, name string }
+
+func (r record) write(report wire.Report) error {
+	return replace(r.dir, r.name, 0o644, func(file *os.File) error { return wire.NewLogWriter(file).Report(report) })
+}
+
+// read returns nil unless the file is there and holds a whole Report.
+func (r record) read() *wire.Report {
+	const maxBytes = 2 << 20
+	dir, err := tree.Chroot(r.dir)
+	if err != nil {
+		return nil
+	}
+	defer dir.Close()
+	place, err := dir.Locate("/" + r.name)
+	if err != nil {
+		return nil
+	}
+	file, err := place.Open()
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	log, _ := wire.ReadTail(io.LimitReader(file, maxBytes), wire.MaxTailBytes)
+	return log.Report
+}
+
+func replace(dir, name string, mode fs.FileMode, fill func(*os.File) error) error {
+	root, err := tree.Chroot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	place, err := root.LocateLink("/" + name)
+	if err == nil {
+		err = place.Replace(wire.Program, mode, fill)
+	}
+	if err != nil {
+		return fmt.Errorf("write to %s: %w", dir, err)
+	}
+	return nil
+}
+
+// openFiles returns the task's files as an executor sees them.
+func openFiles(dir Dir) (*tree.Tree, error) {
+	files, err := tree.Chroot(dir.files())
+	if err != nil {
+		return nil, err
+	}
+	files.Alias(Dir(wire.ExecutorRoot).files(), "/")
+	return files, nil
+}

@@ -1,0 +1,124 @@
+// Package step is what stowage-step does inside a task's Pods: stage inputs,
+// probe an image, run an executor, upload outputs and wipe the task's
+// directory. Each verb returns a wire.Report, and can run again after being
+// killed at any point. Whatever an executor could have written is untrusted,
+// and is reached only through package tree.
+package step
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/stowage-dev/stowage/internal/wire"
+)
+
+// stopTimeout bounds the wait for a verb that was told to stop. It may be
+// stuck in a call that nothing interrupts, such as a read from a dead mount.
+const stopTimeout = commandGrace + 3*time.Second
+
+var errUsage = errors.New("usage: " + wire.Program + " stage DIR | probe | exec | upload DIR | wipe DIR")
+
+// Dir is the path of a task's directory.
+type Dir string
+
+func (d Dir) control() string { return filepath.Join(string(d), wire.DirControl) }
+func (d Dir) files() string   { return filepath.Join(string(d), wire.DirFiles) }
+func (d Dir) results() string { return filepath.Join(string(d), wire.DirResults) }
+
+// Container is what the verbs of an executor see.
+type Container struct {
+	// Root is the root of the image's filesystem.
+	Root string
+	// Task is where the task's directory is mounted.
+	Task Dir
+	// Env is the container's environment.
+	Env []string
+}
+
+// Main runs the verb in args, writes its report to stdout, and returns the
+// status to exit with. Cancelling ctx interrupts the verb.
+func Main(ctx context.Context, args []string, stdout io.Writer) int {
+	log := wire.NewLogWriter(stdout)
+	finished := make(chan wire.Report, 1)
+	go func() { finished <- dispatch(ctx, args, log) }()
+
+	var report wire.Report
+	select {
+	case report = <-finished:
+	case <-ctx.Done():
+		select {
+		case report = <-finished:
+		case <-time.After(stopTimeout):
+			report.Interrupted = true
+		}
+	}
+	err := log.Report(report)
+	switch {
+	case report.ExitCode != 0:
+		return int(report.ExitCode)
+	case err != nil || report.Error != "" || report.Interrupted || report.Remount:
+		return 1
+	}
+	return 0
+}
+
+func dispatch(ctx context.Context, args []string, log *wire.LogWriter) wire.Report {
+	switch len(args) {
+	case 1:
+		return inExecutor(ctx, wire.Verb(args[0]), log)
+	case 2:
+		return inWorker(ctx, wire.Verb(args[0]), Dir(args[1]))
+	}
+	return failed(errUsage)
+}
+
+func inWorker(ctx context.Context, verb wire.Verb, dir Dir) wire.Report {
+	switch verb {
+	case wire.VerbStage:
+		manifest, err := wire.Decode[wire.Manifest](wire.EnvManifest, os.Getenv)
+		if err != nil {
+			return failed(fmt.Errorf("%w; %s", err, useMatchingImage))
+		}
+		return Stage(ctx, dir, "/proc/self/exe", manifest)
+	case wire.VerbUpload:
+		return Upload(ctx, dir)
+	case wire.VerbWipe:
+		return Wipe(dir)
+	default:
+		return failed(errUsage)
+	}
+}
+
+func inExecutor(ctx context.Context, verb wire.Verb, log *wire.LogWriter) wire.Report {
+	container := Container{Root: "/", Task: wire.ExecutorRoot, Env: os.Environ()}
+	switch assignment, err := wire.Decode[wire.Assignment](wire.EnvAssignment, os.Getenv); {
+	case verb != wire.VerbProbe && verb != wire.VerbExec:
+		return failed(errUsage)
+	case err != nil:
+		return failed(err)
+	case verb == wire.VerbProbe:
+		return Probe(container, assignment)
+	default:
+		return Exec(ctx, container, assignment, log)
+	}
+}
+
+func failed(err error) wire.Report { return wire.Report{Error: err.Error()} }
+
+// conclude adds a verb's error to its report. An error that follows a signal
+// is most likely caused by it, and says nothing about the task.
+func conclude(ctx context.Context, report wire.Report, err error) wire.Report {
+	switch {
+	case err == nil:
+	case ctx.Err() != nil:
+		report.Interrupted = true
+	default:
+		report.Error = err.Error()
+	}
+	return report
+}

@@ -1,0 +1,188 @@
+package step
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/wire"
+)
+
+// upload stages the task, and uploads as if executors had left these files.
+func (f *fixture) upload(written files) wire.Report {
+	f.Helper()
+	f.mustStage()
+	plant(f.T, f.dir.files(), written)
+	return Upload(f.Context(), f.dir)
+}
+
+func TestADirectoryIsUploadedWhateverItsTypeAndListedFileByFile(t *testing.T) {
+	f := newFixture(t)
+	f.output("/out/d", "d").Type = tes.File
+	f.output("/out/named", "into/")
+
+	report := f.upload(files{"out/d/e/f": "xy", "out/d/empty/": "", "out/named": ""})
+
+	assert.Equal(t, wire.Report{Outputs: []tes.OutputFileLog{
+		{URL: f.url("d/e/f"), Path: "/out/d/e/f", SizeBytes: "2"},
+		{URL: f.url("into/named"), Path: "/out/named", SizeBytes: "0"},
+	}}, report)
+	assert.Equal(t, files{"d/e/f": "xy", "d/empty/": "", "into/named": ""}, survey(t, f.store))
+}
+
+func TestWildcardMatchesLoseTheirPrefix(t *testing.T) {
+	f := newFixture(t)
+	f.output("/work/*/[!x]*.bam", "bams/").PathPrefix = "/work/"
+	f.output("/work/s*", "rest").PathPrefix = "/work/s"
+
+	report := f.upload(files{"work/s1/a.bam": "1", "work/t/x.bam": "2", "work/t/.b.bam": "3", "work/.u/a.bam": "4"})
+
+	assert.Empty(t, report.Error)
+	assert.Equal(t, files{"bams/s1/a.bam": "1", "rest/1/a.bam": "1"}, survey(t, f.store))
+}
+
+func TestAMatchCannotClimbOutOfItsURL(t *testing.T) {
+	f := newFixture(t)
+	f.output("/out/a*", "mine").PathPrefix = "/out/a"
+
+	assert.Contains(t, f.upload(files{"out/a../theirs": "x"}).Error, "outputs[0]")
+	assert.Empty(t, survey(t, f.store))
+}
+
+func TestAnOutputThatIsNotThereIsANoteUnlessOutputsAreRequired(t *testing.T) {
+	for _, required := range []bool{false, true} {
+		f := newFixture(t)
+		f.manifest.RequireOutputs = required
+		f.output("/out/maybe", "maybe")
+		f.output("/out/*.bam", "bams").PathPrefix = "/out"
+		f.output("/out/sure", "sure")
+
+		report := f.upload(files{"out/sure": "y"})
+
+		said, silent := notes(report), report.Error
+		if required {
+			said, silent = silent, said
+		}
+		assert.Contains(t, said, "outputs[0]: /out/maybe was never written")
+		assert.Contains(t, said, "outputs[1]: nothing matches /out/*.bam")
+		assert.Empty(t, silent)
+		assert.Equal(t, files{"sure": "y"}, survey(t, f.store))
+	}
+}
+
+func TestLinksAreFollowedOnlyToTheTasksOwnFiles(t *testing.T) {
+	f := newFixture(t)
+	workers := t.TempDir()
+	plant(t, workers, files{"token": "secret"})
+	f.inline("/in/a", "own")
+	f.output("/out", "out")
+	f.output("/direct", "direct")
+	f.mustStage()
+	plant(t, f.dir.files(), files{"out/": ""})
+	require.NoError(t, syscall.Mkfifo(filepath.Join(f.dir.files(), "out/fifo"), 0o600))
+
+	report := f.upload(files{
+		"out/absolute": "-> /in/a", "out/relative": "-> ../in/a", "out/dir": "-> /in", "out/long": "-> /.stowage/files/in/a",
+		"out/worker": "-> " + workers + "/token", "out/control": "-> ../../control/manifest.json",
+		"out/self": "-> self", "out/parent": "-> ..", "direct": "-> " + workers,
+	})
+
+	assert.Empty(t, report.Error)
+	assert.Equal(t, files{"out/absolute": "own", "out/relative": "own", "out/dir/a": "own", "out/long": "own"}, survey(t, f.store))
+	for _, name := range []string{"/out/worker", "/out/control", "/out/self", "/out/parent", "/out/fifo", "/direct"} {
+		assert.Contains(t, notes(report), name)
+	}
+}
+
+func TestOneFailedOutputDoesNotStopTheOthers(t *testing.T) {
+	f := newFixture(t)
+	f.output("/out/a", "").URL = filepath.Join(t.TempDir(), "a")
+	f.output("/out/b", "b")
+
+	report := f.upload(files{"out/a": "a", "out/b": "b"})
+
+	assert.Regexp(t, `^outputs\[0\]: upload /out/a to .*allowed`, report.Error)
+	assert.Equal(t, files{"b": "b"}, survey(t, f.store))
+	assert.Len(t, report.Outputs, 1)
+}
+
+func TestAnOutputWhoseDestinationKeepsFailingIsGivenUp(t *testing.T) {
+	f := newFixture(t)
+	f.output("/many", "").URL = t.TempDir()
+	f.output("/one", "one")
+	written := files{"one": "1"}
+	for i := range 2 * maxFailuresInARow {
+		written[fmt.Sprint("many/", i)] = ""
+	}
+
+	report := f.upload(written)
+
+	assert.Contains(t, notes(report), "outputs[0]: gave up")
+	assert.Regexp(t, `and \d+ more$`, report.Error)
+	assert.Equal(t, files{"one": "1"}, survey(t, f.store))
+}
+
+func TestOverlappingOutputsAndAnInputAsOutputAreEachStoredOnce(t *testing.T) {
+	f := newFixture(t)
+	plant(t, f.store, files{"run/script": "script"})
+	f.input("/run/script", "run/script")
+	f.output("/run/script", "").URL = f.store + "/run/script"
+	f.output("/run", "run")
+	f.output("/run/rc", "copy")
+	f.output("/other", "copy")
+
+	report := f.upload(files{"run/rc": "0", "other": "rival"})
+
+	assert.Equal(t, files{"run/script": "script", "run/rc": "0", "copy": "0"}, survey(t, f.store))
+	assert.Len(t, report.Outputs, 3)
+	assert.Contains(t, notes(report), "outputs[3]: not uploaded: /other would replace another output")
+}
+
+func TestMoreFilesThanAReportHoldsAreAllStoredAndCounted(t *testing.T) {
+	const count = 600
+	f := newFixture(t)
+	f.output("/out", "out")
+	written := files{}
+	for i := range count {
+		written[fmt.Sprint("out/", strings.Repeat("n", 240), i)] = "xy"
+	}
+
+	report := f.upload(written)
+
+	assert.Len(t, survey(t, f.store), count)
+	assert.Less(t, len(report.Outputs), count)
+	assert.Equal(t, report, report.Bounded(0))
+	assert.Contains(t, notes(report), "uploaded 600 files of 1200 bytes")
+}
+
+func TestAStoppedUploadIsInterrupted(t *testing.T) {
+	f := newFixture(t)
+	f.inline("/a", "a")
+	f.output("/a", "a")
+	f.mustStage()
+	ctx, stop := context.WithCancel(t.Context())
+	stop()
+
+	assert.Equal(t, wire.Report{Interrupted: true}, Upload(ctx, f.dir))
+}
+
+func TestWipeRemovesTheDirectoryFollowsNoLinkAndAcceptsAbsence(t *testing.T) {
+	volume := t.TempDir()
+	plant(t, volume, files{"other/kept": "k", "task/files/locked/a": "a", "task/files/link": "-> ../../other", "alias": "-> other"})
+	require.NoError(t, os.Chmod(volume+"/task/files/locked", 0o500))
+
+	for _, name := range []string{"/task", "/task", "/alias", "/absent/task"} {
+		assert.Zero(t, Wipe(Dir(volume+name)))
+	}
+	assert.NotEmpty(t, Wipe(Dir(volume+"/")).Error)
+
+	assert.Equal(t, files{"other/kept": "k"}, survey(t, volume))
+}

@@ -1,0 +1,165 @@
+package transfer
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/encrypt"
+)
+
+const (
+	// maxParts is the most that S3 takes in one multipart upload.
+	maxParts     = 10_000
+	abortTimeout = 5 * time.Second
+)
+
+// put sends straight from the file. Each request carries the MD5 sum of its
+// body, which the server checks; that is why the body needs no signature.
+func (e *endpoint) put(ctx context.Context, o object, src *os.File) error {
+	info, err := src.Stat()
+	if err != nil {
+		return err
+	}
+	if info.Size() <= e.partBytes {
+		return e.putWhole(ctx, o, src, info.Size())
+	}
+	return e.putParts(ctx, o, src, info.Size())
+}
+
+// putDir leaves a marker, without which the directory could not be an input.
+func (e *endpoint) putDir(ctx context.Context, o object) error {
+	if name, mounted := e.write.serves(o); mounted {
+		return makeDir(e.write.tree, name)
+	}
+	if o.key == "" {
+		return nil
+	}
+	return e.putWhole(ctx, object{bucket: o.bucket, key: dirKey(o.key)}, strings.NewReader(""), 0)
+}
+
+func (e *endpoint) putOptions() (minio.PutObjectOptions, error) {
+	options := minio.PutObjectOptions{DisableContentSha256: true}
+	var err error
+	if e.settings.KMSKeyID != "" {
+		options.ServerSideEncryption, err = encrypt.NewSSEKMS(e.settings.KMSKeyID, nil)
+	}
+	return options, err
+}
+
+func (e *endpoint) putWhole(ctx context.Context, o object, src io.ReaderAt, size int64) error {
+	options, err := e.putOptions()
+	if err != nil {
+		return err
+	}
+	sum, err := encodedSum(ctx, "md5", src, span{end: size})
+	if err != nil {
+		return err
+	}
+	return e.call(ctx, func(api *minio.Core) error {
+		_, err := api.PutObject(ctx, o.bucket, o.key, io.NewSectionReader(src, 0, size), size, sum, "", options)
+		return err
+	})
+}
+
+func (e *endpoint) putParts(ctx context.Context, o object, src *os.File, size int64) error {
+	options, err := e.putOptions()
+	if err != nil {
+		return err
+	}
+	sum, err := encodedSum(ctx, "crc32c", src, span{end: size})
+	if err != nil {
+		return err
+	}
+	options.UserMetadata = map[string]string{crcHeader: sum}
+	u := multipart{endpoint: e, object: o, src: src, size: size, crc: sum}
+	err = e.call(ctx, func(api *minio.Core) error {
+		u.id, err = api.NewMultipartUpload(ctx, o.bucket, o.key, options)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := u.send(ctx); err != nil {
+		u.abort(ctx)
+		return err
+	}
+	return nil
+}
+
+// multipart is an upload that has been begun.
+type multipart struct {
+	*endpoint
+	object
+	id   string
+	src  *os.File
+	size int64
+	crc  string
+}
+
+func (u multipart) send(ctx context.Context) error {
+	partSize := max(u.partBytes, (u.size+maxParts-1)/maxParts)
+	parts := make([]minio.CompletePart, (u.size+partSize-1)/partSize)
+	err := inParts(ctx, u.size, partSize, func(ctx context.Context, part span) (err error) {
+		parts[part.index], err = u.sendPart(ctx, part)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	completeErr := u.call(ctx, func(api *minio.Core) error {
+		_, err := api.CompleteMultipartUpload(ctx, u.bucket, u.key, u.id, parts, minio.PutObjectOptions{})
+		return err
+	})
+	// When an answer is lost, the next try finds the upload gone. So the object decides.
+	if completeErr != nil && !hasStatus(completeErr, http.StatusNotFound) {
+		return completeErr
+	}
+	switch info, err := u.stat(ctx, u.object); {
+	case hasStatus(err, http.StatusForbidden):
+		return completeErr // These credentials may only write.
+	case err != nil:
+		return cmp.Or(completeErr, err)
+	case completeErr != nil && info.Headers.Get(crcHeader) != u.crc:
+		return completeErr
+	case info.Size != u.size:
+		return fmt.Errorf("%d bytes were sent, but the object has %d", u.size, info.Size)
+	}
+	return nil
+}
+
+func (u multipart) sendPart(ctx context.Context, part span) (minio.CompletePart, error) {
+	sum, err := encodedSum(ctx, "md5", u.src, part)
+	if err != nil {
+		return minio.CompletePart{}, err
+	}
+	sent := minio.CompletePart{PartNumber: part.index + 1}
+	err = u.call(ctx, func(api *minio.Core) error {
+		stored, err := api.PutObjectPart(ctx, u.bucket, u.key, u.id, sent.PartNumber,
+			io.NewSectionReader(u.src, part.start, part.size()), part.size(),
+			minio.PutObjectPartOptions{Md5Base64: sum, DisableContentSha256: true})
+		sent.ETag = stored.ETag
+		return err
+	})
+	return sent, err
+}
+
+// abort runs after a cancellation too, because stored parts are billed for.
+// If it fails, the error that led here is still the one to report.
+func (u multipart) abort(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortTimeout)
+	defer cancel()
+	_ = u.call(ctx, func(api *minio.Core) error { return api.AbortMultipartUpload(ctx, u.bucket, u.key, u.id) })
+}
+
+func encodedSum(ctx context.Context, algorithm string, src io.ReaderAt, part span) (string, error) {
+	sum, err := checksum(ctx, algorithm, io.NewSectionReader(src, part.start, part.size()))
+	return base64.StdEncoding.EncodeToString(sum), err
+}
