@@ -37,6 +37,8 @@ const (
 	WorkflowRelease = "Release"
 	// WorkflowReadOutput takes an OutputRequest and returns an OutputPage.
 	WorkflowReadOutput = "ReadOutput"
+	// WorkflowShowConfig returns the configuration report of a running worker.
+	WorkflowShowConfig = "ShowConfig"
 )
 
 const (

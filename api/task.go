@@ -22,6 +22,9 @@ func (id TaskID) Validate() error {
 	return nil
 }
 
+// ReleaseID returns the ID of the task's WorkflowRelease. No TaskID has a slash.
+func (id TaskID) ReleaseID() string { return "release/" + string(id) }
+
 // Submission is the argument of WorkflowTask.
 type Submission struct {
 	Task tes.Task `json:"task"`

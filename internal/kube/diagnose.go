@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -111,8 +112,14 @@ type claimView struct {
 	warning *corev1.Event
 }
 
+// slowStart reports whether a Pod has been pending for longer than is usual.
+// Until then, only a fault is worth a line in the task's log.
+func slowStart(pod *corev1.Pod) bool {
+	return time.Since(pod.CreationTimestamp.Time) > 3500*time.Millisecond
+}
+
 // unscheduled explains a Pod that has no node.
-func unscheduled(pod *corev1.Pod, claims []claimView) api.Observation {
+func unscheduled(pod *corev1.Pod, claims []claimView, slow bool) api.Observation {
 	scheduled := podCondition(pod, corev1.PodScheduled)
 	refusedByNodes := scheduled.Reason == corev1.PodReasonUnschedulable && !strings.Contains(strings.ToLower(scheduled.Message), "persistentvolumeclaim")
 	for _, view := range claims {
@@ -122,10 +129,16 @@ func unscheduled(pod *corev1.Pod, claims []claimView) api.Observation {
 	}
 	for _, view := range claims {
 		if view.claim.Status.Phase != corev1.ClaimBound && !refusedByNodes {
+			if !slow && view.warning == nil {
+				return api.Observation{}
+			}
 			return api.Observation{Wait: api.Waitf(api.CauseClaim, "the claim %s is not bound: %s", view.name, unboundReason(view))}
 		}
 	}
 	if scheduled.Status != corev1.ConditionFalse {
+		if !slow {
+			return api.Observation{}
+		}
 		return api.Observation{Wait: api.Waitf(api.CauseSchedule, "the Pod %s has not been scheduled yet", pod.Name)}
 	}
 	why, _, _ := strings.Cut(scheduled.Message, " preemption: ")
@@ -170,7 +183,7 @@ func classifyWaiting(waiting *corev1.ContainerStateWaiting) waitingKind {
 
 // starting explains a scheduled Pod whose container has not started. Sidecars
 // are not looked at: they never hold a step up.
-func starting(pod *corev1.Pod, container string, warning *corev1.Event) api.Observation {
+func starting(pod *corev1.Pod, container string, warning *corev1.Event, slow bool) api.Observation {
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if status.Name != container && !isInit(pod, status.Name) {
 			continue
@@ -193,6 +206,9 @@ func starting(pod *corev1.Pod, container string, warning *corev1.Event) api.Obse
 	}
 	if warning != nil && podCondition(pod, corev1.PodReadyToStartContainers).Status != corev1.ConditionTrue {
 		return api.Observation{Wait: api.Waitf(api.CauseMount, "the Pod %s cannot start: %s: %s", pod.Name, warning.Reason, warning.Message)}
+	}
+	if !slow {
+		return api.Observation{}
 	}
 	return api.Observation{Wait: api.Waitf(api.CauseOther, "the Pod %s is mounting volumes or pulling images on the node %s", pod.Name, pod.Spec.NodeName)}
 }
@@ -220,6 +236,6 @@ func blocked(pod *corev1.Pod, container string, warning *corev1.Event) bool {
 	if state := containerState(pod, container); state.Running != nil || state.Terminated != nil {
 		return false
 	}
-	seen := starting(pod, container, warning)
-	return failedInit(pod) != "" || seen.Failure != "" || seen.Wait.Cause != api.CauseOther
+	seen := starting(pod, container, warning, false)
+	return failedInit(pod) != "" || seen.Failure != "" || seen.Wait != nil
 }

@@ -111,9 +111,9 @@ func (c *Cluster) observeStep(ctx context.Context, pod *corev1.Pod, step api.Ste
 		return api.Observation{Running: true}, nil
 	case pod.Spec.NodeName == "":
 		claims, err := c.claimsOf(ctx, pod)
-		return unscheduled(pod, claims), err
+		return unscheduled(pod, claims, slowStart(pod)), err
 	}
-	return starting(pod, step.Container, c.watcher.warning(pod)), nil
+	return starting(pod, step.Container, c.watcher.warning(pod), slowStart(pod)), nil
 }
 
 func (c *Cluster) claimsOf(ctx context.Context, pod *corev1.Pod) ([]claimView, error) {

@@ -82,7 +82,9 @@ func (c *Cluster) Footprints(ctx context.Context, survey Survey) (found []Footpr
 }
 
 func lister[T runtime.Object](list func(context.Context, metav1.ListOptions) (T, error)) pager.ListPageFunc {
-	return func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) { return list(ctx, options) }
+	return func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return list(ctx, options)
+	}
 }
 
 // add counts an object in, if it carries the proof that Stowage made it.

@@ -68,7 +68,9 @@ func (w *Watcher) informers(namespace string) *informers {
 	if i, found := w.namespaces[namespace]; found {
 		return i
 	}
-	ours := func(options *metav1.ListOptions) { options.LabelSelector = api.LabelInstallation + "=" + w.installation }
+	ours := func(options *metav1.ListOptions) {
+		options.LabelSelector = api.LabelInstallation + "=" + w.installation
+	}
 	// The scheduler's complaints are on the Pod too, and are by far the most common.
 	warnings := func(options *metav1.ListOptions) { options.FieldSelector = "type=Warning,reason!=FailedScheduling" }
 	i := &informers{

@@ -1,0 +1,84 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/activity"
+
+	"github.com/stowage-dev/stowage/activities/planning"
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/kube"
+	"github.com/stowage-dev/stowage/internal/plan"
+)
+
+// maxStrays keeps a sweep's history small. The next sweep takes the rest.
+const maxStrays = 200
+
+// FindOrphans lists the tasks that have objects but no running workflow. It
+// asks about each workflow by its ID, since Temporal's lists lag.
+func (a *Activities) FindOrphans(ctx context.Context) (api.Strays, error) {
+	current := a.Config.Current()
+	footprints, warnings := a.Cluster.Footprints(ctx, kube.Survey{
+		Installation:      a.Installation,
+		Namespace:         plan.JobsNamespace(current.Document.Policy, current.Namespace),
+		PersistentVolumes: plan.MakesPersistentVolumes(current.Document),
+	})
+	strays := api.Strays{Warnings: warnings}
+	for _, footprint := range footprints {
+		activity.RecordHeartbeat(ctx)
+		if len(strays.Found) == maxStrays {
+			strays.Warnings = append(strays.Warnings, fmt.Sprintf("stopped at %d orphans; sweep again for the rest", maxStrays))
+			break
+		}
+		orphaned, err := a.judge(ctx, &footprint, current.Sweep.Grace)
+		if err != nil {
+			return api.Strays{}, err
+		}
+		if orphaned {
+			footprint.Patience = planning.Patience(current.Service)
+			strays.Found = append(strays.Found, footprint.Stray)
+		}
+	}
+	return strays, nil
+}
+
+// judge reports whether a footprint is an orphan, and completes its Orphan.
+func (a *Activities) judge(ctx context.Context, footprint *kube.Footprint, grace time.Duration) (bool, error) {
+	id := footprint.Owner.TaskID
+	described, err := a.Temporal.DescribeWorkflowExecution(ctx, string(id), "")
+	_, missing := errors.AsType[*serviceerror.NotFound](err)
+	if err != nil && !missing {
+		return false, fmt.Errorf("describe the workflow of task %s: %w", id, err)
+	}
+	task := described.GetWorkflowExecutionInfo()
+	switch {
+	case task.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_RUNNING,
+		time.Since(footprint.Newest) < grace,
+		!missing && time.Since(task.GetCloseTime().AsTime()) < grace:
+		return false, nil
+	case missing && !footprint.Anchored && len(footprint.Holdings.Claims)+len(footprint.Holdings.PersistentVolumes) > 0:
+		footprint.Orphan.Outcome = api.SweepKept
+		footprint.Orphan.Reason = "neither a workflow nor a worker Job shows that this storage is finished with; delete it by hand if it is"
+	case footprint.Orphan.Outcome == api.SweepFound:
+		footprint.Orphan.Reason = a.releaseWait(ctx, id)
+	}
+	return true, nil
+}
+
+// releaseWait says what an earlier sweep's release of a task is waiting for, or "".
+func (a *Activities) releaseWait(ctx context.Context, id api.TaskID) string {
+	described, err := a.Temporal.DescribeWorkflowExecution(ctx, id.ReleaseID(), "")
+	if err != nil || described.GetWorkflowExecutionInfo().GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_RUNNING {
+		return ""
+	}
+	var status api.Status
+	if answer, err := a.Temporal.QueryWorkflow(ctx, id.ReleaseID(), "", api.QueryStatus); err != nil || answer.Get(&status) != nil {
+		return ""
+	}
+	return status.Waiting
+}

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"net"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/plan"
+	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/starter"
+	"github.com/stowage-dev/stowage/starter/cli"
+	"github.com/stowage-dev/stowage/starter/server"
+	"github.com/stowage-dev/stowage/workers"
+)
+
+func serverCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "server",
+		Short: "Serve the GA4GH TES API at server.listen",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return serve(cmd.Context(), cli.Source(cmd), nil, tesServer)
+		},
+	}
+}
+
+func tesServer(ctx context.Context, p *workers.Process, ready func()) error {
+	settings := p.Config.Current().Server
+	return server.Serve(ctx, starter.New(p.Temporal), server.Options{
+		Access:               func() policy.Server { return p.Config.Current().Document.Server },
+		Admit:                func(task tes.Task) error { return admit(p, task) },
+		Storage:              func() []string { return locations(p.Config.Current().Document.Policy) },
+		AllowUnauthenticated: settings.AllowUnauthenticated,
+		MaxBodyBytes:         settings.MaxBodyBytes,
+		RequestTimeout:       settings.RequestTimeout,
+		Logger:               p.Logger,
+		Listen:               settings.Listen,
+		TLSCertFile:          settings.TLSCertFile,
+		TLSKeyFile:           settings.TLSKeyFile,
+		Ready: func(address net.Addr) {
+			p.Logger.InfoContext(ctx, "serving the TES API", "address", address.String())
+			ready()
+		},
+	})
+}
+
+// admit refuses at once a task that its workflow could not plan.
+func admit(p *workers.Process, task tes.Task) error {
+	current := p.Config.Current()
+	_, err := plan.Build(plan.Request{
+		ID: "task-to-be-submitted", Task: task, Document: current.Document,
+		Namespace: current.Namespace, Installation: p.Installation, WorkerImage: "discovered",
+	})
+	return err
+}
+
+func locations(p policy.Policy) []string {
+	var urls []string
+	if !p.LocalStorage.Disabled {
+		for _, dir := range p.LocalStorage.AllowedDirs {
+			urls = append(urls, "file://"+dir)
+		}
+	}
+	for _, s3 := range p.GenericS3 {
+		if !s3.Disabled {
+			urls = append(urls, "s3://"+s3.Bucket)
+		}
+	}
+	return urls
+}

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package devserver
+
+import "syscall"
+
+func childAttributes() *syscall.SysProcAttr { return nil }

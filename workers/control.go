@@ -1,0 +1,50 @@
+package workers
+
+import (
+	"context"
+	"os"
+	"sync/atomic"
+
+	"go.temporal.io/sdk/worker"
+
+	"github.com/stowage-dev/stowage/activities/planning"
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/kube"
+	"github.com/stowage-dev/stowage/workflows"
+)
+
+// controlPool runs the workflows. Of Kubernetes it needs only its ConfigMaps
+// and its own Pod.
+func controlPool(ctx context.Context, p *Process, ready func()) error {
+	if err := p.registerSearchAttributes(ctx); err != nil {
+		return err
+	}
+	if err := p.keepSweepScheduled(ctx); err != nil {
+		return err
+	}
+	options := worker.Options{LocalActivityWorkerOnly: true, MaxConcurrentWorkflowTaskPollers: 8}
+	return p.poll(ctx, api.PoolControl.Queue(), options, func(w worker.Worker) {
+		workflows.Register(w)
+		w.RegisterActivity(&planning.Activities{Config: p.Config, Installation: p.Installation, OwnImage: p.ownImage()})
+	}, ready)
+}
+
+// ownImage returns a function that finds the image of this process's Pod, the
+// first time that it is needed.
+func (p *Process) ownImage() func(context.Context) (string, error) {
+	var known atomic.Pointer[string]
+	return func(ctx context.Context) (string, error) {
+		if image := known.Load(); image != nil {
+			return *image, nil
+		}
+		pod, err := os.Hostname()
+		if err != nil || os.Getenv("KUBERNETES_SERVICE_HOST") == "" {
+			return "", err
+		}
+		image, err := kube.ImageOf(ctx, p.Kubernetes, p.Config.Current().Namespace, pod)
+		if err == nil {
+			known.Store(&image)
+		}
+		return image, err
+	}
+}

@@ -1,0 +1,105 @@
+package workers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/operatorservice/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/config"
+)
+
+const sweepTimeout = 15 * time.Minute
+
+// registerSearchAttributes adds the attributes that the namespace lacks. Where
+// only an administrator may, as on Temporal Cloud, it says what to add.
+func (p *Process) registerSearchAttributes(ctx context.Context) error {
+	namespace := p.Config.Current().Temporal.Namespace
+	missing := map[string]enums.IndexedValueType{
+		api.AttributeState: enums.INDEXED_VALUE_TYPE_KEYWORD,
+		api.AttributeName:  enums.INDEXED_VALUE_TYPE_KEYWORD,
+		api.AttributeOwner: enums.INDEXED_VALUE_TYPE_KEYWORD,
+		api.AttributeTags:  enums.INDEXED_VALUE_TYPE_KEYWORD_LIST,
+	}
+	operator := p.Temporal.OperatorService()
+	listed, err := operator.ListSearchAttributes(ctx, &operatorservice.ListSearchAttributesRequest{Namespace: namespace})
+	maps.DeleteFunc(missing, func(name string, kind enums.IndexedValueType) bool { return listed.GetCustomAttributes()[name] == kind })
+	if err == nil && len(missing) > 0 {
+		_, err = operator.AddSearchAttributes(ctx, &operatorservice.AddSearchAttributesRequest{Namespace: namespace, SearchAttributes: missing})
+	}
+	_, raced := errors.AsType[*serviceerror.AlreadyExists](err)
+	_, denied := errors.AsType[*serviceerror.PermissionDenied](err)
+	switch {
+	case denied:
+		p.Logger.WarnContext(ctx, "may not manage search attributes; the namespace must have these", "attributes", missing)
+	case err != nil && !raced:
+		return fmt.Errorf("register the search attributes %v: %w", missing, err)
+	}
+	return nil
+}
+
+// keepSweepScheduled creates the sweep's Schedule, and follows sweep.interval.
+func (p *Process) keepSweepScheduled(ctx context.Context) error {
+	changed := make(chan struct{}, 1)
+	p.Config.OnChange(func(*config.Config) {
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
+	})
+	go func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-changed:
+			}
+			if err := p.scheduleSweep(ctx); err != nil {
+				p.Logger.ErrorContext(ctx, "the sweep keeps its old interval", "error", err)
+			}
+		}
+	}()
+	return p.scheduleSweep(ctx)
+}
+
+func (p *Process) scheduleSweep(ctx context.Context) error {
+	interval := p.Config.Current().Sweep.Interval
+	spec := client.ScheduleSpec{Intervals: []client.ScheduleIntervalSpec{{Every: interval}}}
+	_, err := p.Temporal.ScheduleClient().Create(ctx, client.ScheduleOptions{
+		ID:   api.SweepSchedule,
+		Spec: spec,
+		Action: &client.ScheduleWorkflowAction{
+			ID:                       "sweep",
+			Workflow:                 api.WorkflowSweep,
+			Args:                     []any{api.SweepRequest{}},
+			TaskQueue:                api.PoolControl.Queue(),
+			WorkflowExecutionTimeout: sweepTimeout,
+			StaticSummary:            "Collect what ended tasks left behind",
+		},
+	})
+	if errors.Is(err, temporal.ErrScheduleAlreadyRunning) {
+		// Only the interval is ours to change: an operator may have paused it.
+		err = p.Temporal.ScheduleClient().GetHandle(ctx, api.SweepSchedule).Update(ctx, client.ScheduleUpdateOptions{
+			DoUpdate: func(current client.ScheduleUpdateInput) (*client.ScheduleUpdate, error) {
+				schedule := current.Description.Schedule
+				if intervals := schedule.Spec.Intervals; len(intervals) == 1 && intervals[0].Every == interval {
+					return nil, temporal.ErrSkipScheduleUpdate
+				}
+				schedule.Spec = &spec
+				return &client.ScheduleUpdate{Schedule: &schedule}, nil
+			},
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("schedule the sweep: %w", err)
+	}
+	return nil
+}

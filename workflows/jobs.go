@@ -1,0 +1,135 @@
+package workflows
+
+import (
+	"fmt"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/stowage-dev/stowage/api"
+)
+
+// maxRemounts allows for an image whose tag moves between two probes.
+const maxRemounts = 3
+
+func inCluster(ctx workflow.Context, format string, args ...any) workflow.Context {
+	return step(ctx, api.PoolCluster.Queue(), fmt.Sprintf(format, args...))
+}
+
+func describe(s api.Step) string {
+	switch s.Kind {
+	case api.StepExecutor:
+		return fmt.Sprintf("executor %d", s.Executor)
+	case api.StepStage:
+		return "staging"
+	case api.StepUpload:
+		return "the upload"
+	default:
+		return "the removal of the task's directory"
+	}
+}
+
+// jobRunner takes Jobs through their steps, whatever the layout, and replaces
+// Pods that are lost.
+type jobRunner struct {
+	*waiter
+	owner     api.Owner
+	tailBytes int
+	// retries is how many more lost Pods may be replaced.
+	retries int
+	// started and ended hear of each step. An error from ended stops the Job.
+	started func(workflow.Context, api.Step, api.Container)
+	ended   func(workflow.Context, api.Step, api.StepResult) error
+}
+
+func (r *jobRunner) create(ctx workflow.Context, request api.JobRequest) (api.JobRef, error) {
+	request.Owner = r.owner
+	return until(inCluster(ctx, "create the Job for %s", describe(request.Job.Steps[0])), r.waiter, clusterPool.CreateJob, request)
+}
+
+// run creates a Job and sees it through.
+func (r *jobRunner) run(ctx workflow.Context, request api.JobRequest) error {
+	job, err := r.create(ctx, request)
+	if err != nil {
+		return err
+	}
+	return r.finish(ctx, request, job)
+}
+
+// finish sees a created Job through. A step that has ended is not waited for
+// again, and the step program will not repeat it.
+func (r *jobRunner) finish(ctx workflow.Context, request api.JobRequest, job api.JobRef) error {
+	running := api.RunningJob{Owner: r.owner, Job: job, Steps: request.Job.Steps, TailBytes: r.tailBytes}
+	for remounts := 0; ; {
+		seen, err := r.follow(ctx, &running)
+		r.journal.Live = nil
+		if err == nil && seen.Sidecars {
+			err = untilDone(inCluster(ctx, "stop the sidecars"), r.waiter, clusterPool.StopSidecars, running)
+		}
+		if err != nil || len(running.Steps) == 0 {
+			return err
+		}
+		name := describe(running.Steps[0])
+		switch {
+		case seen.Remount != nil && remounts < maxRemounts:
+			remounts++
+			request.Remount = seen.Remount
+			r.journal.note(ctx, "%s: starting again with mounts that hide none of the image's files", name)
+		case seen.Remount != nil:
+			return api.Permanentf("%s: the image's files differ each time that it starts; pin the image by its digest", name)
+		case r.retries > 0:
+			r.retries--
+			r.journal.note(ctx, "%s: %s; retrying (%d more retries allowed)", name, seen.Lost, r.retries)
+		default:
+			return api.Permanentf("%s: %s, and service.maxRetries allows no more retries", name, seen.Lost)
+		}
+		request.Attempt++
+		if running.Job, err = r.create(ctx, request); err != nil {
+			return err
+		}
+	}
+}
+
+// follow watches one attempt until its steps have ended or it must be
+// replaced. It takes the steps that end off running.
+func (r *jobRunner) follow(ctx workflow.Context, running *api.RunningJob) (api.Observation, error) {
+	defer r.done(ctx)
+	var seen api.Observation
+	for {
+		pace := expectant
+		if seen.Running || seen.Wait != nil && seen.Wait.Cause != api.CauseOther {
+			pace = watched
+		}
+		name := describe(running.Steps[0])
+		err := r.hold(ctx, seen.Wait, pace)
+		if err == nil {
+			seen, err = until(inCluster(ctx, "look at %s", name), r.waiter, clusterPool.ObserveJob, *running)
+		}
+		if err != nil {
+			return seen, prefix(name, err)
+		}
+		for _, result := range seen.Results {
+			ended := running.Steps[0]
+			running.Steps, r.journal.Live = running.Steps[1:], nil
+			r.done(ctx)
+			if err := r.ended(ctx, ended, result); err != nil {
+				return seen, err
+			}
+		}
+		switch {
+		case len(running.Steps) == 0, seen.Lost != "", seen.Remount != nil:
+			return seen, nil
+		case seen.Failure != "":
+			return seen, api.Permanentf("%s: %s", describe(running.Steps[0]), seen.Failure)
+		case seen.Running:
+			r.started(ctx, running.Steps[0], api.Container{Namespace: r.owner.Namespace, Pod: seen.Pod, Name: running.Steps[0].Container})
+		}
+	}
+}
+
+// prefix says which step a permanent error belongs to.
+func prefix(name string, err error) error {
+	if permanent(err) {
+		return api.Permanentf("%s: %v", name, err)
+	}
+	return err
+}

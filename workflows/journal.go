@@ -1,0 +1,81 @@
+package workflows
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/stowage-dev/stowage/api"
+)
+
+// The bounds that keep a status within one payload.
+const (
+	maxLogEntries   = 120
+	maxMessageBytes = 1200
+	maxReasonBytes  = 16 << 10
+)
+
+// journal is a workflow's account of itself, for its query and the web UI.
+type journal struct {
+	api.Status
+	written int
+}
+
+func newJournal(ctx workflow.Context) (*journal, error) {
+	j := &journal{}
+	return j, workflow.SetQueryHandler(ctx, api.QueryStatus, func() (api.Status, error) { return j.Status, nil })
+}
+
+// note adds to the system log. A full log keeps its start and its end.
+func (j *journal) note(ctx workflow.Context, format string, args ...any) {
+	message := clip(fmt.Sprintf(format, args...), maxMessageBytes)
+	if len(j.Log) == maxLogEntries {
+		j.Log = slices.Delete(j.Log, maxLogEntries/4, maxLogEntries/4+1)
+	}
+	j.Log = append(j.Log, api.LogEntry{Sequence: j.written, Time: workflow.Now(ctx), Message: message})
+	j.written++
+	workflow.GetLogger(ctx).Debug(message)
+}
+
+// waitFor records what the workflow waits for; "" is nothing.
+func (j *journal) waitFor(ctx workflow.Context, message string) {
+	if message = clip(message, maxMessageBytes); message == j.Waiting {
+		return
+	}
+	if j.Waiting = message; message != "" {
+		j.note(ctx, "waiting: %s", message)
+	}
+	j.publish(ctx)
+}
+
+// publish shows the status on the workflow's page in the web UI.
+func (j *journal) publish(ctx workflow.Context) {
+	var page strings.Builder
+	if j.State != "" {
+		fmt.Fprintf(&page, "**%s**\n\n", j.State)
+	}
+	if j.Waiting != "" {
+		fmt.Fprintf(&page, "Waiting for:\n\n%s\n\n", quote(j.Waiting))
+	}
+	if j.Reason != "" {
+		fmt.Fprintf(&page, "Reason:\n\n%s\n\n", quote(j.Reason))
+	}
+	for i, executor := range j.Executors {
+		fmt.Fprintf(&page, "- executor %d exited with code %d\n", i, executor.ExitCode)
+	}
+	workflow.SetCurrentDetails(ctx, page.String())
+}
+
+// quote makes text an indented code block, in which Markdown is inert.
+func quote(text string) string {
+	return "    " + strings.NewReplacer("\n", "\n    ", "\r", " ").Replace(text)
+}
+
+func clip(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "…"
+}

@@ -1,0 +1,151 @@
+package workflows
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/tes"
+)
+
+// The metrics that workflows emit.
+const (
+	// MetricTaskStates counts the tasks that have entered each state.
+	MetricTaskStates = "stowage_task_states"
+	// MetricStepTime times each kind of step, from the end of the one before.
+	MetricStepTime = "stowage_step_time"
+	// MetricUndoFailures counts the tries of an undo that did not finish it.
+	MetricUndoFailures = "stowage_undo_failures"
+	// MetricOrphans counts what sweeps have found, by outcome.
+	MetricOrphans = "stowage_orphans"
+)
+
+// taskRecord turns what a task's steps do into its state and its log.
+type taskRecord struct {
+	*journal
+	task tes.Task
+	// failed is set once an executor has failed without ignore_error.
+	failed bool
+	// lastStep is when the step before the current one ended.
+	lastStep time.Time
+}
+
+func newTaskRecord(ctx workflow.Context, submission api.Submission) (*taskRecord, error) {
+	j, err := newJournal(ctx)
+	r := &taskRecord{journal: j, task: submission.Task, lastStep: workflow.Now(ctx)}
+	// The client sets the search attribute, so this state costs no event.
+	r.State, r.StartTime = tes.Queued, workflow.Now(ctx)
+	r.countState(ctx)
+	for _, warning := range submission.Warnings {
+		r.note(ctx, "%s", warning)
+	}
+	return r, err
+}
+
+func (r *taskRecord) setState(ctx workflow.Context, state tes.State) {
+	if r.State == state {
+		return
+	}
+	r.State = state
+	r.countState(ctx)
+	if err := workflow.UpsertTypedSearchAttributes(ctx, temporal.NewSearchAttributeKeyKeyword(api.AttributeState).ValueSet(string(state))); err != nil {
+		workflow.GetLogger(ctx).Warn("cannot index the task's state", "error", err)
+	}
+}
+
+func (r *taskRecord) countState(ctx workflow.Context) {
+	workflow.GetMetricsHandler(ctx).WithTags(map[string]string{"state": string(r.State)}).Counter(MetricTaskStates).Inc(1)
+	workflow.GetLogger(ctx).Info("task is " + string(r.State))
+	r.publish(ctx)
+}
+
+func (r *taskRecord) stepStarted(ctx workflow.Context, s api.Step, container api.Container) {
+	switch s.Kind {
+	case api.StepStage:
+		r.setState(ctx, tes.Initializing)
+	case api.StepExecutor:
+		r.Live = &container
+		r.setState(ctx, tes.Running)
+	default:
+	}
+}
+
+func (r *taskRecord) stepEnded(ctx workflow.Context, s api.Step, result api.StepResult) error {
+	name, now := describe(s), workflow.Now(ctx)
+	workflow.GetMetricsHandler(ctx).WithTags(map[string]string{"step": string(s.Kind)}).Timer(MetricStepTime).Record(now.Sub(r.lastStep))
+	r.lastStep = now
+	for _, note := range result.Notes {
+		r.note(ctx, "%s: %s", name, note)
+	}
+	r.Outputs = append(r.Outputs, result.Outputs...)
+	if result.Error != "" {
+		return api.Permanentf("%s failed: %s", name, result.Error)
+	}
+	switch s.Kind {
+	case api.StepStage:
+		r.note(ctx, "the workspace is ready, with %s", count(len(r.task.Inputs), "input"))
+		r.setState(ctx, tes.Initializing)
+	case api.StepExecutor:
+		r.executorEnded(ctx, s.Executor, result)
+	default:
+		r.note(ctx, "the upload is done")
+	}
+	return nil
+}
+
+func (r *taskRecord) executorEnded(ctx workflow.Context, index int, result api.StepResult) {
+	r.Executors = append(r.Executors, result.ExecutorResult)
+	message := fmt.Sprintf("executor %d exited with code %d", index, result.ExitCode)
+	if result.OutOfMemory {
+		message += ": it ran out of memory (OOMKilled); raise resources.ram_gb"
+	}
+	switch {
+	case result.ExitCode == 0:
+	case r.task.Executors[index].IgnoreError:
+		message += ", which ignore_error allows"
+	default:
+		r.failed, r.Reason = true, message
+	}
+	r.note(ctx, "%s", message)
+	r.setState(ctx, tes.Running)
+	r.publish(ctx)
+}
+
+// conclude sets the state that the error of the task's run calls for. An
+// executor's failure stands even if the upload after it fails too.
+func (r *taskRecord) conclude(ctx workflow.Context, err error) {
+	r.Live = nil
+	r.waitFor(ctx, "")
+	if temporal.IsCanceledError(err) {
+		r.note(ctx, "the task was canceled")
+		r.Reason = ""
+		r.setState(ctx, tes.Canceling)
+		return
+	}
+	if err != nil {
+		for line := range strings.Lines(err.Error()) {
+			r.note(ctx, "%s", strings.TrimSpace(line))
+		}
+	}
+	r.EndTime = workflow.Now(ctx)
+	switch {
+	case r.failed:
+		r.setState(ctx, tes.ExecutorError)
+	case err != nil:
+		r.Reason = clip(err.Error(), maxReasonBytes)
+		r.setState(ctx, tes.SystemError)
+	default:
+		r.setState(ctx, tes.Complete)
+	}
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

@@ -1,0 +1,62 @@
+package workflows
+
+import (
+	"strings"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/stowage-dev/stowage/api"
+)
+
+// A sweep that hung would suppress the Schedule's later ones, so it waits only
+// so long for the releases that it starts. They go on without it.
+const releasePatience = time.Minute
+
+// Sweep finds the objects of tasks whose workflows have ended, and starts a
+// Release for each task.
+func Sweep(ctx workflow.Context, request api.SweepRequest) (api.SweepReport, error) {
+	search := workflow.WithHeartbeatTimeout(workflow.WithStartToCloseTimeout(inCluster(ctx, "find orphans"), 5*time.Minute), time.Minute)
+	var strays api.Strays
+	if err := workflow.ExecuteActivity(search, clusterPool.FindOrphans).Get(ctx, &strays); err != nil {
+		return api.SweepReport{}, err
+	}
+	report := api.SweepReport{Orphans: make([]api.Orphan, len(strays.Found)), Warnings: strays.Warnings}
+	pending := 0
+	for i, stray := range strays.Found {
+		report.Orphans[i] = stray.Orphan
+		if request.DryRun || stray.Orphan.Outcome == api.SweepKept {
+			continue
+		}
+		pending++
+		workflow.Go(ctx, func(ctx workflow.Context) {
+			releaseOrphan(ctx, stray, &report.Orphans[i])
+			pending--
+		})
+	}
+	if _, err := workflow.AwaitWithTimeout(ctx, releasePatience, func() bool { return pending == 0 }); err != nil {
+		return report, err
+	}
+	for _, orphan := range report.Orphans {
+		workflow.GetMetricsHandler(ctx).WithTags(map[string]string{"outcome": string(orphan.Outcome)}).Counter(MetricOrphans).Inc(1)
+	}
+	return report, nil
+}
+
+func releaseOrphan(ctx workflow.Context, stray api.Stray, orphan *api.Orphan) {
+	orphan.Outcome = api.SweepReleasing
+	ctx = workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
+		WorkflowID:        stray.Owner.TaskID.ReleaseID(),
+		ParentClosePolicy: enums.PARENT_CLOSE_POLICY_ABANDON,
+		StaticSummary:     "Release what task " + string(stray.Owner.TaskID) + " left",
+	})
+	var removal api.Removal
+	switch err := workflow.ExecuteChildWorkflow(ctx, api.WorkflowRelease, stray).Get(ctx, &removal); {
+	case err == nil:
+		orphan.Outcome, orphan.Reason = api.SweepReleased, strings.Join(removal.Kept, "; ")
+	case !temporal.IsWorkflowExecutionAlreadyStartedError(err):
+		orphan.Reason = err.Error()
+	}
+}
