@@ -1,0 +1,74 @@
+package zfs
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+const (
+	deviceTimeout = 30 * time.Second
+	devicePoll    = 20 * time.Millisecond
+)
+
+// Activate makes a volume fit to export, as it must be again after a reboot: it
+// loads the key if one is needed, then mounts it or waits for its device.
+func (p *Pool) Activate(ctx context.Context, ref Ref, key Key) (Dataset, error) {
+	if err := key.validate(); err != nil {
+		return Dataset{}, err
+	}
+	return p.update(ctx, ref, func(volume Dataset) (Dataset, error) { return activate(ctx, volume, key) })
+}
+
+func activate(ctx context.Context, volume Dataset, key Key) (Dataset, error) {
+	if err := loadKey(ctx, volume, key); err != nil {
+		return Dataset{}, err
+	}
+	volume.Locked = false
+	if volume.Kind == Zvol {
+		return volume, waitForDevice(ctx, volume.Device())
+	}
+	if !filepath.IsAbs(volume.Mountpoint) {
+		return Dataset{}, fmt.Errorf("%w: the mountpoint of %s is %q; give its parent a folder with `zfs set mountpoint`",
+			ErrInvalid, volume.Path, volume.Mountpoint)
+	}
+	if !volume.Mounted {
+		if err := ignore(errAlreadyDone, change(ctx, nil, "mount", volume.Path)); err != nil {
+			return Dataset{}, err
+		}
+		volume.Mounted = true
+	}
+	return volume, nil
+}
+
+// loadKey unlocks the encryption root, which for a clone is its source.
+func loadKey(ctx context.Context, dataset Dataset, key Key) error {
+	switch {
+	case !dataset.Locked:
+		return nil
+	case !dataset.hasOwnKey():
+		return fmt.Errorf("%w: the key of %s is not loaded", ErrPoolUnavailable, dataset.encryptionRoot)
+	case len(key) == 0:
+		return fmt.Errorf("%w: %s is encrypted, and no key was given", ErrKey, dataset.Path)
+	}
+	return ignore(errAlreadyDone, change(ctx, key, "load-key", dataset.encryptionRoot))
+}
+
+// waitForDevice waits for udev, which links a zvol after its command has returned.
+func waitForDevice(ctx context.Context, device string) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, deviceTimeout,
+		fmt.Errorf("%w: %s has not appeared; check that udev is running", ErrBusy, device))
+	defer cancel()
+	for {
+		if _, err := os.Stat(device); err == nil {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(devicePoll):
+		}
+	}
+}

@@ -1,0 +1,147 @@
+// Package zfs keeps volumes and snapshots on a storage host's pools.
+//
+// It changes only the pools whose GUIDs it was given, only below <pool>/csi/,
+// and only datasets whose marks prove them the caller's. Marks are written by
+// the command that creates a dataset, so anything without them is somebody
+// else's. Each operation reads what exists and does only what is missing: it
+// may run twice, or be killed and run again.
+package zfs
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	gozfs "github.com/mistifyio/go-zfs/v3"
+)
+
+// HealthMissing is the health of a pool that the host has not imported.
+const HealthMissing = "MISSING"
+
+// Host is one owner's share of the pools on this machine.
+type Host struct {
+	guids []string
+	locks map[string]*locks
+}
+
+// NewHost returns a Host that may change the pools with these decimal GUIDs.
+func NewHost(guids ...string) *Host {
+	host := &Host{guids: slices.Clone(guids), locks: map[string]*locks{}}
+	for _, guid := range guids {
+		host.locks[guid] = newLocks()
+	}
+	return host
+}
+
+// PoolStatus is one observation of a pool.
+type PoolStatus struct {
+	GUID string
+	// Name is only a label: an administrator may change it, or reuse it.
+	Name string
+	// Health is as zpool reports it, such as "ONLINE", or else HealthMissing.
+	Health string
+	// Available and Used are the root dataset's bytes. Unlike the pool's own
+	// figures, they allow for parity and reservations.
+	Available, Used int64
+	// Mountpoint is the root dataset's.
+	Mountpoint string
+	// Err says why the pool cannot be used. When it is set, the figures are zero.
+	Err error
+}
+
+// Pools observes each of the host's pools, in the order given to NewHost. A
+// faulty pool is reported in its own status, and does not hide the others.
+func (h *Host) Pools(ctx context.Context) ([]PoolStatus, error) {
+	imported, err := importedPools(ctx)
+	if err != nil {
+		return nil, err
+	}
+	statuses := make([]PoolStatus, len(h.guids))
+	var measuring sync.WaitGroup
+	for i, guid := range h.guids {
+		statuses[i] = imported.status(guid)
+		if statuses[i].Err == nil {
+			measuring.Go(func() { statuses[i].measure(ctx) })
+		}
+	}
+	measuring.Wait()
+	return statuses, nil
+}
+
+func (s *PoolStatus) measure(ctx context.Context) {
+	name := s.Name
+	root, err := await(ctx, func() (*gozfs.Dataset, error) { return gozfs.GetDataset(name) })
+	if err != nil {
+		s.Err = fmt.Errorf("measure pool %s: %w", name, err)
+		return
+	}
+	s.Available, s.Used, s.Mountpoint = int64(root.Avail), int64(root.Used), root.Mountpoint
+}
+
+// Pool is a pool under the name that it had when it was opened. Open it again
+// for each piece of work, since that name may pass to another pool.
+type Pool struct {
+	name  string
+	locks *locks
+}
+
+// Open finds one of the host's pools by its GUID.
+func (h *Host) Open(ctx context.Context, guid string) (*Pool, error) {
+	locks, ours := h.locks[guid]
+	if !ours {
+		return nil, fmt.Errorf("%w: pool %s is not among this owner's, which are %s",
+			ErrNotOwned, guid, strings.Join(h.guids, ", "))
+	}
+	imported, err := importedPools(ctx)
+	if err != nil {
+		return nil, err
+	}
+	status := imported.status(guid)
+	if status.Err != nil {
+		return nil, status.Err
+	}
+	return &Pool{name: status.Name, locks: locks}, nil
+}
+
+// Name returns the pool's name.
+func (p *Pool) Name() string { return p.name }
+
+// poolsByGUID is every pool that the machine has imported, whoever owns it.
+type poolsByGUID map[string]PoolStatus
+
+func importedPools(ctx context.Context) (poolsByGUID, error) {
+	output, err := run(ctx, nil, "zpool", "list", "-Hp", "-o", "guid,name,health,readonly")
+	if err != nil {
+		return nil, err
+	}
+	return parsePools(output), nil
+}
+
+func parsePools(output string) poolsByGUID {
+	pools := poolsByGUID{}
+	for row := range rows(output, 4) {
+		pool := PoolStatus{GUID: row[0], Name: row[1], Health: row[2]}
+		switch {
+		// Any other command would hang on a suspended pool.
+		case pool.Health != gozfs.ZpoolOnline && pool.Health != gozfs.ZpoolDegraded:
+			pool.Err = fmt.Errorf("%w: pool %s is %s", ErrPoolUnavailable, pool.Name, pool.Health)
+		case row[3] == "on":
+			pool.Err = fmt.Errorf("%w: pool %s is imported read-only", ErrPoolUnavailable, pool.Name)
+		}
+		pools[pool.GUID] = pool
+	}
+	return pools
+}
+
+func (p poolsByGUID) status(guid string) PoolStatus {
+	if status, imported := p[guid]; imported {
+		return status
+	}
+	return PoolStatus{
+		GUID:   guid,
+		Health: HealthMissing,
+		Err:    fmt.Errorf("%w: no imported pool has the GUID %s", ErrPoolUnavailable, guid),
+	}
+}

@@ -1,0 +1,100 @@
+package zfs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Get reads a volume or snapshot of the caller's.
+func (p *Pool) Get(ctx context.Context, ref Ref) (Dataset, error) {
+	if err := ref.validate(); err != nil {
+		return Dataset{}, err
+	}
+	return p.get(ctx, ref)
+}
+
+func (p *Pool) get(ctx context.Context, ref Ref) (Dataset, error) {
+	found, err := read(ctx, p.path(ref))
+	if err != nil {
+		return Dataset{}, err
+	}
+	return found.live(p.path(ref), ref.UID)
+}
+
+// List reads everything below <pool>/csi with one command, oldest first. That
+// includes what is Deleted, and what is not Stowage's and so has no Ref.
+func (p *Pool) List(ctx context.Context) ([]Dataset, error) {
+	found, err := read(ctx, "-r", p.containerPath())
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(found.oldestFirst(), func(d Dataset) bool { return d.Path == p.containerPath() }), nil
+}
+
+// Inspect reads any dataset of the pool by its full name, and changes nothing.
+func (p *Pool) Inspect(ctx context.Context, path string) (Dataset, error) {
+	if path != p.name && !strings.HasPrefix(path, p.name+"/") {
+		return Dataset{}, fmt.Errorf("%w: %q is not the name of a dataset in pool %s", ErrInvalid, path, p.name)
+	}
+	found, err := read(ctx, path)
+	if err != nil {
+		return Dataset{}, err
+	}
+	dataset, exists := found[path]
+	if !exists {
+		return Dataset{}, fmt.Errorf("%s: %w", path, ErrNotFound)
+	}
+	return dataset, nil
+}
+
+// read runs "zfs get" with args. A dataset that does not exist is left out.
+func read(ctx context.Context, args ...string) (datasets, error) {
+	command := []string{"get", "-Hp", "-t", "filesystem,volume,snapshot", "-o", "name,property,source,value"}
+	paths := slices.IndexFunc(args, func(arg string) bool { return !strings.HasPrefix(arg, "-") })
+	output, err := run(ctx, nil, "zfs", slices.Concat(command, args[:paths], []string{propertyList}, args[paths:])...)
+	if err != nil && !onlyAbsent(err) {
+		return nil, err
+	}
+	return parseDatasets(output), nil
+}
+
+// onlyAbsent keeps one missing dataset from hiding a fault in another, which
+// would then be taken for missing too.
+func onlyAbsent(err error) bool {
+	failure, ok := errors.AsType[*commandError](err)
+	if !ok || failure.stderr == "" {
+		return false
+	}
+	for line := range strings.Lines(failure.stderr) {
+		if !strings.Contains(line, "dataset does not exist") {
+			return false
+		}
+	}
+	return true
+}
+
+// owned returns the dataset at path if it bears uid.
+func (all datasets) owned(path, uid string) (Dataset, error) {
+	dataset, exists := all[path]
+	switch {
+	case !exists:
+		return Dataset{}, fmt.Errorf("%s: %w", path, ErrNotFound)
+	case dataset.Marks.UID == "":
+		return Dataset{}, fmt.Errorf("%w: %s was not made by Stowage", ErrNotOwned, path)
+	case dataset.Marks.UID != uid:
+		return Dataset{}, fmt.Errorf("%w: %s was made for %s, not %s", ErrNotOwned, path, dataset.Marks.UID, uid)
+	}
+	return dataset, nil
+}
+
+// live is like owned, but counts a deleted dataset as gone.
+func (all datasets) live(path, uid string) (Dataset, error) {
+	dataset, err := all.owned(path, uid)
+	if err == nil && dataset.Deleted {
+		return Dataset{}, fmt.Errorf("%s has been deleted: %w", path, ErrNotFound)
+	}
+	return dataset, err
+}
