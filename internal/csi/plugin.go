@@ -1,0 +1,125 @@
+// Package csi is the node plugin through which Pods reach ZFS volumes, over NFS
+// or NVMe-TCP.
+//
+// It has no controller service and no sidecars. A PV names only its volume, and
+// the endpoint is looked up at each staging, so a changed endpoint applies to
+// later mounts. Unstaging needs no lookup: it must work when the volume's
+// record, or the API server, has gone.
+package csi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	spec "github.com/container-storage-interface/spec/lib/go/csi"
+	mount "k8s.io/mount-utils"
+	"k8s.io/utils/exec"
+)
+
+const (
+	// DriverName is what a PV gives as its CSI driver.
+	DriverName = "zfs.stowage.dev"
+	// TopologyKey holds a node's network domain. It says which storage a node
+	// can reach, never which owner has it.
+	TopologyKey = "topology.stowage.dev/network-domain"
+	// DefaultKubeletDir is kubelet's usual root folder.
+	DefaultKubeletDir = "/var/lib/kubelet"
+)
+
+// ErrNotFound is what Volumes wraps when a volume does not exist. kubelet shows
+// any error in an Event on the Pod, and tries again.
+var ErrNotFound = errors.New("no such volume")
+
+// Volumes is the plugin's view of the volumes' records. An id is a PV's volumeHandle.
+type Volumes interface {
+	// Lookup says where a volume is served now. It must not answer from a cache,
+	// where New might be out of date.
+	Lookup(ctx context.Context, id string) (Volume, error)
+	// MarkFormatted makes New false for good. No Pod gets a new block volume
+	// until this has succeeded, even one that uses it raw.
+	MarkFormatted(ctx context.Context, id string) error
+}
+
+// Volume is how to reach a volume. Exactly one endpoint is set.
+type Volume struct {
+	NFS  *NFSEndpoint
+	NVMe *NVMeEndpoint
+	// New is set on a block volume that has never held data: one that is not a
+	// clone or an import, and has not been marked as formatted.
+	New bool
+}
+
+// NFSEndpoint is an NFS 4.2 export.
+type NFSEndpoint struct {
+	// Server is a host name or an IP address.
+	Server string
+	// Port is 2049 when zero.
+	Port int
+	Path string
+}
+
+// NVMeEndpoint is an NVMe-TCP subsystem with one namespace. It must admit
+// export.HostNQN of this node.
+type NVMeEndpoint struct {
+	// Address is a host name or an IP address.
+	Address string
+	// Port is 4420 when zero.
+	Port int
+	NQN  string
+}
+
+// Options configure a Plugin.
+type Options struct {
+	// Node is the Kubernetes node's name.
+	Node string
+	// NetworkDomain is published under TopologyKey.
+	NetworkDomain string
+	Volumes       Volumes
+	// Version is the release that the plugin reports.
+	Version string
+	// KubeletDir is DefaultKubeletDir when empty. It must be the same path for
+	// the plugin as for kubelet.
+	KubeletDir string
+	// Logger is slog's default when nil.
+	Logger *slog.Logger
+}
+
+// Plugin implements CSI's identity and node services.
+type Plugin struct {
+	spec.UnimplementedIdentityServer
+	spec.UnimplementedNodeServer
+
+	options    Options
+	mounter    *mount.SafeFormatAndMount
+	registered atomic.Bool
+	// inFlight holds the ID of each volume that is being staged, unstaged or
+	// expanded, and each path that is being published or unpublished.
+	inFlight sync.Map
+}
+
+// New returns a Plugin that is ready to Serve.
+func New(options Options) (*Plugin, error) {
+	switch {
+	case options.Node == "":
+		return nil, errors.New("the node plugin needs its node's name")
+	case options.NetworkDomain == "":
+		return nil, fmt.Errorf("the node plugin needs the network domain of node %s", options.Node)
+	case options.Volumes == nil:
+		return nil, errors.New("the node plugin needs a way to look volumes up")
+	}
+	if options.KubeletDir == "" {
+		options.KubeletDir = DefaultKubeletDir
+	}
+	if options.Logger == nil {
+		options.Logger = slog.Default()
+	}
+	return &Plugin{options: options, mounter: mount.NewSafeFormatAndMount(mount.NewWithoutSystemd(""), exec.New())}, nil
+}
+
+// dir holds the plugin's socket and its notes.
+func (p *Plugin) dir() string { return filepath.Join(p.options.KubeletDir, "plugins", DriverName) }

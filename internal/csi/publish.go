@@ -1,0 +1,113 @@
+package csi
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+
+	spec "github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// contextEphemeral is how kubelet marks a volume that is written inline in a Pod.
+const contextEphemeral = "csi.storage.k8s.io/ephemeral"
+
+var errInline = status.Error(codes.InvalidArgument, DriverName+" does not support CSI inline volumes, which would bypass "+
+	"placement and cleanup; for storage that lasts as long as a Pod, use ephemeral.volumeClaimTemplate")
+
+// NodePublishVolume binds a staged volume into a Pod's folder.
+func (p *Plugin) NodePublishVolume(_ context.Context, request *spec.NodePublishVolumeRequest) (*spec.NodePublishVolumeResponse, error) {
+	id, target := request.GetVolumeId(), request.GetTargetPath()
+	if err := requireNames(id, target); err != nil {
+		return nil, err
+	}
+	// kubelet stages every volume but an inline one.
+	if request.GetVolumeContext()[contextEphemeral] == "true" || request.GetStagingTargetPath() == "" {
+		return nil, errInline
+	}
+	use, err := usageOf(request.GetVolumeCapability())
+	if err != nil {
+		return nil, err
+	}
+	use.readOnly = use.readOnly || request.GetReadonly()
+	end, err := p.begin(target)
+	if err != nil {
+		return nil, err
+	}
+	defer end()
+
+	source, err := p.stagedSource(id, request.GetStagingTargetPath(), use)
+	if err != nil {
+		return nil, err
+	}
+	return &spec.NodePublishVolumeResponse{}, p.bind(source, target, use)
+}
+
+// stagedSource returns the device or folder to bind. A bare staging folder is
+// refused, or the Pod would write to the node's own disk.
+func (p *Plugin) stagedSource(id, staging string, use usage) (string, error) {
+	if use.raw {
+		connected, err := p.notedSubsystem(id)
+		if device := connected.device(); err != nil || device != "" {
+			return device, err
+		}
+	} else if mounted, err := mountAt(staging); err != nil || mounted != nil {
+		return staging, err
+	}
+	return "", status.Errorf(codes.FailedPrecondition, "volume %s is not staged on node %s", id, p.options.Node)
+}
+
+func (p *Plugin) bind(source, target string, use usage) error {
+	mounted, err := mountAt(target)
+	if err != nil {
+		return err
+	}
+	if mounted != nil && (isReadOnly(mounted) || !use.readOnly) {
+		return nil
+	}
+	// A read-only bind takes two steps, and an earlier attempt may have taken one.
+	if err := p.unmount(target); err != nil {
+		return err
+	}
+	if err := createMountPoint(target, use.raw); err != nil {
+		return err
+	}
+	options := []string{"bind"}
+	if use.readOnly {
+		options = append(options, "ro")
+	}
+	return p.mounter.Mount(source, target, "", options)
+}
+
+func createMountPoint(path string, forDevice bool) error {
+	if !forDevice {
+		return os.MkdirAll(path, 0o750)
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	return file.Close()
+}
+
+// NodeUnpublishVolume takes a volume out of a Pod's folder.
+func (p *Plugin) NodeUnpublishVolume(_ context.Context, request *spec.NodeUnpublishVolumeRequest) (*spec.NodeUnpublishVolumeResponse, error) {
+	target := request.GetTargetPath()
+	if err := requireNames(request.GetVolumeId(), target); err != nil {
+		return nil, err
+	}
+	end, err := p.begin(target)
+	if err != nil {
+		return nil, err
+	}
+	defer end()
+
+	if err := p.unmount(target); err != nil {
+		return nil, err
+	}
+	return &spec.NodeUnpublishVolumeResponse{}, remove(target)
+}

@@ -1,0 +1,62 @@
+package csi
+
+import (
+	spec "github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// requireNames refuses a request that names no volume or no path.
+func requireNames(id, path string) error {
+	switch {
+	case id == "":
+		return status.Error(codes.InvalidArgument, "the request names no volume")
+	case path == "":
+		return status.Errorf(codes.InvalidArgument, "the request for volume %s names no path", id)
+	}
+	return nil
+}
+
+// begin claims key until end is called. kubelet repeats a call that has timed
+// out, while the first may still be formatting or mounting.
+func (p *Plugin) begin(key string) (end func(), err error) {
+	if _, busy := p.inFlight.LoadOrStore(key, struct{}{}); busy {
+		return nil, status.Errorf(codes.Aborted, "an earlier call for %s is still running", key)
+	}
+	return func() { p.inFlight.Delete(key) }, nil
+}
+
+// usage is how kubelet asks for a volume to be presented.
+type usage struct {
+	raw      bool
+	fsType   string
+	flags    []string
+	readOnly bool
+	// sharedWrites is set when one node may write while another has it open.
+	sharedWrites bool
+}
+
+func usageOf(capability *spec.VolumeCapability) (usage, error) {
+	if capability.GetBlock() == nil && capability.GetMount() == nil {
+		return usage{}, status.Error(codes.InvalidArgument, "the request asks for neither a filesystem nor a block device")
+	}
+	mode := capability.GetAccessMode().GetMode()
+	return usage{
+		raw:    capability.GetBlock() != nil,
+		fsType: capability.GetMount().GetFsType(),
+		flags:  capability.GetMount().GetMountFlags(),
+		readOnly: mode == spec.VolumeCapability_AccessMode_SINGLE_NODE_READER_ONLY ||
+			mode == spec.VolumeCapability_AccessMode_MULTI_NODE_READER_ONLY,
+		sharedWrites: mode == spec.VolumeCapability_AccessMode_MULTI_NODE_SINGLE_WRITER ||
+			mode == spec.VolumeCapability_AccessMode_MULTI_NODE_MULTI_WRITER,
+	}, nil
+}
+
+// mountOptions puts the PV's own options after defaults, so that they win.
+func (u usage) mountOptions(defaults ...string) []string {
+	options := append(append([]string{}, defaults...), u.flags...)
+	if u.readOnly {
+		options = append(options, "ro")
+	}
+	return options
+}
