@@ -33,13 +33,9 @@ var ErrUnauthenticated = errors.New("anyone who can reach that address could run
 // finish, and returns nil.
 func Serve(ctx context.Context, client *starter.Client, options Options) error {
 	options = options.withDefaults()
-	// The address is resolved once, so that the one checked is the one bound.
-	address, err := net.ResolveTCPAddr("tcp", options.Listen)
+	address, err := listenAddress(options)
 	if err != nil {
 		return fmt.Errorf("listen on %s: %w", options.Listen, err)
-	}
-	if beyondLoopback(address) && !hasAuth(options.Access()) && !options.AllowUnauthenticated {
-		return fmt.Errorf("listen on %s: %w", options.Listen, ErrUnauthenticated)
 	}
 	listener, err := net.ListenTCP("tcp", address)
 	if err != nil {
@@ -47,6 +43,18 @@ func Serve(ctx context.Context, client *starter.Client, options Options) error {
 	}
 	defer listener.Close()
 	return serve(ctx, listener, newHandler(client, options))
+}
+
+// listenAddress resolves the address once, so that the one checked is the one bound.
+func listenAddress(options Options) (*net.TCPAddr, error) {
+	address, err := net.ResolveTCPAddr("tcp", options.Listen)
+	if err != nil {
+		return nil, err
+	}
+	if beyondLoopback(address) && !hasAuth(options.Access()) && !options.AllowUnauthenticated {
+		return nil, ErrUnauthenticated
+	}
+	return address, nil
 }
 
 func serve(ctx context.Context, listener net.Listener, h *handler) error {

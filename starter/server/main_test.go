@@ -1,0 +1,128 @@
+package server
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/starter"
+	"github.com/stowage-dev/stowage/starter/internal/standin"
+)
+
+func TestMain(m *testing.M) { standin.Main(m) }
+
+const hello = `{"executors": [{"image": "alpine", "command": ["echo", "hello"]}]}`
+
+var quiet = slog.New(slog.DiscardHandler)
+
+// fixture is a server on loopback, and one user's way of calling it.
+type fixture struct {
+	t        *testing.T
+	url      string
+	temporal *standin.Connection
+	access   *atomic.Pointer[policy.Server]
+	header   http.Header
+	// run is a text that no other test uses.
+	run string
+}
+
+func newFixture(t *testing.T, options Options) fixture {
+	t.Parallel()
+	f := fixture{t: t, temporal: standin.Connect(t, standin.Served), access: &atomic.Pointer[policy.Server]{}, header: http.Header{}, run: rand.Text()}
+	f.configure(policy.Server{})
+	options.Logger, options.Access = quiet, func() policy.Server { return *f.access.Load() }
+	server := httptest.NewServer(New(starter.New(f.temporal), options))
+	t.Cleanup(server.Close)
+	f.url = server.URL
+	return f
+}
+
+func (f fixture) configure(access policy.Server) { f.access.Store(&access) }
+
+func (f fixture) with(header, value string) fixture {
+	f.header = f.header.Clone()
+	f.header.Set(header, value)
+	return f
+}
+
+func (f fixture) as(user, password string) fixture {
+	r := http.Request{Header: http.Header{}}
+	r.SetBasicAuth(user, password)
+	return f.with("Authorization", r.Header.Get("Authorization"))
+}
+
+type response struct {
+	status int
+	header http.Header
+	body   string
+}
+
+// send checks that every reply, whatever its status, is JSON.
+func (f fixture) send(t require.TestingT, method, path, body string) response {
+	request, err := http.NewRequest(method, f.url+path, strings.NewReader(body))
+	require.NoError(t, err)
+	request.Header = f.header
+	reply, err := http.DefaultClient.Do(request)
+	require.NoError(t, err)
+	defer reply.Body.Close()
+	data, err := io.ReadAll(reply.Body)
+	require.NoError(t, err)
+	require.Equal(t, "application/json", reply.Header.Get("Content-Type"))
+	require.True(t, json.Valid(data), "%s", data)
+	return response{status: reply.StatusCode, header: reply.Header, body: string(data)}
+}
+
+func (f fixture) get(path string) response { return f.send(f.t, http.MethodGet, path, "") }
+
+func (f fixture) post(path, body string) response { return f.send(f.t, http.MethodPost, path, body) }
+
+func decode[T any](t require.TestingT, r response, status int) (value T) {
+	require.Equal(t, status, r.status, r.body)
+	require.NoError(t, json.Unmarshal([]byte(r.body), &value))
+	return value
+}
+
+func (f fixture) create(body string) string {
+	return string(decode[createResponse](f.t, f.post("/tasks", body), http.StatusOK).ID)
+}
+
+// named creates a task whose name starts with the fixture's run.
+func (f fixture) named(name, tags string) string {
+	return f.create(`{"name": "` + f.run + name + `", "tags": {` + tags + `}, ` + hello[1:])
+}
+
+func (f fixture) task(path string) tes.Task { return decode[tes.Task](f.t, f.get(path), http.StatusOK) }
+
+func (f fixture) set(id string, status api.Status) { f.temporal.SetStatus(f.t, api.TaskID(id), status) }
+
+func (f fixture) awaitState(id string, want tes.State) {
+	f.t.Helper()
+	standin.Eventually(f.t, func(c *assert.CollectT) {
+		assert.Equal(c, want, decode[tes.Task](c, f.send(c, http.MethodGet, "/tasks/"+id, ""), http.StatusOK).State)
+	})
+}
+
+// awaitList waits until the fixture's named tasks that match a query are exactly these.
+func (f fixture) awaitList(query string, want ...string) {
+	f.t.Helper()
+	standin.Eventually(f.t, func(c *assert.CollectT) {
+		var found []string
+		reply := f.send(c, http.MethodGet, "/tasks?name_prefix="+f.run+query, "")
+		for _, task := range decode[listResponse](c, reply, http.StatusOK).Tasks {
+			found = append(found, task.ID)
+		}
+		assert.ElementsMatch(c, want, found, query)
+	})
+}
