@@ -144,13 +144,12 @@ func (s stager) fetchAll(parent context.Context, inputs []tes.Input, parallel in
 		}
 		start := func(group *errgroup.Group, work func() error) {
 			group.Go(func() error {
-				if ctx.Err() != nil {
-					return nil
+				if ctx.Err() == nil {
+					if err := work(); err != nil {
+						fail(fmt.Errorf("inputs[%d]: fetch %s to %s: %w", i, source(in), in.Path, err))
+					}
 				}
-				if err := work(); err != nil {
-					fail(fmt.Errorf("inputs[%d]: fetch %s to %s: %w", i, source(in), in.Path, err))
-				}
-				return nil
+				return context.Cause(ctx)
 			})
 		}
 		start(&listings, func() error {

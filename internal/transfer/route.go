@@ -78,7 +78,9 @@ func (e *endpoint) await(ctx context.Context, o object, src *os.File) error {
 			if err = e.compare(ctx, o, info, src); err == nil {
 				return nil
 			}
-			rejected = seen
+			if errors.Is(err, errCorrupt) {
+				rejected = seen
+			}
 		}
 		switch {
 		// Without the right to list a bucket, an absent object is a forbidden one.

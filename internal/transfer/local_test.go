@@ -1,0 +1,79 @@
+package transfer
+
+import (
+	"io/fs"
+	"os"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/wire"
+)
+
+func TestAStoredFileAndItsNewDirectoriesAreOpenToTheSubmitter(t *testing.T) {
+	store := t.TempDir()
+	require.NoError(t, os.Chmod(store, 0o750))
+	c := newClient(t, wire.Transfers{AllowedDirs: []string{store}})
+	defer syscall.Umask(syscall.Umask(0o077))
+
+	require.NoError(t, put(t, c, "file://"+store+"/new/100% a#b?", "content"))
+
+	requireHolds(t, c, store+"/new/100% a#b?", "content")
+	for name, want := range map[string]fs.FileMode{"": 0o750, "/new": 0o777, "/new/100% a#b?": 0o666} {
+		info, err := os.Stat(store + name)
+		require.NoError(t, err)
+		assert.Equal(t, want, info.Mode().Perm(), name)
+	}
+}
+
+func TestNoFileURLOrLinkReachesOutsideTheAllowedDirectories(t *testing.T) {
+	store, outside := t.TempDir(), t.TempDir()
+	require.NoError(t, os.WriteFile(outside+"/secret", []byte("secret"), 0o600))
+	require.NoError(t, os.Symlink(outside, store+"/dir"))
+	require.NoError(t, os.Symlink(outside+"/secret", store+"/file"))
+	c := newClient(t, wire.Transfers{AllowedDirs: []string{store}})
+
+	for _, url := range []string{outside + "/secret", store + "/.." + outside + "/secret", store + "/dir/secret", store + "/file", store + "x/new"} {
+		_, err := get(t, c, url, tes.File)
+		assert.ErrorContains(t, err, "allowed", url)
+		assert.ErrorContains(t, put(t, c, url, "mine"), "allowed", url)
+		assert.ErrorContains(t, c.PutDir(t.Context(), url), "allowed", url)
+	}
+	assert.Equal(t, "secret", read(t, outside+"/secret"))
+}
+
+func TestAnAbsoluteLinkThatStaysInsideIsFollowed(t *testing.T) {
+	first, second := t.TempDir(), t.TempDir()
+	require.NoError(t, os.Symlink(second, first+"/link"))
+	c := newClient(t, wire.Transfers{AllowedDirs: []string{first, second}})
+
+	require.NoError(t, put(t, c, first+"/link/a", "a"))
+
+	assert.Equal(t, "a", read(t, second+"/a"))
+	requireHolds(t, c, first+"/link/a", "a")
+}
+
+func TestAnAllowedDirectoryThatIsNotMountedIsNotMade(t *testing.T) {
+	store := t.TempDir() + "/unmounted"
+
+	err := put(t, newClient(t, wire.Transfers{AllowedDirs: []string{store}}), store+"/a", "a")
+
+	assert.ErrorContains(t, err, "cannot be opened")
+	assert.NoDirExists(t, store)
+}
+
+func TestRedactDropsUserinfoAndQueries(t *testing.T) {
+	for url, want := range map[string]string{
+		"https://user:p@ss@host/a@b?token=t#f": "https://host/a@b",
+		"http://host?token=t@x":                "http://host",
+		"s3://key:sec/ret@bucket/a":            "s3://bucket/a",
+		"s3://bucket/a@b":                      "s3://bucket/a@b",
+		"file:///what?":                        "file:///what?",
+		"/a://b?":                              "/a://b?",
+	} {
+		assert.Equal(t, want, Redact(url))
+	}
+}
