@@ -1,0 +1,173 @@
+// Package harness gives end-to-end tests a Stowage to talk to: the lab's own,
+// or an installation that belongs to one test, with its own Kubernetes and
+// Temporal namespaces, rights and worker process.
+package harness
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/log"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/stowage-dev/stowage/starter"
+	"github.com/stowage-dev/stowage/tests/lab"
+)
+
+// Patience bounds every wait. It is long because it only matters to a test
+// that is failing, or sharing a small machine with many others.
+const Patience = 5 * time.Minute
+
+// Stowage is one installation, as its users and its administrator see it.
+type Stowage struct {
+	Lab *lab.Env
+	// Kube and REST are a cluster administrator's.
+	Kube kubernetes.Interface
+	REST *rest.Config
+	// Namespace holds the installation's ConfigMaps and tasks.
+	Namespace         string
+	TemporalNamespace string
+	Temporal          client.Client
+	Client            *starter.Client
+}
+
+// Shared returns the lab's own installation. Tests must not reconfigure it.
+func Shared(t *testing.T) *Stowage {
+	t.Helper()
+	env, err := lab.Attach()
+	require.NoError(t, err)
+	return connect(t, env, env.Namespace, "default")
+}
+
+func connect(t *testing.T, env *lab.Env, namespace, temporalNamespace string) *Stowage {
+	t.Helper()
+	s := &Stowage{Lab: env, Namespace: namespace, TemporalNamespace: temporalNamespace}
+	var err error
+	s.REST, err = clientcmd.BuildConfigFromFlags("", env.Kubeconfig)
+	require.NoError(t, err)
+	s.REST.QPS, s.REST.WarningHandler = -1, rest.NoWarnings{}
+	s.Kube, err = kubernetes.NewForConfig(s.REST)
+	require.NoError(t, err)
+	s.Temporal, err = client.NewLazyClient(client.Options{
+		HostPort: env.TemporalAddress, Namespace: temporalNamespace, Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler)),
+	})
+	require.NoError(t, err)
+	t.Cleanup(s.Temporal.Close)
+	s.Client = starter.New(s.Temporal)
+	return s
+}
+
+// Name returns a fresh DNS label.
+func Name(prefix string) string { return prefix + "-" + strings.ToLower(rand.Text()[:8]) }
+
+// Context ends with the test, or after Patience.
+func Context(t *testing.T) context.Context {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), Patience)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+// Eventually repeats check until all of its assertions hold.
+func Eventually(t *testing.T, check func(c *assert.CollectT)) {
+	t.Helper()
+	require.EventuallyWithT(t, check, Patience, 250*time.Millisecond)
+}
+
+// Dir returns a new folder that tasks may use by file URL.
+func (s *Stowage) Dir(t *testing.T) string {
+	t.Helper()
+	dir := filepath.Join(s.Lab.Files, Name("test"))
+	require.NoError(t, os.Mkdir(dir, 0o777))
+	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(dir)) })
+	return dir
+}
+
+// WriteFiles writes files, named relative to dir, with their folders.
+func WriteFiles(t *testing.T, dir string, files map[string]string) {
+	t.Helper()
+	for name, content := range files {
+		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o777))
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
+	}
+}
+
+// ReadFiles returns every file below dir, by its relative name.
+func ReadFiles(t *testing.T, dir string) map[string]string {
+	t.Helper()
+	files := map[string]string{}
+	require.NoError(t, filepath.WalkDir(dir, func(name string, entry os.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		content, err := os.ReadFile(name)
+		files[strings.TrimPrefix(name, dir+"/")] = string(content)
+		return err
+	}))
+	return files
+}
+
+// Command returns one of the lab's programs, set up for this installation.
+func (s *Stowage) Command(ctx context.Context, program string, args ...string) *exec.Cmd {
+	for _, dir := range filepath.SplitList(s.Lab.Path) {
+		if _, err := os.Stat(filepath.Join(dir, program)); err == nil && !filepath.IsAbs(program) {
+			program = filepath.Join(dir, program)
+		}
+	}
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Env = append(s.Lab.Environ(), "NAMESPACE="+s.Namespace, "TEMPORAL_NAMESPACE="+s.TemporalNamespace)
+	return cmd
+}
+
+// Outcome is how a program ended.
+type Outcome struct {
+	Stdout, Stderr string
+	ExitCode       int
+}
+
+// Exec runs a command to its end. Only a failure to start it fails the test.
+func Exec(t *testing.T, cmd *exec.Cmd) Outcome {
+	t.Helper()
+	var stdout, stderr bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	if err := cmd.Run(); err != nil {
+		_, exited := errors.AsType[*exec.ExitError](err)
+		require.True(t, exited, "%s: %v", cmd, err)
+	}
+	return Outcome{Stdout: stdout.String(), Stderr: stderr.String(), ExitCode: cmd.ProcessState.ExitCode()}
+}
+
+// CLI runs stowage with the given standard input.
+func (s *Stowage) CLI(t *testing.T, stdin string, args ...string) Outcome {
+	t.Helper()
+	cmd := s.Command(Context(t), "stowage", args...)
+	cmd.Stdin = strings.NewReader(stdin)
+	return Exec(t, cmd)
+}
+
+// Apply creates the objects of a YAML stream, and deletes them after the test.
+func (s *Stowage) Apply(t *testing.T, manifest string) {
+	t.Helper()
+	kubectl := func(ctx context.Context, args ...string) {
+		cmd := s.Command(ctx, "kubectl", append(args, "--namespace", s.Namespace, "--filename", "-")...)
+		cmd.Stdin = strings.NewReader(manifest)
+		outcome := Exec(t, cmd)
+		require.Zero(t, outcome.ExitCode, outcome.Stderr)
+	}
+	t.Cleanup(func() { kubectl(context.WithoutCancel(t.Context()), "delete", "--ignore-not-found", "--wait=false") })
+	kubectl(Context(t), "apply")
+}
