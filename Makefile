@@ -47,10 +47,15 @@ test-unit: setup-programs ## Run the tests that need neither the lab nor root
 	packages=$$(go list ./... | grep -Ev '^$(MODULE)/tests/e2e(/|$$)') && go test $$packages
 
 .PHONY: lint
-lint: setup-linters ## Check format, style and workflow determinism
+lint: setup-linters setup-generator ## Check format, style, generated files and workflow determinism
+	scripts/generate.sh --check
 	golangci-lint run ./...
 	go vet -tags livelab ./...
 	workflowcheck ./workflows/...
+
+.PHONY: generate
+generate: setup-generator ## Write the CRDs and deep-copy methods from api/v1alpha1
+	scripts/generate.sh
 
 .PHONY: build
 build: have-go ## Build stowage and stowage-step into bin/
@@ -80,8 +85,8 @@ lab-down: build-lab ## Remove the lab and all that it made
 .PHONY: setup
 setup: setup-system setup-programs ## Install what the lab needs
 
-.PHONY: setup-system setup-programs setup-linters setup-clients
-setup-system setup-programs setup-linters setup-clients: setup-%: have-go
+.PHONY: setup-system setup-programs setup-linters setup-generator setup-clients
+setup-system setup-programs setup-linters setup-generator setup-clients: setup-%: have-go
 	@scripts/setup.sh $*
 
 .PHONY: build-lab

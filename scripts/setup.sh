@@ -2,6 +2,7 @@
 # Installs what a make target needs, unless it is already there.
 #
 #   setup.sh linters    golangci-lint and workflowcheck
+#   setup.sh generator  controller-gen
 #   setup.sh programs   Kubernetes, etcd, Temporal, Helm, SeaweedFS and rclone
 #   setup.sh system     the container runtime and network tools (needs root)
 #   setup.sh clients    Cromwell and py-tes (needs root only if Java is missing)
@@ -37,15 +38,16 @@ conda_env() {
   touch "$prefix/.complete"
 }
 
-# go_tool NAME PACKAGE builds a program at the version that tools/go.mod pins.
+# go_tool NAME PACKAGE [MODULE] builds a program at the version that MODULE, by
+# default tools, pins.
 go_tool() {
-  local built
+  local built module=${3:-tools}
   have go || die "go is not on the PATH; install the version that go.mod names"
   # An analyzer reads only the Go release that built it, so that is part of the recipe.
-  built=$cache/tools/$1-$({ go env GOVERSION; cat tools/go.mod; } | digest)
+  built=$cache/tools/$1-$({ go env GOVERSION; cat "$module/go.mod"; } | digest)
   if [[ ! -x $built ]]; then
     say "building $1"
-    CGO_ENABLED=0 go -C tools build -o "$built.partial" "$2"
+    CGO_ENABLED=0 go -C "$module" build -o "$built.partial" "$2"
     mv "$built.partial" "$built"
   fi
   link "$1" "$built"
@@ -64,6 +66,10 @@ setup_linters() {
   conda_env linters golangci-lint=2.12.2
   link golangci-lint "$prefix/bin/golangci-lint"
   go_tool workflowcheck go.temporal.io/sdk/contrib/tools/workflowcheck
+}
+
+setup_generator() {
+  go_tool controller-gen sigs.k8s.io/controller-tools/cmd/controller-gen tools/generator
 }
 
 setup_programs() {
@@ -119,6 +125,6 @@ exec 9>"$cache/setup.lock"
 flock 9
 
 for group in "$@"; do
-  declare -F "setup_$group" >/dev/null || die "unknown group $group; choose from linters, programs, system and clients"
+  declare -F "setup_$group" >/dev/null || die "unknown group $group; choose from linters, generator, programs, system and clients"
   "setup_$group" 9>&-
 done

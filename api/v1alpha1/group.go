@@ -1,0 +1,51 @@
+// Package v1alpha1 holds the records of the API group stowage.dev. They outlive
+// Temporal's retention, and their resource versions make placement a
+// compare-and-swap. A spec is what a tenant asks for. A status is written only
+// by Stowage, so whatever grants access to storage is kept there.
+//
+// Run "make generate" after changing a type or a marker.
+//
+// +kubebuilder:object:generate=true
+// +groupName=stowage.dev
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// GroupVersion names this API.
+var GroupVersion = schema.GroupVersion{Group: "stowage.dev", Version: "v1alpha1"}
+
+// AddToScheme registers every kind of this API.
+func AddToScheme(scheme *runtime.Scheme) error {
+	scheme.AddKnownTypes(GroupVersion,
+		&StorageNode{}, &StorageNodeList{},
+		&Volume{}, &VolumeList{},
+		&Snapshot{}, &SnapshotList{},
+	)
+	metav1.AddToGroupVersion(scheme, GroupVersion)
+	return nil
+}
+
+// The types of the conditions on records.
+const (
+	// ConditionReady says whether the record can be used.
+	ConditionReady = "Ready"
+	// ConditionStalled is present while an operation waits, and after one fails.
+	ConditionStalled = "Stalled"
+)
+
+// The reasons of those conditions.
+const (
+	ReasonAvailable = "Available"
+	ReasonCreating  = "Creating"
+	ReasonDeleting  = "Deleting"
+	ReasonWaiting   = "Waiting"
+	ReasonFailed    = "Failed"
+	// ReasonOffline marks a StorageNode whose agent has stopped reporting.
+	ReasonOffline = "Offline"
+	// ReasonNoUsablePool marks a StorageNode whose agent finds none of its pools fit.
+	ReasonNoUsablePool = "NoUsablePool"
+)
