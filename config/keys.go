@@ -115,6 +115,7 @@ func temporalKeys(t *Temporal) []key {
 			env:  []string{"TEMPORAL_TLS_SERVER_NAME"},
 			help: "The name in Temporal's certificate, if it is not the host of temporal.address."},
 		{name: "temporal.apiKeyFile", field: text(&t.APIKeyFile), restart: true,
+			env:  []string{"STOWAGE_TEMPORAL_API_KEY_FILE"},
 			help: "A file that holds an API key. Read again for each call."},
 		{name: "temporal.apiKey", field: text(&t.apiKey), restart: true, secret: true,
 			env:  []string{"TEMPORAL_API_KEY"},

@@ -22,6 +22,8 @@ func controlPool(ctx context.Context, p *Process, ready func()) error {
 	if err := p.keepSweepScheduled(ctx); err != nil {
 		return err
 	}
+	p.primeCounters()
+	go p.countTasks(ctx)
 	options := worker.Options{LocalActivityWorkerOnly: true, MaxConcurrentWorkflowTaskPollers: 8}
 	return p.poll(ctx, api.PoolControl.Queue(), options, func(w worker.Worker) {
 		workflows.Register(w)

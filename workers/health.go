@@ -37,7 +37,9 @@ func (h *health) serve(ctx context.Context, p *Process) error {
 	mux.Handle("GET /metrics", promhttp.HandlerFor(p.Metrics, promhttp.HandlerOpts{}))
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: checkTimeout}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	go h.check(ctx, p)
+	if p.Temporal != nil {
+		go h.check(ctx, p)
+	}
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return fmt.Errorf("serve health.listen: %w", err)
 	}

@@ -34,11 +34,13 @@ type Process struct {
 	// that two installations in one cluster never sweep each other's tasks.
 	Installation string
 
-	health health
+	health     health
+	sdkMetrics sdkMetrics
 }
 
-// Connect loads the configuration and connects to Kubernetes and Temporal.
-func Connect(ctx context.Context, source config.Source) (*Process, error) {
+// Open loads the configuration and connects to Kubernetes, for a Service that
+// needs no Temporal.
+func Open(ctx context.Context, source config.Source) (*Process, error) {
 	live, err := config.Open(ctx, source)
 	if err != nil {
 		return nil, err
@@ -52,11 +54,23 @@ func Connect(ctx context.Context, source config.Source) (*Process, error) {
 	if p.Kubernetes, err = kubernetes.NewForConfig(cluster); err != nil {
 		return nil, fmt.Errorf("connect to Kubernetes: %w", err)
 	}
-	options, err := live.Current().TemporalOptions()
+	return p, nil
+}
+
+// Connect is Open, and also connects to Temporal.
+func Connect(ctx context.Context, source config.Source) (*Process, error) {
+	p, err := Open(ctx, source)
 	if err != nil {
 		return nil, err
 	}
-	options.Logger = log.NewStructuredLogger(p.Logger)
+	options, err := p.Config.Current().TemporalOptions()
+	if err != nil {
+		return nil, err
+	}
+	p.sdkMetrics = newSDKMetrics()
+	p.Metrics.MustRegister(p.sdkMetrics)
+	options.MetricsHandler = p.sdkMetrics
+	options.Logger = log.NewStructuredLogger(slog.New(sdkLog{p.Logger.Handler()}))
 	if p.Temporal, err = client.NewLazyClient(options); err != nil {
 		return nil, fmt.Errorf("connect to Temporal: %w", err)
 	}

@@ -9,6 +9,6 @@ import (
 
 func main() {
 	root := cli.Root()
-	root.AddCommand(workerCommand(), serverCommand(), devCommand())
+	root.AddCommand(workerCommand(), serverCommand(), webhookCommand(), devCommand(), doctorCommand())
 	os.Exit(cli.Execute(root))
 }

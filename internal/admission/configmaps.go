@@ -1,0 +1,50 @@
+package admission
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+)
+
+// ConfigMaps judges changes to an installation's two ConfigMaps.
+type ConfigMaps struct {
+	Client    corev1client.ConfigMapsGetter
+	Namespace string
+	Names     [2]string
+	// Validate is the loader's own check. other is nil if it does not exist.
+	Validate func(changed, other *corev1.ConfigMap) error
+}
+
+// Judge refuses content that the running processes would refuse.
+func (c ConfigMaps) Judge(ctx context.Context, request *admissionv1.AdmissionRequest) error {
+	otherName, ours := map[string]string{c.Names[0]: c.Names[1], c.Names[1]: c.Names[0]}[request.Name]
+	if !ours || request.Namespace != c.Namespace {
+		return nil
+	}
+	before, after, err := decode[corev1.ConfigMap](request)
+	if err != nil {
+		return fmt.Errorf("decode the ConfigMap: %w", err)
+	}
+	// One that is already invalid must still be able to lose a finalizer.
+	if request.Operation == admissionv1.Update && maps.Equal(before.Data, after.Data) && maps.EqualFunc(before.BinaryData, after.BinaryData, bytes.Equal) {
+		return nil
+	}
+	other, err := c.Client.ConfigMaps(c.Namespace).Get(ctx, otherName, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		other = nil
+	} else if err != nil {
+		return fmt.Errorf("get ConfigMap %s: %w", otherName, err)
+	}
+	if err := c.Validate(&after, other); err != nil {
+		return &RefusalError{Code: http.StatusBadRequest, Message: err.Error()}
+	}
+	return nil
+}

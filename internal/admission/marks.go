@@ -1,0 +1,96 @@
+package admission
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/fault"
+)
+
+var (
+	guardedLabels      = []string{api.LabelTaskID, api.LabelInstallation, api.LabelWorkerUID}
+	guardedAnnotations = []string{api.AnnotationPlan, api.AnnotationWorkerContainer, api.AnnotationWorkspace, api.AnnotationClaim}
+)
+
+// carrier is the part of any object, or of a template, in which a mark can stand.
+type carrier struct {
+	Metadata metav1.ObjectMeta `json:"metadata"`
+	Spec     struct {
+		Containers           []corev1.Container      `json:"containers"`
+		InitContainers       []corev1.Container      `json:"initContainers"`
+		Template             *carrier                `json:"template"`
+		JobTemplate          *carrier                `json:"jobTemplate"`
+		VolumeClaimTemplates []carrier               `json:"volumeClaimTemplates"`
+		ClaimRef             *corev1.ObjectReference `json:"claimRef"`
+	} `json:"spec"`
+}
+
+// marks holds the value of each mark under its path.
+type marks map[fault.Path]string
+
+func (m marks) collect(at fault.Path, c *carrier) {
+	if c == nil {
+		return
+	}
+	m.pick(at.Field("metadata.labels"), c.Metadata.Labels, guardedLabels)
+	m.pick(at.Field("metadata.annotations"), c.Metadata.Annotations, guardedAnnotations)
+	at = at.Field("spec")
+	m.pickPlans(at.Field("containers"), c.Spec.Containers)
+	m.pickPlans(at.Field("initContainers"), c.Spec.InitContainers)
+	m.collect(at.Field("template"), c.Spec.Template)
+	m.collect(at.Field("jobTemplate"), c.Spec.JobTemplate)
+	for i := range c.Spec.VolumeClaimTemplates {
+		m.collect(at.Field("volumeClaimTemplates").Index(i), &c.Spec.VolumeClaimTemplates[i])
+	}
+}
+
+func (m marks) pick(at fault.Path, entries map[string]string, keys []string) {
+	for _, key := range keys {
+		if value, found := entries[key]; found {
+			m[at.Field(key)] = value
+		}
+	}
+}
+
+func (m marks) pickPlans(at fault.Path, containers []corev1.Container) {
+	for i, container := range containers {
+		for _, variable := range container.Env {
+			if variable.Name == api.EnvPlan {
+				m[at.Index(i).Field("env").Field(api.EnvPlan)] += variable.String()
+			}
+		}
+	}
+}
+
+// changedMarks lists, in order, the marks that are added, altered or removed.
+func changedMarks(before, after *carrier) []string {
+	old, current := marks{}, marks{}
+	old.collect("", before)
+	current.collect("", after)
+	changed := map[string]bool{}
+	for _, pair := range [][2]marks{{old, current}, {current, old}} {
+		for at, value := range pair[0] {
+			if other, found := pair[1][at]; !found || other != value {
+				changed[string(at)] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(changed))
+}
+
+// claimNamespaces returns the namespaces of the claims that a PV is tied to.
+func (c *carrier) claimNamespaces() []string {
+	var namespaces []string
+	if namespace, _, found := strings.Cut(c.Metadata.Annotations[api.AnnotationClaim], "/"); found {
+		namespaces = append(namespaces, namespace)
+	}
+	if c.Spec.ClaimRef != nil {
+		namespaces = append(namespaces, c.Spec.ClaimRef.Namespace)
+	}
+	return namespaces
+}
