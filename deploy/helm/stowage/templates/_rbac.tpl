@@ -1,0 +1,72 @@
+{{/*
+A role with its binding. Takes a dict of
+  root        $
+  name        the name of both
+  namespace   where they lie; without one they are cluster-wide
+  components  whose accounts get the role
+  rules       the role's rules, as YAML
+*/}}
+{{- define "stowage.grant" -}}
+{{- $ := .root }}
+{{- $kind := empty .namespace | ternary "ClusterRole" "Role" }}
+{{- $metadata := dict "name" .name "labels" (include "stowage.labels" $ | fromYaml) }}
+{{- with .namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata: {{- toYaml $metadata | nindent 2 }}
+rules: {{- .rules | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata: {{- toYaml $metadata | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ .name }}}
+subjects:
+  {{- range .components }}
+  - {kind: ServiceAccount, name: stowage-{{ . }}, namespace: {{ quote $.Release.Namespace }}}
+  {{- end }}
+{{- end }}
+
+{{/* Following the two ConfigMaps, and saying so when one is refused. */}}
+{{- define "stowage.rules.config" -}}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [stowage-defaults, stowage-configs]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+{{- end }}
+
+{{/* Reading the image of its own Pod, whose name is not known in advance. */}}
+{{- define "stowage.rules.control" -}}
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get]
+{{- end }}
+
+{{/* `stowage doctor` checks the same list. */}}
+{{- define "stowage.rules.tasks" -}}
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [create, get, list, watch, patch, delete]
+- apiGroups: [""]
+  resources: [persistentvolumeclaims]
+  verbs: [create, get, list, watch, patch, delete]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, list, watch, delete]
+- apiGroups: [""]
+  resources: [pods/log]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [list, watch]
+{{- end }}
+
+{{/* Only the sweep lists. */}}
+{{- define "stowage.rules.volumes" -}}
+- apiGroups: [""]
+  resources: [persistentvolumes]
+  verbs: [create, get, list, delete]
+{{- end }}

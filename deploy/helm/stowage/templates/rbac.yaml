@@ -1,0 +1,17 @@
+{{- $global := include "stowage.globalName" . }}
+
+{{- include "stowage.grant" (dict "root" . "name" "stowage-config" "namespace" .Release.Namespace
+    "components" (include "stowage.components" . | fromJsonArray) "rules" (include "stowage.rules.config" .)) }}
+
+{{- include "stowage.grant" (dict "root" . "name" "stowage-control" "namespace" .Release.Namespace
+    "components" (list "control") "rules" (include "stowage.rules.control" .)) }}
+
+{{- range include "stowage.jobsNamespaces" . | fromJsonArray }}
+{{- include "stowage.grant" (dict "root" $ "name" (print $global ".tasks") "namespace" .
+    "components" (list "cluster") "rules" (include "stowage.rules.tasks" $)) }}
+{{- end }}
+
+{{- if include "stowage.makesVolumes" . }}
+{{- include "stowage.grant" (dict "root" . "name" (print $global ".volumes")
+    "components" (list "cluster") "rules" (include "stowage.rules.volumes" .)) }}
+{{- end }}
