@@ -7,6 +7,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // Scheme is a kind of long-term storage.
@@ -33,8 +34,8 @@ type Location struct {
 // S3 keys are taken as written, with no percent-decoding, as TES clients and
 // S3 tools write them.
 func ParseLocation(raw string) (Location, error) {
-	if strings.ContainsRune(raw, 0) {
-		return Location{}, errors.New("must not contain a NUL byte")
+	if strings.ContainsRune(raw, 0) || !utf8.ValidString(raw) {
+		return Location{}, errors.New("must be UTF-8 text with no NUL byte")
 	}
 	if strings.HasPrefix(raw, "/") {
 		return Location{Scheme: SchemeFile, Path: path.Clean(raw)}, nil

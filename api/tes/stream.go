@@ -16,7 +16,7 @@ type encodedBytes struct {
 }
 
 // MarshalJSON implements json.Marshaler. The result is at most one and a half
-// times as long as b, plus 16 bytes.
+// times as long as b, plus 17 bytes.
 func (b Bytes) MarshalJSON() ([]byte, error) {
 	if utf8.Valid(b) {
 		if text, err := json.Marshal(string(b)); err == nil && len(text) <= len(b)*3/2+16 {

@@ -125,7 +125,7 @@ func (v *validator) executor(at fault.Path, e Executor) {
 	switch {
 	case e.Image == "":
 		v.Add(at.Field("image"), "is required")
-	case strings.ContainsFunc(e.Image, func(r rune) bool { return r <= ' ' || r > unicode.MaxASCII }):
+	case strings.ContainsFunc(e.Image, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII }):
 		v.Add(at.Field("image"), `%q must be an image reference such as "alpine:3.21"`, e.Image)
 	}
 	if len(e.Command) == 0 || e.Command[0] == "" {
@@ -268,6 +268,9 @@ func (v *validator) nothingInsideInlineFiles(t *Task) {
 		}
 	}
 	for _, use := range t.Paths() {
+		if len(use.Path) > MaxPathBytes {
+			continue // It is refused already, and the walk is quadratic in its length.
+		}
 		for dir := use.Dir; path.IsAbs(dir) && dir != "/"; dir = path.Dir(dir) {
 			if i, found := files[dir]; found {
 				v.Add(use.Field, "needs %q to be a directory, but inputs[%d] makes it a file", dir, i)
