@@ -26,7 +26,8 @@ func dialect() []strict.Option {
 	return slices.Concat(spellings, retiredKeys(), foreignKeys(), foreignSections[written](), foreignSections[Policy]())
 }
 
-// unwrapDuration reads {duration: 30s} and {disabled: true}.
+// unwrapDuration reads {duration: 30s}. It takes {disabled: true} as absence:
+// that lifts a deadline on a whole transfer, which Stowage never has.
 func unwrapDuration(n *strict.Node) (*strict.Node, error) {
 	if n.Blank() && n.Kind != strict.Bool {
 		return nil, nil
@@ -39,14 +40,10 @@ func unwrapDuration(n *strict.Node) (*strict.Node, error) {
 		Disabled bool
 	}
 	faults := strict.DecodeNode(n, &wrapped, strict.AnyCase())
-	switch {
-	case len(faults) > 0 || wrapped.Disabled == (wrapped.Duration != nil):
-		return nil, errors.New(`must be a duration such as "30s", or {duration: 30s}, or {disabled: true}`)
-	case wrapped.Disabled:
-		return &strict.Node{Kind: strict.Text, Text: "0s"}, nil
-	default:
-		return wrapped.Duration, nil
+	if len(faults) > 0 || wrapped.Disabled == (wrapped.Duration != nil) {
+		return nil, errors.New(`must be a duration such as "30s", or {duration: 30s}`)
 	}
+	return wrapped.Duration, nil
 }
 
 var bareNumber = regexp.MustCompile(`^[-+]?[\d.]+$`)

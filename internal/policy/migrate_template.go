@@ -98,8 +98,10 @@ func (m *migration) convert(key string) (*yaml.Node, error) {
 		return nil, unfaithful(key, "it has a variable in a key, and only values are rendered")
 	}
 	if condition.MatchString(source) {
-		m.note("the conditions in Kubernetes.%s were settled with this file's values, for a task that has a disk size; "+
-			"one that asks for none gets Kubernetes.Resources.Defaults.DiskGb", key)
+		m.note("the conditions in Kubernetes.%s were settled with this file's values, and will not follow a change to them", key)
+	}
+	if strings.Contains(source, ".DiskGb") {
+		m.note("a task that asks for no disk size now gets Kubernetes.Resources.Defaults.DiskGb")
 	}
 	return object, nil
 }

@@ -71,6 +71,7 @@ func Parse(data []byte) (Document, error) {
 func (p *Policy) fillBlanks(base Policy) {
 	p.Worker.WorkDir = cmp.Or(p.Worker.WorkDir, base.Worker.WorkDir)
 	p.Worker.MaxParallelTransfers = cmp.Or(p.Worker.MaxParallelTransfers, base.Worker.MaxParallelTransfers)
+	p.HTTPStorage.Timeout = cmp.Or(p.HTTPStorage.Timeout, base.HTTPStorage.Timeout)
 	p.Kubernetes.Namespace = cmp.Or(p.Kubernetes.Namespace, base.Kubernetes.Namespace)
 	p.Kubernetes.JobsNamespace = cmp.Or(p.Kubernetes.JobsNamespace, base.Kubernetes.JobsNamespace)
 	for _, service := range p.GenericS3 {

@@ -25,7 +25,7 @@ type Policy struct {
 	Worker       Worker       `json:"Worker,omitzero"`
 	Kubernetes   Kubernetes   `json:"Kubernetes,omitzero"`
 	LocalStorage LocalStorage `json:"LocalStorage,omitzero"`
-	HTTPStorage  HTTPStorage  `json:"HTTPStorage"`
+	HTTPStorage  HTTPStorage  `json:"HTTPStorage,omitzero"`
 	GenericS3    []GenericS3  `json:"GenericS3,omitempty"`
 }
 
@@ -115,8 +115,8 @@ type LocalStorage struct {
 // HTTPStorage governs http:// and https:// inputs.
 type HTTPStorage struct {
 	Disabled bool `json:"Disabled,omitempty"`
-	// Timeout bounds each silence of the server; zero means no bound.
-	Timeout        metav1.Duration `json:"Timeout"`
+	// Timeout bounds each silence of the server.
+	Timeout        metav1.Duration `json:"Timeout,omitzero"`
 	AllowLinkLocal bool            `json:"AllowLinkLocal,omitempty"`
 }
 

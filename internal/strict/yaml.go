@@ -54,6 +54,10 @@ func yamlError(err error, text string) error {
 	case strings.HasPrefix(message, "unknown anchor"):
 		// The parser's message repeats the value, which may be a password.
 		message = "an alias names no anchor; quote a value that starts with *"
+	case strings.HasPrefix(strings.TrimSpace(text), "```"):
+		message = "it is inside a Markdown code fence; remove the lines that start with ```"
+	case strings.ContainsRune(text, '\u00A0'):
+		message += "; look for a no-break space (U+00A0), as copying from a web page leaves"
 	case indentedByTab.MatchString(text):
 		message += "; indent with spaces, not tabs"
 	case unquotedTemplate.MatchString(text):
