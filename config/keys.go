@@ -80,12 +80,12 @@ func serverKeys(s *Server) []key {
 			help: "A PEM certificate chain. With server.tlsKeyFile, it turns on HTTPS."},
 		{name: "server.tlsKeyFile", field: text(&s.TLSKeyFile), restart: true,
 			help: "The PEM key of server.tlsCertFile."},
-		{name: "server.allowUnauthenticated", field: boolean(&s.AllowUnauthenticated), standard: "false",
+		{name: "server.allowUnauthenticated", field: boolean(&s.AllowUnauthenticated), standard: "false", restart: true,
 			help: "Serves beyond the loopback interface even when the storage document sets up no authentication."},
-		{name: "server.maxBodyBytes", field: size(&s.MaxBodyBytes), standard: "4Mi",
+		{name: "server.maxBodyBytes", field: size(&s.MaxBodyBytes), standard: "4Mi", restart: true,
 			help: "The largest request body."},
-		{name: "server.requestTimeout", field: duration(&s.RequestTimeout), standard: "30s",
-			help: "How long one request may take. 0 means no limit."},
+		{name: "server.requestTimeout", field: interval(&s.RequestTimeout), standard: "30s", restart: true,
+			help: "How long one request may take."},
 	}
 }
 
