@@ -18,8 +18,6 @@ import (
 )
 
 const (
-	workflowShowConfig = "ShowConfig"
-
 	showClusterPatience = 5 * time.Second
 	showWorkerPatience  = 2 * time.Second
 )
@@ -84,7 +82,7 @@ func askWorker(ctx context.Context, settings *config.Config) (report config.Repo
 		ID:                       "config/" + rand.Text(),
 		TaskQueue:                api.PoolControl.Queue(),
 		WorkflowExecutionTimeout: showWorkerPatience,
-	}, workflowShowConfig)
+	}, api.WorkflowShowConfig)
 	if err != nil {
 		return report, err
 	}
