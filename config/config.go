@@ -36,6 +36,7 @@ type Settings struct {
 	Kubernetes          Kubernetes
 	Service             Service
 	Sweep               Sweep
+	VolumeSets          VolumeSets
 	Health              Health
 	Server              Server
 	Temporal            Temporal
@@ -71,6 +72,11 @@ type Service struct {
 type Sweep struct {
 	Interval time.Duration
 	Grace    time.Duration
+}
+
+// VolumeSets governs the VolumeSet controller.
+type VolumeSets struct {
+	Enabled bool
 }
 
 // Health governs probes and metrics.

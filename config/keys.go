@@ -27,7 +27,7 @@ type key struct {
 // keys is the one definition of every setting: loading, validation, reports
 // and docs/settings.md all follow it.
 func keys(s *Settings) []key {
-	return slices.Concat(processKeys(s), taskKeys(s), serverKeys(&s.Server), temporalKeys(&s.Temporal), admissionKeys(&s.AdmissionController))
+	return slices.Concat(processKeys(s), taskKeys(s), setKeys(&s.VolumeSets), serverKeys(&s.Server), temporalKeys(&s.Temporal), admissionKeys(&s.AdmissionController))
 }
 
 func processKeys(s *Settings) []key {
@@ -69,6 +69,13 @@ func taskKeys(s *Settings) []key {
 			help: "How often to search for what ended tasks left behind."},
 		{name: "sweep.grace", field: duration(&s.Sweep.Grace), standard: "1m",
 			help: "How old an object must be before a sweep may take it for an orphan."},
+	}
+}
+
+func setKeys(v *VolumeSets) []key {
+	return []key{
+		{name: "volumeSets.enabled", field: boolean(&v.Enabled), standard: "false", restart: true,
+			help: "Manages the VolumeSets of every namespace. Turn it on in only one installation of a cluster."},
 	}
 }
 

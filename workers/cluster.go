@@ -30,12 +30,17 @@ func clusterPool(ctx context.Context, p *Process, ready func()) error {
 	watcher := kube.NewWatcher(ctx, p.Kubernetes, p.Installation, p.Logger, wakes.AddAfter)
 	current := p.Config.Current()
 	watcher.Watch(plan.JobsNamespace(current.Document.Policy, current.Namespace))
+	volumeSets, err := p.volumeSets(ctx)
+	if err != nil {
+		return err
+	}
 
 	options := worker.Options{DisableWorkflowWorker: true, MaxConcurrentActivityTaskPollers: 8}
 	return p.poll(ctx, api.PoolCluster.Queue(), options, func(w worker.Worker) {
 		w.RegisterActivity(&cluster.Activities{
 			Cluster: kube.New(p.Kubernetes, watcher), Config: p.Config, Temporal: p.Temporal, Installation: p.Installation,
 		})
+		w.RegisterActivity(volumeSets)
 	}, ready)
 }
 

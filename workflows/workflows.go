@@ -29,5 +29,6 @@ func Register(registry Registry) {
 	registry.RegisterWorkflowWithOptions(Sweep, workflow.RegisterOptions{Name: api.WorkflowSweep})
 	registry.RegisterWorkflowWithOptions(ReadOutput, workflow.RegisterOptions{Name: api.WorkflowReadOutput})
 	registry.RegisterWorkflowWithOptions(ShowConfig, workflow.RegisterOptions{Name: api.WorkflowShowConfig})
+	registerVolumeSets(registry)
 	registry.RegisterWorkflowWithOptions(Examine, workflow.RegisterOptions{Name: api.WorkflowExamine})
 }

@@ -24,6 +24,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&StorageNode{}, &StorageNodeList{},
 		&Volume{}, &VolumeList{},
 		&Snapshot{}, &SnapshotList{},
+		&VolumeSet{}, &VolumeSetList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil

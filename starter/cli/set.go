@@ -1,0 +1,183 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/volumeset"
+	"github.com/stowage-dev/stowage/starter"
+)
+
+// Each look at a set is a workflow, so a long wait slows down.
+const (
+	setPollLeast = 500 * time.Millisecond
+	setPollMost  = 10 * time.Second
+)
+
+func setCommand() *cobra.Command {
+	var namespace string
+	cmd := group("set", "Manage VolumeSets: replicated services and their storage",
+		setApplyCommand(&namespace), setGetCommand(&namespace), setListCommand(&namespace), setDeleteCommand(&namespace))
+	cmd.PersistentFlags().StringVarP(&namespace, "namespace", "n", "", "the Kubernetes `NAMESPACE` (default: the installation's)")
+	return cmd
+}
+
+func setApplyCommand(namespace *string) *cobra.Command {
+	cmd := &cobra.Command{Use: "apply FILE", Short: "Create or change a set", Args: takes(cobra.ExactArgs(1))}
+	format := BindFormat(cmd)
+	wait := cmd.Flags().Bool("wait", false, "return once the replicas are ready, or suspended")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		data, err := readFile(cmd, args[0])
+		if err != nil {
+			return err
+		}
+		wanted, err := volumeset.Read(data)
+		if err != nil {
+			return fmt.Errorf("%s is not a valid set:\n%w", fileLabel(args[0]), err)
+		}
+		if *namespace != "" && wanted.Namespace != "" && *namespace != wanted.Namespace {
+			return misuse("--namespace is %q, but the set is in %q", *namespace, wanted.Namespace)
+		}
+		wanted.Namespace = cmp.Or(wanted.Namespace, *namespace)
+		return connected(cmd, func(s session) error {
+			set, err := s.ApplySet(cmd.Context(), wanted)
+			if err == nil && *wait {
+				set, err = s.followSet(cmd, set, setSettled)
+			}
+			if err != nil {
+				return err
+			}
+			return format.Print(cmd.OutOrStdout(), set, func(t *Table) { drawSet(t, set) })
+		})
+	}
+	return cmd
+}
+
+func setGetCommand(namespace *string) *cobra.Command {
+	cmd := &cobra.Command{Use: "get NAME", Short: "Show a set", Args: takes(cobra.ExactArgs(1))}
+	format := BindFormat(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return connected(cmd, func(s session) error {
+			set, err := s.GetSet(cmd.Context(), api.SetRef{Namespace: *namespace, Name: args[0]})
+			if err != nil {
+				return err
+			}
+			return format.Print(cmd.OutOrStdout(), set, func(t *Table) { drawSet(t, set) })
+		})
+	}
+	return cmd
+}
+
+func setListCommand(namespace *string) *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List sets", Args: takes(cobra.NoArgs)}
+	format := BindFormat(cmd)
+	everywhere := cmd.Flags().BoolP("all-namespaces", "A", false, "list the sets of every namespace")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return connected(cmd, func(s session) error {
+			all := api.SetPage{Sets: []api.SetSummary{}}
+			for more := true; more; more = all.Continue != "" {
+				page, err := s.ListSets(cmd.Context(), api.SetQuery{Namespace: *namespace, AllNamespaces: *everywhere, Continue: all.Continue})
+				if err != nil {
+					return err
+				}
+				all.Sets, all.Continue = append(all.Sets, page.Sets...), page.Continue
+			}
+			return format.Print(cmd.OutOrStdout(), all, func(t *Table) { drawSets(t, all.Sets) })
+		})
+	}
+	return cmd
+}
+
+func setDeleteCommand(namespace *string) *cobra.Command {
+	cmd := &cobra.Command{Use: "delete NAME", Short: "Delete a set, and its claims if its policy says so", Args: takes(cobra.ExactArgs(1))}
+	wait := cmd.Flags().Bool("wait", true, "return once the cleanup is over")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return connected(cmd, func(s session) error {
+			set, err := s.DeleteSet(cmd.Context(), api.SetRef{Namespace: *namespace, Name: args[0]})
+			if err != nil {
+				return err
+			}
+			say(cmd, "deleting set %s with whenDeleted: %s", set.Name, set.Spec.Storage.PVCRetentionPolicy.WhenDeleted)
+			if !*wait {
+				return nil
+			}
+			_, err = s.followSet(cmd, set, func(*v1alpha1.VolumeSet) bool { return false })
+			if errors.Is(err, starter.ErrNoSet) {
+				return nil
+			}
+			return err
+		})
+	}
+	return cmd
+}
+
+// followSet says what a set waits for until it is done, or gone.
+func (s session) followSet(cmd *cobra.Command, set *v1alpha1.VolumeSet, done func(*v1alpha1.VolumeSet) bool) (*v1alpha1.VolumeSet, error) {
+	ctx, followed, said := cmd.Context(), volumeset.VersionOf(set), ""
+	for pause := setPollLeast; !done(set); pause = min(pause*5/4, setPollMost) {
+		if ready := setCondition(set.Status, v1alpha1.SetReady); ready.ObservedGeneration == set.Generation && ready.Status == metav1.ConditionFalse && ready.Message != said {
+			said = ready.Message
+			say(cmd, "%s: %s", ready.Reason, said)
+		}
+		select {
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-time.After(pause):
+		}
+		var err error
+		if set, err = s.GetSet(ctx, followed.SetRef); err != nil {
+			return nil, err
+		}
+		if set.UID != followed.UID {
+			return nil, fmt.Errorf("set %q was replaced: %w", set.Name, starter.ErrNoSet)
+		}
+	}
+	return set, nil
+}
+
+func setSettled(set *v1alpha1.VolumeSet) bool {
+	ready := setCondition(set.Status, v1alpha1.SetReady)
+	return ready.ObservedGeneration == set.Generation && (ready.Status == metav1.ConditionTrue || ready.Reason == v1alpha1.SetReasonSuspended)
+}
+
+func setCondition(status v1alpha1.VolumeSetStatus, kind string) metav1.Condition {
+	if condition := meta.FindStatusCondition(status.Conditions, kind); condition != nil {
+		return *condition
+	}
+	return metav1.Condition{}
+}
+
+func drawSet(t *Table, set *v1alpha1.VolumeSet) {
+	policy := set.Spec.Storage.PVCRetentionPolicy
+	t.field("Set", set.Namespace+"/"+set.Name)
+	t.field("Class", set.Spec.Storage.StorageClass)
+	t.field("Claims", fmt.Sprintf("whenDeleted: %s, whenScaled: %s", policy.WhenDeleted, policy.WhenScaled))
+	if set.Status.ObservedGeneration != set.Generation {
+		t.field("State", "the latest change has yet to be acted on")
+		return
+	}
+	t.field("Replicas", fmt.Sprintf("%d of %d ready", set.Status.ReadyReplicas, set.Status.Replicas))
+	for _, volume := range set.Status.Volumes {
+		t.field("Volume "+volume.Name, fmt.Sprintf("%d of %d claims have %s", volume.Expanded, volume.Claims, &volume.Size))
+	}
+	for _, condition := range set.Status.Conditions {
+		t.field(condition.Type, fmt.Sprintf("%s (%s): %s", condition.Status, condition.Reason, condition.Message))
+	}
+}
+
+func drawSets(t *Table, sets []api.SetSummary) {
+	t.Row("NAMESPACE", "NAME", "READY", "STATE", "VOLUMES")
+	for _, set := range sets {
+		t.Row(set.Namespace, set.Name, fmt.Sprintf("%d/%d", set.Status.ReadyReplicas, set.Status.Replicas),
+			setCondition(set.Status, v1alpha1.SetReady).Reason, setCondition(set.Status, v1alpha1.SetExpanded).Reason)
+	}
+}

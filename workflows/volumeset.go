@@ -1,0 +1,124 @@
+package workflows
+
+import (
+	"slices"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/stowage-dev/stowage/activities/sets"
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/volumeset"
+)
+
+// setHistoryLimit is where a run hands over to the next. It leaves room for an
+// unwatched wait to slow down fully, since each run starts at the fastest pace.
+const setHistoryLimit = 2000
+
+// setPool is nil, and serves only to name activities.
+var setPool *sets.Activities
+
+// VolumeSet brings a set to rest, and ends. Informers start it again, or wake
+// it, when there is news. Its ID makes it the only writer of its set, however
+// many workers watch. All that it knows is in the cluster, so a run can be
+// continued as new, or terminated, between any two steps.
+func VolumeSet(ctx workflow.Context, ref api.SetRef) error {
+	j, err := newJournal(ctx)
+	if err != nil {
+		return err
+	}
+	s := &setKeeper{ref: ref, waiter: waiter{journal: j}}
+	// Registered first: an earlier run may have retired the StatefulSet.
+	s.saga.Undo(s.restoreStatefulSet)
+	err = s.run(ctx)
+	if ctx.Err() != nil {
+		s.saga.Unwind(ctx)
+		return ctx.Err()
+	}
+	return err
+}
+
+type setKeeper struct {
+	ref    api.SetRef
+	waiter waiter
+	saga   saga
+	// tried names the steps of the plan before.
+	tried []string
+}
+
+func (s *setKeeper) run(ctx workflow.Context) error {
+	for info := workflow.GetInfo(ctx); info.GetCurrentHistoryLength() < setHistoryLimit && !info.GetContinueAsNewSuggested(); {
+		forgetWakes(ctx)
+		plan, err := s.converge(ctx)
+		switch {
+		case ctx.Err() != nil, permanent(err):
+			return plain(err)
+		case err != nil:
+			err = s.waiter.hold(ctx, waitOf(err), unwatched)
+		case plan == nil:
+			s.waiter.done(ctx)
+		case plan.Unwatched || len(plan.Steps) > 0:
+			err = s.waiter.hold(ctx, api.Waitf(api.CauseOther, "%s", plan.Waiting), unwatched)
+		case plan.Waiting != "":
+			err = s.waiter.hold(ctx, api.Waitf(api.CauseOther, "%s", plan.Waiting), watched)
+		case workflow.GetSignalChannel(ctx, api.SignalWake).Len() == 0:
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+	// The next run begins with a look at the cluster, which answers these.
+	forgetWakes(ctx)
+	return workflow.NewContinueAsNewError(ctx, api.WorkflowVolumeSet, s.ref)
+}
+
+// converge makes one plan and carries it out. It returns nil if that moved the
+// set on, and otherwise reports the status and returns the plan.
+func (s *setKeeper) converge(ctx workflow.Context) (*api.SetPlan, error) {
+	plan, err := s.plan(ctx)
+	if err != nil || s.carryOut(ctx, &plan) {
+		return nil, err
+	}
+	if plan.Status == nil {
+		return &plan, nil
+	}
+	return &plan, do(inCluster(ctx, "report the status"), setPool.ReportSet, api.SetReport{Set: plan.Set, Status: *plan.Status})
+}
+
+func (s *setKeeper) plan(ctx workflow.Context) (api.SetPlan, error) {
+	return call(inCluster(ctx, "observe and plan"), setPool.PlanSet, s.ref)
+}
+
+// carryOut runs a plan's steps together, and notes in it those that fail. A
+// step that the plan before had too is no progress: something undoes it, and
+// to go on at once would spin.
+func (s *setKeeper) carryOut(ctx workflow.Context, plan *api.SetPlan) (progress bool) {
+	names, outcomes := make([]string, len(plan.Steps)), make([]workflow.Future, len(plan.Steps))
+	for i, planned := range plan.Steps {
+		names[i] = planned.String()
+		outcomes[i] = workflow.ExecuteActivity(inCluster(ctx, "%s", names[i]), setPool.ChangeSet, api.SetChange{Set: plan.Set, Step: planned})
+	}
+	for i, outcome := range outcomes {
+		if err := outcome.Get(ctx, nil); err != nil {
+			volumeset.Refuse(plan, plan.Steps[i], plain(err).Error())
+		} else if !slices.Contains(s.tried, names[i]) {
+			s.waiter.journal.note(ctx, "%s", names[i])
+			progress = true
+		}
+	}
+	s.tried = names
+	return progress
+}
+
+// restoreStatefulSet undoes a retirement, which leaves Pods that nothing would
+// replace. No other step needs an undo: each leaves a set that works.
+func (s *setKeeper) restoreStatefulSet(ctx workflow.Context) {
+	persist(ctx, s.waiter.journal, func() error {
+		plan, err := s.plan(ctx)
+		if err != nil || !plan.Untended {
+			return err
+		}
+		s.carryOut(ctx, &plan)
+		return api.Waitf(api.CauseOther, "the Pods have no StatefulSet yet: %s", plan.Waiting)
+	})
+}
