@@ -5,6 +5,7 @@ CHART := deploy/helm/stowage
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 IMAGE ?= stowage:$(VERSION)
+DIST ?= dist
 LDFLAGS = -s -w -X $(MODULE)/api.Version=$(VERSION)
 
 STOWAGE_CACHE ?= $(HOME)/.cache/stowage
@@ -26,9 +27,8 @@ SHELL := bash
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
 
-ifneq ($(filter-out 0,$(STORAGE)),)
-$(error STORAGE=$(STORAGE): the lab has no ZFS storage host; run this without STORAGE)
-endif
+# STORAGE=1 adds the ZFS storage host to the lab.
+with_storage := $(filter-out 0,$(STORAGE))
 
 .PHONY: help
 help: ## List the targets
@@ -39,12 +39,12 @@ demo: lab-up ## Start the lab and run an example task, or TASK=file
 	@source .lab/env && examples/demo.sh "$(TASK)"
 
 .PHONY: test
-test: setup setup-clients test-unit build build-lab ## Run every test
+test: setup setup-storage setup-clients test-unit build build-lab ## Run every test
 	scripts/e2e.sh
 
 .PHONY: test-unit
 test-unit: setup-programs ## Run the tests that need neither the lab nor root
-	packages=$$(go list ./... | grep -Ev '^$(MODULE)/tests/e2e(/|$$)') && go test $$packages
+	packages=$$(go list ./... | grep -Ev '^$(MODULE)/tests/(e2e|host)(/|$$)') && go test $$packages
 
 .PHONY: lint
 lint: setup-linters setup-generator ## Check format, style, generated files and workflow determinism
@@ -65,25 +65,24 @@ build: have-go ## Build stowage and stowage-step into bin/
 image: build ## Write the container image to dist/stowage-image.tar
 	go run ./deploy/image/cmd/image -binaries bin -tag $(IMAGE) -o dist/stowage-image.tar
 
+# -trimpath would compile every dependency a second time, so it is left to
+# those who want it: GOFLAGS=-trimpath make dist.
 .PHONY: dist
-dist: have-go ## Build the release binaries, image and chart into dist/
-	go build -trimpath -ldflags '$(LDFLAGS)' -o dist/ ./cmd/stowage ./cmd/stowage-step
-	go run ./deploy/image/cmd/image -binaries dist -tag $(IMAGE) -o dist/stowage-image.tar
-ifneq ($(wildcard $(CHART)),)
-	@scripts/setup.sh programs
-	helm package $(CHART) --app-version $(VERSION) --destination dist
-endif
+dist: setup-programs ## Build the release binaries, image and chart into dist/, or DIST=folder
+	go build -ldflags '$(LDFLAGS)' -o $(DIST)/ ./cmd/stowage ./cmd/stowage-step
+	go run ./deploy/image/cmd/image -binaries $(DIST) -tag $(IMAGE) -o $(DIST)/stowage-image.tar
+	helm package $(CHART) --app-version $(VERSION) --destination $(DIST)
 
 .PHONY: lab-up
-lab-up: setup build build-lab ## Start the lab, or refresh the Stowage in it
-	@bin/lab up
+lab-up: setup build build-lab ## Start the lab, or refresh the Stowage in it; STORAGE=1 adds ZFS
+	@bin/lab up $(if $(with_storage),--storage)
 
 .PHONY: lab-down
 lab-down: build-lab ## Remove the lab and all that it made
 	@bin/lab down
 
 .PHONY: setup
-setup: setup-system setup-programs ## Install what the lab needs
+setup: setup-system setup-programs $(if $(with_storage),setup-storage) ## Install what the lab needs
 
 .PHONY: setup-system setup-programs setup-linters setup-generator setup-clients
 setup-system setup-programs setup-linters setup-generator setup-clients: setup-%: have-go
