@@ -2,6 +2,7 @@ package config
 
 import (
 	"log/slog"
+	"net/http"
 	"net/http/httptest"
 	"testing"
 	"time"
@@ -117,7 +118,7 @@ func TestTheReportHidesSecrets(t *testing.T) {
 		"storage.yaml": "Server: {BasicAuth: [{User: ada, Password: hunter2}]}", "temporal.apiKey": "hunter2",
 	}))
 	response := httptest.NewRecorder()
-	c.Handler().ServeHTTP(response, httptest.NewRequest("GET", "/", nil))
+	c.Handler().ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/", nil))
 	assert.Contains(t, response.Body.String(), `"User":"ada"`)
 	assert.Contains(t, response.Body.String(), "must not be kept in a ConfigMap")
 	assert.NotContains(t, response.Body.String(), "hunter2")

@@ -65,8 +65,8 @@ func (c *cluster) scrape() map[string]float64 {
 	for _, family := range families {
 		for _, metric := range family.GetMetric() {
 			name := family.GetName()[len("stowage_config_"):]
-			for _, label := range metric.GetLabel() {
-				name += " " + label.GetValue()
+			if labels := metric.GetLabel(); len(labels) > 0 {
+				name += " " + labels[0].GetValue()
 			}
 			values[name] = metric.GetCounter().GetValue() + metric.GetGauge().GetValue()
 		}

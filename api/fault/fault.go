@@ -44,7 +44,7 @@ func (f Fault) String() string {
 }
 
 // List is an error made of faults. Find it with errors.As.
-type List []Fault
+type List []Fault //nolint:errname // It is a list first, and an error only when it is not empty.
 
 // Add records a fault, unless the list has it already or is full.
 func (l *List) Add(path Path, format string, args ...any) {

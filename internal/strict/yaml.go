@@ -75,7 +75,7 @@ func (b *builder) fromYAML(source *yaml.Node, depth int) (*Node, error) {
 	kind, known := kindOfTag[source.ShortTag()]
 	if collection := kind == List || kind == Map; !known || collection == (source.Kind == yaml.ScalarNode) ||
 		(kind == Map) != (source.Kind == yaml.MappingNode) {
-		return nil, onLine(source.Line, errors.New("this YAML tag is not supported; quote a value that starts with !"))
+		return nil, onLine(source.Line, errors.New("this YAML tag is not supported; quote a value that starts with ! to keep it as text"))
 	}
 	node, err := b.node(kind, source.Value, source.Line, depth)
 	if err != nil {

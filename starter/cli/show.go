@@ -54,10 +54,12 @@ func gatherReport(cmd *cobra.Command) (config.Report, error) {
 	}
 	loaded := live.Report()
 	running, workerErr := askWorker(cmd.Context(), live.Current())
+	// A worker of another namespace says nothing about the ConfigMaps that were read.
+	answered := workerErr == nil && (clusterErr != nil || running.Namespace == loaded.Namespace)
 	switch {
 	case cmd.Context().Err() != nil:
 		return config.Report{}, cmd.Context().Err()
-	case workerErr == nil && (clusterErr != nil || running.Namespace == loaded.Namespace):
+	case answered:
 		return mergeReports(running, loaded), nil
 	case clusterErr == nil:
 		say(cmd, "no worker of namespace %s answered, so this is what one would load now", loaded.Namespace)
