@@ -29,12 +29,14 @@ type JobRequest struct {
 	Job   Job   `json:"job"`
 	// Attempt counts from zero. Each attempt is a Job of its own.
 	Attempt int `json:"attempt,omitempty"`
-	// Remount replaces the planned mounts of an executor.
-	Remount *Remount `json:"remount,omitempty"`
+	// Remounts replace the planned mounts of executors, the later over the earlier.
+	Remounts []Remount `json:"remounts,omitempty"`
 }
 
-// Remount lists the mount points that suit an executor's image.
+// Remount lists the mount points that suit the image of a probe.
 type Remount struct {
+	// Probe is the probe's container.
+	Probe  string   `json:"probe"`
 	Points []string `json:"points,omitempty"`
 }
 
@@ -61,15 +63,15 @@ type RunningJob struct {
 
 // Observation is where a RunningJob stands. Results holds its leading steps
 // that have ended. The other fields describe the step after those, and at most
-// one of Running, Wait, Lost, Remount and Failure is set.
+// one of Running, Wait, Lost, Remounts and Failure is set.
 type Observation struct {
 	Pod     string       `json:"pod,omitempty"`
 	Results []StepResult `json:"results,omitempty"`
 	Running bool         `json:"running,omitempty"`
 	Wait    *Wait        `json:"wait,omitempty"`
 	// Lost says how the Pod ended before the step did. The step may run again.
-	Lost    string   `json:"lost,omitempty"`
-	Remount *Remount `json:"remount,omitempty"`
+	Lost     string    `json:"lost,omitempty"`
+	Remounts []Remount `json:"remounts,omitempty"`
 	// Failure says why the step can never run.
 	Failure string `json:"failure,omitempty"`
 	// Sidecars is set while containers that run no step keep the Pod alive.
@@ -79,6 +81,10 @@ type Observation struct {
 // StepResult is how a step ended.
 type StepResult struct {
 	ExecutorResult
+	// Skipped is set for an executor that did not run, because an earlier one failed.
+	Skipped bool `json:"skipped,omitempty"`
+	// Wiped is set when the step has also removed the task's directory.
+	Wiped bool `json:"wiped,omitempty"`
 	// Error says why the step could not do its work.
 	Error       string              `json:"error,omitempty"`
 	OutOfMemory bool                `json:"outOfMemory,omitempty"`
@@ -86,20 +92,26 @@ type StepResult struct {
 	Outputs     []tes.OutputFileLog `json:"outputs,omitempty"`
 }
 
-// StopRequest asks for every Pod of a task to end.
-type StopRequest struct {
+// ReleaseRequest asks for all that a task owns to be removed.
+type ReleaseRequest struct {
 	Owner Owner `json:"owner"`
 	// Known is the task's plan where its history has one. It serves when the
 	// worker Job is gone.
 	Known *Cleanup `json:"known,omitempty"`
+	// Found is what a sweep saw of the task.
+	Found Holdings `json:"found,omitzero"`
+	// Wiped is set once the task's directory has been removed.
+	Wiped bool `json:"wiped,omitempty"`
 }
 
-// Remains is what is left to remove of a task whose Pods have ended.
+// Remains is what is left of a task whose Pods have ended.
 type Remains struct {
 	Owner    Owner    `json:"owner"`
 	Holdings Holdings `json:"holdings,omitzero"`
-	// Wipe is set when the task's directory may hold something and can be reached.
+	// Wipe is set when it must run before anything else is removed.
 	Wipe *Job `json:"wipe,omitempty"`
+	// Removal is set when nothing is left to remove.
+	Removal *Removal `json:"removal,omitempty"`
 }
 
 // Removal is the result of removing Remains.

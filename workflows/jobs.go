@@ -70,11 +70,11 @@ func (r *jobRunner) finish(ctx workflow.Context, request api.JobRequest, job api
 		}
 		name := describe(running.Steps[0])
 		switch {
-		case seen.Remount != nil && remounts < maxRemounts:
+		case len(seen.Remounts) > 0 && remounts < maxRemounts:
 			remounts++
-			request.Remount = seen.Remount
+			request.Remounts = append(request.Remounts, seen.Remounts...)
 			r.journal.note(ctx, "%s: starting again with mounts that hide none of the image's files", name)
-		case seen.Remount != nil:
+		case len(seen.Remounts) > 0:
 			return api.Permanentf("%s: the image's files differ each time that it starts; pin the image by its digest", name)
 		case r.retries > 0:
 			r.retries--
@@ -116,7 +116,7 @@ func (r *jobRunner) follow(ctx workflow.Context, running *api.RunningJob) (api.O
 			}
 		}
 		switch {
-		case len(running.Steps) == 0, seen.Lost != "", seen.Remount != nil:
+		case len(running.Steps) == 0, seen.Lost != "", len(seen.Remounts) > 0:
 			return seen, nil
 		case seen.Failure != "":
 			return seen, api.Permanentf("%s: %s", describe(running.Steps[0]), seen.Failure)

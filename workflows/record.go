@@ -30,6 +30,10 @@ type taskRecord struct {
 	task tes.Task
 	// failed is set once an executor has failed without ignore_error.
 	failed bool
+	// reached is the latest state, which may not have been set yet.
+	reached tes.State
+	// wiped is set once a step has removed the task's directory.
+	wiped bool
 	// lastStep is when the step before the current one ended.
 	lastStep time.Time
 }
@@ -47,7 +51,7 @@ func newTaskRecord(ctx workflow.Context, submission api.Submission) (*taskRecord
 }
 
 func (r *taskRecord) setState(ctx workflow.Context, state tes.State) {
-	if r.State == state {
+	if r.reached = state; r.State == state {
 		return
 	}
 	r.State = state
@@ -55,6 +59,17 @@ func (r *taskRecord) setState(ctx workflow.Context, state tes.State) {
 	if err := workflow.UpsertTypedSearchAttributes(ctx, temporal.NewSearchAttributeKeyKeyword(api.AttributeState).ValueSet(string(state))); err != nil {
 		workflow.GetLogger(ctx).Warn("cannot index the task's state", "error", err)
 	}
+}
+
+// advance sets a state once the workflow next has to wait, unless another has
+// been set by then. A short task thus spends no events on states that no one could see.
+func (r *taskRecord) advance(ctx workflow.Context, state tes.State) {
+	r.reached = state
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		if r.reached == state {
+			r.setState(ctx, state)
+		}
+	})
 }
 
 func (r *taskRecord) countState(ctx workflow.Context) {
@@ -75,7 +90,11 @@ func (r *taskRecord) stepStarted(ctx workflow.Context, s api.Step, container api
 }
 
 func (r *taskRecord) stepEnded(ctx workflow.Context, s api.Step, result api.StepResult) error {
+	if result.Skipped && r.failed {
+		return nil
+	}
 	name, now := describe(s), workflow.Now(ctx)
+	r.wiped = r.wiped || result.Wiped
 	workflow.GetMetricsHandler(ctx).WithTags(map[string]string{"step": string(s.Kind)}).Timer(MetricStepTime).Record(now.Sub(r.lastStep))
 	r.lastStep = now
 	for _, note := range result.Notes {
@@ -88,11 +107,13 @@ func (r *taskRecord) stepEnded(ctx workflow.Context, s api.Step, result api.Step
 	switch s.Kind {
 	case api.StepStage:
 		r.note(ctx, "the workspace is ready, with %s", count(len(r.task.Inputs), "input"))
-		r.setState(ctx, tes.Initializing)
+		r.advance(ctx, tes.Initializing)
 	case api.StepExecutor:
 		r.executorEnded(ctx, s.Executor, result)
 	default:
-		r.note(ctx, "the upload is done")
+		if len(r.task.Outputs) > 0 {
+			r.note(ctx, "the upload is done")
+		}
 	}
 	return nil
 }
@@ -111,7 +132,7 @@ func (r *taskRecord) executorEnded(ctx workflow.Context, index int, result api.S
 		r.failed, r.Reason = true, message
 	}
 	r.note(ctx, "%s", message)
-	r.setState(ctx, tes.Running)
+	r.advance(ctx, tes.Running)
 	r.publish(ctx)
 }
 

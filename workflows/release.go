@@ -1,8 +1,6 @@
 package workflows
 
 import (
-	"slices"
-
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/stowage-dev/stowage/api"
@@ -16,7 +14,7 @@ func Release(ctx workflow.Context, stray api.Stray) (api.Removal, error) {
 		return api.Removal{}, err
 	}
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	r := release{journal: j, owner: stray.Owner, found: stray.Holdings, patience: stray.Patience}
+	r := release{journal: j, request: api.ReleaseRequest{Owner: stray.Owner, Found: stray.Holdings}, patience: stray.Patience}
 	return r.run(ctx), nil
 }
 
@@ -25,35 +23,36 @@ func Release(ctx workflow.Context, stray api.Stray) (api.Removal, error) {
 // on by itself once that is put right.
 type release struct {
 	journal  *journal
-	owner    api.Owner
+	request  api.ReleaseRequest
 	patience api.Patience
-	// known is the plan in the task's history, if there is one.
-	known *api.Cleanup
-	// found is what a sweep saw of the task.
-	found api.Holdings
 }
 
 func (r *release) run(ctx workflow.Context) api.Removal {
 	var remains api.Remains
-	attempt := 0
-	r.persist(ctx, func() (err error) {
-		// Stopping again clears a failed wipe away, and notices a claim that has gone.
-		remains, err = call(inCluster(ctx, "stop the task's Pods"), clusterPool.StopPods, api.StopRequest{Owner: r.owner, Known: r.known})
-		if err != nil || remains.Wipe == nil {
-			return err
+	wipes := 0
+	persist(ctx, r.journal, func() (err error) {
+		// Each round clears a failed wipe away, and notices a claim that has gone.
+		for {
+			remains, err = call(inCluster(ctx, "stop the Pods and release the storage"), clusterPool.ReleaseTask, r.request)
+			if err != nil || remains.Wipe == nil {
+				return err
+			}
+			wipes++
+			if err := r.wipe(ctx, remains.Owner, api.JobRequest{Job: *remains.Wipe, Attempt: wipes - 1}); err != nil {
+				return err
+			}
+			r.request.Wiped = true
 		}
-		attempt++
-		return r.wipe(ctx, remains.Owner, api.JobRequest{Job: *remains.Wipe, Attempt: attempt - 1})
 	})
-
-	remains.Wipe = nil
-	remains.Holdings.Claims = union(remains.Holdings.Claims, r.found.Claims)
-	remains.Holdings.PersistentVolumes = union(remains.Holdings.PersistentVolumes, r.found.PersistentVolumes)
 	var removal api.Removal
-	r.persist(ctx, func() (err error) {
-		removal, err = call(inCluster(ctx, "delete the task's Jobs and storage"), clusterPool.DeleteObjects, remains)
-		return err
-	})
+	if remains.Removal != nil {
+		removal = *remains.Removal
+	} else {
+		persist(ctx, r.journal, func() (err error) {
+			removal, err = call(inCluster(ctx, "delete the task's Jobs and storage"), clusterPool.DeleteObjects, remains)
+			return err
+		})
+	}
 	for _, kept := range removal.Kept {
 		r.journal.note(ctx, "%s", kept)
 	}
@@ -76,8 +75,6 @@ func (r *release) wipe(ctx workflow.Context, owner api.Owner, request api.JobReq
 	return runner.run(ctx, request)
 }
 
-func (r *release) persist(ctx workflow.Context, try func() error) { persist(ctx, r.journal, try) }
-
 // persist repeats an undo until it succeeds. For an undo, even a permanent
 // error is only something to wait for. ctx must be disconnected.
 func persist(ctx workflow.Context, j *journal, try func() error) {
@@ -90,10 +87,4 @@ func persist(ctx workflow.Context, j *journal, try func() error) {
 		}
 		return err
 	})
-}
-
-func union(a, b []string) []string {
-	all := slices.Concat(a, b)
-	slices.Sort(all)
-	return slices.Compact(all)
 }

@@ -117,7 +117,7 @@ func (t *task) runJobs(ctx workflow.Context, worker api.JobRef) error {
 }
 
 func (t *task) release(ctx workflow.Context) {
-	r := release{journal: t.journal, owner: t.jobs.owner, known: &t.plan.Cleanup, patience: t.plan.Patience}
+	r := release{journal: t.journal, request: api.ReleaseRequest{Owner: t.jobs.owner, Known: &t.plan.Cleanup, Wiped: t.wiped}, patience: t.plan.Patience}
 	r.run(ctx)
 }
 

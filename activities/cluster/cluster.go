@@ -53,9 +53,9 @@ func (a *Activities) StopSidecars(ctx context.Context, job api.RunningJob) error
 	return failure.Classify(a.Cluster.StopJob(ctx, job))
 }
 
-// StopPods ends every Pod of a task, and returns what else there is to remove.
-func (a *Activities) StopPods(ctx context.Context, request api.StopRequest) (api.Remains, error) {
-	remains, err := a.Cluster.StopTask(ctx, request)
+// ReleaseTask ends every Pod of a task and removes its objects, or returns what is left to do.
+func (a *Activities) ReleaseTask(ctx context.Context, request api.ReleaseRequest) (api.Remains, error) {
+	remains, err := a.Cluster.Release(ctx, request)
 	return remains, failure.Classify(err)
 }
 

@@ -28,9 +28,9 @@ const (
 func (c *Cluster) CreateJob(ctx context.Context, request api.JobRequest) (api.JobRef, error) {
 	owner, planned := request.Owner, request.Job
 	c.watcher.Watch(owner.Namespace)
-	if request.Remount != nil {
+	for _, remount := range request.Remounts {
 		var err error
-		if planned, err = plan.Remount(planned, request.Remount.Points); err != nil {
+		if planned, err = plan.Remount(planned, remount); err != nil {
 			return api.JobRef{}, api.Permanentf("change the executor's mounts: %v", err)
 		}
 	}

@@ -50,6 +50,12 @@ func podEnded(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
+// anyAlive reports whether a container runs or has yet to. A Pod's phase lags that.
+func anyAlive(pod *corev1.Pod) bool {
+	statuses := pod.Status.ContainerStatuses
+	return !podEnded(pod) && (len(statuses) == 0 || slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool { return s.State.Terminated == nil }))
+}
+
 func containerState(pod *corev1.Pod, name string) corev1.ContainerState {
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if status.Name == name {
@@ -233,7 +239,7 @@ func blocked(pod *corev1.Pod, container string, warning *corev1.Event) bool {
 	if pod.Spec.NodeName == "" {
 		return true
 	}
-	if state := containerState(pod, container); state.Running != nil || state.Terminated != nil {
+	if hasStarted(containerState(pod, container)) {
 		return false
 	}
 	seen := starting(pod, container, warning, false)

@@ -17,7 +17,7 @@ const exitKilled = 137
 // ending is all that is known about a container that has ended.
 type ending struct {
 	step api.Step
-	// container is the step's, or an init container that failed before it.
+	// container is the step's, or one that failed before the step could run.
 	container  string
 	state      *corev1.ContainerStateTerminated
 	disruption string
@@ -35,8 +35,8 @@ func (e ending) judge() api.Observation {
 		return api.Observation{Lost: e.disruption}
 	case report != nil && report.Interrupted:
 		return api.Observation{Lost: fmt.Sprintf("the container %s was told to stop", e.container)}
-	case e.container == plan.ProbeContainer && finished && report.Remount:
-		return api.Observation{Remount: &api.Remount{Points: report.Mounts}}
+	case plan.IsProbe(e.container) && finished && report.Remount:
+		return api.Observation{Remounts: []api.Remount{{Probe: e.container, Points: report.Mounts}}}
 	case e.container != e.step.Container && finished:
 		return api.Observation{Failure: report.Error}
 	case e.container != e.step.Container:
@@ -57,6 +57,8 @@ func (e ending) reported(report *wire.Report) api.StepResult {
 		ExecutorResult: api.ExecutorResult{
 			ExitCode: e.state.ExitCode, StartTime: report.StartTime, EndTime: report.EndTime, Stdout: report.Stdout, Stderr: report.Stderr,
 		},
+		Skipped:     report.Skipped,
+		Wiped:       report.Wiped && e.step.Kind == api.StepUpload,
 		Error:       report.Error,
 		OutOfMemory: report.OutOfMemory || e.outOfMemory(),
 		Notes:       report.Notes,
@@ -80,12 +82,19 @@ func (e ending) unreported() api.StepResult {
 	if e.logErr != nil {
 		result.Notes = []string{fmt.Sprintf("its report is missing: %v", e.logErr)}
 	}
-	neverRan := e.state.Reason == "StartError" || e.state.Reason == "ContainerCannotRun"
-	commandFailed := e.step.Kind == api.StepExecutor && !neverRan && (e.log.Other == "" || e.state.ExitCode == exitKilled)
+	commandFailed := e.step.Kind == api.StepExecutor && !neverRan(e.state) && (e.log.Other == "" || e.state.ExitCode == exitKilled)
 	if e.state.ExitCode != 0 && !commandFailed {
 		result.Error = e.crash()
 	}
 	return result
+}
+
+// succeededUnseen serves for a Pod that succeeded and was deleted before it was
+// read. It may have wiped the records that would keep a retry from repeating it.
+func succeededUnseen(steps []api.Step) api.Observation {
+	results := make([]api.StepResult, len(steps))
+	results[0].Notes = []string{"the Pod succeeded, but was deleted before its output and its list of uploads were read"}
+	return api.Observation{Results: results}
 }
 
 func (e ending) crash() string {

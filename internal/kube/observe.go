@@ -38,7 +38,9 @@ func (c *Cluster) Observe(ctx context.Context, running api.RunningJob, lastTry b
 		return api.Observation{}, err
 	}
 	var seen api.Observation
-	if pod == nil {
+	if pod == nil && job.Status.Succeeded > 0 {
+		seen = succeededUnseen(running.Steps)
+	} else if pod == nil {
 		seen = withoutPod(job, c.watcher.warning(job))
 	} else if seen, err = c.observePod(ctx, pod, running, lastTry); err != nil {
 		return api.Observation{}, err
@@ -72,19 +74,17 @@ func (c *Cluster) podOf(ctx context.Context, job *batchv1.Job) (*corev1.Pod, err
 }
 
 func (c *Cluster) observePod(ctx context.Context, pod *corev1.Pod, running api.RunningJob, lastTry bool) (api.Observation, error) {
-	var seen api.Observation
-	var results []api.StepResult
-	for _, step := range running.Steps {
-		var err error
-		if seen, err = c.observeStep(ctx, pod, step, running.TailBytes, lastTry); err != nil {
-			return seen, err
-		}
-		if results = append(results, seen.Results...); len(seen.Results) == 0 {
-			break
-		}
+	seen, more, err := c.observeLineup(ctx, pod, running, lastTry)
+	results := seen.Results
+	for i := 0; more && err == nil && i < len(running.Steps); i++ {
+		seen, err = c.observeStep(ctx, pod, running.Steps[i], running.TailBytes, lastTry)
+		results, more = append(results, seen.Results...), len(seen.Results) > 0
+	}
+	if err != nil {
+		return seen, err
 	}
 	seen.Pod, seen.Results = pod.Name, results
-	seen.Sidecars = !podEnded(pod) && slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.State.Terminated == nil })
+	seen.Sidecars = anyAlive(pod)
 	return seen, nil
 }
 
@@ -96,12 +96,7 @@ func (c *Cluster) observeStep(ctx context.Context, pod *corev1.Pod, step api.Ste
 	}
 	switch {
 	case state.Terminated != nil:
-		end := ending{step: step, container: container, state: state.Terminated, disruption: disrupted}
-		end.log, end.logErr = c.readTail(ctx, pod, container, tailBytes)
-		if end.logErr != nil && disrupted == "" && !lastTry {
-			return api.Observation{}, end.logErr
-		}
-		return end.judge(), nil
+		return c.observeEnding(ctx, pod, ending{step: step, container: container, state: state.Terminated}, tailBytes, lastTry)
 	case podEnded(pod):
 		return api.Observation{Lost: fmt.Sprintf("%s before its step ended", cmp.Or(disrupted, "the Pod "+pod.Name+" failed"))}, nil
 	case pod.DeletionTimestamp != nil:
@@ -114,6 +109,15 @@ func (c *Cluster) observeStep(ctx context.Context, pod *corev1.Pod, step api.Ste
 		return unscheduled(pod, claims, slowStart(pod)), err
 	}
 	return starting(pod, step.Container, c.watcher.warning(pod), slowStart(pod)), nil
+}
+
+func (c *Cluster) observeEnding(ctx context.Context, pod *corev1.Pod, end ending, tailBytes int, lastTry bool) (api.Observation, error) {
+	end.disruption = disruption(pod)
+	end.log, end.logErr = c.readTail(ctx, pod, end.container, tailBytes)
+	if end.logErr != nil && end.disruption == "" && !lastTry {
+		return api.Observation{}, end.logErr
+	}
+	return end.judge(), nil
 }
 
 func (c *Cluster) claimsOf(ctx context.Context, pod *corev1.Pod) ([]claimView, error) {

@@ -18,7 +18,7 @@ import (
 	"github.com/stowage-dev/stowage/internal/plan"
 )
 
-const releasePatience = 15 * time.Second
+const releasePatience = 10 * time.Second
 
 // StopJob ends a Job's Pod and keeps the Job, which may be the anchor. It frees
 // what sidecars would hold on to: the node's resources, and a ReadWriteOnce volume.
@@ -31,10 +31,31 @@ func (c *Cluster) StopJob(ctx context.Context, running api.RunningJob) error {
 	return refused("suspend Job "+running.Job.Name, err)
 }
 
-// StopTask ends every Pod of a task, and then works out what else it has. The
+// Release removes all that a task owns, as far as it can at once. It stops
+// short when the task's directory must be wiped first. Once deletion has begun
+// the worker Job may be gone, so a fault from then on is left for Remove to
+// meet again: the Remains must reach the workflow.
+func (c *Cluster) Release(ctx context.Context, request api.ReleaseRequest) (api.Remains, error) {
+	remains, err := c.stopTask(ctx, request)
+	if err != nil || remains.Wipe != nil {
+		return remains, err
+	}
+	remains.Holdings.Claims = union(remains.Holdings.Claims, request.Found.Claims)
+	remains.Holdings.PersistentVolumes = union(remains.Holdings.PersistentVolumes, request.Found.PersistentVolumes)
+	if removal, err := c.Remove(ctx, remains); err == nil {
+		remains.Removal = &removal
+	}
+	return remains, nil
+}
+
+func union(a, b []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
+}
+
+// stopTask ends every Pod of a task, and then works out what else it has. The
 // Pods come first, since that needs no plan: a task whose plan is in doubt is
 // stopped, though its storage is kept.
-func (c *Cluster) StopTask(ctx context.Context, request api.StopRequest) (api.Remains, error) {
+func (c *Cluster) stopTask(ctx context.Context, request api.ReleaseRequest) (api.Remains, error) {
 	c.watcher.Watch(request.Owner.Namespace)
 	remains := api.Remains{Owner: request.Owner}
 	var worker *batchv1.Job
@@ -56,7 +77,7 @@ func (c *Cluster) StopTask(ctx context.Context, request api.StopRequest) (api.Re
 		return remains, nil
 	}
 	remains.Holdings = cleanup.Storage.Holdings()
-	if used && cleanup.Wipe != nil {
+	if used && !request.Wiped && cleanup.Wipe != nil {
 		reachable, err := c.workspaceReachable(ctx, remains.Owner, cleanup.Storage)
 		if err != nil || !reachable {
 			return remains, err

@@ -153,12 +153,12 @@ func (w *Watcher) jobChanged(old, job *batchv1.Job) {
 func (w *Watcher) podChanged(old, pod *corev1.Pod) {
 	switch {
 	case pod == nil:
-		if endings(old) == "" {
+		if anyAlive(old) {
 			w.wake(taskOf(old), 0)
 		}
-	case endings(old) != endings(pod):
+	case endings(old) != endings(pod) && !anyAlive(pod):
 		w.wake(taskOf(pod), 0)
-	case progress(old) != progress(pod) && !podEnded(pod):
+	case endings(old) != endings(pod), progress(old) != progress(pod) && anyAlive(pod):
 		w.wake(taskOf(pod), progressDelay)
 	}
 }

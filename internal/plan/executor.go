@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -16,7 +17,7 @@ import (
 	"github.com/stowage-dev/stowage/internal/wire"
 )
 
-// ProbeContainer is the init container that checks an executor's mounts.
+// ProbeContainer starts the name of each container that checks an executor's mounts.
 const ProbeContainer = "stowage-probe"
 
 // usuallyFilled spares most tasks a second Job. The probe has the last word.
@@ -62,41 +63,49 @@ func (p *planner) executorJob(d *draft, index int) api.Job {
 	d.Name = fmt.Sprintf("%s-%d", p.id, index)
 	workspace, _ := p.plan.Storage.WorkspaceVolume()
 	volume := p.attach(d, workspace)
-	assignment := wire.Assignment{Executor: index, Reserved: p.reservedPaths(d)}
-	assignment.Mounts = guessMounts(p.task, assignment.Reserved)
+	reserved := p.reservedPaths(d)
+	probe := p.equipExecutor(d.container(), volume, wire.Assignment{Executor: index, Mounts: guessMounts(p.task, reserved), Reserved: reserved})
+	if len(p.task.Paths()) > 0 {
+		d.pod().InitContainers = append(d.pod().InitContainers, probe)
+	}
+	return d.finish(api.StepExecutor, index)
+}
+
+// equipExecutor makes a container run an executor, and returns its probe.
+func (p *planner) equipExecutor(main *corev1.Container, workspace string, assignment wire.Assignment) corev1.Container {
 	if len(assignment.Mounts) > mounts.Limit {
 		p.faults.Add("inputs", "need %d separate mounts, and the limit is %d; put them under one directory", len(assignment.Mounts), mounts.Limit)
 	}
-
 	own := func(dir string) corev1.VolumeMount {
 		return corev1.VolumeMount{
-			Name: volume, MountPath: path.Join(wire.ExecutorRoot, dir), SubPath: path.Join(string(p.id), dir), ReadOnly: dir == wire.DirControl,
+			Name: workspace, MountPath: path.Join(wire.ExecutorRoot, dir), SubPath: path.Join(string(p.id), dir), ReadOnly: dir == wire.DirControl,
 		}
 	}
-	program := path.Join(wire.ExecutorRoot, wire.DirControl, wire.Program)
-	main := d.container()
-	main.Image = p.task.Executors[index].Image
+	program, fixed := path.Join(wire.ExecutorRoot, wire.DirControl, wire.Program), []corev1.VolumeMount{own(wire.DirControl), own(wire.DirFiles)}
+	if assignment.InTurn {
+		program, fixed = path.Join(sharedMount().MountPath, wire.Program), slices.Insert(fixed, 0, sharedMount())
+	}
+	executor := p.task.Executors[assignment.Executor]
+	main.Image = executor.Image
 	main.Command, main.Args = []string{program, string(wire.VerbExec)}, nil
-	main.VolumeMounts = append(main.VolumeMounts, own(wire.DirControl), own(wire.DirResults), own(wire.DirFiles))
-	if p.task.Executors[index].Workdir != "" {
+	main.VolumeMounts = slices.Concat(main.VolumeMounts, []corev1.VolumeMount{own(wire.DirResults)}, fixed)
+	if executor.Workdir != "" {
 		main.WorkingDir = "" // The step goes there itself; the runtime would make it as root.
 	}
 	p.applyAmounts(&main.Resources)
-	if len(p.task.Paths()) > 0 {
-		d.pod().InitContainers = append(d.pod().InitContainers, corev1.Container{
-			Name:            ProbeContainer,
-			Image:           main.Image,
-			ImagePullPolicy: main.ImagePullPolicy,
-			SecurityContext: main.SecurityContext,
-			Resources:       main.Resources,
-			Command:         []string{program, string(wire.VerbProbe)},
-			VolumeMounts:    []corev1.VolumeMount{own(wire.DirControl), own(wire.DirFiles)},
-		})
+	probe := corev1.Container{
+		Name:            ProbeContainer,
+		Image:           main.Image,
+		ImagePullPolicy: main.ImagePullPolicy,
+		SecurityContext: main.SecurityContext,
+		Resources:       main.Resources,
+		Command:         []string{program, string(wire.VerbProbe)},
+		VolumeMounts:    fixed,
 	}
-	if err := assign(d.pod(), main, assignment); err != nil {
+	if err := cmp.Or(assign(main, assignment), assign(&probe, assignment)); err != nil {
 		p.faults.Add("", "%v", err)
 	}
-	return d.finish(api.StepExecutor, index)
+	return probe
 }
 
 // reservedPaths lists what the template mounts, which the task must not hide.
@@ -116,54 +125,82 @@ func (p *planner) reservedPaths(d *draft) []string {
 	return reserved
 }
 
-// assign hands an executor's containers their assignment, and mounts what it
-// lists. The mount of DirFiles is the last of the fixed ones, so all after it
-// belongs to an earlier assignment.
-func assign(pod *corev1.PodSpec, main *corev1.Container, assignment wire.Assignment) error {
+// assign hands a container its assignment and, unless it is a probe, mounts
+// what that lists. The mount of DirFiles is the last of the fixed ones, so all
+// after it belongs to an earlier assignment.
+func assign(container *corev1.Container, assignment wire.Assignment) error {
 	env, err := envVars(wire.EnvAssignment, assignment)
 	if err != nil {
 		return err
 	}
-	containers := []*corev1.Container{main}
-	if i := slices.IndexFunc(pod.InitContainers, func(c corev1.Container) bool { return c.Name == ProbeContainer }); i >= 0 {
-		containers = append(containers, &pod.InitContainers[i])
+	container.Env = append(slices.DeleteFunc(container.Env, func(e corev1.EnvVar) bool { return wire.Carries(wire.EnvAssignment, e.Name) }), env...)
+	if IsProbe(container.Name) {
+		return nil
 	}
-	for _, container := range containers {
-		others := slices.DeleteFunc(container.Env, func(e corev1.EnvVar) bool { return wire.Carries(wire.EnvAssignment, e.Name) })
-		container.Env = append(others, env...)
-	}
-	last := slices.IndexFunc(main.VolumeMounts, func(m corev1.VolumeMount) bool {
+	last := slices.IndexFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool {
 		return m.MountPath == path.Join(wire.ExecutorRoot, wire.DirFiles)
 	})
 	if last < 0 {
 		return errors.New("the executor's container lacks the task's files")
 	}
-	files := main.VolumeMounts[last]
-	main.VolumeMounts = main.VolumeMounts[:last+1]
+	files := container.VolumeMounts[last]
+	container.VolumeMounts = container.VolumeMounts[:last+1]
 	for _, point := range assignment.Mounts {
 		if !path.IsAbs(point) || climbs(point) {
 			return fmt.Errorf("%q is not a mount point", point)
 		}
-		main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: files.Name, MountPath: point, SubPath: path.Join(files.SubPath, point)})
+		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: files.Name, MountPath: point, SubPath: path.Join(files.SubPath, point)})
 	}
 	return nil
 }
 
-// Remount returns an executor's Job with the mount points that its probe asked for.
-func Remount(job api.Job, points []string) (api.Job, error) {
+// IsProbe reports whether a container checks an executor's mounts.
+func IsProbe(container string) bool { return strings.HasPrefix(container, ProbeContainer) }
+
+func assigned(container *corev1.Container) bool {
+	return slices.ContainsFunc(container.Env, func(e corev1.EnvVar) bool { return wire.Carries(wire.EnvAssignment, e.Name) })
+}
+
+// Lineup returns, for a Pod that runs every step, the containers that must all
+// start before any executor may run, the worker first, and those that are probes.
+func Lineup(pod *corev1.Pod) (all, probes []string) {
+	for _, container := range pod.Spec.Containers {
+		if assigned(&container) || container.Name == pod.Annotations[api.AnnotationWorkerContainer] {
+			all = append(all, container.Name)
+		}
+		if assigned(&container) && IsProbe(container.Name) {
+			probes = append(probes, container.Name)
+		}
+	}
+	return all, probes
+}
+
+// Remount returns a Job in which the executors of a probe's image have the
+// mount points that the probe asked for.
+func Remount(job api.Job, remount api.Remount) (api.Job, error) {
 	job.Object = *job.Object.DeepCopy()
 	pod := &job.Object.Spec.Template.Spec
-	i := slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == job.Steps[0].Container })
-	if i < 0 {
-		return job, fmt.Errorf("the Job %s has no container %s", job.Object.Name, job.Steps[0].Container)
+	all := slices.Concat(pod.InitContainers, pod.Containers)
+	probe := slices.IndexFunc(all, func(c corev1.Container) bool { return c.Name == remount.Probe })
+	if probe < 0 {
+		return job, fmt.Errorf("the Job %s has no container %s", job.Object.Name, remount.Probe)
 	}
-	main := &pod.Containers[i]
-	assignment, err := wire.Decode[wire.Assignment](wire.EnvAssignment, func(name string) string { return envValue(main, name) })
-	if err != nil {
-		return job, err
+	for _, containers := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
+		for i := range containers {
+			container := &containers[i]
+			if !assigned(container) || container.Image != all[probe].Image {
+				continue
+			}
+			assignment, err := wire.Decode[wire.Assignment](wire.EnvAssignment, func(name string) string { return envValue(container, name) })
+			if assignment.Mounts = remount.Points; err == nil {
+				err = assign(container, assignment)
+			}
+			if err != nil {
+				return job, err
+			}
+		}
 	}
-	assignment.Mounts = points
-	return job, assign(pod, main, assignment)
+	return job, nil
 }
 
 func envValue(container *corev1.Container, name string) string {

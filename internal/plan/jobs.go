@@ -22,26 +22,6 @@ const stopGraceSeconds int64 = 10
 
 var jobKind = metav1.TypeMeta{APIVersion: "batch/v1", Kind: "Job"}
 
-// planJobs lays the steps out with one Job each. No Pod waits for another, so
-// idle workers can never fill a cluster and starve their own executors.
-func (p *planner) planJobs(t transfers) {
-	worker, ok := p.workerDraft()
-	if ok {
-		p.plan.Jobs = append(p.plan.Jobs, p.stageJob(worker.clone(), t))
-	}
-	for i := range p.task.Executors {
-		if executor, ok := p.executorDraft(i); ok {
-			p.plan.Jobs = append(p.plan.Jobs, p.executorJob(executor, i))
-		}
-	}
-	if ok && len(p.task.Outputs) > 0 {
-		p.plan.Jobs = append(p.plan.Jobs, p.uploadJob(worker, t))
-	}
-	if ok {
-		p.plan.Wipe = wipeJob(&p.plan.Jobs[0].Object, p.plan.Storage)
-	}
-}
-
 // draft is a Job on its way from a template to the plan.
 type draft struct {
 	batchv1.Job
@@ -120,7 +100,7 @@ func (p *planner) checkReservedEnv(at fault.Path, containers []corev1.Container)
 	for i, container := range containers {
 		for j, env := range container.Env {
 			if env.Name == api.EnvPlan || env.Name == funnelPlanEnv || strings.HasPrefix(env.Name, "STOWAGE_S3_") ||
-				wire.Carries(wire.EnvManifest, env.Name) || wire.Carries(wire.EnvAssignment, env.Name) {
+				wire.Carries(wire.EnvManifest, env.Name) || wire.Carries(wire.EnvAssignment, env.Name) || wire.Carries(wire.EnvLineup, env.Name) {
 				p.faults.Add(at.Index(i).Field("env").Index(j), "%s %s", env.Name, setByStowage)
 			}
 		}

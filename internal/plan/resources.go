@@ -16,6 +16,8 @@ const (
 	mebibyte = 1 << 20
 	gibibyte = 1 << 30
 
+	// With less, the runtime or the step program is killed before the command starts.
+	leastMemoryBytes   = 16 * mebibyte
 	defaultDiskBytes   = 10 * gibibyte
 	defaultGPUResource = "nvidia.com/gpu"
 )
@@ -48,6 +50,9 @@ func (p *planner) resolveAmounts() amounts {
 			configured.Defaults.RAMGb, configured.Limits.RAMGb),
 		disk: p.resolve("disk_gb", "DiskGb", wholeMebibytes(asked.DiskGb*gibibyte),
 			configured.Defaults.DiskGb, configured.Limits.DiskGb),
+	}
+	if least := wholeMebibytes(leastMemoryBytes); !resolved.memory.IsZero() && resolved.memory.Cmp(least) < 0 {
+		resolved.memory = least
 	}
 	if resolved.disk.IsZero() {
 		resolved.disk = wholeMebibytes(defaultDiskBytes)

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -54,8 +55,12 @@ func (p *planner) planTransfers() transfers {
 	for i, out := range p.task.Outputs {
 		p.reach(fault.Path("outputs").Index(i).Field("url"), out.URL, allowed, t.Transfers, &t.outputs)
 	}
-	t.AllowedDirs = slices.Compact(slices.Sorted(slices.Values(slices.Concat(t.inputs.dirs, t.outputs.dirs))))
+	t.AllowedDirs = distinct(t.inputs.dirs, t.outputs.dirs)
 	return t
+}
+
+func distinct[T cmp.Ordered](a, b []T) []T {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }
 
 // allowedDirs returns the outermost of the directories that file URLs may name.
@@ -68,7 +73,7 @@ func (p *planner) allowedDirs() []string {
 		at := fault.Path("LocalStorage.AllowedDirs").Index(i)
 		switch {
 		case !p.checkAbsolute(at, dir):
-		case paths.Overlap(dir, p.taskDir()):
+		case paths.Overlap(dir, p.taskDir()), paths.Overlap(dir, wire.ExecutorRoot):
 			p.faults.Add(at, "%q overlaps the workspaces under Worker.WorkDir, %q", dir, p.plan.Storage.WorkDir)
 		case slices.ContainsFunc([]string{"/proc", "/sys", "/run/secrets", "/var/run/secrets"}, func(s string) bool { return paths.Overlap(dir, s) }):
 			p.faults.Add(at, "%q would let tasks read the worker's credentials", dir)

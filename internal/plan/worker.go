@@ -38,7 +38,7 @@ func defaultWorker(name string) corev1.Container {
 	}
 }
 
-// workerDraft is what the staging and the upload Job have in common.
+// workerDraft is the worker's Pod with its storage, and as yet no step.
 func (p *planner) workerDraft() (*draft, bool) {
 	k := p.policy.Kubernetes
 	name, setting := "", storagePath.Field("WorkerContainer")
@@ -95,12 +95,12 @@ func (d *draft) mountPath(i int) fault.Path {
 	return d.at.Field("spec.template.spec.containers").Index(d.main).Field("volumeMounts").Index(i).Field("mountPath")
 }
 
-// stageJob is the worker Job. It starts suspended, because it must exist to
-// own the claims, and its Pod must not wait out the scheduler's backoff for them.
-func (p *planner) stageJob(d *draft, t transfers) api.Job {
+// makeAnchor makes a draft the worker Job. It starts suspended, because it must
+// exist to own the claims, and its Pod must not wait out the scheduler's
+// backoff for them.
+func (p *planner) makeAnchor(d *draft, t transfers, verb wire.Verb) {
 	d.Name = string(p.id)
 	d.Spec.Suspend = new(true)
-	p.grant(d, t, t.inputs, true)
 	manifest, err := envVars(wire.EnvManifest, wire.Manifest{
 		Version: wire.Version, Task: *p.task, TailBytes: p.plan.TailBytes, RequireOutputs: p.policy.Worker.RequireOutputs, Transfers: t.Transfers,
 	})
@@ -112,22 +112,13 @@ func (p *planner) stageJob(d *draft, t transfers) api.Job {
 		p.faults.Add("", "encode the storage plan: %v", err)
 	}
 	main := d.container()
-	main.Command, main.Args = workerCommand(wire.VerbStage, p.taskDir()), nil
+	main.Command, main.Args = workerCommand(verb, p.taskDir()), nil
 	main.Env = slices.Concat(main.Env, []corev1.EnvVar{{Name: api.EnvPlan, Value: string(stored)}}, manifest)
 	metav1.SetMetaDataAnnotation(&d.ObjectMeta, api.AnnotationPlan, string(stored))
 	metav1.SetMetaDataAnnotation(&d.ObjectMeta, api.AnnotationWorkspace, string(api.WorkspaceNew))
 	if len(p.plan.PersistentVolumes) > 0 {
 		d.Finalizers = append(d.Finalizers, api.Finalizer)
 	}
-	return d.finish(api.StepStage, 0)
-}
-
-func (p *planner) uploadJob(d *draft, t transfers) api.Job {
-	d.Name = fmt.Sprintf("%s-upload", p.id)
-	p.grant(d, t, t.outputs, false)
-	p.checkOutputsKept(d.container().VolumeMounts, t.outputs.dirs)
-	d.container().Command, d.container().Args = workerCommand(wire.VerbUpload, p.taskDir()), nil
-	return d.finish(api.StepUpload, 0)
 }
 
 func workerCommand(verb wire.Verb, dir string) []string {
@@ -137,9 +128,9 @@ func workerCommand(verb wire.Verb, dir string) []string {
 // grant gives the worker the credentials and directories that its transfers
 // need. An allowed directory that no mount reaches comes from the node: left
 // unmounted, outputs would vanish with the container.
-func (p *planner) grant(d *draft, t transfers, needs access, readOnly bool) {
+func (p *planner) grant(d *draft, t transfers, reads, writes access) {
 	main := d.container()
-	for _, i := range needs.endpoints {
+	for _, i := range distinct(reads.endpoints, writes.endpoints) {
 		for _, key := range []wire.SecretKey{wire.AccessKeyID, wire.SecretAccessKey, wire.SessionToken} {
 			if t.secrets[i] != "" {
 				main.Env = append(main.Env, corev1.EnvVar{Name: wire.S3Env(i, key), ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{
@@ -148,7 +139,7 @@ func (p *planner) grant(d *draft, t transfers, needs access, readOnly bool) {
 			}
 		}
 	}
-	for i, dir := range needs.dirs {
+	for i, dir := range distinct(reads.dirs, writes.dirs) {
 		if slices.ContainsFunc(main.VolumeMounts, func(m corev1.VolumeMount) bool { return paths.Overlap(m.MountPath, dir) }) {
 			continue
 		}
@@ -156,8 +147,9 @@ func (p *planner) grant(d *draft, t transfers, needs access, readOnly bool) {
 		d.pod().Volumes = append(d.pod().Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{
 			HostPath: &corev1.HostPathVolumeSource{Path: dir, Type: new(corev1.HostPathDirectory)},
 		}})
-		main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: dir, ReadOnly: readOnly})
+		main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: dir, ReadOnly: !slices.Contains(writes.dirs, dir)})
 	}
+	p.checkOutputsKept(main.VolumeMounts, writes.dirs)
 }
 
 // checkOutputsKept refuses a file output that none of the worker's mounts would keep.

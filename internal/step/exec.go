@@ -25,7 +25,7 @@ func Exec(ctx context.Context, c Container, assignment wire.Assignment, log *wir
 	if assignment.Executor < 0 || assignment.Executor >= len(manifest.Task.Executors) {
 		return failed(fmt.Errorf("the task has no executors[%d]", assignment.Executor))
 	}
-	finished := record{dir: c.Task.results(), name: fmt.Sprintf("%s-%d.json", manifest.Task.ID, assignment.Executor)}
+	finished := resultOf(c.Task, manifest, assignment.Executor)
 	if report := finished.read(); report != nil {
 		return *report
 	}

@@ -20,8 +20,8 @@ import (
 	"github.com/stowage-dev/stowage/internal/wire"
 )
 
-// Stage fills a task's directory, and puts a copy of program in it for the
-// executors to run. Once it has succeeded it changes nothing more, because
+// Stage fills a task's directory, and puts a copy of program, if one is named,
+// in it for the executors to run. Once it has succeeded it changes nothing more, because
 // executors may have begun.
 func Stage(ctx context.Context, dir Dir, program string, manifest wire.Manifest) wire.Report {
 	if err := checkVersion(manifest); err != nil {
@@ -43,7 +43,7 @@ func Stage(ctx context.Context, dir Dir, program string, manifest wire.Manifest)
 	return conclude(ctx, report, err)
 }
 
-func prepare(ctx context.Context, dir Dir, program string, manifest wire.Manifest) error {
+func makeTaskDirs(dir Dir) error {
 	for name, mode := range map[string]fs.FileMode{dir.control(): 0o755, dir.files(): tree.DirMode, dir.results(): tree.DirMode} {
 		if err := os.MkdirAll(name, mode); err != nil {
 			return fmt.Errorf("the worker cannot write the task's directory: %w", err)
@@ -51,8 +51,17 @@ func prepare(ctx context.Context, dir Dir, program string, manifest wire.Manifes
 		// A volume with fixed modes refuses this, and may still serve.
 		_ = os.Chmod(name, mode)
 	}
-	if err := installProgram(ctx, dir, program); err != nil {
+	return nil
+}
+
+func prepare(ctx context.Context, dir Dir, program string, manifest wire.Manifest) error {
+	if err := makeTaskDirs(dir); err != nil {
 		return err
+	}
+	if program != "" {
+		if err := installProgram(ctx, dir.control(), program); err != nil {
+			return err
+		}
 	}
 	return writeManifest(dir, manifest)
 }

@@ -51,18 +51,22 @@ func readManifest(dir Dir) (wire.Manifest, error) {
 	return manifest, checkVersion(manifest)
 }
 
-func installProgram(ctx context.Context, dir Dir, program string) error {
+func installProgram(ctx context.Context, dir, program string) error {
 	src, err := os.Open(program)
 	if err != nil {
 		return err
 	}
 	defer src.Close()
-	return replace(dir.control(), wire.Program, 0o755, func(dst *os.File) error { return tree.Copy(ctx, dst, src) })
+	return replace(dir, wire.Program, 0o755, func(dst *os.File) error { return tree.Copy(ctx, dst, src) })
 }
 
 // record is the file that holds the Report of a step that has finished, so
 // that a second Pod for the step repeats the report and not the work.
 type record struct{ dir, name string }
+
+func resultOf(dir Dir, manifest wire.Manifest, executor int) record {
+	return record{dir: dir.results(), name: fmt.Sprintf("%s-%d.json", manifest.Task.ID, executor)}
+}
 
 func (r record) write(report wire.Report) error {
 	return replace(r.dir, r.name, 0o644, func(file *os.File) error { return wire.NewLogWriter(file).Report(report) })

@@ -6,6 +6,7 @@
 package step
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,7 +22,9 @@ import (
 // stuck in a call that nothing interrupts, such as a read from a dead mount.
 const stopTimeout = commandGrace + 3*time.Second
 
-var errUsage = errors.New("usage: " + wire.Program + " stage DIR | probe | exec | upload DIR | wipe DIR")
+const self = "/proc/self/exe"
+
+var errUsage = errors.New("usage: " + wire.Program + " stage DIR | probe | exec | upload DIR | wipe DIR | conduct DIR | ready")
 
 // Dir is the path of a task's directory.
 type Dir string
@@ -29,6 +32,7 @@ type Dir string
 func (d Dir) control() string { return filepath.Join(string(d), wire.DirControl) }
 func (d Dir) files() string   { return filepath.Join(string(d), wire.DirFiles) }
 func (d Dir) results() string { return filepath.Join(string(d), wire.DirResults) }
+func (d Dir) shared() string  { return filepath.Join(string(d), wire.DirShared) }
 
 // Container is what the verbs of an executor see.
 type Container struct {
@@ -70,6 +74,9 @@ func Main(ctx context.Context, args []string, stdout io.Writer) int {
 func dispatch(ctx context.Context, args []string, log *wire.LogWriter) wire.Report {
 	switch len(args) {
 	case 1:
+		if wire.Verb(args[0]) == wire.VerbReady {
+			return AwaitReady(ctx, Dir(wire.ExecutorRoot).shared())
+		}
 		return inExecutor(ctx, wire.Verb(args[0]), log)
 	case 2:
 		return inWorker(ctx, wire.Verb(args[0]), Dir(args[1]))
@@ -84,7 +91,14 @@ func inWorker(ctx context.Context, verb wire.Verb, dir Dir) wire.Report {
 		if err != nil {
 			return failed(fmt.Errorf("%w; %s", err, useMatchingImage))
 		}
-		return Stage(ctx, dir, "/proc/self/exe", manifest)
+		return Stage(ctx, dir, self, manifest)
+	case wire.VerbConduct:
+		manifest, err := wire.Decode[wire.Manifest](wire.EnvManifest, os.Getenv)
+		lineup, lineupErr := wire.Decode[wire.Lineup](wire.EnvLineup, os.Getenv)
+		if err := cmp.Or(err, lineupErr); err != nil {
+			return failed(fmt.Errorf("%w; %s", err, useMatchingImage))
+		}
+		return Conductor{Task: dir, Shared: Dir(wire.ExecutorRoot).shared(), Program: self, Manifest: manifest, Lineup: lineup}.Conduct(ctx)
 	case wire.VerbUpload:
 		return Upload(ctx, dir)
 	case wire.VerbWipe:
@@ -101,8 +115,12 @@ func inExecutor(ctx context.Context, verb wire.Verb, log *wire.LogWriter) wire.R
 		return failed(errUsage)
 	case err != nil:
 		return failed(err)
+	case verb == wire.VerbProbe && assignment.InTurn:
+		return ProbeInTurn(ctx, container, assignment)
 	case verb == wire.VerbProbe:
 		return Probe(container, assignment)
+	case assignment.InTurn:
+		return ExecInTurn(ctx, container, assignment, log)
 	default:
 		return Exec(ctx, container, assignment, log)
 	}

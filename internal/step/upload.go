@@ -48,7 +48,7 @@ func Upload(ctx context.Context, dir Dir) wire.Report {
 	for i, out := range manifest.Task.Outputs {
 		u.output(ctx, &output{Output: out, index: i})
 	}
-	err = cmp.Or(u.running.Wait(), u.failures.err(), ctx.Err())
+	err = cmp.Or(u.running.Wait(), u.failures.err(), ctx.Err(), client.Flush())
 	return conclude(ctx, u.stored.report(u.notes.list()), err)
 }
 

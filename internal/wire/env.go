@@ -14,7 +14,7 @@ import (
 const variableBytes = 96 << 10
 
 // Order is what travels in the environment.
-type Order interface{ Manifest | Assignment }
+type Order interface{ Manifest | Assignment | Lineup }
 
 // Variable is an environment variable.
 type Variable struct{ Name, Value string }

@@ -33,6 +33,12 @@ const (
 	VerbUpload Verb = "upload"
 	// VerbWipe removes the task's directory.
 	VerbWipe Verb = "wipe"
+	// VerbConduct stages and uploads in a Pod that runs every step, and gives
+	// the executors their turns in between. EnvLineup holds its Lineup.
+	VerbConduct Verb = "conduct"
+	// VerbReady takes no argument, and returns once VerbConduct has made what
+	// the Pod's other containers need in order to start.
+	VerbReady Verb = "ready"
 )
 
 // The task's directory holds three others. An executor sees each below
@@ -45,6 +51,11 @@ const (
 	// DirResults holds the Report of each executor that has finished.
 	DirResults = "results"
 
+	// DirShared is no part of the task's directory. In a Pod that runs every
+	// step, it is a scratch volume below ExecutorRoot in every container, and
+	// holds the Program.
+	DirShared = "shared"
+
 	// ExecutorRoot is reserved in every executor.
 	ExecutorRoot = "/.stowage"
 )
@@ -53,6 +64,7 @@ const (
 const (
 	EnvManifest   = "STOWAGE_MANIFEST"
 	EnvAssignment = "STOWAGE_ASSIGNMENT"
+	EnvLineup     = "STOWAGE_LINEUP"
 )
 
 // Manifest is all that the steps of a task need. It holds no credential.
@@ -143,4 +155,17 @@ type Assignment struct {
 	// Reserved are paths that the Pod or its runtime mounts. They and their
 	// ancestors count as taken, whatever the image holds.
 	Reserved []string `json:"reserved,omitempty"`
+	// InTurn is set where a worker in the same Pod says when to begin.
+	InTurn bool `json:"inTurn,omitempty"`
+}
+
+// Lineup tells a worker about the other containers of its Pod.
+type Lineup struct {
+	// Probes holds the first executor of each image. Each has a probe.
+	Probes []int `json:"probes"`
+	// Dirs are the directories of DirFiles that executors mount.
+	Dirs []string `json:"dirs,omitempty"`
+	// Wipe is the task's directory inside a mount of the whole volume, where
+	// it is to be removed.
+	Wipe string `json:"wipe,omitempty"`
 }

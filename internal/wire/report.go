@@ -20,6 +20,10 @@ type Report struct {
 	Error string `json:"error,omitempty"`
 	// Interrupted is set when the step was told to stop before it finished.
 	Interrupted bool `json:"interrupted,omitempty"`
+	// Skipped is set for an executor that did not run, because an earlier one failed.
+	Skipped bool `json:"skipped,omitempty"`
+	// Wiped is set by a worker that has removed the task's directory.
+	Wiped bool `json:"wiped,omitempty"`
 	// Notes go to the task's system log.
 	Notes []string `json:"notes,omitempty"`
 

@@ -1,0 +1,52 @@
+package kube
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/plan"
+)
+
+// observeLineup looks at what must be so before any executor of a shared Pod
+// may run: every container has started, and every probe has passed. Until then
+// an executor's container runs, but only waits, so its state says nothing.
+// settled is false while the lineup's observation stands in for the steps'.
+func (c *Cluster) observeLineup(ctx context.Context, pod *corev1.Pod, running api.RunningJob, lastTry bool) (seen api.Observation, settled bool, err error) {
+	lineup, probes := plan.Lineup(pod)
+	if len(probes) == 0 || pod.Spec.NodeName == "" || failedInit(pod) != "" {
+		return seen, true, nil
+	}
+	step, alive := running.Steps[0], !podEnded(pod) && pod.DeletionTimestamp == nil
+	for _, name := range lineup {
+		ended := containerState(pod, name).Terminated
+		if ended == nil || ended.ExitCode == 0 || (!slices.Contains(probes, name) && !neverRan(ended)) {
+			continue
+		}
+		if worker := containerState(pod, lineup[0]).Terminated; worker != nil && neverRan(ended) {
+			name, ended = lineup[0], worker // It ended before it had installed the program.
+		}
+		verdict, err := c.observeEnding(ctx, pod, ending{step: step, container: name, state: ended}, running.TailBytes, lastTry)
+		if err != nil || len(verdict.Remounts) == 0 {
+			return verdict, false, err
+		}
+		seen.Remounts = append(seen.Remounts, verdict.Remounts...)
+	}
+	if i := slices.IndexFunc(lineup, func(name string) bool { return !hasStarted(containerState(pod, name)) }); i >= 0 && alive {
+		return starting(pod, lineup[i], c.watcher.warning(pod), slowStart(pod)), false, nil
+	}
+	if alive && slices.ContainsFunc(probes, func(name string) bool { return containerState(pod, name).Terminated == nil }) {
+		return api.Observation{Running: step.Kind == api.StepStage}, false, nil
+	}
+	return seen, len(seen.Remounts) == 0, nil
+}
+
+func hasStarted(state corev1.ContainerState) bool {
+	return state.Running != nil || state.Terminated != nil
+}
+
+func neverRan(ended *corev1.ContainerStateTerminated) bool {
+	return ended.Reason == "StartError" || ended.Reason == "ContainerCannotRun"
+}

@@ -1,0 +1,176 @@
+package plan
+
+import (
+	"fmt"
+	"path"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/mounts"
+	"github.com/stowage-dev/stowage/internal/paths"
+	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/wire"
+)
+
+const sharedVolume = "stowage-shared"
+
+// wholeVolume is where a worker that wipes its own directory mounts the workspace's root.
+var wholeVolume = path.Join(wire.ExecutorRoot, "volume")
+
+func (p *planner) planJobs(t transfers) {
+	worker, ok := p.workerDraft()
+	if ok && p.fitsOnePod(worker) {
+		p.layOutPod(worker, t)
+	} else {
+		p.layOutJobs(worker, t)
+	}
+	if ok {
+		p.plan.Wipe = wipeJob(&p.plan.Jobs[0].Object, p.plan.Storage)
+	}
+}
+
+// fitsOnePod chooses the layout. One Pod is quicker, but its containers share
+// an identity, and none may lend it to an executor.
+func (p *planner) fitsOnePod(worker *draft) bool {
+	k, pod := p.policy.Kubernetes, worker.pod()
+	var obstacle string
+	switch {
+	case k.Layout == policy.LayoutJobs:
+		return false
+	case k.ExecutorTemplate != "":
+		obstacle = "ExecutorTemplate describes a Job for each executor"
+	case pod.ServiceAccountName != k.ExecutorServiceAccount:
+		obstacle = fmt.Sprintf("executors would run under the worker's service account %q; set ExecutorServiceAccount to it to allow that", pod.ServiceAccountName)
+	case pod.HostPID || ptr.Deref(pod.ShareProcessNamespace, false):
+		obstacle = "executors would see the worker's processes, and so its credentials"
+	case len(p.amounts.gpus) > 0 && len(p.task.Executors) > 1:
+		return false // Containers of one Pod cannot share a GPU.
+	default:
+		return true
+	}
+	if k.Layout == policy.LayoutPod {
+		p.faults.Add(kubernetesPath.Field("Layout"), "cannot be Pod: %s", obstacle)
+	}
+	return false
+}
+
+// layOutJobs gives each step a Job. No Pod waits for another, so idle workers
+// can never fill a cluster and starve their own executors. worker is nil when
+// its template has a fault.
+func (p *planner) layOutJobs(worker *draft, t transfers) {
+	if worker != nil {
+		stage := worker.clone()
+		p.grant(stage, t, t.inputs, access{})
+		p.makeAnchor(stage, t, wire.VerbStage)
+		p.plan.Jobs = append(p.plan.Jobs, stage.finish(api.StepStage, 0))
+	}
+	for i := range p.task.Executors {
+		if executor, ok := p.executorDraft(i); ok {
+			p.plan.Jobs = append(p.plan.Jobs, p.executorJob(executor, i))
+		}
+	}
+	if worker != nil && len(p.task.Outputs) > 0 {
+		worker.Name = fmt.Sprintf("%s-upload", p.id)
+		p.grant(worker, t, access{}, t.outputs)
+		worker.container().Command, worker.container().Args = workerCommand(wire.VerbUpload, p.taskDir()), nil
+		p.plan.Jobs = append(p.plan.Jobs, worker.finish(api.StepUpload, 0))
+	}
+}
+
+// layOutPod puts every step in the worker's Pod. The containers start back to
+// back and take turns, since kubelet needs a second to notice each one that ends.
+func (p *planner) layOutPod(d *draft, t transfers) {
+	p.grant(d, t, t.inputs, t.outputs)
+	p.makeAnchor(d, t, wire.VerbConduct)
+	workspace := p.workspaceName(d)
+	// An input's own path is left to the probe: nothing is there to mount until it is staged.
+	guess := slices.DeleteFunc(guessMounts(p.task, runtimeFiles), func(point string) bool {
+		return !slices.ContainsFunc(p.task.Paths(), func(use tes.PathUse) bool { return mounts.Covers([]string{point}, use.Dir) })
+	})
+	lineup := wire.Lineup{Dirs: guess}
+	var probes, executors []corev1.Container
+	var steps []api.Step
+	for i, executor := range p.task.Executors {
+		main := corev1.Container{Name: fmt.Sprintf("executor-%d", i)}
+		probe := p.equipExecutor(&main, workspace, wire.Assignment{Executor: i, Mounts: guess, Reserved: runtimeFiles, InTurn: true})
+		if i > 0 {
+			reserveNothing(&main.Resources)
+		}
+		executors = append(executors, main)
+		steps = append(steps, api.Step{Kind: api.StepExecutor, Executor: i, Container: main.Name})
+		if !slices.ContainsFunc(probes, func(c corev1.Container) bool { return c.Image == executor.Image }) {
+			probe.Name, probe.Resources = fmt.Sprintf("%s-%d", ProbeContainer, i), probeResources()
+			probes, lineup.Probes = append(probes, probe), append(lineup.Probes, i)
+		}
+	}
+	p.equipConductor(d, workspace, lineup)
+
+	job := d.finish(api.StepUpload, 0)
+	job.Steps = slices.Concat([]api.Step{{Kind: api.StepStage, Container: probes[0].Name}}, steps, job.Steps)
+	pod := &job.Object.Spec.Template.Spec
+	for _, added := range slices.Concat(probes, executors) {
+		if slices.ContainsFunc(slices.Concat(pod.InitContainers, pod.Containers), func(c corev1.Container) bool { return c.Name == added.Name }) {
+			p.faults.Add(d.at, "must not have a container named %q, which is one of the task's", added.Name)
+		}
+		pod.Containers = append(pod.Containers, added)
+	}
+	pod.Volumes = append(pod.Volumes, corev1.Volume{Name: sharedVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+	p.plan.Jobs = []api.Job{job}
+}
+
+func (p *planner) workspaceName(d *draft) string {
+	i := slices.IndexFunc(d.container().VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPath == p.taskDir() })
+	if i < 0 {
+		return "" // The workspace has a fault already.
+	}
+	return d.container().VolumeMounts[i].Name
+}
+
+func (p *planner) equipConductor(d *draft, workspace string, lineup wire.Lineup) {
+	main := d.container()
+	for _, mount := range main.VolumeMounts {
+		if paths.Overlap(mount.MountPath, wire.ExecutorRoot) {
+			p.faults.Add(d.at, "the worker's mount at %q overlaps %s, which is reserved", mount.MountPath, wire.ExecutorRoot)
+		}
+	}
+	main.VolumeMounts = append(main.VolumeMounts, sharedMount())
+	if p.plan.Storage.RemoveDir {
+		main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: workspace, MountPath: wholeVolume})
+		lineup.Wipe = path.Join(wholeVolume, string(p.id))
+	}
+	env, err := envVars(wire.EnvLineup, lineup)
+	if err != nil {
+		p.faults.Add("", "%v", err)
+	}
+	main.Env = append(main.Env, env...)
+	if main.Lifecycle == nil {
+		main.Lifecycle = &corev1.Lifecycle{}
+	} else if main.Lifecycle.PostStart != nil {
+		p.faults.Add(d.at, "the worker's postStart hook is Stowage's in the Pod layout; remove it, or set Kubernetes.Layout to Jobs")
+	}
+	main.Lifecycle.PostStart = &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{wire.Program, string(wire.VerbReady)}}}
+}
+
+func sharedMount() corev1.VolumeMount {
+	return corev1.VolumeMount{Name: sharedVolume, MountPath: path.Join(wire.ExecutorRoot, wire.DirShared)}
+}
+
+// reserveNothing keeps a container's limits and zeroes its requests. Executors
+// run one at a time, so the first one's requests serve them all.
+func reserveNothing(r *corev1.ResourceRequirements) {
+	for name := range r.Requests {
+		r.Requests[name] = resource.Quantity{}
+	}
+}
+
+func probeResources() corev1.ResourceRequirements {
+	r := defaultWorker("").Resources
+	r.Limits[corev1.ResourceMemory] = resource.MustParse("64Mi")
+	reserveNothing(&r)
+	return r
+}

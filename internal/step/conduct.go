@@ -1,0 +1,216 @@
+package step
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/stowage-dev/stowage/internal/wire"
+)
+
+// This file runs a whole task in one Pod. Its containers all start at once,
+// and the worker conducts them through gates:
+//
+//	ready     the worker has installed the program and made the directories to mount
+//	staged    the worker has fetched the inputs
+//	probe-N   the image of executor N has been probed
+//	turn-N    executor N may run, or learns why it will not
+//	done-N    executor N has ended
+//
+// No command runs until every executor's container has made its done gate. By
+// then kubelet has made every mount, so no command can redirect one with a link.
+const (
+	gateReady  = "ready"
+	gateStaged = "staged"
+
+	exitKilled = 137
+	// An eviction kills all containers at once. This is how long the worker
+	// gives it to arrive before it believes that an executor died alone.
+	deathGrace = time.Second
+	// The result shows when the worker exits, so it wipes only what is quick to wipe.
+	maxWipedInPod = 2000
+)
+
+func gateProbe(executor int) string { return fmt.Sprintf("probe-%d", executor) }
+func gateTurn(executor int) string  { return fmt.Sprintf("turn-%d", executor) }
+func gateDone(executor int) string  { return fmt.Sprintf("done-%d", executor) }
+
+func clean(report wire.Report) bool {
+	return report.Error == "" && !report.Interrupted && !report.Remount
+}
+
+// Conductor is the worker of a Pod that runs every step.
+type Conductor struct {
+	Task Dir
+	// Shared is a directory that all of the Pod's containers mount.
+	Shared   string
+	Program  string
+	Manifest wire.Manifest
+	Lineup   wire.Lineup
+}
+
+// Conduct stages, gives each executor its turn, and returns the upload's report.
+func (c Conductor) Conduct(ctx context.Context) wire.Report {
+	g := gates(c.Shared)
+	names := []string{gateStaged}
+	for i := range c.Manifest.Task.Executors {
+		names = append(names, gateTurn(i))
+	}
+	var held []*gate
+	for _, name := range append(names, gateReady) {
+		one, err := g.hold(name)
+		if err != nil {
+			return failed(err)
+		}
+		// Whoever still waits must stop too, and the cause is not theirs to report.
+		defer one.open(wire.Report{Interrupted: true})
+		held = append(held, one)
+	}
+	staged, turns, ready := held[0], held[1:len(held)-1], held[len(held)-1]
+
+	if err := installProgram(ctx, c.Shared, c.Program); err != nil {
+		return conclude(ctx, wire.Report{}, err)
+	}
+	report := conclude(ctx, wire.Report{}, c.makeMountSources())
+	ready.open(wire.Report{})
+	if clean(report) {
+		report = Stage(ctx, c.Task, "", c.Manifest)
+	}
+	staged.open(report)
+	// Even a failure waits for the probes: they are how the workflow hears of it.
+	for _, executor := range c.Lineup.Probes {
+		if probed := g.await(ctx, gateProbe(executor)); clean(report) {
+			report = probed
+		}
+	}
+	if !clean(report) {
+		return wire.Report{Interrupted: true}
+	}
+	succeeded, err := c.runExecutors(ctx, turns)
+	if err != nil {
+		return wire.Report{Interrupted: true}
+	}
+	report = Upload(ctx, c.Task)
+	// After a failure the Job fails, and a lost Pod would be run again: its records must stay.
+	if succeeded && clean(report) && c.Lineup.Wipe != "" && fewFiles(c.Task) {
+		report.Wiped = clean(Wipe(Dir(c.Lineup.Wipe)))
+	}
+	return report
+}
+
+// makeMountSources comes before kubelet could make them, which it would do with
+// modes that shut other users out.
+func (c Conductor) makeMountSources() error {
+	if err := makeTaskDirs(c.Task); err != nil {
+		return err
+	}
+	files, err := openFiles(c.Task)
+	if err != nil {
+		return err
+	}
+	defer files.Close()
+	for _, dir := range c.Lineup.Dirs {
+		if err := readySource(files, dir); err != nil {
+			return fmt.Errorf("cannot mount %s: %w", dir, err)
+		}
+	}
+	return nil
+}
+
+var errHalted = errors.New("an executor did not finish")
+
+// runExecutors reports whether every executor exited with code zero.
+func (c Conductor) runExecutors(ctx context.Context, turns []*gate) (bool, error) {
+	var done []*os.File
+	for i := range turns {
+		file, err := gates(c.Shared).find(ctx, gateDone(i))
+		if err != nil {
+			return false, err
+		}
+		done = append(done, file)
+	}
+	succeeded, skip := true, false
+	for i, executor := range c.Manifest.Task.Executors {
+		turns[i].open(wire.Report{Skipped: skip})
+		if skip {
+			continue
+		}
+		report := pass(ctx, done[i])
+		if report == nil {
+			report = c.recordDeath(ctx, i)
+		}
+		if !clean(*report) {
+			return false, errHalted
+		}
+		succeeded = succeeded && report.ExitCode == 0
+		skip = report.ExitCode != 0 && !executor.IgnoreError
+	}
+	return succeeded, nil
+}
+
+// recordDeath stands in for an executor that was killed along with its step
+// program, as happens when memory runs out, so that no retry runs it again.
+func (c Conductor) recordDeath(ctx context.Context, executor int) *wire.Report {
+	select {
+	case <-ctx.Done():
+		return &wire.Report{Interrupted: true}
+	case <-time.After(deathGrace):
+	}
+	report := wire.Report{ExitCode: exitKilled}
+	_ = resultOf(c.Task, c.Manifest, executor).write(report) // The task goes on without it.
+	return &report
+}
+
+func fewFiles(dir Dir) bool {
+	count := 0
+	err := filepath.WalkDir(dir.files(), func(_ string, _ fs.DirEntry, err error) error {
+		if count++; count > maxWipedInPod {
+			return fs.ErrInvalid
+		}
+		return err
+	})
+	return err == nil
+}
+
+// AwaitReady is the worker's postStart hook. Kubelet starts the Pod's other
+// containers only when it has returned.
+func AwaitReady(ctx context.Context, shared string) wire.Report {
+	return gates(shared).await(ctx, gateReady)
+}
+
+// ProbeInTurn is Probe once the inputs are staged. Its report is also staging's.
+func ProbeInTurn(ctx context.Context, c Container, assignment wire.Assignment) wire.Report {
+	g := gates(c.Task.shared())
+	probed, err := g.hold(gateProbe(assignment.Executor))
+	if err != nil {
+		return failed(err)
+	}
+	report := g.await(ctx, gateStaged)
+	if clean(report) {
+		notes := report.Notes
+		report = Probe(c, assignment)
+		report.Notes = slices.Concat(notes, report.Notes)
+	}
+	probed.open(report)
+	return report
+}
+
+// ExecInTurn is Exec once the worker allows it.
+func ExecInTurn(ctx context.Context, c Container, assignment wire.Assignment, log *wire.LogWriter) wire.Report {
+	g := gates(c.Task.shared())
+	done, err := g.hold(gateDone(assignment.Executor))
+	if err != nil {
+		return failed(err)
+	}
+	report := g.await(ctx, gateTurn(assignment.Executor))
+	if clean(report) && !report.Skipped {
+		report = Exec(ctx, c, assignment, log)
+	}
+	done.open(wire.Report{ExitCode: report.ExitCode, Error: report.Error, Interrupted: report.Interrupted})
+	return report
+}
