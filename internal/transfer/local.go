@@ -7,7 +7,7 @@ import (
 	"io/fs"
 	"iter"
 	"os"
-	"syscall"
+	"path"
 
 	"github.com/stowage-dev/stowage/internal/tree"
 )
@@ -17,13 +17,17 @@ type local struct {
 	taskID  string
 	allowed []string
 	tree    *tree.Tree
+	flusher flusher
 }
 
 func newLocal(taskID string, allowed []string) *local {
-	return &local{taskID: taskID, allowed: allowed, tree: tree.Confine(allowed...)}
+	return &local{taskID: taskID, allowed: allowed, tree: tree.Confine(allowed...), flusher: flusher{owed: map[uint64]*os.File{}}}
 }
 
-func (l *local) close() { l.tree.Close() }
+func (l *local) close() {
+	l.flusher.close()
+	l.tree.Close()
+}
 
 func (l *local) list(name string) iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) {
@@ -45,7 +49,10 @@ func (l *local) put(ctx context.Context, name string, src *os.File) error {
 		return l.explain(err)
 	}
 	return place.Replace(l.taskID, tree.ModeFor(info.Mode()), func(dst *os.File) error {
-		return copyDurably(ctx, dst, src)
+		if err := tree.Copy(ctx, dst, src); err != nil {
+			return err
+		}
+		return l.flusher.add(dst, path.Dir(place.Path))
 	})
 }
 
@@ -82,15 +89,4 @@ func makeDir(files *tree.Tree, name string) error {
 		return err
 	}
 	return place.MakeDir()
-}
-
-// copyDurably syncs, because the task's own copy is deleted soon afterwards.
-func copyDurably(ctx context.Context, dst, src *os.File) error {
-	if err := tree.Copy(ctx, dst, src); err != nil {
-		return err
-	}
-	if err := dst.Sync(); !errors.Is(err, errors.ErrUnsupported) && !errors.Is(err, syscall.EINVAL) {
-		return err
-	}
-	return nil
 }

@@ -1,6 +1,7 @@
 package transfer
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"syscall"
@@ -27,6 +28,25 @@ func TestAStoredFileAndItsNewDirectoriesAreOpenToTheSubmitter(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, want, info.Mode().Perm(), name)
 	}
+}
+
+func TestManyFilesShareOneSyncOfTheirFilesystemAndFewNeedNone(t *testing.T) {
+	store := t.TempDir()
+	c := newClient(t, wire.Transfers{AllowedDirs: []string{store}})
+
+	for i := range syncedSingly {
+		require.NoError(t, put(t, c, fmt.Sprintf("%s/few/%d", store, i), "few"))
+	}
+	assert.Empty(t, c.local.flusher.owed)
+	for _, name := range []string{"/a/file", "/b/file"} {
+		require.NoError(t, put(t, c, store+name, "many"))
+	}
+
+	assert.Len(t, c.local.flusher.owed, 1)
+	require.NoError(t, c.Flush())
+	assert.Equal(t, "many", read(t, store+"/b/file"))
+	c.local.flusher.close()
+	assert.ErrorContains(t, c.Flush(), "sync the filesystem of "+store+"/a")
 }
 
 func TestNoFileURLOrLinkReachesOutsideTheAllowedDirectories(t *testing.T) {

@@ -58,7 +58,12 @@ func (r *route) put(ctx context.Context, name string, src *os.File) error {
 	if err != nil {
 		return err
 	}
-	return place.Overwrite(func(dst *os.File) error { return copyDurably(ctx, dst, src) })
+	return place.Overwrite(func(dst *os.File) error {
+		if err := tree.Copy(ctx, dst, src); err != nil {
+			return err
+		}
+		return syncFile(dst)
+	})
 }
 
 // await returns once the S3 API shows an object with the content of src. A

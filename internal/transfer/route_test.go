@@ -71,6 +71,16 @@ func TestAMountedWriteThatIsNeverPublishedFailsEvenBesideAnOldObjectOfItsSize(t 
 	assert.ErrorContains(t, put(t, c, b.url("large"), noise(2, largeBytes)), "MountedWrite.Timeout")
 }
 
+func TestAMountedWriteIsSatisfiedByAnOldObjectWithTheSameContent(t *testing.T) {
+	b := newBucket(t)
+	require.NoError(t, put(t, b.client(), b.url("key"), "same"))
+	c := b.routed(nil, &wire.Route{MountPath: b.mount("", "1h"), Timeout: time.Minute})
+
+	require.NoError(t, put(t, c, b.url("key"), "same"))
+
+	requireHolds(t, b.client(), b.url("key"), "same")
+}
+
 func TestAMountedReadNeedsNoAPI(t *testing.T) {
 	b := newBucket(t)
 	require.NoError(t, put(t, b.client(), b.url("ref/hg38/a"), "a"))

@@ -120,6 +120,10 @@ func (c *Client) Put(ctx context.Context, url string, src *os.File) error {
 	return e.await(ctx, target, src)
 }
 
+// Flush makes all that Put has stored durable. It must succeed before the
+// task's own copies are given up.
+func (c *Client) Flush() error { return c.local.flusher.flush() }
+
 // PutDir stores an empty directory at a URL.
 func (c *Client) PutDir(ctx context.Context, url string) error {
 	location, e, err := c.destination(url)
