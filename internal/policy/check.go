@@ -13,6 +13,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api/fault"
 	"github.com/stowage-dev/stowage/internal/strict"
+	"github.com/stowage-dev/stowage/internal/wire"
 )
 
 var profileName = regexp.MustCompile(`^[A-Za-z0-9][-\w.]{0,62}$`)
@@ -22,6 +23,9 @@ type checker struct{ fault.List }
 func checkPolicy(p Policy) fault.List {
 	var c checker
 	c.notNegative("Worker.LogTailSize", int64(p.Worker.LogTailSize))
+	if p.Worker.LogTailSize > wire.MaxTailBytes {
+		c.Add("Worker.LogTailSize", "must be at most %d; to keep a whole stream, redirect it to an output", wire.MaxTailBytes)
+	}
 	c.notNegative("Worker.MaxParallelTransfers", int64(p.Worker.MaxParallelTransfers))
 	c.notNegative("HTTPStorage.Timeout", int64(p.HTTPStorage.Timeout.Duration))
 	oneOf(&c, "Kubernetes.Layout", p.Kubernetes.Layout, LayoutJobs, LayoutPod)

@@ -115,6 +115,7 @@ var mistakes = map[string]string{
 	"Kubernetes: {Resources: {Defaults: {RamGb: 4GB}}}":         "Kubernetes.Resources.Defaults.RamGb: must be a quantity",
 	"HTTPStorage: {Timeout: 30}":                                "HTTPStorage.Timeout: must be a duration with a unit",
 	"HTTPStorage: {Timeout: {seconds: 30}}":                     "HTTPStorage.Timeout: must be a duration",
+	"Worker: {LogTailSize: 65537}":                              "Worker.LogTailSize: must be at most 65536; to keep a whole stream, redirect it to an output",
 	"Worker: {LogTailSize: -1}\nProfiles: {a: {}}":              "Worker.LogTailSize: must not be negative",
 	"GenericS3: [{Endpoint: 'https://me:hunter2@example.org'}]": "GenericS3[0].Endpoint:",
 	"GenericS3: [{Endpoint: example.org/bucket}]":               "GenericS3[0].Endpoint:",
