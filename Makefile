@@ -43,7 +43,7 @@ test: setup setup-storage setup-clients test-unit build build-lab ## Run every t
 	scripts/e2e.sh
 
 .PHONY: test-unit
-test-unit: setup-programs ## Run the tests that need neither the lab nor root
+test-unit: setup-programs ## Run the tests that need no lab; they need fuse3, and root or user namespaces
 	packages=$$(go list ./... | grep -Ev '^$(MODULE)/tests/(e2e|host)(/|$$)') && go test $$packages
 
 .PHONY: lint
