@@ -84,13 +84,13 @@ lab-down: build-lab ## Remove the lab and all that it made
 .PHONY: setup
 setup: setup-system setup-programs $(if $(with_storage),setup-storage) ## Install what the lab needs
 
-.PHONY: setup-system setup-programs setup-linters setup-generator setup-clients
-setup-system setup-programs setup-linters setup-generator setup-clients: setup-%: have-go
+.PHONY: setup-system setup-programs setup-storage setup-linters setup-generator setup-clients
+setup-system setup-programs setup-storage setup-linters setup-generator setup-clients: setup-%: have-go
 	@scripts/setup.sh $*
 
 .PHONY: build-lab
 build-lab: have-go
-	@go build -ldflags '-s -w' -o bin/ ./tests/lab/cmd/lab
+	@go build -ldflags '-s -w' -o bin/ ./tests/lab/cmd/lab ./tests/lab/cmd/lab-guest
 
 .PHONY: have-go
 have-go:

@@ -22,10 +22,11 @@ finish() {
 trap finish EXIT
 trap 'exit 130' INT TERM HUP
 
-bin/lab up
+bin/lab up --storage
 # shellcheck source=/dev/null
 source .lab/env
 
+go test -count=1 -timeout 15m ./tests/host
 go test -count=1 -timeout 25m ./tests/e2e/...
 go test -count=1 -tags livelab ./tests/lab/live
 

@@ -5,6 +5,7 @@
 #   setup.sh generator  controller-gen
 #   setup.sh programs   Kubernetes, etcd, Temporal, Helm, SeaweedFS and rclone
 #   setup.sh system     the container runtime and network tools (needs root)
+#   setup.sh storage    QEMU and the storage host's disk (needs root)
 #   setup.sh clients    Cromwell and py-tes (needs root only if Java is missing)
 #
 # Everything but Debian's packages goes under $STOWAGE_CACHE, in a folder named
@@ -103,6 +104,17 @@ setup_system() {
   apt_install "${missing[@]}"
 }
 
+setup_storage() {
+  ((EUID == 0)) || die "building the storage host needs root"
+  local missing=()
+  have qemu-system-x86_64 || missing+=(qemu-system-x86)
+  have qemu-img || missing+=(qemu-utils)
+  have mmdebstrap || missing+=(mmdebstrap)
+  have mke2fs || missing+=(e2fsprogs)
+  apt_install "${missing[@]}"
+  scripts/storage-root.sh
+}
+
 setup_clients() {
   conda_env py-tes py-tes=0.4.2
   link tes-python "$prefix/bin/python"
@@ -125,6 +137,6 @@ exec 9>"$cache/setup.lock"
 flock 9
 
 for group in "$@"; do
-  declare -F "setup_$group" >/dev/null || die "unknown group $group; choose from linters, generator, programs, system and clients"
+  declare -F "setup_$group" >/dev/null || die "unknown group $group; choose from linters, generator, programs, system, storage and clients"
   "setup_$group" 9>&-
 done

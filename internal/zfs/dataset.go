@@ -81,6 +81,16 @@ func (d Dataset) Device() string {
 	return "/dev/zvol/" + d.Path
 }
 
+// markingGrace bounds how long ZFS shows a new volume before it sets the
+// properties that it was created with, which it does in a later transaction.
+const markingGrace = 20 * time.Second
+
+// mayYetBeMarked reports whether d could be the work of an attempt that is
+// still running, perhaps on behalf of an agent that has since been killed.
+func (d Dataset) mayYetBeMarked() bool {
+	return d.Marks.UID == "" && d.Kind != Snapshot && time.Since(d.Created).Abs() < markingGrace
+}
+
 // hasOwnKey tells a key that Stowage was given from one that protects the whole pool.
 func (d Dataset) hasOwnKey() bool {
 	_, inContainer := locate(d.encryptionRoot)

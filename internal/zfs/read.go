@@ -82,6 +82,8 @@ func (all datasets) owned(path, uid string) (Dataset, error) {
 	switch {
 	case !exists:
 		return Dataset{}, fmt.Errorf("%s: %w", path, ErrNotFound)
+	case dataset.mayYetBeMarked():
+		return Dataset{}, fmt.Errorf("%w: %s has only just been created, and has no marks yet", ErrBusy, path)
 	case dataset.Marks.UID == "":
 		return Dataset{}, fmt.Errorf("%w: %s was not made by Stowage", ErrNotOwned, path)
 	case dataset.Marks.UID != uid:

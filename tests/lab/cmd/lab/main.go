@@ -15,6 +15,7 @@ import (
 	"github.com/stowage-dev/stowage/tests/lab"
 	"github.com/stowage-dev/stowage/tests/lab/internal/lifecycle"
 	"github.com/stowage-dev/stowage/tests/lab/internal/sandbox"
+	"github.com/stowage-dev/stowage/tests/lab/storagehost"
 )
 
 const checkout lifecycle.Checkout = "."
@@ -29,6 +30,7 @@ func main() {
 	}
 	root.AddCommand(
 		upCommand(),
+		storageCommand(),
 		command("reload", "Replace the lab's Stowage with the one in bin/", checkout.Reload),
 		command("down", "Remove the lab and all that it made", checkout.Down),
 		command("status", "Say whether the lab is running, and fail if it is not", status),
@@ -65,18 +67,19 @@ func hidden(name string, run func(context.Context) error) *cobra.Command {
 }
 
 func upCommand() *cobra.Command {
-	var bare bool
+	var options lifecycle.Options
 	cmd := command("up", "Start the lab, or refresh the Stowage in it", func(ctx context.Context) error {
-		return up(ctx, bare)
+		return up(ctx, options)
 	})
-	cmd.Flags().BoolVar(&bare, "bare", false, "leave out Stowage and its image")
+	cmd.Flags().BoolVar(&options.Bare, "bare", false, "leave out Stowage and its image")
+	cmd.Flags().BoolVar(&options.Storage, "storage", false, "add the ZFS storage host, or refresh the Stowage on it")
 	return cmd
 }
 
-func up(ctx context.Context, bare bool) error {
+func up(ctx context.Context, options lifecycle.Options) error {
 	fmt.Fprintln(os.Stderr, "Bringing the lab up...")
 	began := time.Now()
-	if err := checkout.Up(ctx, bare); err != nil {
+	if err := checkout.Up(ctx, options); err != nil {
 		return err
 	}
 	env, err := lab.Attach()
@@ -85,10 +88,26 @@ func up(ctx context.Context, bare bool) error {
 	}
 	fmt.Fprintf(os.Stderr, "The lab is ready (%.1f s). To use it: source .lab/env\n", time.Since(began).Seconds())
 	fmt.Fprintf(os.Stderr, "  Temporal's web UI  %s\n", env.TemporalUI)
-	if !bare {
+	if !options.Bare {
 		fmt.Fprintf(os.Stderr, "  TES server         %s\n", env.StowageURL)
 	}
 	return nil
+}
+
+func storageCommand() *cobra.Command {
+	var argv []string
+	cmd := command("storage -- COMMAND [ARG...]", "Run a command on the storage host", func(ctx context.Context) error {
+		host, err := storagehost.Attach(ctx)
+		if err != nil {
+			return err
+		}
+		output, err := host.Run(ctx, argv...)
+		fmt.Print(output)
+		return err
+	})
+	cmd.Args = cobra.MinimumNArgs(1)
+	cmd.PreRun = func(_ *cobra.Command, args []string) { argv = args }
+	return cmd
 }
 
 func status(context.Context) error {

@@ -24,9 +24,16 @@ var supervisorClient = control.Client{Socket: layout.ControlSocket}
 // and gets a .lab folder of links to the lab's environment and logs.
 type Checkout string
 
-// Up starts the lab unless it is running. Unless bare, it then runs the
-// checkout's Stowage in it.
-func (c Checkout) Up(ctx context.Context, bare bool) error {
+// Options say which of the lab's optional parts Up is to start or refresh.
+type Options struct {
+	// Bare leaves out Stowage and its image.
+	Bare bool
+	// Storage adds the storage host. Without it, one that is running is left as it is.
+	Storage bool
+}
+
+// Up starts the lab unless it is running, and then runs the checkout's Stowage in it.
+func (c Checkout) Up(ctx context.Context, options Options) error {
 	return exclusively(ctx, func() error {
 		if err := ensureRunning(ctx); err != nil {
 			return err
@@ -34,10 +41,18 @@ func (c Checkout) Up(ctx context.Context, bare bool) error {
 		if err := c.link(); err != nil {
 			return err
 		}
-		if bare {
+		if options.Storage {
+			if err := c.addStorageHost(ctx); err != nil {
+				return err
+			}
+		}
+		if options.Bare {
 			return nil
 		}
-		return c.reload(ctx)
+		if err := c.reload(ctx); err != nil || !options.Storage {
+			return err
+		}
+		return reloadStorageHost(ctx)
 	})
 }
 

@@ -1,4 +1,4 @@
-// Package provisioner backs a StorageClass with folders on the lab's one node.
+// Package provisioner backs a StorageClass with folders on the lab's first node.
 //
 // A folder is made before its PV and removed before its PV, and both are named
 // after the claim's UID, so any step can be repeated. A claim that is deleted
@@ -36,9 +36,10 @@ const (
 	resyncPeriod = 5 * time.Second
 )
 
-// Provisioner makes and removes volumes under Root.
+// Provisioner makes and removes volumes under Root, on Node.
 type Provisioner struct {
 	Client kubernetes.Interface
+	Node   string
 	Root   string
 }
 
@@ -103,6 +104,11 @@ func (p Provisioner) volumeFor(claim *corev1.PersistentVolumeClaim) *corev1.Pers
 			PersistentVolumeSource: corev1.PersistentVolumeSource{
 				HostPath: &corev1.HostPathVolumeSource{Path: filepath.Join(p.Root, name)},
 			},
+			NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{
+				NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{
+					{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{p.Node}},
+				}}},
+			}},
 		},
 	}
 }

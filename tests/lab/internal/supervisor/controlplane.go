@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 	storagev1ac "k8s.io/client-go/applyconfigurations/storage/v1"
 
 	"github.com/stowage-dev/stowage/tests/lab/internal/layout"
@@ -131,9 +132,11 @@ func (s *supervisor) startProvisioner(ctx context.Context) error {
 		WithAnnotations(map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}).
 		WithProvisioner(provisioner.Name).
 		WithReclaimPolicy(corev1.PersistentVolumeReclaimDelete).
-		WithVolumeBindingMode(storagev1.VolumeBindingWaitForFirstConsumer)
+		WithVolumeBindingMode(storagev1.VolumeBindingWaitForFirstConsumer).
+		WithAllowedTopologies(corev1ac.TopologySelectorTerm().WithMatchLabelExpressions(
+			corev1ac.TopologySelectorLabelRequirement().WithKey(corev1.LabelHostname).WithValues(layout.Node)))
 	if _, err := s.kube.StorageV1().StorageClasses().Apply(ctx, class, applyOptions); err != nil {
 		return fmt.Errorf("create the default StorageClass: %w", err)
 	}
-	return provisioner.Provisioner{Client: s.kube, Root: layout.Provisioned}.Start(ctx)
+	return provisioner.Provisioner{Client: s.kube, Node: layout.Node, Root: layout.Provisioned}.Start(ctx)
 }

@@ -24,6 +24,9 @@ func (s *supervisor) Reload(ctx context.Context) error {
 	if err := loadImage(ctx, layout.StowageImage, spec); err != nil {
 		return err
 	}
+	if err := s.installCRDs(ctx); err != nil {
+		return err
+	}
 	if err := s.configureStowage(ctx); err != nil {
 		return err
 	}
@@ -78,6 +81,7 @@ func stowageDefaults(ports layout.Ports) (map[string]string, error) {
 	storage, err := render("storage.yaml", map[string]any{
 		"Files":        layout.Files,
 		"Image":        layout.StowageImage,
+		"Node":         layout.Node,
 		"S3Region":     layout.S3Region,
 		"S3SecretName": s3SecretName,
 		"S3URL":        "http://" + layout.Bridge(ports.S3),
@@ -92,6 +96,7 @@ func stowageDefaults(ports layout.Ports) (map[string]string, error) {
 		"sweep.grace":              "10s",
 		"sweep.interval":           "30s",
 		"temporal.uiURL":           "http://" + layout.Loopback(ports.TemporalUI),
+		"volumeSets.enabled":       "true",
 		"storage.yaml":             storage,
 	}, nil
 }

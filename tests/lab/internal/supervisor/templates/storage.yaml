@@ -18,6 +18,12 @@ Kubernetes:
           capacity:
             storage: "{{.DiskGb}}Gi"
           persistentVolumeReclaimPolicy: Retain
+          # A burst of tasks must queue here, not spill onto the storage host.
+          nodeAffinity:
+            required:
+              nodeSelectorTerms:
+                - matchExpressions:
+                    - {key: kubernetes.io/hostname, operator: In, values: [<<.Node>>]}
     volumeClaimTemplates:
       - metadata:
           name: workspace

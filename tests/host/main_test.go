@@ -1,0 +1,57 @@
+// Package host_test checks internal/zfs, internal/export and internal/csi
+// against real OpenZFS, nfsd and nvmet. The test binary copies itself to the
+// lab's storage host and runs there, on pools of its own.
+package host_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stowage-dev/stowage/tests/lab/storagehost"
+)
+
+func TestMain(m *testing.M) {
+	run := runOnStorageHost
+	if storagehost.Inside() {
+		run = func() error { return runWithSharedPool(m) }
+	}
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func runOnStorageHost() error {
+	ctx := context.Background()
+	host, err := storagehost.Attach(ctx)
+	if err != nil {
+		return err
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	// This flag names a file that exists only on this side.
+	args := slices.DeleteFunc(os.Args[1:], func(arg string) bool { return strings.HasPrefix(arg, "-test.testlogfile") })
+	return host.RunProgram(ctx, os.Stdout, self, args...)
+}
+
+// shared is the pool of every test that does nothing to the pool itself.
+var shared *testPool
+
+func runWithSharedPool(m *testing.M) (err error) {
+	if shared, err = createPool(unique("shared")); err != nil {
+		return err
+	}
+	if code := m.Run(); code != 0 {
+		err = fmt.Errorf("the tests exited with %d", code)
+	}
+	if cleanupErr := shared.destroy(); err == nil {
+		err = cleanupErr
+	}
+	return err
+}

@@ -1,0 +1,116 @@
+package host_test
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/stowage-dev/stowage/internal/export"
+	"github.com/stowage-dev/stowage/internal/zfs"
+)
+
+// testTarget is an owner of its own, on a port of its own.
+type testTarget struct {
+	*export.NVMe
+	port int
+}
+
+var targets atomic.Int32
+
+func newTarget(t *testing.T) testTarget {
+	t.Helper()
+	port := 14420 + int(targets.Add(1))
+	server, err := export.NewNVMe(unique("owner"), netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), uint16(port)))
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		served, err := server.List()
+		assert.NoError(t, err)
+		for _, target := range served {
+			sh(t, "nvme disconnect -n %s", server.NQN(target.ID))
+			assert.NoError(t, server.Unexport(context.WithoutCancel(t.Context()), target.ID))
+		}
+	})
+	return testTarget{NVMe: server, port: port}
+}
+
+func targetOf(volume zfs.Dataset, nodes ...string) export.Target {
+	target := export.Target{ID: volume.Marks.UID, Device: volume.Device()}
+	for _, node := range nodes {
+		target.Hosts = append(target.Hosts, export.HostNQN(node))
+	}
+	return target
+}
+
+// connect returns the sysfs file that holds the new connection's state.
+func (s testTarget) connect(id, node string) (string, error) {
+	fabrics, err := os.OpenFile("/dev/nvme-fabrics", os.O_RDWR, 0)
+	if err != nil {
+		return "", err
+	}
+	defer fabrics.Close()
+	if _, err := fmt.Fprintf(fabrics, "transport=tcp,traddr=127.0.0.1,trsvcid=%d,nqn=%s,hostnqn=%s,hostid=%s,reconnect_delay=1",
+		s.port, s.NQN(id), export.HostNQN(node), export.HostID(node)); err != nil {
+		return "", err
+	}
+	var instance int
+	_, err = fmt.Fscanf(fabrics, "instance=%d", &instance)
+	return fmt.Sprintf("/sys/class/nvme/nvme%d/state", instance), err
+}
+
+func awaitState(t *testing.T, file, wanted string) {
+	t.Helper()
+	eventually(t, func() error {
+		if state, err := os.ReadFile(file); err != nil || strings.TrimSpace(string(state)) != wanted {
+			return fmt.Errorf("the connection is %q, not %s", state, wanted)
+		}
+		return nil
+	})
+}
+
+func TestOnlyAnAllowedHostConnectsAndRemovingItCutsItOff(t *testing.T) {
+	t.Parallel()
+	ctx, server := t.Context(), newTarget(t)
+	volume := create(t, specOf(zfs.Zvol, 8*mib))
+	id, leaving, staying := volume.Marks.UID, unique("leaving"), unique("staying")
+	require.NoError(t, server.Export(ctx, targetOf(volume, leaving, staying)))
+
+	_, err := server.connect(id, "stranger")
+	assert.Error(t, err)
+	cut, err := server.connect(id, leaving)
+	require.NoError(t, err)
+
+	require.NoError(t, server.Export(ctx, targetOf(volume, staying)))
+	awaitState(t, cut, "connecting")
+	kept, err := server.connect(id, staying)
+	require.NoError(t, err)
+	awaitState(t, kept, "live")
+	served, err := server.List()
+	require.NoError(t, err)
+	assert.Equal(t, []export.Target{targetOf(volume, staying)}, served)
+}
+
+func TestAZvolIsBusyUntilItsTargetIsDismantled(t *testing.T) {
+	t.Parallel()
+	ctx, server := t.Context(), newTarget(t)
+	volume, node := create(t, specOf(zfs.Zvol, 8*mib)), unique("node")
+	for range 2 {
+		require.NoError(t, server.Export(ctx, targetOf(volume, node)))
+	}
+	_, err := shared.DestroyVolume(ctx, ref(t, volume))
+	assert.ErrorIs(t, err, zfs.ErrBusy)
+
+	for range 2 {
+		require.NoError(t, server.Unexport(ctx, volume.Marks.UID))
+	}
+
+	assert.NoDirExists(t, "/sys/kernel/config/nvmet/subsystems/"+server.NQN(volume.Marks.UID))
+	assert.NoDirExists(t, "/sys/kernel/config/nvmet/hosts/"+export.HostNQN(node))
+	assert.True(t, destroy(t, volume))
+}

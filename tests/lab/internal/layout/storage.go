@@ -1,0 +1,66 @@
+package layout
+
+// The storage host's files. It mounts Root at the same path, so both sides can
+// name them.
+const (
+	Storage           = Root + "/storage"
+	StorageBoot       = Storage + "/boot.sh"
+	StorageGuest      = Storage + "/lab-guest"
+	StorageKubelet    = Storage + "/kubelet"
+	StorageKubeconfig = Storage + "/kubeconfig"
+	// StorageTemporal holds the address at which the storage host reaches Temporal.
+	StorageTemporal = Storage + "/temporal-address"
+	StorageMonitor  = Storage + "/monitor.sock"
+)
+
+// The storage host's place in the lab. It is on the bridge, but outside PodCIDR,
+// all of which is handed out to Pods.
+const (
+	StorageNode    = "storage"
+	StorageDomain  = "east"
+	StorageCIDR    = "10.213.32.0/24"
+	StorageIP      = "10.213.32.2"
+	StoragePodCIDR = "10.213.33.0/24"
+	StorageControl = StorageIP + ":7070"
+)
+
+// Owner is one of the storage owners that share the storage host.
+type Owner struct {
+	Name          string
+	NetworkDomain string
+	// Address is the IP address of its NFS and NVMe-TCP endpoints.
+	Address string
+	Pools   []Pool
+}
+
+// Pool is a ZFS pool on a sparse disk of its own.
+type Pool struct {
+	Name string
+	Size int64
+	// GUID is empty until it has been read from a running host.
+	GUID string
+}
+
+// Mountpoint is where the pool's root dataset is mounted.
+func (p Pool) Mountpoint() string { return "/srv/" + p.Name }
+
+// Owners lists the storage owners. Only the first is in the storage node's
+// network domain. Its pool has room for the quotas of many 1 GiB clones, while
+// the second's are small enough for a test to fill.
+func Owners() []Owner {
+	return []Owner{
+		{Name: "alpha", NetworkDomain: StorageDomain, Address: StorageIP, Pools: []Pool{{Name: "tank", Size: 128 << 30}}},
+		{Name: "beta", NetworkDomain: "west", Address: "10.213.32.3", Pools: []Pool{
+			{Name: "vault", Size: 4 << 30}, {Name: "annex", Size: 2 << 30},
+		}},
+	}
+}
+
+// Pools lists the owners' pools, and one that is nobody's.
+func Pools() []Pool {
+	var pools []Pool
+	for _, owner := range Owners() {
+		pools = append(pools, owner.Pools...)
+	}
+	return append(pools, Pool{Name: "unrelated", Size: 512 << 20})
+}

@@ -1,0 +1,104 @@
+package guest
+
+import (
+	"bytes"
+	"context"
+	"embed"
+	"os"
+	"path/filepath"
+	"text/template"
+
+	"github.com/stowage-dev/stowage/tests/lab/internal/layout"
+	"github.com/stowage-dev/stowage/tests/lab/internal/process"
+)
+
+const (
+	configDir        = "/run/lab"
+	containerdSocket = "/run/containerd/containerd.sock"
+	kubeletProgram   = "/usr/local/bin/kubelet"
+)
+
+//go:embed files
+var files embed.FS
+
+func (s *supervisor) startNode(ctx context.Context) error {
+	if err := writeNodeConfig(); err != nil {
+		return err
+	}
+	if err := shell(ctx, "modprobe -a overlay veth", "echo 1 >/proc/sys/net/ipv4/ip_forward"); err != nil {
+		return err
+	}
+	if !installed(kubeletProgram) {
+		if err := install(ctx, layout.StorageKubelet, kubeletProgram); err != nil {
+			return err
+		}
+	}
+	if err := s.start(ctx, containerd()); err != nil {
+		return err
+	}
+	return s.start(ctx, kubelet())
+}
+
+func writeNodeConfig() error {
+	templates, err := template.New("").Option("missingkey=error").ParseFS(files, "files/*")
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(configDir, 0o755); err != nil {
+		return err
+	}
+	values := map[string]string{
+		"BridgeIP":     layout.BridgeIP,
+		"Config":       configDir,
+		"PodCIDR":      layout.StoragePodCIDR,
+		"SandboxImage": layout.BusyboxImage,
+	}
+	for _, file := range templates.Templates() {
+		var content bytes.Buffer
+		if err := file.Execute(&content, values); err != nil {
+			return err
+		}
+		if err := os.WriteFile(filepath.Join(configDir, file.Name()), content.Bytes(), 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func containerd() process.Spec {
+	return process.Spec{
+		Name: "storage-containerd",
+		Argv: []string{"containerd", "--config=" + configDir + "/containerd.toml"},
+		Ready: func(context.Context) error {
+			_, err := os.Stat(containerdSocket)
+			return err
+		},
+	}
+}
+
+func kubelet() process.Spec {
+	return process.Spec{
+		Name: "storage-kubelet",
+		Argv: []string{
+			kubeletProgram,
+			"--config=" + configDir + "/kubelet.yaml",
+			"--kubeconfig=" + layout.StorageKubeconfig,
+			"--hostname-override=" + layout.StorageNode,
+			"--node-ip=" + layout.StorageIP,
+			"--node-labels=topology.stowage.dev/network-domain=" + layout.StorageDomain,
+			"--housekeeping-interval=1m",
+		},
+		Ready: process.HTTP("http://" + layout.Loopback(10248) + "/healthz"),
+	}
+}
+
+func installed(program string) bool {
+	_, err := os.Stat(program)
+	return err == nil
+}
+
+// install copies a program to the machine's own disk, from which it pages in
+// far faster than from the shared folder. It must survive a power cut.
+func install(ctx context.Context, source, target string) error {
+	return shell(ctx, "cp "+source+" "+target+".new", "mv "+target+".new "+target, "sync -f "+target)
+}

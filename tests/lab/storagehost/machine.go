@@ -1,0 +1,122 @@
+package storagehost
+
+import (
+	"context"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/stowage-dev/stowage/tests/lab/internal/layout"
+	"github.com/stowage-dev/stowage/tests/lab/internal/sandbox"
+)
+
+const (
+	tap        = "storage0"
+	rootDisk   = layout.Storage + "/root.qcow2"
+	consoleLog = layout.Logs + "/storage-console.log"
+)
+
+//go:embed boot.sh
+var bootScript []byte
+
+func poolDisk(pool Pool) string { return filepath.Join(layout.Storage, pool.Name+".img") }
+
+// createDisks gives the machine a copy-on-write view of the cached root, and
+// an empty sparse disk for each pool.
+func (h *Host) createDisks(ctx context.Context, root string) error {
+	for _, pool := range layout.Pools() {
+		if err := errors.Join(os.WriteFile(poolDisk(pool), nil, 0o600), os.Truncate(poolDisk(pool), pool.Size)); err != nil {
+			return err
+		}
+	}
+	return h.inLab(ctx, "qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw", "-b", root+"/root.img", rootDisk)
+}
+
+// connect adds only routes to the bridge: the CNI plugin refuses a bridge that
+// has a second address.
+func (h *Host) connect(ctx context.Context) error {
+	return h.inLab(ctx, "sh", "-ec", strings.Join([]string{
+		"ip link show " + tap + " || ip tuntap add " + tap + " mode tap",
+		"ip link set " + tap + " master " + layout.BridgeName + " up",
+		"ip route replace " + layout.StorageCIDR + " dev " + layout.BridgeName,
+		"ip route replace " + layout.StoragePodCIDR + " via " + layout.StorageIP,
+	}, "\n"))
+}
+
+// powerOn starts QEMU, which leaves itself to the lab's init. It emulates the
+// processor, since many CI machines have no KVM or one under which a guest hangs.
+func (h *Host) powerOn(ctx context.Context, root string) error {
+	argv := []string{
+		"qemu-system-x86_64", "-daemonize", "-nodefaults", "-display", "none",
+		"-accel", "tcg", "-smp", "2", "-m", "4096",
+		"-kernel", root + "/vmlinuz", "-initrd", root + "/initrd", "-append", kernelCommandLine(),
+		"-serial", "file:" + consoleLog,
+		"-qmp", "unix:" + layout.StorageMonitor + ",server=on,wait=off",
+		"-netdev", "tap,id=lab,script=no,downscript=no,ifname=" + tap,
+		"-device", "virtio-net-pci,netdev=lab,romfile=",
+		"-device", "virtio-rng-pci",
+		"-virtfs", "local,mount_tag=lab,security_model=passthrough,multidevs=remap,path=" + layout.Root,
+	}
+	// A power cut resets the guest but not QEMU, so flushing would protect nothing.
+	const drive = "if=virtio,cache=unsafe,discard=unmap,"
+	argv = append(argv, "-drive", drive+"format=qcow2,file="+rootDisk)
+	for _, pool := range layout.Pools() {
+		argv = append(argv, "-drive", drive+"format=raw,file="+poolDisk(pool))
+	}
+	return h.inLab(ctx, argv...)
+}
+
+// kernelCommandLine mounts the lab's folder and runs the boot script in it, so
+// that the cached root need hold nothing of this repository.
+func kernelCommandLine() string {
+	init := strings.Join([]string{
+		"/sbin/modprobe -a 9pnet_virtio 9p",
+		"mkdir -p " + layout.Root,
+		"mount -t 9p -o trans=virtio,msize=512000 lab " + layout.Root,
+		"exec sh " + layout.StorageBoot,
+	}, " && ")
+	// On a busy host the kernel would distrust the TSC, and turn to a clock that
+	// is very slow to emulate.
+	return "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 mitigations=off tsc=reliable no_timer_check nowatchdog " +
+		`cryptomgr.notests init_on_alloc=0 init=/bin/sh -- -c "` + init + `"`
+}
+
+func (h *Host) inLab(ctx context.Context, argv ...string) error {
+	if output, err := sandbox.Command(ctx, h.lab, argv...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w: %s", argv[0], err, output)
+	}
+	return nil
+}
+
+// monitor has QEMU carry out commands. If QEMU is not running, the error is ErrAbsent.
+func monitor(ctx context.Context, commands ...string) error {
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", layout.StorageMonitor)
+	if err != nil {
+		return ErrAbsent
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+
+	replies := json.NewDecoder(conn)
+	for _, command := range append([]string{"qmp_capabilities"}, commands...) {
+		if err := json.NewEncoder(conn).Encode(map[string]string{"execute": command}); err != nil {
+			return err
+		}
+		// Replies are mixed with a greeting and with events.
+		var reply struct{ Return, Error json.RawMessage }
+		for reply.Return == nil {
+			if err := replies.Decode(&reply); err != nil {
+				return fmt.Errorf("ask QEMU for %s: %w", command, err)
+			}
+			if reply.Error != nil {
+				return fmt.Errorf("QEMU refused %s: %s", command, reply.Error)
+			}
+		}
+	}
+	return nil
+}
