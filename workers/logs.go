@@ -8,6 +8,10 @@ import (
 	"github.com/stowage-dev/stowage/api"
 )
 
+// racedSignal is Temporal's answer to a workflow that ends just as a wake
+// arrives. The workflow then ends again, so nothing has gone wrong.
+const racedSignal = "UnhandledCommand"
+
 // sdkLog puts the lines of Temporal's SDK, and so of workflows and activities,
 // in Stowage's terms: a line about a task has its ID under "task".
 type sdkLog struct{ slog.Handler }
@@ -26,6 +30,12 @@ func (h sdkLog) Handle(ctx context.Context, record slog.Record) error {
 	restated := slog.NewRecord(record.Time, record.Level, record.Message, record.PC)
 	for attr := range record.Attrs {
 		restated.AddAttrs(restate(attr))
+		if attr.Key == "Error" && attr.Value.String() == racedSignal {
+			restated.Level = slog.LevelDebug
+		}
+	}
+	if !h.Enabled(ctx, restated.Level) {
+		return nil
 	}
 	return h.Handler.Handle(ctx, restated)
 }

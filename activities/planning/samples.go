@@ -15,7 +15,7 @@ func (a *Activities) PlanSamples(ctx context.Context) (api.Samples, error) {
 	var samples api.Samples
 	profiles := slices.Sorted(maps.Keys(a.Config.Current().Document.Profiles))
 	for _, profile := range slices.Insert(profiles, 0, "") {
-		task, which := tes.Task{Executors: []tes.Executor{{Image: "sample", Command: []string{"true"}}}}, "a task"
+		task, which := tes.Task{Executors: []tes.Executor{{Image: "sample.invalid/never-pulled", Command: []string{"true"}}}}, "a task"
 		if profile != "" {
 			task.Resources.BackendParameters = map[string]string{string(tes.StorageProfile): profile}
 			which += " with the profile " + profile

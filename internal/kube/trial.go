@@ -21,9 +21,9 @@ const trialPatience = 45 * time.Second
 // start. It has none of a task's marks, so no sweep would find it: its deadline
 // and time to live remove it if this process dies.
 func trialJob(worker api.Job) *batchv1.Job {
-	pod := worker.Object.Spec.Template.Spec.DeepCopy()
-	containers := slices.Concat(pod.InitContainers, pod.Containers)
-	main := containers[max(0, slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == worker.Steps[0].Container }))]
+	template := worker.Object.Spec.Template.DeepCopy()
+	pod, name := &template.Spec, template.Annotations[api.AnnotationWorkerContainer]
+	main := pod.Containers[max(0, slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == name }))]
 	pod.Volumes, pod.InitContainers = nil, nil
 	pod.Containers = []corev1.Container{{
 		Name: main.Name, Image: main.Image, ImagePullPolicy: main.ImagePullPolicy,

@@ -1,0 +1,118 @@
+package admission_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	admissionv1 "k8s.io/api/admission/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/yaml"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/admission"
+	"github.com/stowage-dev/stowage/internal/plan"
+	"github.com/stowage-dev/stowage/internal/policy"
+)
+
+var (
+	tenant    = authenticationv1.UserInfo{Username: "tenant"}
+	superuser = authenticationv1.UserInfo{Username: "root", Groups: []string{"system:masters"}}
+)
+
+func nobody(string) bool { return false }
+
+func guard() admission.Ownership {
+	return admission.Ownership{
+		Guards: func(namespace string) bool { return namespace == "jobs" }, TrustControllers: true,
+		SystemUsers: nobody, ExternalUsers: nobody, ExternalGroups: nobody,
+	}
+}
+
+// change is a request. An empty before makes it a creation.
+func change(t *testing.T, user authenticationv1.UserInfo, kind, before, after string) *admissionv1.AdmissionRequest {
+	t.Helper()
+	raw := func(text string) runtime.RawExtension {
+		encoded, err := yaml.YAMLToJSON([]byte(text))
+		require.NoError(t, err)
+		return runtime.RawExtension{Raw: encoded}
+	}
+	request := &admissionv1.AdmissionRequest{UserInfo: user, Kind: metav1.GroupVersionKind{Kind: kind}, Operation: admissionv1.Create, Object: raw(after)}
+	if before != "" {
+		request.Operation, request.OldObject = admissionv1.Update, raw(before)
+	}
+	if kind != "PersistentVolume" {
+		request.Namespace = "jobs"
+	}
+	return request
+}
+
+func TestAMarkIsFoundWhereverItStands(t *testing.T) {
+	const marked = "metadata: {labels: {stowage.dev/worker-uid: ''}}"
+	for place, object := range map[string]string{
+		"metadata.labels":                         marked,
+		"spec.jobTemplate.spec.template.metadata": "spec: {jobTemplate: {spec: {template: {" + marked + "}}}}",
+		"spec.volumeClaimTemplates[1].metadata":   "spec: {volumeClaimTemplates: [{}, {" + marked + "}]}",
+		"spec.initContainers[0].env":              "spec: {initContainers: [{env: [{name: STOWAGE_STORAGE_PLAN, valueFrom: {}}]}]}",
+	} {
+		assert.ErrorContains(t, guard().Judge(t.Context(), change(t, tenant, "Any", "", object)), place)
+		assert.ErrorContains(t, guard().Judge(t.Context(), change(t, tenant, "Any", object, "{}")), place)
+		assert.NoError(t, guard().Judge(t.Context(), change(t, tenant, "Any", object, object)))
+	}
+}
+
+func TestAVolumeCannotBeMovedOutOfAGuardedNamespace(t *testing.T) {
+	const ours, theirs = "metadata: {annotations: {stowage.dev/claim: jobs/a}}", "metadata: {annotations: {stowage.dev/claim: other/a}}"
+	assert.Error(t, guard().Judge(t.Context(), change(t, tenant, "PersistentVolume", ours, theirs)))
+	assert.NoError(t, guard().Judge(t.Context(), change(t, tenant, "PersistentVolume", "", theirs)))
+}
+
+func TestAControllerManagerWithNoAccountsMayOnlyCreateAJobsPods(t *testing.T) {
+	const pod = "metadata: {labels: {stowage.dev/task-id: a}, ownerReferences: [{kind: Job, controller: true}]}"
+	manager := authenticationv1.UserInfo{Username: "system:kube-controller-manager"}
+	assert.NoError(t, guard().Judge(t.Context(), change(t, manager, "Pod", "", pod)))
+	assert.Error(t, guard().Judge(t.Context(), change(t, manager, "PersistentVolumeClaim", "", pod)))
+	assert.Error(t, guard().Judge(t.Context(), change(t, tenant, "Pod", "", pod)))
+}
+
+func TestRestoringAPlanWithNoSecondCopyTakesASuperuser(t *testing.T) {
+	planned, err := plan.Build(plan.Request{
+		ID: "a", Task: tes.Task{Executors: []tes.Executor{{Image: "i", Command: []string{"true"}}}},
+		Document: policy.Default(), Namespace: "jobs", Installation: "here", WorkerImage: "stowage",
+	})
+	require.NoError(t, err)
+	restore := func(user authenticationv1.UserInfo, whole *batchv1.Job) error {
+		damaged := whole.DeepCopy()
+		delete(damaged.Annotations, api.AnnotationPlan)
+		before, _ := json.Marshal(damaged)
+		after, _ := json.Marshal(whole)
+		return guard().Judge(t.Context(), change(t, user, "Job", string(before), string(after)))
+	}
+	worker := &planned.Jobs[0].Object
+	assert.NoError(t, restore(tenant, worker))
+
+	worker.Spec.Template.Spec.Containers, worker.Spec.Template.Spec.InitContainers = []corev1.Container{{Name: "bare"}}, nil
+	assert.Error(t, restore(tenant, worker))
+	assert.NoError(t, restore(superuser, worker))
+}
+
+func TestWhatCannotBeJudgedIsLeftToTheFailurePolicy(t *testing.T) {
+	failing := admission.Handler(func(context.Context, *admissionv1.AdmissionRequest) error { return errors.New("outage") }, slog.New(slog.DiscardHandler))
+	for body, want := range map[string]int{"": http.StatusBadRequest, "{}": http.StatusBadRequest, `{"request": {}}`: http.StatusInternalServerError} {
+		response := httptest.NewRecorder()
+		failing.ServeHTTP(response, httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body)))
+		assert.Equal(t, want, response.Code, body)
+	}
+}
