@@ -83,13 +83,15 @@ func TestOnlyAnAllowedHostConnectsAndRemovingItCutsItOff(t *testing.T) {
 
 	_, err := server.connect(id, "stranger")
 	assert.Error(t, err)
+	// Both hosts are this one kernel, which refuses a controller ID that it has
+	// seen. The first to connect gets the lowest, and so gets its own back.
+	kept, err := server.connect(id, staying)
+	require.NoError(t, err)
 	cut, err := server.connect(id, leaving)
 	require.NoError(t, err)
 
 	require.NoError(t, server.Export(ctx, targetOf(volume, staying)))
 	awaitState(t, cut, "connecting")
-	kept, err := server.connect(id, staying)
-	require.NoError(t, err)
 	awaitState(t, kept, "live")
 	served, err := server.List()
 	require.NoError(t, err)
