@@ -32,6 +32,8 @@ func VolumeSet(ctx workflow.Context, ref api.SetRef) error {
 	err = s.run(ctx)
 	if ctx.Err() != nil {
 		s.saga.Unwind(ctx)
+		// The set's next change, or the next resync, answers these.
+		forgetWakes(ctx)
 		return ctx.Err()
 	}
 	return err

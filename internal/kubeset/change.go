@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
@@ -29,9 +30,14 @@ func (c *Cluster) Change(ctx context.Context, request api.SetChange) error {
 
 // Report writes a set's status, unless it would say nothing new or is out of date.
 func (c *Cluster) Report(ctx context.Context, report api.SetReport) error {
+	// A conflict may come of a change to the labels alone, which brings no further report.
+	return refused("write the set's status", retry.RetryOnConflict(retry.DefaultRetry, func() error { return c.report(ctx, report) }))
+}
+
+func (c *Cluster) report(ctx context.Context, report api.SetReport) error {
 	set, err := c.at(ctx, report.Set)
 	if set == nil {
-		return refused("get the set", err)
+		return err
 	}
 	status := report.Status
 	// Merged into the stored ones, which keeps the times of their transitions.
@@ -46,9 +52,7 @@ func (c *Cluster) Report(ctx context.Context, report api.SetReport) error {
 		return nil
 	}
 	set.Status = status
-	// A conflict is left to be retried: a change of labels alone brings no further report.
-	_, err = optional(c.records.VolumeSets(set.Namespace).UpdateStatus(ctx, set, metav1.UpdateOptions{}))
-	return refused("write the set's status", err)
+	return written(optional(c.records.VolumeSets(set.Namespace).UpdateStatus(ctx, set, metav1.UpdateOptions{})))
 }
 
 // at returns the set if it is still at the version, and nil if not.

@@ -115,9 +115,9 @@ func autoscalerNews(autoscaler *autoscalingv2.HorizontalPodAutoscaler) string {
 }
 
 func claimNews(claim *corev1.PersistentVolumeClaim) string {
-	news := fmt.Sprintln(claim.Labels, claim.Status.Phase, claim.Spec.Resources.Requests.Storage(), claim.Status.Capacity.Storage())
+	news := []any{claim.Labels, claim.Status.Phase, claim.Spec.Resources.Requests.Storage(), claim.Status.Capacity.Storage()}
 	for _, condition := range claim.Status.Conditions {
-		news += fmt.Sprintln(condition.Type, condition.Status, condition.Message)
+		news = append(news, condition.Type, condition.Status, condition.Message)
 	}
-	return news
+	return fmt.Sprintln(news...)
 }

@@ -11,7 +11,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -112,12 +111,11 @@ func claimTemplate(set *v1alpha1.VolumeSet, volume v1alpha1.SetVolume) corev1.Pe
 	return template
 }
 
-func sameSizes(have, want *appsv1.StatefulSet) bool {
+// largeEnough accepts more than was asked for: the API server or a webhook may
+// round up, and would do so to every successor too.
+func largeEnough(have, want *appsv1.StatefulSet) bool {
 	return slices.EqualFunc(have.Spec.VolumeClaimTemplates, want.Spec.VolumeClaimTemplates, func(a, b corev1.PersistentVolumeClaim) bool {
-		// The API server rounds up to a thousandth of a byte.
-		have, want := a.Spec.Resources.Requests.Storage(), b.Spec.Resources.Requests.Storage().DeepCopy()
-		want.RoundUp(resource.Milli)
-		return a.Name == b.Name && have.Cmp(want) == 0
+		return a.Name == b.Name && a.Spec.Resources.Requests.Storage().Cmp(*b.Spec.Resources.Requests.Storage()) >= 0
 	})
 }
 

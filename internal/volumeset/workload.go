@@ -79,7 +79,7 @@ func (p *planner) planWorkload(size size) {
 		// Before all else, so that a set with a broken template can still be suspended.
 		p.forget(p.scale(size))
 	case err != nil:
-	case !sameSizes(have, want):
+	case !largeEnough(have, want):
 		p.forget(on(have, api.SetRetireStatefulSet))
 	case have.Annotations[api.AnnotationSetTemplate] != want.Annotations[api.AnnotationSetTemplate]:
 		p.add(on(have, api.SetUpdateStatefulSet))

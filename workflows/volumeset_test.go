@@ -1,0 +1,64 @@
+package workflows
+
+import (
+	"context"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/log"
+	"go.temporal.io/sdk/testsuite"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/stowage-dev/stowage/api"
+)
+
+// runSet runs VolumeSet against plans that come from next, and steps that all succeed.
+func runSet(next func(*testsuite.TestWorkflowEnvironment) api.SetPlan) *testsuite.TestWorkflowEnvironment {
+	var suite testsuite.WorkflowTestSuite
+	suite.SetLogger(log.NewStructuredLogger(slog.New(slog.DiscardHandler)))
+	env := suite.NewTestWorkflowEnvironment()
+	env.SetTestTimeout(time.Minute)
+	registerVolumeSets(env)
+	env.RegisterActivityWithOptions(func(context.Context, api.SetRef) (api.SetPlan, error) { return next(env), nil }, activity.RegisterOptions{Name: "PlanSet"})
+	env.RegisterActivityWithOptions(func(context.Context, api.SetChange) error { return nil }, activity.RegisterOptions{Name: "ChangeSet"})
+	env.ExecuteWorkflow(api.WorkflowVolumeSet, api.SetRef{Namespace: "shop", Name: "db"})
+	return env
+}
+
+func TestASetThatNeverRestsContinuesAsNew(t *testing.T) {
+	events := 0
+	env := runSet(func(env *testsuite.TestWorkflowEnvironment) api.SetPlan {
+		events += setHistoryLimit / 4
+		env.SetCurrentHistoryLength(events)
+		return api.SetPlan{Waiting: "the Pod db-0 is not ready"}
+	})
+	assert.True(t, workflow.IsContinueAsNewError(env.GetWorkflowError()), env.GetWorkflowError())
+}
+
+func TestNewsThatArrivesDuringASetsLastLookEarnsAnother(t *testing.T) {
+	looks := 0
+	env := runSet(func(env *testsuite.TestWorkflowEnvironment) api.SetPlan {
+		if looks++; looks == 1 {
+			env.SignalWorkflow(api.SignalWake, nil)
+		}
+		return api.SetPlan{}
+	})
+	require.NoError(t, env.GetWorkflowError())
+	assert.Equal(t, 2, looks)
+}
+
+func TestASetsStepThatNeverTakesEffectIsRetriedAfterAPause(t *testing.T) {
+	var looks []time.Time
+	env := runSet(func(env *testsuite.TestWorkflowEnvironment) api.SetPlan {
+		if looks = append(looks, env.Now()); len(looks) == 3 {
+			return api.SetPlan{}
+		}
+		return api.SetPlan{Steps: []api.SetStep{{Action: api.SetScaleStatefulSet, Name: "db"}}}
+	})
+	require.NoError(t, env.GetWorkflowError())
+	assert.GreaterOrEqual(t, looks[2].Sub(looks[1]), unwatched.least)
+}
