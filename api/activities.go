@@ -1,6 +1,8 @@
 package api
 
 import (
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -9,8 +11,9 @@ import (
 
 // PlanRequest asks for the Plan of a task.
 type PlanRequest struct {
-	ID   TaskID   `json:"id"`
-	Task tes.Task `json:"task"`
+	ID     TaskID      `json:"id"`
+	Task   tes.Task    `json:"task"`
+	Resume *Checkpoint `json:"resume,omitempty"`
 }
 
 // Owner is the identity that a task's objects carry, and that must match
@@ -102,6 +105,8 @@ type ReleaseRequest struct {
 	Found Holdings `json:"found,omitzero"`
 	// Wiped is set once the task's directory has been removed.
 	Wiped bool `json:"wiped,omitempty"`
+	// RetainUntil asks for storage that has been used to be kept until then.
+	RetainUntil time.Time `json:"retainUntil,omitzero"`
 }
 
 // Remains is what is left of a task whose Pods have ended.
@@ -116,6 +121,8 @@ type Remains struct {
 
 // Removal is the result of removing Remains.
 type Removal struct {
+	// RetainedUntil is set when nothing but the Pods was removed.
+	RetainedUntil time.Time `json:"retainedUntil,omitzero"`
 	// Kept says which objects were left alone, and why.
 	Kept []string `json:"kept,omitempty"`
 }
@@ -125,6 +132,8 @@ type Stray struct {
 	Orphan   Orphan   `json:"orphan"`
 	Owner    Owner    `json:"owner"`
 	Holdings Holdings `json:"holdings,omitzero"`
+	// RetainUntil is set when the task's policy keeps what it has left.
+	RetainUntil time.Time `json:"retainUntil,omitzero"`
 	// Patience is that of today's configuration.
 	Patience Patience `json:"patience"`
 }
@@ -133,4 +142,6 @@ type Stray struct {
 type Strays struct {
 	Found    []Stray  `json:"found,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
+	// Volumes is set when there are storage owners to search too.
+	Volumes bool `json:"volumes,omitempty"`
 }

@@ -37,6 +37,7 @@ type Settings struct {
 	Service             Service
 	Sweep               Sweep
 	VolumeSets          VolumeSets
+	Volumes             Volumes
 	Health              Health
 	Server              Server
 	Temporal            Temporal
@@ -77,6 +78,15 @@ type Sweep struct {
 // VolumeSets governs the VolumeSet controller.
 type VolumeSets struct {
 	Enabled bool
+}
+
+// Volumes governs ZFS volumes.
+type Volumes struct {
+	Enabled           bool
+	InventoryInterval time.Duration
+	OfflineAfter      time.Duration
+	// KeyNamespace is empty for the installation's own.
+	KeyNamespace string
 }
 
 // Health governs probes and metrics.

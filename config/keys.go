@@ -27,7 +27,7 @@ type key struct {
 // keys is the one definition of every setting: loading, validation, reports
 // and docs/settings.md all follow it.
 func keys(s *Settings) []key {
-	return slices.Concat(processKeys(s), taskKeys(s), setKeys(&s.VolumeSets), serverKeys(&s.Server), temporalKeys(&s.Temporal), admissionKeys(&s.AdmissionController))
+	return slices.Concat(processKeys(s), taskKeys(s), volumeKeys(&s.Volumes), setKeys(&s.VolumeSets), serverKeys(&s.Server), temporalKeys(&s.Temporal), admissionKeys(&s.AdmissionController))
 }
 
 func processKeys(s *Settings) []key {
@@ -76,6 +76,19 @@ func setKeys(v *VolumeSets) []key {
 	return []key{
 		{name: "volumeSets.enabled", field: boolean(&v.Enabled), standard: "false", restart: true,
 			help: "Manages the VolumeSets of every namespace. Turn it on in only one installation of a cluster."},
+	}
+}
+
+func volumeKeys(v *Volumes) []key {
+	return []key{
+		{name: "volumes.enabled", field: boolean(&v.Enabled), standard: "false", restart: true,
+			help: "Serves ZFS volumes, which needs their CRDs and cluster-wide rights. Only one installation in a cluster may."},
+		{name: "volumes.inventoryInterval", field: interval(&v.InventoryInterval), standard: "15s",
+			help: "How often a storage agent reports its pools while nothing changes."},
+		{name: "volumes.offlineAfter", field: interval(&v.OfflineAfter), standard: "1m",
+			help: "How long an agent may be silent before nothing more is placed on its pools. Allow several intervals."},
+		{name: "volumes.keyNamespace", field: text(&v.KeyNamespace), restart: true,
+			help: "The namespace of the Secrets that hold encryption keys. Empty means the installation's own."},
 	}
 }
 

@@ -39,6 +39,10 @@ func Sweep(ctx workflow.Context, request api.SweepRequest) (api.SweepReport, err
 	if _, err := workflow.AwaitWithTimeout(ctx, releasePatience, func() bool { return pending == 0 }); err != nil {
 		return report, err
 	}
+	if strays.Volumes {
+		leaks := sweepVolumes(ctx, request)
+		report.Orphans, report.Warnings = append(report.Orphans, leaks.Orphans...), append(report.Warnings, leaks.Warnings...)
+	}
 	for _, orphan := range report.Orphans {
 		workflow.GetMetricsHandler(ctx).WithTags(map[string]string{"outcome": string(orphan.Outcome)}).Counter(MetricOrphans).Inc(1)
 	}

@@ -29,6 +29,7 @@ func Register(registry Registry) {
 	registry.RegisterWorkflowWithOptions(Sweep, workflow.RegisterOptions{Name: api.WorkflowSweep})
 	registry.RegisterWorkflowWithOptions(ReadOutput, workflow.RegisterOptions{Name: api.WorkflowReadOutput})
 	registry.RegisterWorkflowWithOptions(ShowConfig, workflow.RegisterOptions{Name: api.WorkflowShowConfig})
+	registerVolumes(registry)
 	registerVolumeSets(registry)
 	registry.RegisterWorkflowWithOptions(Examine, workflow.RegisterOptions{Name: api.WorkflowExamine})
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stowage-dev/stowage/activities/planning"
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/kube"
 	"github.com/stowage-dev/stowage/internal/plan"
 )
@@ -27,8 +28,9 @@ func (a *Activities) FindOrphans(ctx context.Context) (api.Strays, error) {
 		Installation:      a.Installation,
 		Namespace:         plan.JobsNamespace(current.Document.Policy, current.Namespace),
 		PersistentVolumes: plan.MakesPersistentVolumes(current.Document),
+		Records:           a.Records,
 	})
-	strays := api.Strays{Warnings: warnings}
+	strays := api.Strays{Warnings: warnings, Volumes: current.Volumes.Enabled}
 	for _, footprint := range footprints {
 		activity.RecordHeartbeat(ctx)
 		if len(strays.Found) == maxStrays {
@@ -59,13 +61,20 @@ func (a *Activities) judge(ctx context.Context, footprint *kube.Footprint, grace
 	switch {
 	case task.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_RUNNING,
 		time.Since(footprint.Newest) < grace,
+		time.Now().Before(footprint.Expires),
 		!missing && time.Since(task.GetCloseTime().AsTime()) < grace:
 		return false, nil
-	case missing && !footprint.Anchored && len(footprint.Holdings.Claims)+len(footprint.Holdings.PersistentVolumes) > 0:
+	case missing && !footprint.Anchored && len(footprint.Holdings.Names()) > 0:
 		footprint.Orphan.Outcome = api.SweepKept
 		footprint.Orphan.Reason = "neither a workflow nor a worker Job shows that this storage is finished with; delete it by hand if it is"
 	case footprint.Orphan.Outcome == api.SweepFound:
 		footprint.Orphan.Reason = a.releaseWait(ctx, id)
+	}
+	// A workflow that was terminated never applied its policy. It counts as a failure.
+	until := task.GetCloseTime().AsTime().Add(footprint.Retention.Expiry)
+	if footprint.Expires.IsZero() && footprint.Retention.Keeps(tes.SystemError) && time.Now().Before(until) &&
+		task.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_TERMINATED {
+		footprint.RetainUntil = until
 	}
 	return true, nil
 }

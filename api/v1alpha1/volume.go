@@ -33,6 +33,15 @@ type Volume struct {
 	Status VolumeStatus `json:"status,omitzero"`
 }
 
+// The fields by which Volumes can be listed.
+const (
+	FieldOwner      = "status.placement.owner"
+	FieldImportPath = "spec.importPath"
+)
+
+// KeyField is the entry of a Secret that holds a raw encryption key.
+const KeyField = "key"
+
 // Protocol is how a volume is served, and so what kind of dataset it is.
 //
 // +kubebuilder:validation:Enum=nfs;nvme

@@ -1,0 +1,253 @@
+package api
+
+import (
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+)
+
+// The pools that run on storage hosts and on the nodes that mount from them.
+const (
+	// PoolStorage is the agent of one owner. Its queue is StorageQueue.
+	PoolStorage Pool = "storage"
+	// PoolNode is the CSI node plugin. It serves kubelet, and has no queue.
+	PoolNode Pool = "node"
+)
+
+// StorageQueue returns the task queue of an owner's agent.
+func StorageQueue(owner string) string { return PoolStorage.Queue() + "/" + owner }
+
+// The workflow types for volumes. Each that can wait answers QueryStatus.
+const (
+	// WorkflowCreateVolume takes a VolumeRequest and returns the Volume. With a
+	// source, it is a clone or a restore.
+	WorkflowCreateVolume = "CreateVolume"
+	// WorkflowImportVolume takes a VolumeRequest and returns the Volume.
+	WorkflowImportVolume = "ImportVolume"
+	// WorkflowExpandVolume takes a Growth and returns the Volume.
+	WorkflowExpandVolume = "ExpandVolume"
+	// WorkflowModifyVolume takes a Modification.
+	WorkflowModifyVolume = "ModifyVolume"
+	// WorkflowDeleteVolume takes a Deletion. For an import, it is de-adoption.
+	WorkflowDeleteVolume = "DeleteVolume"
+	// WorkflowCreateSnapshot takes a SnapshotRequest and returns the Snapshot.
+	WorkflowCreateSnapshot = "CreateSnapshot"
+	// WorkflowDeleteSnapshot takes a Deletion.
+	WorkflowDeleteSnapshot = "DeleteSnapshot"
+	// WorkflowProvisionClaim takes the Ref of a PersistentVolumeClaim.
+	WorkflowProvisionClaim = "ProvisionClaim"
+	// WorkflowReclaimVolume takes the name of a PersistentVolume.
+	WorkflowReclaimVolume = "ReclaimVolume"
+	// WorkflowAttachVolume takes the name of a VolumeAttachment.
+	WorkflowAttachVolume = "AttachVolume"
+	// WorkflowDetachVolume takes the name of a VolumeAttachment.
+	WorkflowDetachVolume = "DetachVolume"
+	// WorkflowListVolumes takes a RecordQuery and returns a VolumeList.
+	WorkflowListVolumes = "ListVolumes"
+	// WorkflowListSnapshots takes a RecordQuery and returns a SnapshotList.
+	WorkflowListSnapshots = "ListSnapshots"
+)
+
+// The names and marks of volumes in Kubernetes.
+const (
+	// Driver is the CSI driver, and the provisioner of a StorageClass.
+	Driver = "zfs.stowage.dev"
+	// LabelNetworkDomain is the topology key. It says what a node can reach.
+	LabelNetworkDomain = "topology.stowage.dev/network-domain"
+	// AnnotationMaker holds the VolumeRequest.Maker that a record was made for.
+	AnnotationMaker = "stowage.dev/maker"
+	// AnnotationVolume holds a VolumeHandle, on what was made or granted for that volume.
+	AnnotationVolume = "stowage.dev/volume"
+	// VolumeFinalizer keeps a record, a PV or an attachment until the storage host has let go.
+	VolumeFinalizer = "stowage.dev/volume"
+)
+
+// The IDs below are the same for a client and for every replica's informers,
+// so that an operation runs once however many ask for it.
+
+// VolumeWorkflowID returns the ID of an operation, such as "create", on a volume.
+func VolumeWorkflowID(volume v1alpha1.Ref, operation string) string {
+	return "volume/" + volume.String() + "/" + operation
+}
+
+// SnapshotWorkflowID returns the ID of an operation on a snapshot.
+func SnapshotWorkflowID(snapshot v1alpha1.Ref, operation string) string {
+	return "snapshot/" + snapshot.String() + "/" + operation
+}
+
+// ProvisionedVolume names the Volume that is provisioned for a claim.
+func ProvisionedVolume(claim v1alpha1.Ref) v1alpha1.Ref {
+	return v1alpha1.Ref{Namespace: claim.Namespace, Name: "pvc-" + string(claim.UID)}
+}
+
+// VolumeHandle returns what a PV calls a volume.
+func VolumeHandle(volume v1alpha1.Ref) string { return volume.String() + "/" + string(volume.UID) }
+
+// ParseVolumeHandle is the reverse of VolumeHandle.
+func ParseVolumeHandle(handle string) (v1alpha1.Ref, error) {
+	parts := strings.Split(handle, "/")
+	if len(parts) != 3 || parts[0] == "" || parts[1] == "" || parts[2] == "" {
+		return v1alpha1.Ref{}, Permanentf("the volume handle %q must be NAMESPACE/NAME/UID of a Volume", handle)
+	}
+	return v1alpha1.Ref{Namespace: parts[0], Name: parts[1], UID: types.UID(parts[2])}, nil
+}
+
+// VolumeRequest asks for a volume.
+type VolumeRequest struct {
+	// Ref names the record to create. With a UID, it names one that exists,
+	// which is brought into service and never deleted; Spec is then ignored.
+	Ref  v1alpha1.Ref        `json:"ref"`
+	Spec v1alpha1.VolumeSpec `json:"spec,omitzero"`
+	// Class is a StorageClass whose parameters fill what Spec leaves empty. A
+	// source then fills the protocol, the filesystem and the size.
+	Class string `json:"class,omitempty"`
+	// Labels go on the record. LabelTaskID and LabelInstallation also mark the dataset.
+	Labels map[string]string `json:"labels,omitempty"`
+	// Maker is the proof that a record of this name came from this request. It
+	// defaults to the workflow's run.
+	Maker string `json:"maker,omitempty"`
+	// Patient waits for room, with CauseClaim, rather than be refused for lack of it.
+	Patient bool `json:"patient,omitempty"`
+}
+
+// SnapshotRequest asks for a snapshot. Its fields are like a VolumeRequest's.
+type SnapshotRequest struct {
+	Ref    v1alpha1.Ref          `json:"ref"`
+	Spec   v1alpha1.SnapshotSpec `json:"spec,omitzero"`
+	Labels map[string]string     `json:"labels,omitempty"`
+	Maker  string                `json:"maker,omitempty"`
+}
+
+// Placing asks for a recorded volume to be given a pool.
+type Placing struct {
+	Volume  v1alpha1.Ref `json:"volume"`
+	Patient bool         `json:"patient,omitempty"`
+}
+
+// Import is a dataset that is to be, or has been, imported.
+type Import struct {
+	// Volume is set once there is a record.
+	Volume    v1alpha1.Ref       `json:"volume,omitzero"`
+	Path      string             `json:"path"`
+	Protocol  v1alpha1.Protocol  `json:"protocol"`
+	Placement v1alpha1.Placement `json:"placement"`
+}
+
+// Growth asks for a volume to be larger.
+type Growth struct {
+	Volume  v1alpha1.Ref `json:"volume"`
+	Bytes   int64        `json:"bytes"`
+	Patient bool         `json:"patient,omitempty"`
+}
+
+// WorkflowID returns the ID of the growth's WorkflowExpandVolume.
+func (g Growth) WorkflowID() string {
+	return VolumeWorkflowID(g.Volume, fmt.Sprint("expand/", g.Bytes))
+}
+
+// Modification asks for a volume to take the attributes in its spec.
+type Modification struct {
+	Volume v1alpha1.Ref `json:"volume"`
+	// AttributesClass is a VolumeAttributesClass to write into the spec first.
+	AttributesClass string `json:"attributesClass,omitempty"`
+}
+
+// Deletion asks for a volume or a snapshot to be deleted.
+type Deletion struct {
+	Ref v1alpha1.Ref `json:"ref"`
+	// Maker, if set, leaves alone a record that was made for anyone else.
+	Maker string `json:"maker,omitempty"`
+	// Strict refuses a record that is absent or in use, where the default is to
+	// accept the one and wait for the other.
+	Strict bool `json:"strict,omitempty"`
+}
+
+// Located is a record and the owner whose agent has work to do for it.
+type Located struct {
+	// Ref has no UID when there is no such record.
+	Ref v1alpha1.Ref `json:"ref,omitzero"`
+	// Owner is empty when no agent is needed.
+	Owner string `json:"owner,omitempty"`
+}
+
+// RecordQuery asks for a page of a namespace's records, or for the one with a name.
+type RecordQuery struct {
+	// Namespace is empty for all of them.
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name,omitempty"`
+	Continue  string `json:"continue,omitempty"`
+}
+
+// SubjectKind is a kind of object on which an operation is shown.
+type SubjectKind string
+
+// The kinds of subject.
+const (
+	SubjectVolume     SubjectKind = "Volume"
+	SubjectSnapshot   SubjectKind = "Snapshot"
+	SubjectClaim      SubjectKind = "PersistentVolumeClaim"
+	SubjectAttachment SubjectKind = "VolumeAttachment"
+)
+
+// Stall tells an object's readers why an operation on it does not go on.
+type Stall struct {
+	Kind SubjectKind  `json:"kind"`
+	Ref  v1alpha1.Ref `json:"ref"`
+	// Message is empty once the operation goes on again.
+	Message string `json:"message,omitempty"`
+	// Failed is set when it never will.
+	Failed bool `json:"failed,omitempty"`
+}
+
+// Leak is a dataset or an export whose record is gone.
+type Leak struct {
+	// Objects lists what was found, each as "Kind/name".
+	Objects []string `json:"objects"`
+	// Record and the two fields after it are the dataset's marks, if it has any.
+	Record       v1alpha1.Ref `json:"record,omitzero"`
+	Task         TaskID       `json:"task,omitempty"`
+	Installation string       `json:"installation,omitempty"`
+	PoolGUID     string       `json:"poolGUID,omitempty"`
+	// Dataset is the full ZFS name.
+	Dataset string `json:"dataset,omitempty"`
+	// Kept says why the leak must be left alone.
+	Kept string `json:"kept,omitempty"`
+}
+
+// LedgerSweep is what a sweep found in the StorageNodes.
+type LedgerSweep struct {
+	// Online lists the owners whose hosts can be searched.
+	Online []string    `json:"online,omitempty"`
+	Report SweepReport `json:"report"`
+}
+
+// PersistentVolumeSpec returns the parts of a PV that follow from an exported
+// volume: its source, node affinity, capacity, mode and usual access mode. It
+// holds no endpoint, which may change while a PV's source cannot.
+func PersistentVolumeSpec(volume *v1alpha1.Volume) corev1.PersistentVolumeSpec {
+	mode, access := corev1.PersistentVolumeFilesystem, corev1.ReadWriteMany
+	if volume.Spec.Protocol == v1alpha1.NVMe {
+		access = corev1.ReadWriteOnce
+	}
+	if volume.Spec.Raw {
+		mode = corev1.PersistentVolumeBlock
+	}
+	return corev1.PersistentVolumeSpec{
+		PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{
+			Driver: Driver, VolumeHandle: VolumeHandle(v1alpha1.RefTo(volume)), FSType: volume.Spec.FSType,
+		}},
+		NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+			MatchExpressions: []corev1.NodeSelectorRequirement{{
+				Key: LabelNetworkDomain, Operator: corev1.NodeSelectorOpIn, Values: []string{string(volume.Status.Placement.NetworkDomain)},
+			}},
+		}}}},
+		Capacity:                      corev1.ResourceList{corev1.ResourceStorage: *volume.Status.Capacity},
+		VolumeMode:                    &mode,
+		AccessModes:                   []corev1.PersistentVolumeAccessMode{access},
+		PersistentVolumeReclaimPolicy: corev1.PersistentVolumeReclaimRetain,
+	}
+}

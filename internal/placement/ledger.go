@@ -1,0 +1,108 @@
+package placement
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+)
+
+// ledger is a pool together with its owner.
+type ledger struct {
+	v1alpha1.Pool
+	node *v1alpha1.StorageNode
+}
+
+func ledgerOf(node *v1alpha1.StorageNode, guid string) ledger {
+	if pool := node.Status.Pool(guid); pool != nil {
+		return ledger{Pool: *pool, node: node}
+	}
+	return ledger{Pool: v1alpha1.Pool{GUID: guid}, node: node}
+}
+
+func (l ledger) ratio() float64 {
+	if ratio := l.node.Spec.OvercommitRatio; ratio != nil {
+		return float64(ratio.MilliValue()) / 1000
+	}
+	return 1
+}
+
+// limit bounds the summed sizes of the pool's volumes. Free bytes alone would
+// not, since an empty volume uses none.
+func (l ledger) limit() int64 { return int64(min(float64(l.CapacityBytes)*l.ratio(), math.MaxInt64/2)) }
+
+func (l ledger) reserved() (bytes int64) {
+	for _, reservation := range l.Reservations {
+		bytes += reservation.Bytes
+	}
+	return bytes
+}
+
+func (l ledger) headroom() int64 { return l.limit() - l.CommittedBytes - l.reserved() }
+
+// Holds reports whether a pool has reserved room for a volume to reach a size.
+func Holds(pool *v1alpha1.Pool, volume types.UID, size int64) bool {
+	return pool != nil && slices.ContainsFunc(pool.Reservations, func(r v1alpha1.Reservation) bool {
+		return r.Volume.UID == volume && r.SizeBytes == size
+	})
+}
+
+// Reserved returns the placement for which a volume already holds room, as it
+// does when an earlier attempt ended before it could record its choice.
+func Reserved(nodes []v1alpha1.StorageNode, volume types.UID, request Request) (v1alpha1.Placement, bool) {
+	for _, node := range nodes {
+		for i, pool := range node.Status.Pools {
+			if domain := domainFor(node.Spec, request); domain != "" && Holds(&node.Status.Pools[i], volume, request.Bytes) {
+				return v1alpha1.Placement{Owner: node.Name, PoolGUID: pool.GUID, NetworkDomain: domain}, true
+			}
+		}
+	}
+	return v1alpha1.Placement{}, false
+}
+
+// Sample is one look at a pool. Its volumes must have been listed before its
+// free bytes were read, so that those include whatever the volumes had written.
+type Sample struct {
+	GUID, Name, Health string
+	// Problem says why the pool could not be measured.
+	Problem   string
+	FreeBytes int64
+	Volumes   map[types.UID]Usage
+}
+
+// Usage is the size of a volume, and what it occupies with its snapshots.
+type Usage struct{ Size, Used int64 }
+
+// Observe returns a pool's ledger after a sample. previous may be nil.
+func Observe(previous *v1alpha1.Pool, sample Sample) v1alpha1.Pool {
+	pool := v1alpha1.Pool{GUID: sample.GUID}
+	if previous != nil {
+		pool = *previous.DeepCopy()
+	}
+	pool.Health, pool.Problem = sample.Health, sample.Problem
+	if sample.Name != "" {
+		pool.Name = sample.Name
+	}
+	if sample.Problem != "" {
+		return pool
+	}
+	pool.FreeBytes, pool.CapacityBytes, pool.CommittedBytes = sample.FreeBytes, sample.FreeBytes, 0
+	for _, volume := range sample.Volumes {
+		pool.CommittedBytes += volume.Size
+		// What snapshots hold beyond a volume's size can be promised to nobody.
+		pool.CapacityBytes += min(volume.Used, volume.Size)
+	}
+	pool.Reservations = slices.DeleteFunc(pool.Reservations, func(r v1alpha1.Reservation) bool {
+		return sample.Volumes[r.Volume.UID].Size >= r.SizeBytes
+	})
+	return pool
+}
+
+// Summary says in a few words how full one of a node's pools is.
+func Summary(node *v1alpha1.StorageNode, pool v1alpha1.Pool) string {
+	return fmt.Sprintf("%s has %s free, and %s of %s committed",
+		pool.Name, human(pool.FreeBytes), human(pool.CommittedBytes), human(ledger{Pool: pool, node: node}.limit()))
+}

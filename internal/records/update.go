@@ -1,0 +1,153 @@
+package records
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+)
+
+// Contention spaces out the tries of a compare-and-swap.
+var Contention = wait.Backoff{Steps: 12, Duration: 5 * time.Millisecond, Factor: 1.5, Jitter: 1}
+
+// Store is the typed client of a record, or of a built-in kind with a status.
+type Store[T Object] interface {
+	Get(ctx context.Context, name string, options metav1.GetOptions) (T, error)
+	UpdateStatus(ctx context.Context, object T, options metav1.UpdateOptions) (T, error)
+	Patch(ctx context.Context, name string, kind types.PatchType, patch []byte, options metav1.PatchOptions, subresources ...string) (T, error)
+}
+
+// Get reads the object that ref names. One with another UID counts as not found.
+func Get[T Object](ctx context.Context, store Store[T], ref v1alpha1.Ref) (T, error) {
+	object, err := store.Get(ctx, ref.Name, metav1.GetOptions{})
+	if err == nil && ref.UID != "" && object.GetUID() != ref.UID {
+		err = &apierrors.StatusError{ErrStatus: metav1.Status{
+			Reason: metav1.StatusReasonNotFound, Message: fmt.Sprintf("%s has been deleted, and another has taken its name", ref),
+		}}
+	}
+	return object, err
+}
+
+// UpdateStatus applies edit to the current object, again if another writer got
+// in between. It writes nothing if edit changes nothing.
+func UpdateStatus[T Object](ctx context.Context, store Store[T], ref v1alpha1.Ref, edit func(T) error) (object T, err error) {
+	err = retry.RetryOnConflict(Contention, func() error {
+		if object, err = Get(ctx, store, ref); err != nil {
+			return err
+		}
+		before := object.DeepCopyObject()
+		if err := edit(object); err != nil || equality.Semantic.DeepEqual(before, object) {
+			return err
+		}
+		object, err = store.UpdateStatus(ctx, object, metav1.UpdateOptions{})
+		return err
+	})
+	return object, err
+}
+
+// Fields is part of an object, as a merge patch.
+type Fields = map[string]any
+
+// Patch merges what change returns for the current object, unless that is nil.
+// Unlike an update, it leaves every other field exactly as its author wrote it.
+func Patch[T Object](ctx context.Context, store Store[T], ref v1alpha1.Ref, change func(T) Fields) (object T, err error) {
+	err = retry.RetryOnConflict(Contention, func() error {
+		if object, err = Get(ctx, store, ref); err != nil {
+			return err
+		}
+		fields := change(object)
+		if fields == nil {
+			return nil
+		}
+		metadata, _ := fields["metadata"].(Fields)
+		if metadata == nil {
+			metadata = Fields{}
+		}
+		metadata["resourceVersion"], fields["metadata"] = object.GetResourceVersion(), metadata
+		patch, err := json.Marshal(fields)
+		if err != nil {
+			return err
+		}
+		object, err = store.Patch(ctx, ref.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+		return err
+	})
+	return object, err
+}
+
+// Held reports whether an object has api.VolumeFinalizer.
+func Held(object metav1.Object) bool {
+	return slices.Contains(object.GetFinalizers(), api.VolumeFinalizer)
+}
+
+// Hold adds api.VolumeFinalizer, unless the object is already being deleted.
+func Hold[T Object](ctx context.Context, store Store[T], ref v1alpha1.Ref) (T, error) {
+	return Patch(ctx, store, ref, func(object T) Fields {
+		if Held(object) || Deleting(object) {
+			return nil
+		}
+		return Fields{"metadata": Fields{"finalizers": append(object.GetFinalizers(), api.VolumeFinalizer)}}
+	})
+}
+
+// Release removes api.VolumeFinalizer and no other. It accepts absence.
+func Release[T Object](ctx context.Context, store Store[T], ref v1alpha1.Ref) error {
+	_, err := Patch(ctx, store, ref, func(object T) Fields {
+		if !Held(object) {
+			return nil
+		}
+		others := slices.DeleteFunc(object.GetFinalizers(), func(name string) bool { return name == api.VolumeFinalizer })
+		return Fields{"metadata": Fields{"finalizers": others}}
+	})
+	return IgnoreNotFound(err)
+}
+
+// Deleting reports whether an object's deletion has begun.
+func Deleting(object metav1.Object) bool { return object.GetDeletionTimestamp() != nil }
+
+// IgnoreNotFound returns nil in place of the error for an absent object.
+func IgnoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// Record is a Volume or a Snapshot.
+type Record interface {
+	Object
+	Conditions() *[]metav1.Condition
+}
+
+// Phase returns the reason of a record's Ready condition, or "" before it has one.
+func Phase(record Record) string {
+	if ready := meta.FindStatusCondition(*record.Conditions(), v1alpha1.ConditionReady); ready != nil {
+		return ready.Reason
+	}
+	return ""
+}
+
+// SetPhase sets the Ready condition, and ends a stall that the last phase had.
+// Nothing follows ReasonDeleting.
+func SetPhase(record Record, reason string) {
+	if phase := Phase(record); phase == reason || phase == v1alpha1.ReasonDeleting {
+		return
+	}
+	status := metav1.ConditionFalse
+	if reason == v1alpha1.ReasonAvailable {
+		status = metav1.ConditionTrue
+	}
+	meta.SetStatusCondition(record.Conditions(), metav1.Condition{Type: v1alpha1.ConditionReady, Status: status, Reason: reason})
+	meta.RemoveStatusCondition(record.Conditions(), v1alpha1.ConditionStalled)
+}

@@ -1,0 +1,61 @@
+package workflows
+
+import (
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+)
+
+// CreateVolume makes an empty volume, a clone or a restored snapshot. If it
+// fails or is canceled, it leaves nothing.
+func CreateVolume(ctx workflow.Context, request api.VolumeRequest) (*v1alpha1.Volume, error) {
+	o, err := newOperation(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return o.createOrUndo(ctx, request)
+}
+
+func (o *operation) createOrUndo(ctx workflow.Context, request api.VolumeRequest) (*v1alpha1.Volume, error) {
+	var s saga
+	// Registered first: a create that timed out may still have happened.
+	s.Undo(func(ctx workflow.Context) { undoVolume(ctx, o.journal, request) })
+	volume, err := o.create(ctx, request)
+	if err != nil {
+		s.Unwind(ctx)
+	}
+	return volume, err
+}
+
+func (o *operation) create(ctx workflow.Context, request api.VolumeRequest) (*v1alpha1.Volume, error) {
+	request.Maker = makerOf(ctx, request.Maker)
+	ref, err := obtain(ctx, o, onCluster("record the volume"), volumePool.RecordVolume, request)
+	if err != nil {
+		return nil, err
+	}
+	o.about(api.SubjectVolume, ref)
+	placed, err := obtain(ctx, o, onCluster("choose a pool and reserve room"), volumePool.PlaceVolume, api.Placing{Volume: ref, Patient: request.Patient})
+	if err != nil {
+		return nil, err
+	}
+	if err := effect(ctx, o, onHost(placed.Owner, "create and export the dataset"), agent.ServeVolume, ref); err != nil {
+		return nil, err
+	}
+	return obtain(ctx, o, onCluster("publish the volume"), volumePool.PublishVolume, ref)
+}
+
+// createVolume makes a volume as steps of the caller's saga, which must have
+// registered undoVolume. Without Spec.Claim there is no PV, and
+// api.PersistentVolumeSpec gives the makings of one.
+func createVolume(ctx workflow.Context, w *waiter, request api.VolumeRequest) (*v1alpha1.Volume, error) {
+	return (&operation{waiter: w}).create(ctx, request)
+}
+
+// undoVolume deletes what this request made, if anything. It never gives up,
+// and ctx must be disconnected.
+func undoVolume(ctx workflow.Context, j *journal, request api.VolumeRequest) {
+	if request.Ref.UID == "" {
+		deleteVolume(ctx, j, api.Deletion{Ref: request.Ref, Maker: makerOf(ctx, request.Maker)})
+	}
+}

@@ -1,0 +1,150 @@
+package workflows
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/stowage-dev/stowage/activities/storage"
+	"github.com/stowage-dev/stowage/activities/volumes"
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+)
+
+// These are nil. Their methods serve only to name activities, with types.
+var (
+	volumePool *volumes.Activities
+	agent      *storage.Activities
+)
+
+func registerVolumes(registry Registry) {
+	register := func(name string, definition any) {
+		registry.RegisterWorkflowWithOptions(definition, workflow.RegisterOptions{Name: name})
+	}
+	register(api.WorkflowCreateVolume, CreateVolume)
+	register(api.WorkflowImportVolume, ImportVolume)
+	register(api.WorkflowExpandVolume, ExpandVolume)
+	register(api.WorkflowModifyVolume, ModifyVolume)
+	register(api.WorkflowDeleteVolume, DeleteVolume)
+	register(api.WorkflowCreateSnapshot, CreateSnapshot)
+	register(api.WorkflowDeleteSnapshot, DeleteSnapshot)
+	register(api.WorkflowProvisionClaim, ProvisionClaim)
+	register(api.WorkflowReclaimVolume, ReclaimVolume)
+	register(api.WorkflowAttachVolume, AttachVolume)
+	register(api.WorkflowDetachVolume, DetachVolume)
+	register(api.WorkflowListVolumes, ListVolumes)
+	register(api.WorkflowListSnapshots, ListSnapshots)
+}
+
+// operation runs the steps of one change to a volume or a snapshot. Its users
+// may never look at Temporal, so it also shows each wait on a Kubernetes object.
+type operation struct {
+	*waiter
+	// stubborn waits out even a permanent error, as an undo must.
+	stubborn bool
+	// shown is the object, and what was last shown on it.
+	shown api.Stall
+}
+
+func newOperation(ctx workflow.Context) (*operation, error) {
+	j, err := newJournal(ctx)
+	return &operation{waiter: &waiter{journal: j}}, err
+}
+
+// undoing returns an operation that never gives up. Its context must be disconnected.
+func undoing(j *journal) *operation {
+	return &operation{waiter: &waiter{journal: j, failures: MetricUndoFailures}, stubborn: true}
+}
+
+// about names the object on which later steps show their waits.
+func (o *operation) about(kind api.SubjectKind, ref v1alpha1.Ref) {
+	o.shown = api.Stall{Kind: kind, Ref: ref}
+}
+
+// show is best effort: the journal says the same.
+func (o *operation) show(ctx workflow.Context, message string, failed bool) {
+	message = clip(message, maxMessageBytes)
+	if o.shown.Kind == "" || message == o.shown.Message || ctx.Err() != nil {
+		return
+	}
+	stall := api.Stall{Kind: o.shown.Kind, Ref: o.shown.Ref, Message: message, Failed: failed}
+	if do(inCluster(ctx, "show the operation's state"), volumePool.ShowStall, stall) == nil {
+		o.shown = stall
+	}
+}
+
+// site is where a step runs.
+type site struct {
+	// owner is empty for the cluster pool.
+	owner   string
+	summary string
+}
+
+func onCluster(summary string) site     { return site{summary: summary} }
+func onHost(owner, summary string) site { return site{owner: owner, summary: summary} }
+
+func (s site) context(ctx workflow.Context) workflow.Context {
+	if s.owner == "" {
+		return inCluster(ctx, "%s", s.summary)
+	}
+	options := workflow.GetActivityOptions(step(ctx, api.StorageQueue(s.owner), s.summary))
+	// An agent takes all the work that it is offered, and then queues it itself.
+	options.ScheduleToStartTimeout = 15 * time.Second
+	options.HeartbeatTimeout = 45 * time.Second
+	options.StartToCloseTimeout = time.Hour
+	return workflow.WithActivityOptions(ctx, options)
+}
+
+// perform runs a step through every wait.
+func (o *operation) perform(ctx workflow.Context, at site, try func(workflow.Context) error) error {
+	return o.insist(ctx, func() error {
+		err := try(at.context(ctx))
+		switch {
+		case unattended(err) && at.owner != "":
+			err = api.Waitf(api.CauseOther, "the storage owner %s is offline: its agent takes no work", at.owner)
+		case permanent(err) && o.stubborn:
+			err = api.Waitf(api.CauseOther, "%v", plain(err))
+		}
+		switch wait := waitOf(err); {
+		case wait != nil:
+			o.show(ctx, wait.Message, false)
+		case err != nil:
+			o.show(ctx, plain(err).Error(), true)
+		default:
+			o.show(ctx, "", false)
+		}
+		return err
+	})
+}
+
+// obtain performs an activity that has a result.
+func obtain[In, Out any](ctx workflow.Context, o *operation, at site, activity func(context.Context, In) (Out, error), in In) (out Out, err error) {
+	err = o.perform(ctx, at, func(ctx workflow.Context) (err error) {
+		out, err = call(ctx, activity, in)
+		return err
+	})
+	return out, err
+}
+
+// effect performs an activity that has no result.
+func effect[In any](ctx workflow.Context, o *operation, at site, activity func(context.Context, In) error, in In) error {
+	return o.perform(ctx, at, func(ctx workflow.Context) error { return do(ctx, activity, in) })
+}
+
+// makerOf returns the proof that a record came from this workflow's request.
+func makerOf(ctx workflow.Context, given string) string {
+	info := workflow.GetInfo(ctx)
+	return cmp.Or(given, info.FirstRunID, info.WorkflowExecution.RunID)
+}
+
+// ListVolumes returns a page of volumes, so that a client needs no access to Kubernetes.
+func ListVolumes(ctx workflow.Context, query api.RecordQuery) (*v1alpha1.VolumeList, error) {
+	return call(inCluster(ctx, "read the volumes"), volumePool.ListVolumes, query)
+}
+
+// ListSnapshots returns a page of snapshots.
+func ListSnapshots(ctx workflow.Context, query api.RecordQuery) (*v1alpha1.SnapshotList, error) {
+	return call(inCluster(ctx, "read the snapshots"), volumePool.ListSnapshots, query)
+}
