@@ -30,6 +30,10 @@ func clusterPool(ctx context.Context, p *Process, ready func()) error {
 	watcher := kube.NewWatcher(ctx, p.Kubernetes, p.Installation, p.Logger, wakes.AddAfter)
 	current := p.Config.Current()
 	watcher.Watch(plan.JobsNamespace(current.Document.Policy, current.Namespace))
+	volumes, err := p.volumes(ctx)
+	if err != nil {
+		return err
+	}
 	volumeSets, err := p.volumeSets(ctx)
 	if err != nil {
 		return err
@@ -40,6 +44,7 @@ func clusterPool(ctx context.Context, p *Process, ready func()) error {
 		w.RegisterActivity(&cluster.Activities{
 			Cluster: kube.New(p.Kubernetes, watcher), Config: p.Config, Temporal: p.Temporal, Installation: p.Installation,
 		})
+		w.RegisterActivity(volumes)
 		w.RegisterActivity(volumeSets)
 	}, ready)
 }

@@ -1,6 +1,6 @@
 // Package workers wires Stowage's pools: their connections, task queues,
-// informers and Schedules, and their health and metrics endpoints. Every pool
-// runs active-active at any replica count.
+// informers and Schedules, and their health and metrics endpoints. The control
+// and cluster pools run active-active at any replica count.
 package workers
 
 import (
@@ -21,15 +21,18 @@ const stopTimeout = 20 * time.Second
 // It calls ready once it is at work.
 type Service func(ctx context.Context, p *Process, ready func()) error
 
-// Pool returns the Service of a worker pool.
+// Pool returns the Service of a pool that runs on any node. StoragePool and
+// NodePool return the others.
 func Pool(pool api.Pool) (Service, error) {
 	switch pool {
 	case api.PoolControl:
 		return controlPool, nil
 	case api.PoolCluster:
 		return clusterPool, nil
+	case api.PoolStorage, api.PoolNode:
+		return nil, fmt.Errorf("the pool %q runs in a process of its own", pool)
 	}
-	return nil, fmt.Errorf("there is no pool %q; the pools are %q", pool, api.Pools())
+	return nil, fmt.Errorf("there is no pool %q; the pools are %q", pool, append(api.Pools(), api.PoolStorage, api.PoolNode))
 }
 
 // Run runs services until ctx ends or one of them fails. ready, if not nil, is

@@ -1,8 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -14,11 +18,19 @@ import (
 
 func workerCommand() *cobra.Command {
 	var names []string
+	var owner string
+	var node workers.Node
 	cmd := &cobra.Command{
 		Use:   "worker --pool NAME",
 		Short: "Run a worker pool",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if slices.Equal(names, []string{string(api.PoolStorage)}) {
+				return serveStorage(cmd, owner)
+			}
+			if slices.Equal(names, []string{string(api.PoolNode)}) {
+				return serveNode(cmd, node)
+			}
 			services, err := pools(names...)
 			if err != nil {
 				return err
@@ -26,9 +38,31 @@ func workerCommand() *cobra.Command {
 			return serve(cmd.Context(), cli.Source(cmd), nil, services...)
 		},
 	}
-	cmd.Flags().StringSliceVar(&names, "pool", nil, fmt.Sprintf("the pools to run, of %v", api.Pools()))
+	cmd.Flags().StringSliceVar(&names, "pool", nil, fmt.Sprintf("the pools to run: any of %v, or else %s or %s", api.Pools(), api.PoolStorage, api.PoolNode))
+	cmd.Flags().StringVar(&owner, "owner", "", "the StorageNode that the storage pool serves")
+	cmd.Flags().StringVar(&node.Name, "node", "", "the Node that the node pool serves (default: $NODE_NAME)")
+	cmd.Flags().StringVar(&node.NetworkDomain, "network-domain", "", "that Node's network domain (default: its label "+api.LabelNetworkDomain+")")
+	cmd.Flags().StringVar(&node.KubeletDir, "kubelet-dir", "/var/lib/kubelet", "that Node's kubelet root folder")
 	cobra.CheckErr(cmd.MarkFlagRequired("pool"))
 	return cmd
+}
+
+func serveStorage(cmd *cobra.Command, owner string) error {
+	if owner == "" {
+		return errors.New("the storage pool needs --owner, the name of its StorageNode")
+	}
+	return serve(cmd.Context(), cli.Source(cmd), nil, workers.StoragePool(owner))
+}
+
+func serveNode(cmd *cobra.Command, node workers.Node) error {
+	if node.Name = cmp.Or(node.Name, os.Getenv("NODE_NAME")); node.Name == "" {
+		return errors.New("the node pool needs --node or $NODE_NAME")
+	}
+	process, err := workers.Open(cmd.Context(), cli.Source(cmd))
+	if err != nil {
+		return err
+	}
+	return process.Run(cmd.Context(), nil, workers.NodePool(node))
 }
 
 func pools(names ...string) ([]workers.Service, error) {

@@ -49,7 +49,13 @@ func (c Checkout) Up(ctx context.Context, options Options) error {
 		if options.Bare {
 			return nil
 		}
-		if err := c.reload(ctx); err != nil || !options.Storage {
+		if !options.Storage {
+			return c.reload(ctx)
+		}
+		if err := enableVolumes(ctx); err != nil {
+			return err
+		}
+		if err := c.reload(ctx); err != nil {
 			return err
 		}
 		return reloadStorageHost(ctx)

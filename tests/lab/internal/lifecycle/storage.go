@@ -39,6 +39,9 @@ func reloadStorageHost(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := installOwners(ctx, host); err != nil {
+		return err
+	}
 	// A part that cannot start is no reason to leave the old image in place.
 	var group errgroup.Group
 	group.Go(func() error { return host.LoadImages(ctx, layout.StowageImage) })

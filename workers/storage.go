@@ -1,0 +1,33 @@
+package workers
+
+import (
+	"context"
+	"time"
+
+	"go.temporal.io/sdk/worker"
+
+	"github.com/stowage-dev/stowage/activities/storage"
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/records"
+)
+
+// StoragePool returns the Service that is an owner's agent. It takes no work
+// until it has rebuilt the exports that the records call for.
+func StoragePool(owner string) Service {
+	return func(ctx context.Context, p *Process, ready func()) error {
+		custom, err := records.New(p.Config.RESTConfig())
+		if err != nil {
+			return err
+		}
+		agent := storage.NewAgent(owner, custom, p.Kubernetes.CoreV1(), p.Logger.With("owner", owner))
+		serving := make(chan struct{})
+		go agent.Keep(ctx, func() time.Duration { return p.Config.Current().Volumes.InventoryInterval }, func() { close(serving) })
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-serving:
+		}
+		options := worker.Options{DisableWorkflowWorker: true, MaxConcurrentActivityTaskPollers: 4, MaxHeartbeatThrottleInterval: 10 * time.Second}
+		return p.poll(ctx, api.StorageQueue(owner), options, func(w worker.Worker) { w.RegisterActivity(&storage.Activities{Agent: agent}) }, ready)
+	}
+}
