@@ -29,7 +29,7 @@ func render(text string, vars variables) (string, error) {
 	if !strings.Contains(text, "{{") {
 		return text, nil
 	}
-	parsed, err := template.New("").Option("missingkey=error").Parse(text)
+	parsed, err := template.New("").Option("missingkey=error").Funcs(boundedFuncs()).Parse(text)
 	if err != nil {
 		return "", templateError(err)
 	}
@@ -89,6 +89,33 @@ func checkBounded(node parse.Node, inRange bool) error {
 }
 
 var rangeable = []string{".Command", ".Env", ".ExtraLabels", ".NodeSelector", ".Tolerations", ".Volumes"}
+
+// boundedFuncs replaces the built-in functions that make text. A template could
+// otherwise double a variable until memory ran out, and never write a byte.
+func boundedFuncs() template.FuncMap {
+	const maxOperands = 32
+	var made boundedBuffer
+	bounded := func(makeText func(...any) string) func(...any) (string, error) {
+		return func(operands ...any) (string, error) {
+			if len(operands) > maxOperands {
+				return "", fmt.Errorf("it takes at most %d values", maxOperands)
+			}
+			text := makeText(operands...)
+			_, err := made.Write([]byte(text))
+			return text, err
+		}
+	}
+	return template.FuncMap{
+		"print": bounded(fmt.Sprint), "println": bounded(fmt.Sprintln),
+		"html": bounded(template.HTMLEscaper), "js": bounded(template.JSEscaper), "urlquery": bounded(template.URLQueryEscaper),
+		"printf": func(format string, operands ...any) (string, error) {
+			if strings.Count(format, "%") > maxOperands {
+				return "", fmt.Errorf("it takes at most %d verbs", maxOperands)
+			}
+			return bounded(func(operands ...any) string { return fmt.Sprintf(format, operands...) })(operands...)
+		},
+	}
+}
 
 type boundedBuffer struct{ text strings.Builder }
 
