@@ -1,6 +1,7 @@
 package api
 
 import (
+	"slices"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -16,6 +17,9 @@ type Plan struct {
 	Cleanup
 	PersistentVolumes []corev1.PersistentVolume      `json:"persistentVolumes,omitempty"`
 	Claims            []corev1.PersistentVolumeClaim `json:"claims,omitempty"`
+	Datasets          []Dataset                      `json:"datasets,omitempty"`
+	// Checkpoints asks for the Datasets to be snapshotted before each Job after the first.
+	Checkpoints bool `json:"checkpoints,omitempty"`
 	// Jobs run one after another. The first is the worker Job, which owns the rest.
 	Jobs     []Job    `json:"jobs"`
 	Patience Patience `json:"patience"`
@@ -40,6 +44,9 @@ type StoragePlan struct {
 	WorkDir      string `json:"workDir"`
 	// Workspace names the volume that holds the task's directory.
 	Workspace string `json:"workspace"`
+	// Dir is the name of that directory. It is the TaskID, except in a rerun.
+	Dir       string    `json:"dir"`
+	Retention Retention `json:"retention,omitzero"`
 	// RemoveDir is set when that directory would outlive the task's claims.
 	RemoveDir    bool                 `json:"removeDir,omitempty"`
 	Volumes      []Volume             `json:"volumes"`
@@ -56,6 +63,8 @@ type Volume struct {
 	Owned bool `json:"owned,omitempty"`
 	// PersistentVolume names the PV that is made for the claim, if one is.
 	PersistentVolume string `json:"persistentVolume,omitempty"`
+	// Dataset names the Volume record that is made for the PV, if one is.
+	Dataset string `json:"dataset,omitempty"`
 }
 
 // Route is a part of a bucket that the worker reaches through a mount.
@@ -86,6 +95,9 @@ func (p StoragePlan) Holdings() Holdings {
 		if volume.PersistentVolume != "" {
 			held.PersistentVolumes = append(held.PersistentVolumes, volume.PersistentVolume)
 		}
+		if volume.Dataset != "" {
+			held.Datasets = append(held.Datasets, volume.Dataset)
+		}
 	}
 	return held
 }
@@ -94,6 +106,25 @@ func (p StoragePlan) Holdings() Holdings {
 type Holdings struct {
 	Claims            []string `json:"claims,omitempty"`
 	PersistentVolumes []string `json:"persistentVolumes,omitempty"`
+	// Datasets and Snapshots name records of package v1alpha1.
+	Datasets  []string `json:"datasets,omitempty"`
+	Snapshots []string `json:"snapshots,omitempty"`
+}
+
+// Names lists every name.
+func (h Holdings) Names() []string {
+	return slices.Concat(h.Claims, h.PersistentVolumes, h.Datasets, h.Snapshots)
+}
+
+// Union returns what is in either Holdings, once.
+func (h Holdings) Union(other Holdings) Holdings {
+	union := func(a, b []string) []string { return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b)))) }
+	return Holdings{
+		Claims:            union(h.Claims, other.Claims),
+		PersistentVolumes: union(h.PersistentVolumes, other.PersistentVolumes),
+		Datasets:          union(h.Datasets, other.Datasets),
+		Snapshots:         union(h.Snapshots, other.Snapshots),
+	}
 }
 
 // Job is a Kubernetes Job with the steps that its one Pod runs, in order. A

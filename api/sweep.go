@@ -34,6 +34,8 @@ const (
 	SweepReleased SweepOutcome = "released"
 	// SweepReleasing is an orphan whose release goes on after the sweep.
 	SweepReleasing SweepOutcome = "releasing"
+	// SweepRetained is an orphan whose Pods are gone, and whose policy keeps its storage.
+	SweepRetained SweepOutcome = "retained"
 	// SweepKept is an orphan that Stowage cannot prove it may delete.
 	SweepKept SweepOutcome = "kept"
 )

@@ -32,6 +32,8 @@ type Submission struct {
 	Owner string `json:"owner,omitempty"`
 	// Warnings open the task's system log.
 	Warnings []string `json:"warnings,omitempty"`
+	// Resume makes the task a rerun, from a failed task's Status.Checkpoint.
+	Resume *Checkpoint `json:"resume,omitempty"`
 }
 
 // Status is all that has happened to a task so far. It stays below 1 MiB.
@@ -50,8 +52,12 @@ type Status struct {
 	// Outputs lists the uploaded files; the log says so when it is cut short.
 	Outputs []tes.OutputFileLog `json:"outputs,omitempty"`
 	Log     []LogEntry          `json:"log,omitempty"`
-	// Released is set once all that the task owned is gone.
+	// Released is set once all that the task owned is gone, or is retained.
 	Released bool `json:"released,omitempty"`
+	// RetainedUntil is set when the task's storage is kept until then.
+	RetainedUntil time.Time `json:"retainedUntil,omitzero"`
+	// Checkpoint is the latest state from which the task could be rerun.
+	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
 }
 
 // LogEntry is one line of a task's system log. A full log drops entries from

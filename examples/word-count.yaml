@@ -17,11 +17,11 @@ volumes: [/scratch]
 
 executors:
   - image: ${LAB_IMAGE}
-    command: [sh, -c, "tr -cs A-Za-z '\\n' | tr A-Z a-z | grep -vxFf /in/ignored.txt"]
+    command: [sh, -c, "tr -cs A-Za-z '\\n' | tr A-Z a-z | grep -vxFf /in/ignored.txt >/scratch/words"]
     stdin: /in/manifest.txt
-    stdout: /scratch/words
   - image: ${LAB_IMAGE}
-    command: [sh, -c, 'sort words | uniq -c | sort -rn >/out/counts.txt && head -n "$TOP" /out/counts.txt | tee /out/top.txt']
+    command: [sh, -c, 'sort words | uniq -c | sort -rn >/out/counts.txt && head -n "$TOP" /out/counts.txt']
+    stdout: /out/top.txt
     workdir: /scratch
     env:
       TOP: "3"

@@ -26,7 +26,7 @@ type Record struct {
 }
 
 // TES returns the record as the FULL view of a TES task. It has exactly one
-// TaskLog, and shares its maps and slices with r.
+// TaskLog, and shares its maps and slices with r. A Partial record is never final.
 func (r Record) TES() tes.Task {
 	log := tes.TaskLog{
 		StartTime:  r.Status.StartTime,
@@ -50,6 +50,10 @@ func (r Record) TES() tes.Task {
 	task := r.Task
 	task.ID, task.State, task.CreationTime = string(r.ID), r.Status.State, r.Created
 	task.Logs = []tes.TaskLog{log}
+	if r.Partial && task.State.Final() {
+		// A client reads a final state once, and would take the missing results for none.
+		task.State = tes.Running
+	}
 	return task
 }
 

@@ -31,7 +31,12 @@ const maxWarnings = 10
 // SubmitOption adjusts [Client.Submit].
 type SubmitOption func(*submitOptions)
 
-type submitOptions struct{ key, owner string }
+type submitOptions struct {
+	key, owner string
+	// resume and note are set for a rerun.
+	resume *api.Checkpoint
+	note   string
+}
 
 // WithIdempotencyKey makes a submission safe to repeat. For as long as the
 // task's record lasts, the same owner and key return the same ID and start
@@ -59,7 +64,10 @@ func (c *Client) Submit(ctx context.Context, task tes.Task, options ...SubmitOpt
 	if err != nil {
 		return "", err
 	}
-	submission.Owner = o.owner
+	submission.Owner, submission.Resume = o.owner, o.resume
+	if o.note != "" {
+		submission.Warnings = append(submission.Warnings, o.note)
+	}
 
 	id := newID(o.owner, o.key)
 	_, err = c.temporal.ExecuteWorkflow(ctx, startOptions(id, submission), api.WorkflowTask, submission)

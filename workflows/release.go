@@ -1,6 +1,8 @@
 package workflows
 
 import (
+	"time"
+
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/stowage-dev/stowage/api"
@@ -14,12 +16,13 @@ func Release(ctx workflow.Context, stray api.Stray) (api.Removal, error) {
 		return api.Removal{}, err
 	}
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	r := release{journal: j, request: api.ReleaseRequest{Owner: stray.Owner, Found: stray.Holdings}, patience: stray.Patience}
+	request := api.ReleaseRequest{Owner: stray.Owner, Found: stray.Holdings, RetainUntil: stray.RetainUntil}
+	r := release{journal: j, request: request, patience: stray.Patience}
 	return r.run(ctx), nil
 }
 
 // release takes a task's storage apart in order: Pods, the task's directory,
-// claims, PVs. It never gives up. What stops it shows as a wait, and it goes
+// claims, PVs, datasets. It never gives up. What stops it shows as a wait, and it goes
 // on by itself once that is put right.
 type release struct {
 	journal  *journal
@@ -53,6 +56,11 @@ func (r *release) run(ctx workflow.Context) api.Removal {
 			return err
 		})
 	}
+	if until := removal.RetainedUntil; !until.IsZero() {
+		r.journal.note(ctx, "the task's storage is retained until %s; deleting the Job %s ends that", until.UTC().Format(time.RFC3339), remains.Owner.TaskID)
+		return removal
+	}
+	deleteRecords(ctx, r.journal, remains.Owner, remains.Holdings)
 	for _, kept := range removal.Kept {
 		r.journal.note(ctx, "%s", kept)
 	}

@@ -58,6 +58,8 @@ func releaseOrphan(ctx workflow.Context, stray api.Stray, orphan *api.Orphan) {
 	})
 	var removal api.Removal
 	switch err := workflow.ExecuteChildWorkflow(ctx, api.WorkflowRelease, stray).Get(ctx, &removal); {
+	case err == nil && !removal.RetainedUntil.IsZero():
+		orphan.Outcome, orphan.Reason = api.SweepRetained, "until "+removal.RetainedUntil.UTC().Format(time.RFC3339)
 	case err == nil:
 		orphan.Outcome, orphan.Reason = api.SweepReleased, strings.Join(removal.Kept, "; ")
 	case !temporal.IsWorkflowExecutionAlreadyStartedError(err):

@@ -18,7 +18,7 @@ func Task(ctx workflow.Context, submission api.Submission) (api.Status, error) {
 	if err != nil {
 		return api.Status{}, err
 	}
-	t := &task{taskRecord: record, id: api.TaskID(workflow.GetInfo(ctx).WorkflowExecution.ID)}
+	t := &task{taskRecord: record, resume: submission.Resume, id: api.TaskID(workflow.GetInfo(ctx).WorkflowExecution.ID)}
 	t.conclude(ctx, t.run(ctx))
 	t.saga.Unwind(ctx)
 	return t.close(ctx)
@@ -30,6 +30,10 @@ type task struct {
 	plan api.Plan
 	jobs jobRunner
 	saga saga
+	// resume is set for a rerun.
+	resume *api.Checkpoint
+	// snapshots names those of the task that may exist.
+	snapshots []string
 }
 
 func (t *task) run(ctx workflow.Context) error {
@@ -45,6 +49,9 @@ func (t *task) run(ctx workflow.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := t.makeDatasets(ctx); err != nil {
+		return err
+	}
 	if err := t.provision(ctx); err != nil {
 		return err
 	}
@@ -57,7 +64,7 @@ func (t *task) makePlan(ctx workflow.Context) error {
 	})
 	w := &waiter{journal: t.journal}
 	err := w.insist(ctx, func() error {
-		return workflow.ExecuteLocalActivity(ctx, planner.PlanTask, api.PlanRequest{ID: t.id, Task: t.task}).Get(ctx, &t.plan)
+		return workflow.ExecuteLocalActivity(ctx, planner.PlanTask, api.PlanRequest{ID: t.id, Task: t.task, Resume: t.resume}).Get(ctx, &t.plan)
 	})
 	w.deadlines = t.plan.Patience.Deadlines
 	t.jobs = jobRunner{
@@ -109,6 +116,11 @@ func (t *task) runJobs(ctx workflow.Context, worker api.JobRef) error {
 		if t.failed && job.Steps[0].Kind == api.StepExecutor {
 			continue
 		}
+		if t.plan.Checkpoints && !t.failed {
+			if err := t.checkpoint(ctx, job.Steps[0]); err != nil {
+				return err
+			}
+		}
 		if err := t.jobs.run(ctx, api.JobRequest{Job: job}); err != nil {
 			return err
 		}
@@ -117,8 +129,14 @@ func (t *task) runJobs(ctx workflow.Context, worker api.JobRef) error {
 }
 
 func (t *task) release(ctx workflow.Context) {
-	r := release{journal: t.journal, request: api.ReleaseRequest{Owner: t.jobs.owner, Known: &t.plan.Cleanup, Wiped: t.wiped}, patience: t.plan.Patience}
-	r.run(ctx)
+	request := api.ReleaseRequest{Owner: t.jobs.owner, Known: &t.plan.Cleanup, Found: api.Holdings{Snapshots: t.snapshots}, Wiped: t.wiped}
+	if retention := t.plan.Storage.Retention; retention.Keeps(t.State) {
+		request.RetainUntil = workflow.Now(ctx).Add(retention.Expiry).Truncate(time.Second)
+	}
+	r := release{journal: t.journal, request: request, patience: t.plan.Patience}
+	if t.RetainedUntil = r.run(ctx).RetainedUntil; t.RetainedUntil.IsZero() {
+		t.Checkpoint = nil
+	}
 }
 
 // close ends the workflow in the way that the web UI shows for the task's state.

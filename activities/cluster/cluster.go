@@ -13,6 +13,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/config"
 	"github.com/stowage-dev/stowage/internal/kube"
+	"github.com/stowage-dev/stowage/internal/records"
 )
 
 // logAttempts is how often a log is tried before a result goes without it.
@@ -24,6 +25,8 @@ type Activities struct {
 	Config       *config.Live
 	Temporal     client.Client
 	Installation string
+	// Records is nil unless volumes are enabled.
+	Records *records.Client
 }
 
 // CheckPermissions makes sure that a task's storage can be used and removed.

@@ -27,6 +27,7 @@ func (a *Activities) PlanTask(ctx context.Context, request api.PlanRequest) (api
 	build := plan.Request{
 		ID:           request.ID,
 		Task:         request.Task,
+		Resume:       request.Resume,
 		Document:     current.Document,
 		Namespace:    current.Namespace,
 		Installation: a.Installation,

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/url"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -19,12 +20,14 @@ const (
 	SchemeS3    Scheme = "s3"
 	SchemeHTTP  Scheme = "http"
 	SchemeHTTPS Scheme = "https"
+	// SchemeSnapshot is for inputs: snapshot://NAME is a private, writable clone of a Snapshot.
+	SchemeSnapshot Scheme = "snapshot"
 )
 
 // Location is the parsed URL of an input or output.
 type Location struct {
 	Scheme Scheme
-	// Host is the bucket of an S3 URL, or the server of an HTTP one.
+	// Host is the bucket of an S3 URL, the server of an HTTP one, or a snapshot's name.
 	Host string
 	// Path is a clean absolute path for a file, and the object's key for S3.
 	Path string
@@ -46,6 +49,11 @@ func ParseLocation(raw string) (Location, error) {
 		return parseFile(rest)
 	case SchemeS3:
 		return parseS3(rest)
+	case SchemeSnapshot:
+		if match := snapshotURL.FindStringSubmatch(rest); match != nil {
+			return Location{Scheme: scheme, Host: match[1]}, nil
+		}
+		return Location{}, errors.New("must name a whole snapshot, as in snapshot://genome-v2")
 	case SchemeHTTP, SchemeHTTPS:
 		parsed, err := url.Parse(raw)
 		if err != nil || parsed.Hostname() == "" {
@@ -53,7 +61,17 @@ func ParseLocation(raw string) (Location, error) {
 		}
 		return Location{Scheme: scheme, Host: parsed.Host, Path: parsed.Path}, nil
 	}
-	return Location{}, errors.New("must be an absolute path, or a file://, s3://, http:// or https:// URL")
+	return Location{}, errors.New("must be an absolute path, or a file://, s3://, http://, https:// or snapshot:// URL")
+}
+
+var snapshotURL = regexp.MustCompile(`^//([a-z0-9](?:[-a-z0-9.]{0,251}[a-z0-9])?)/?$`)
+
+// Snapshot returns the name of the snapshot that an input is a clone of, or "".
+func (in Input) Snapshot() string {
+	if location, err := ParseLocation(in.URL); err == nil && !in.Inline() && location.Scheme == SchemeSnapshot {
+		return location.Host
+	}
+	return ""
 }
 
 func parseFile(rest string) (Location, error) {

@@ -30,7 +30,8 @@ type PathUse struct {
 	Dir string
 }
 
-// Paths lists every container path that the task names, except DevNull as a stream.
+// Paths lists the container paths that the task keeps in its workspace, or reads
+// as stdin. DevNull and the mount points of snapshots are not among them.
 func (t *Task) Paths() []PathUse {
 	var uses []PathUse
 	add := func(field fault.Path, role Role, name, dir string) {
@@ -47,7 +48,9 @@ func (t *Task) Paths() []PathUse {
 		add(fault.Path("volumes").Index(i), RoleVolume, volume, volume)
 	}
 	for i, in := range t.Inputs {
-		file(fault.Path("inputs").Index(i).Field("path"), RoleInput, in.Path)
+		if in.Snapshot() == "" {
+			file(fault.Path("inputs").Index(i).Field("path"), RoleInput, in.Path)
+		}
 	}
 	for i, out := range t.Outputs {
 		add(fault.Path("outputs").Index(i).Field("path"), RoleOutput, out.Path, out.Dir())

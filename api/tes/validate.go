@@ -169,7 +169,7 @@ func (v *validator) inputs(inputs []Input) {
 	for i, in := range inputs {
 		at := fault.Path("inputs").Index(i)
 		v.fileType(at, in.Type)
-		if in.Type == Directory {
+		if in.Type == Directory && in.Snapshot() == "" {
 			v.path(at.Field("path"), in.Path)
 		} else {
 			v.belowRoot(at.Field("path"), in.Path)
@@ -215,7 +215,7 @@ func (v *validator) output(at fault.Path, out Output) {
 		v.Add(at.Field("url"), "is required")
 	case err != nil:
 		v.Add(at.Field("url"), "%q %v", out.URL, err)
-	case location.Scheme == SchemeHTTP || location.Scheme == SchemeHTTPS:
+	case location.Scheme != SchemeFile && location.Scheme != SchemeS3:
 		v.Add(at.Field("url"), "%q cannot be written; an output needs a file:// or s3:// URL", out.URL)
 	}
 	switch {

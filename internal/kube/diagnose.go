@@ -147,7 +147,9 @@ func unscheduled(pod *corev1.Pod, claims []claimView, slow bool) api.Observation
 		}
 		return api.Observation{Wait: api.Waitf(api.CauseSchedule, "the Pod %s has not been scheduled yet", pod.Name)}
 	}
+	// What follows is the scheduler's account of its own remedies.
 	why, _, _ := strings.Cut(scheduled.Message, " preemption: ")
+	why = strings.TrimSuffix(why, " no new claims to deallocate,")
 	return api.Observation{Wait: api.Waitf(api.CauseSchedule, "the Pod %s is unschedulable: %s", pod.Name, why)}
 }
 

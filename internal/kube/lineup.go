@@ -1,13 +1,16 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/internal/plan"
+	"github.com/stowage-dev/stowage/internal/wire"
 )
 
 // observeLineup looks at what must be so before any executor of a shared Pod
@@ -25,8 +28,9 @@ func (c *Cluster) observeLineup(ctx context.Context, pod *corev1.Pod, running ap
 		if ended == nil || ended.ExitCode == 0 || (!slices.Contains(probes, name) && !neverRan(ended)) {
 			continue
 		}
-		if worker := containerState(pod, lineup[0]).Terminated; worker != nil && neverRan(ended) {
-			name, ended = lineup[0], worker // It ended before it had installed the program.
+		if name != lineup[0] && lackedProgram(ended) {
+			seen, err = c.observeLateWorker(ctx, pod, lineup[0], running, lastTry)
+			return seen, false, err
 		}
 		verdict, err := c.observeEnding(ctx, pod, ending{step: step, container: name, state: ended}, running.TailBytes, lastTry)
 		if err != nil || len(verdict.Remounts) == 0 {
@@ -41,6 +45,24 @@ func (c *Cluster) observeLineup(ctx context.Context, pod *corev1.Pod, running ap
 		return api.Observation{Running: step.Kind == api.StepStage}, false, nil
 	}
 	return seen, len(seen.Remounts) == 0, nil
+}
+
+// observeLateWorker explains a Pod whose other containers did not find the step
+// program. Kubelet goes on to them when it cannot start the worker, as for want
+// of an image or a Secret, so the reason is the worker's. They never start
+// again: once the worker does, only a new Pod can run the task.
+func (c *Cluster) observeLateWorker(ctx context.Context, pod *corev1.Pod, worker string, running api.RunningJob, lastTry bool) (api.Observation, error) {
+	switch state := containerState(pod, worker); {
+	case state.Terminated != nil:
+		return c.observeEnding(ctx, pod, ending{step: running.Steps[0], container: worker, state: state.Terminated}, running.TailBytes, lastTry)
+	case state.Running != nil, podEnded(pod), pod.DeletionTimestamp != nil:
+		return api.Observation{Lost: cmp.Or(disruption(pod), "the worker started too late for the other containers of the Pod "+pod.Name)}, nil
+	}
+	return starting(pod, worker, c.watcher.warning(pod), slowStart(pod)), nil
+}
+
+func lackedProgram(ended *corev1.ContainerStateTerminated) bool {
+	return neverRan(ended) && strings.Contains(ended.Message, wire.Program) && strings.Contains(strings.ToLower(ended.Message), "no such file")
 }
 
 func hasStarted(state corev1.ContainerState) bool {

@@ -22,7 +22,8 @@ import (
 // returns nil, the plan stays on the Job for another try.
 func (c *Cluster) Remove(ctx context.Context, remains api.Remains) (api.Removal, error) {
 	r := removal{Cluster: c, Remains: remains}
-	steps := []func(context.Context) error{r.deleteJobs, r.deleteClaims, r.deleteVolumes, r.awaitPods, r.releaseWorker}
+	podsGone := func(ctx context.Context) error { return c.awaitPods(ctx, remains.Owner) }
+	steps := []func(context.Context) error{r.deleteJobs, r.deleteClaims, r.deleteVolumes, podsGone, r.releaseWorker}
 	err := settle(ctx, releasePatience, func() error {
 		for ; len(steps) > 0; steps = steps[1:] {
 			if err := steps[0](ctx); err != nil {
@@ -99,16 +100,16 @@ func lingering(kind string, object metav1.Object) error {
 	return api.Waitf(api.CauseOther, "%s %s is being deleted, and has the finalizers [%s]", kind, object.GetName(), strings.Join(object.GetFinalizers(), ", "))
 }
 
-// awaitPods waits for the last trace of Pods that ended long ago, and of Jobs
-// other than the worker, so that a released task has nothing to show.
-func (r *removal) awaitPods(ctx context.Context) error {
-	pods := r.client.CoreV1().Pods(r.Owner.Namespace)
-	list, err := pods.List(ctx, selector(r.Owner))
+// awaitPods waits for the last trace of Pods that have ended, so that
+// a released task has nothing to show.
+func (c *Cluster) awaitPods(ctx context.Context, owner api.Owner) error {
+	pods := c.client.CoreV1().Pods(owner.Namespace)
+	list, err := pods.List(ctx, selector(owner))
 	if err != nil {
 		return fmt.Errorf("list the task's Pods: %w", err)
 	}
 	for _, pod := range list.Items {
-		if ownsPod(r.Owner, &pod) {
+		if ownsPod(owner, &pod) {
 			if err := remove(ctx, pods, "Pod", &pod); err != nil {
 				return err
 			}

@@ -37,19 +37,14 @@ func (c *Cluster) StopJob(ctx context.Context, running api.RunningJob) error {
 // meet again: the Remains must reach the workflow.
 func (c *Cluster) Release(ctx context.Context, request api.ReleaseRequest) (api.Remains, error) {
 	remains, err := c.stopTask(ctx, request)
-	if err != nil || remains.Wipe != nil {
+	if err != nil || remains.Wipe != nil || remains.Removal != nil {
 		return remains, err
 	}
-	remains.Holdings.Claims = union(remains.Holdings.Claims, request.Found.Claims)
-	remains.Holdings.PersistentVolumes = union(remains.Holdings.PersistentVolumes, request.Found.PersistentVolumes)
+	remains.Holdings = remains.Holdings.Union(request.Found)
 	if removal, err := c.Remove(ctx, remains); err == nil {
 		remains.Removal = &removal
 	}
 	return remains, nil
-}
-
-func union(a, b []string) []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }
 
 // stopTask ends every Pod of a task, and then works out what else it has. The
@@ -73,6 +68,10 @@ func (c *Cluster) stopTask(ctx context.Context, request api.ReleaseRequest) (api
 			return remains, api.Waitf(api.CauseOther, "%s", keptForPlan(worker, err))
 		}
 	}
+	if used && worker != nil && worker.DeletionTimestamp == nil && !request.RetainUntil.IsZero() {
+		remains.Removal = &api.Removal{RetainedUntil: request.RetainUntil}
+		return remains, c.retain(ctx, remains.Owner, request.RetainUntil)
+	}
 	if cleanup == nil {
 		return remains, nil
 	}
@@ -85,6 +84,16 @@ func (c *Cluster) stopTask(ctx context.Context, request api.ReleaseRequest) (api
 		remains.Wipe = cleanup.Wipe
 	}
 	return remains, nil
+}
+
+// retain leaves the worker Job, which owns the storage and holds the plan, with
+// the time at which the sweep is to release them.
+func (c *Cluster) retain(ctx context.Context, owner api.Owner, until time.Time) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"annotations":{%q:%q}}}`, owner.WorkerUID, api.AnnotationRetainUntil, until.UTC().Format(time.RFC3339))
+	if _, err := c.client.BatchV1().Jobs(owner.Namespace).Patch(ctx, string(owner.TaskID), types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
+		return fmt.Errorf("retain Job %s: %w", owner.TaskID, err)
+	}
+	return settle(ctx, releasePatience, func() error { return c.awaitPods(ctx, owner) })
 }
 
 // recoverCleanup reads the plan from the worker Job, and holds it against the

@@ -17,6 +17,8 @@ import (
 	"k8s.io/client-go/tools/pager"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/records"
 )
 
 // Survey says where to look for the objects of an installation's tasks.
@@ -25,6 +27,8 @@ type Survey struct {
 	Namespace    string
 	// PersistentVolumes extends the search to PVs, which needs cluster-wide rights.
 	PersistentVolumes bool
+	// Records, if set, extends it to the Volumes and Snapshots of tasks.
+	Records *records.Client
 }
 
 // Footprint is what one task has in the cluster. Its Orphan is SweepKept when
@@ -33,6 +37,10 @@ type Footprint struct {
 	api.Stray
 	// Anchored is set when the worker Job is among the objects.
 	Anchored bool
+	// Retention is the plan's, and Expires is set once it has been applied.
+	// Neither is set on a worker Job that someone has deleted.
+	Retention api.Retention
+	Expires   time.Time
 	// Newest is when the latest of the objects was created.
 	Newest time.Time
 }
@@ -52,6 +60,10 @@ func (c *Cluster) Footprints(ctx context.Context, survey Survey) (found []Footpr
 	}
 	if survey.PersistentVolumes {
 		sources = append(sources, source{"PersistentVolume", lister(core.PersistentVolumes().List)})
+	}
+	if survey.Records != nil {
+		sources = append(sources, source{"Volume", lister(survey.Records.Volumes(survey.Namespace).List)},
+			source{"Snapshot", lister(survey.Records.Snapshots(survey.Namespace).List)})
 	}
 	tasks := map[api.TaskID]*Footprint{}
 	options := metav1.ListOptions{LabelSelector: fmt.Sprintf("%s,%s=%s", api.LabelTaskID, api.LabelInstallation, survey.Installation)}
@@ -95,10 +107,8 @@ func (f *Footprint) add(kind string, object metav1.Object) bool {
 	switch object := object.(type) {
 	case *batchv1.Job:
 		if isWorker(f.Owner, object) {
-			proven, f.Anchored, f.Owner.WorkerUID = true, true, object.UID
-			if _, err := recoverCleanup(object, nil); err != nil {
-				f.Orphan.Outcome, f.Orphan.Reason = api.SweepKept, keptForPlan(object, err)
-			}
+			proven = true
+			f.addWorker(object)
 		}
 	case *corev1.Pod:
 		proven = ownsPod(f.Owner, object)
@@ -110,6 +120,14 @@ func (f *Footprint) add(kind string, object metav1.Object) bool {
 		if proven = proven && givenAway(object) == ""; proven && named {
 			f.Holdings.PersistentVolumes = append(f.Holdings.PersistentVolumes, object.Name)
 		}
+	case *v1alpha1.Volume:
+		if proven = object.Annotations[api.AnnotationMaker] == f.Owner.Maker(); proven && named {
+			f.Holdings.Datasets = append(f.Holdings.Datasets, object.Name)
+		}
+	case *v1alpha1.Snapshot:
+		if proven = object.Annotations[api.AnnotationMaker] == f.Owner.Maker(); proven && named {
+			f.Holdings.Snapshots = append(f.Holdings.Snapshots, object.Name)
+		}
 	}
 	if proven && named {
 		f.Orphan.Objects = append(f.Orphan.Objects, kind+"/"+object.GetName())
@@ -118,4 +136,21 @@ func (f *Footprint) add(kind string, object metav1.Object) bool {
 		}
 	}
 	return proven && named
+}
+
+func (f *Footprint) addWorker(worker *batchv1.Job) {
+	f.Anchored, f.Owner.WorkerUID = true, worker.UID
+	cleanup, err := recoverCleanup(worker, nil)
+	if err != nil {
+		f.Orphan.Outcome, f.Orphan.Reason = api.SweepKept, keptForPlan(worker, err)
+	}
+	if cleanup == nil || worker.DeletionTimestamp != nil {
+		return
+	}
+	f.Retention = cleanup.Storage.Retention
+	if text, retained := worker.Annotations[api.AnnotationRetainUntil]; retained {
+		if f.Expires, err = time.Parse(time.RFC3339, text); err != nil {
+			f.Orphan.Outcome, f.Orphan.Reason = api.SweepKept, fmt.Sprintf("the annotation %s of its Job must be an RFC 3339 time: %v", api.AnnotationRetainUntil, err)
+		}
+	}
 }

@@ -60,22 +60,23 @@ func (p *planner) checkToleration(at fault.Path, t corev1.Toleration) {
 
 // checkPaths keeps the task out of the paths that are not its to use.
 func (p *planner) checkPaths() {
-	var forbidden []string
 	for i, prefix := range p.policy.Kubernetes.ForbiddenPathPrefixes {
-		if p.checkAbsolute(kubernetesPath.Field("ForbiddenPathPrefixes").Index(i), prefix) {
-			forbidden = append(forbidden, prefix)
-		}
+		p.checkAbsolute(kubernetesPath.Field("ForbiddenPathPrefixes").Index(i), prefix)
 	}
 	for _, use := range p.task.Paths() {
-		for _, prefix := range forbidden {
-			if paths.Within(prefix, use.Path) {
-				p.faults.Add(use.Field, "%q is under %q, which Kubernetes.ForbiddenPathPrefixes forbids", use.Path, prefix)
-			}
+		p.checkPath(use.Field, use.Path)
+	}
+}
+
+func (p *planner) checkPath(at fault.Path, name string) {
+	for _, prefix := range p.policy.Kubernetes.ForbiddenPathPrefixes {
+		if path.IsAbs(prefix) && paths.Within(prefix, name) {
+			p.faults.Add(at, "%q is under %q, which Kubernetes.ForbiddenPathPrefixes forbids", name, prefix)
 		}
-		for _, dir := range append([]string{wire.ExecutorRoot}, kernelDirs...) {
-			if paths.Within(dir, use.Path) {
-				p.faults.Add(use.Field, "%q is under %s, which is reserved; choose another directory", use.Path, dir)
-			}
+	}
+	for _, dir := range append([]string{wire.ExecutorRoot}, kernelDirs...) {
+		if paths.Within(dir, name) {
+			p.faults.Add(at, "%q is under %s, which is reserved; choose another directory", name, dir)
 		}
 	}
 }

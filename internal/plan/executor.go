@@ -63,8 +63,10 @@ func (p *planner) executorJob(d *draft, index int) api.Job {
 	d.Name = fmt.Sprintf("%s-%d", p.id, index)
 	workspace, _ := p.plan.Storage.WorkspaceVolume()
 	volume := p.attach(d, workspace)
-	reserved := p.reservedPaths(d)
-	probe := p.equipExecutor(d.container(), volume, wire.Assignment{Executor: index, Mounts: guessMounts(p.task, reserved), Reserved: reserved})
+	clones, cloned := p.mountClones(d)
+	reserved := append(p.reservedPaths(d), cloned...)
+	probe := p.equipExecutor(d.container(), volume, clones, wire.Assignment{Executor: index, Mounts: guessMounts(p.task, reserved), Reserved: reserved})
+	p.checkWithinLimits(d)
 	if len(p.task.Paths()) > 0 {
 		d.pod().InitContainers = append(d.pod().InitContainers, probe)
 	}
@@ -72,16 +74,16 @@ func (p *planner) executorJob(d *draft, index int) api.Job {
 }
 
 // equipExecutor makes a container run an executor, and returns its probe.
-func (p *planner) equipExecutor(main *corev1.Container, workspace string, assignment wire.Assignment) corev1.Container {
+func (p *planner) equipExecutor(main *corev1.Container, workspace string, clones []corev1.VolumeMount, assignment wire.Assignment) corev1.Container {
 	if len(assignment.Mounts) > mounts.Limit {
 		p.faults.Add("inputs", "need %d separate mounts, and the limit is %d; put them under one directory", len(assignment.Mounts), mounts.Limit)
 	}
 	own := func(dir string) corev1.VolumeMount {
 		return corev1.VolumeMount{
-			Name: workspace, MountPath: path.Join(wire.ExecutorRoot, dir), SubPath: path.Join(string(p.id), dir), ReadOnly: dir == wire.DirControl,
+			Name: workspace, MountPath: path.Join(wire.ExecutorRoot, dir), SubPath: path.Join(p.dir, dir), ReadOnly: dir == wire.DirControl,
 		}
 	}
-	program, fixed := path.Join(wire.ExecutorRoot, wire.DirControl, wire.Program), []corev1.VolumeMount{own(wire.DirControl), own(wire.DirFiles)}
+	program, fixed := path.Join(wire.ExecutorRoot, wire.DirControl, wire.Program), append(slices.Clone(clones), own(wire.DirControl), own(wire.DirFiles))
 	if assignment.InTurn {
 		program, fixed = path.Join(sharedMount().MountPath, wire.Program), slices.Insert(fixed, 0, sharedMount())
 	}
@@ -114,6 +116,11 @@ func (p *planner) reservedPaths(d *draft) []string {
 	for i, mount := range d.container().VolumeMounts {
 		if paths.Overlap(mount.MountPath, wire.ExecutorRoot) {
 			p.faults.Add(d.mountPath(i), "%q overlaps %s, which is reserved", mount.MountPath, wire.ExecutorRoot)
+		}
+		for _, c := range p.clones {
+			if paths.Overlap(c.path, mount.MountPath) {
+				p.faults.Add(c.field, "%q overlaps %q, which %s mounts", c.path, mount.MountPath, d.at)
+			}
 		}
 		for _, use := range p.task.Paths() {
 			if use.Role == tes.RoleVolume && paths.Within(use.Path, mount.MountPath) {

@@ -96,11 +96,15 @@ func (p *planner) prepare(d *draft, serviceAccount string) {
 	}
 }
 
+func reservedEnv(name string) bool {
+	return name == api.EnvPlan || name == funnelPlanEnv || strings.HasPrefix(name, "STOWAGE_S3_") ||
+		wire.Carries(wire.EnvManifest, name) || wire.Carries(wire.EnvAssignment, name) || wire.Carries(wire.EnvLineup, name)
+}
+
 func (p *planner) checkReservedEnv(at fault.Path, containers []corev1.Container) {
 	for i, container := range containers {
 		for j, env := range container.Env {
-			if env.Name == api.EnvPlan || env.Name == funnelPlanEnv || strings.HasPrefix(env.Name, "STOWAGE_S3_") ||
-				wire.Carries(wire.EnvManifest, env.Name) || wire.Carries(wire.EnvAssignment, env.Name) || wire.Carries(wire.EnvLineup, env.Name) {
+			if reservedEnv(env.Name) {
 				p.faults.Add(at.Index(i).Field("env").Index(j), "%s %s", env.Name, setByStowage)
 			}
 		}

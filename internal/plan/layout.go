@@ -48,6 +48,8 @@ func (p *planner) fitsOnePod(worker *draft) bool {
 		obstacle = fmt.Sprintf("executors would run under the worker's service account %q; set ExecutorServiceAccount to it to allow that", pod.ServiceAccountName)
 	case pod.HostPID || ptr.Deref(pod.ShareProcessNamespace, false):
 		obstacle = "executors would see the worker's processes, and so its credentials"
+	case p.plan.Checkpoints:
+		obstacle = "a dataset that Retention keeps is snapshotted between executors, which takes a Job for each"
 	case len(p.amounts.gpus) > 0 && len(p.task.Executors) > 1:
 		return false // Containers of one Pod cannot share a GPU.
 	default:
@@ -88,8 +90,10 @@ func (p *planner) layOutPod(d *draft, t transfers) {
 	p.grant(d, t, t.inputs, t.outputs)
 	p.makeAnchor(d, t, wire.VerbConduct)
 	workspace := p.workspaceName(d)
+	clones, cloned := p.mountClones(d)
+	reserved := slices.Concat(runtimeFiles, cloned)
 	// An input's own path is left to the probe: nothing is there to mount until it is staged.
-	guess := slices.DeleteFunc(guessMounts(p.task, runtimeFiles), func(point string) bool {
+	guess := slices.DeleteFunc(guessMounts(p.task, reserved), func(point string) bool {
 		return !slices.ContainsFunc(p.task.Paths(), func(use tes.PathUse) bool { return mounts.Covers([]string{point}, use.Dir) })
 	})
 	lineup := wire.Lineup{Dirs: guess}
@@ -97,7 +101,7 @@ func (p *planner) layOutPod(d *draft, t transfers) {
 	var steps []api.Step
 	for i, executor := range p.task.Executors {
 		main := corev1.Container{Name: fmt.Sprintf("executor-%d", i)}
-		probe := p.equipExecutor(&main, workspace, wire.Assignment{Executor: i, Mounts: guess, Reserved: runtimeFiles, InTurn: true})
+		probe := p.equipExecutor(&main, workspace, clones, wire.Assignment{Executor: i, Mounts: guess, Reserved: reserved, InTurn: true})
 		if i > 0 {
 			reserveNothing(&main.Resources)
 		}
@@ -139,7 +143,7 @@ func (p *planner) equipConductor(d *draft, workspace string, lineup wire.Lineup)
 		}
 	}
 	main.VolumeMounts = append(main.VolumeMounts, sharedMount())
-	if p.plan.Storage.RemoveDir {
+	if p.plan.Storage.RemoveDir && !p.plan.Storage.Retention.Keeps(tes.Complete) {
 		main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: workspace, MountPath: wholeVolume})
 		lineup.Wipe = path.Join(wholeVolume, string(p.id))
 	}

@@ -11,11 +11,13 @@ import (
 	"maps"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/fault"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/policy"
 	"github.com/stowage-dev/stowage/internal/strict"
 )
@@ -32,6 +34,8 @@ type Request struct {
 	ID       api.TaskID
 	Task     tes.Task
 	Document policy.Document
+	// Resume is set for a rerun.
+	Resume *api.Checkpoint
 	// Namespace and WorkerImage serve where the document names none.
 	Namespace    string
 	WorkerImage  string
@@ -44,6 +48,11 @@ func Build(request Request) (api.Plan, error) {
 	var faults fault.List
 	if err := request.ID.Validate(); err != nil {
 		faults.Add("id", "%v", err)
+	}
+	if request.Resume != nil {
+		if err := api.TaskID(request.Resume.Dir).Validate(); err != nil {
+			faults.Add("resume.dir", "%v", err)
+		}
 	}
 	var invalid fault.List
 	if errors.As(request.Task.Validate(), &invalid) {
@@ -97,6 +106,13 @@ func Check(document policy.Document, namespace string) fault.List {
 // Objects lists a plan's Kubernetes objects in the order of their creation.
 func Objects(plan api.Plan) []runtime.Object {
 	objects := []runtime.Object{&plan.Jobs[0].Object}
+	for _, dataset := range plan.Datasets {
+		objects = append(objects, &v1alpha1.Volume{
+			TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "Volume"},
+			ObjectMeta: metav1.ObjectMeta{Name: dataset.Request.Ref.Name, Namespace: dataset.Request.Ref.Namespace, Labels: dataset.Request.Labels},
+			Spec:       dataset.Request.Spec,
+		}, &dataset.PersistentVolume, &dataset.Claim)
+	}
 	for i := range plan.PersistentVolumes {
 		objects = append(objects, &plan.PersistentVolumes[i])
 	}
@@ -117,12 +133,12 @@ func JobsNamespace(p policy.Policy, fallback string) string {
 	return cmp.Or(p.Kubernetes.JobsNamespace, p.Kubernetes.Namespace, fallback)
 }
 
-// MakesPersistentVolumes reports whether any policy of a document has PV templates.
+// MakesPersistentVolumes reports whether any policy of a document gives tasks PVs of their own.
 func MakesPersistentVolumes(document policy.Document) bool {
 	policies := append(slices.Collect(maps.Values(document.Profiles)), document.Policy)
 	return slices.ContainsFunc(policies, func(p policy.Policy) bool {
 		if storage := p.Kubernetes.Storage; storage != nil {
-			return len(storage.PersistentVolumeTemplates) > 0
+			return len(storage.PersistentVolumeTemplates)+len(storage.Datasets)+len(storage.AllowedSnapshots) > 0
 		}
 		return p.Kubernetes.PVTemplate != ""
 	})
@@ -138,14 +154,25 @@ type planner struct {
 	// home is Stowage's own namespace, and namespace is the task's.
 	home, namespace string
 
+	// dir names the task's directory in the workspace.
+	dir    string
+	resume *api.Checkpoint
+
 	amounts amounts
+	clones  []clone
 	plan    api.Plan
 	faults  fault.List
 }
 
 func newPlanner(request Request, effective policy.Policy) *planner {
+	dir := string(request.ID)
+	if request.Resume != nil {
+		dir = request.Resume.Dir
+	}
 	return &planner{
 		id:           request.ID,
+		dir:          dir,
+		resume:       request.Resume,
 		task:         &request.Task,
 		policy:       effective,
 		installation: request.Installation,

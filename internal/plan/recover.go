@@ -49,7 +49,6 @@ func decodeStored(text string, worker *batchv1.Job) (api.StoragePlan, error) {
 		return stored, fmt.Errorf("it is not JSON of the right shape: %w", err)
 	}
 	_, hasWorkspace := stored.WorkspaceVolume()
-	held := stored.Holdings()
 	switch {
 	case stored.Version != api.PlanVersion:
 		return stored, fmt.Errorf("it has version %d, and this release reads version %d", stored.Version, api.PlanVersion)
@@ -60,7 +59,7 @@ func decodeStored(text string, worker *batchv1.Job) (api.StoragePlan, error) {
 	case !hasWorkspace || !strings.HasPrefix(stored.WorkDir, "/"):
 		return stored, errors.New("it lacks a workspace")
 	}
-	for _, name := range slices.Concat(held.Claims, held.PersistentVolumes) {
+	for _, name := range stored.Holdings().Names() {
 		if !strings.Contains(name, worker.Name) {
 			return stored, fmt.Errorf("it would delete %q, which is not named after the task", name)
 		}

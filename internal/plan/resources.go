@@ -109,3 +109,14 @@ func (p *planner) applyAmounts(r *corev1.ResourceRequirements) {
 		}
 	}
 }
+
+// checkWithinLimits refuses now what Kubernetes would refuse only after staging.
+func (p *planner) checkWithinLimits(d *draft) {
+	r := d.container().Resources
+	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
+		request := r.Requests[name]
+		if limit, limited := r.Limits[name]; limited && request.Cmp(limit) > 0 {
+			p.faults.Add(d.at, "limits %s to %s, and the executor requests %s; ask for less, or raise that limit", name, &limit, &request)
+		}
+	}
+}

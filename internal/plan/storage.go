@@ -42,14 +42,21 @@ func (p *planner) legacy() bool {
 func (p *planner) taskDir() string { return path.Join(p.plan.Storage.WorkDir, string(p.id)) }
 
 func (p *planner) planStorage() {
-	p.checkAbsolute("Worker.WorkDir", p.policy.Worker.WorkDir)
+	if dir := p.policy.Worker.WorkDir; p.checkAbsolute("Worker.WorkDir", dir) &&
+		slices.ContainsFunc(kernelDirs, func(kernel string) bool { return paths.Overlap(dir, kernel) }) {
+		// The Job that wipes a task's directory mounts the volume here, and could never start.
+		p.faults.Add("Worker.WorkDir", "a volume cannot be mounted at %q; choose a directory below / and outside %q", dir, kernelDirs)
+	}
 	p.plan.Storage = api.StoragePlan{
 		Version:      api.PlanVersion,
 		TaskID:       p.id,
 		Installation: p.installation,
 		Namespace:    p.namespace,
 		WorkDir:      path.Clean(p.policy.Worker.WorkDir),
+		Dir:          p.dir,
 	}
+	p.planRetention()
+	p.planClones()
 	switch storage := p.policy.Kubernetes.Storage; {
 	case storage != nil:
 		p.planNativeStorage(storage)
@@ -59,13 +66,14 @@ func (p *planner) planStorage() {
 		p.planNativeStorage(defaultStorage())
 	}
 	p.plan.Storage.RemoveDir = !p.policy.Worker.LeaveWorkDir && p.workspaceOutlivesTask()
+	p.planCheckpoints()
 }
 
 // workspaceOutlivesTask reports whether deleting the task's objects would
-// leave its files. Only a StorageClass is trusted to reclaim them.
+// leave its files. Only a StorageClass, or the end of a dataset, reclaims them.
 func (p *planner) workspaceOutlivesTask() bool {
 	workspace, _ := p.plan.Storage.WorkspaceVolume()
-	return !slices.ContainsFunc(p.plan.Claims, func(claim corev1.PersistentVolumeClaim) bool {
+	return workspace.Dataset == "" && !slices.ContainsFunc(p.plan.Claims, func(claim corev1.PersistentVolumeClaim) bool {
 		return claim.Name == workspace.Claim && claim.Spec.VolumeName == ""
 	})
 }
@@ -84,6 +92,7 @@ func (p *planner) planNativeStorage(storage *policy.Storage) {
 		}
 	}
 	p.addTemplates(claims, volumes)
+	p.planDatasets(storage.Datasets)
 	for i, volume := range storage.Volumes {
 		p.addExistingClaim(storagePath.Field("volumes").Index(i), volume)
 	}

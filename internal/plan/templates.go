@@ -129,7 +129,7 @@ func (p *planner) executorVariables(hidden *standIns, index int) variables {
 	// The step sets every variable itself; a Pod spec can hold only plain names.
 	env := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(executor.Env)) {
-		if len(validation.IsEnvVarName(name)) == 0 {
+		if len(validation.IsEnvVarName(name)) == 0 && !reservedEnv(name) {
 			env[hidden.hide(name)] = hidden.hide(executor.Env[name])
 		}
 	}

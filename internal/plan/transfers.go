@@ -107,6 +107,7 @@ func (p *planner) reach(at fault.Path, url string, allowed []string, t wire.Tran
 		} else if !slices.Contains(needs.endpoints, i) {
 			needs.endpoints = append(needs.endpoints, i)
 		}
+	case tes.SchemeSnapshot: // It is mounted, not transferred.
 	case tes.SchemeHTTP, tes.SchemeHTTPS:
 		if p.policy.HTTPStorage.Disabled {
 			p.faults.Add(at, "is an HTTP URL, and HTTPStorage.Disabled is set")
@@ -161,7 +162,7 @@ func (p *planner) route(at fault.Path, selector policy.MountedRead, route api.Ro
 	route.MountPath = path.Clean(mount.MountPath)
 	for _, other := range p.plan.Storage.Routes {
 		if route.Write && other.Write && slices.ContainsFunc(p.plan.Storage.WorkerMounts, func(m corev1.VolumeMount) bool {
-			return path.Clean(m.MountPath) == other.MountPath && shareFiles(m, mount)
+			return path.Clean(m.MountPath) == other.MountPath && p.shareFiles(m, mount)
 		}) {
 			p.faults.Add(at, "overlaps the write route of the bucket %q at %q; their objects would overwrite each other", other.Bucket, other.MountPath)
 		}
@@ -189,8 +190,10 @@ func (p *planner) checkMountedBucket(at fault.Path, index int) {
 }
 
 // shareFiles reports whether a write through one mount can land inside the other.
-func shareFiles(a, b corev1.VolumeMount) bool {
-	return a.Name == b.Name && paths.Overlap("/"+a.SubPath+a.SubPathExpr, "/"+b.SubPath+b.SubPathExpr)
+func (p *planner) shareFiles(a, b corev1.VolumeMount) bool {
+	first, _ := p.volume(a.Name)
+	second, _ := p.volume(b.Name)
+	return first.Claim == second.Claim && paths.Overlap("/"+a.SubPath+a.SubPathExpr, "/"+b.SubPath+b.SubPathExpr)
 }
 
 func (p *planner) selectMount(at fault.Path, selector policy.MountedRead) (corev1.VolumeMount, bool) {

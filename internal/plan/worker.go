@@ -76,8 +76,11 @@ func (p *planner) mountStorage(d *draft) {
 	storage := p.plan.Storage
 	planned := slices.Clone(storage.WorkerMounts)
 	for _, volume := range storage.Volumes {
+		if slices.ContainsFunc(p.clones, func(c clone) bool { return c.volume == volume.Name }) {
+			continue
+		}
 		if name := p.attach(d, volume); volume.Name == storage.Workspace {
-			planned = append(planned, corev1.VolumeMount{Name: name, MountPath: p.taskDir(), SubPath: string(p.id)})
+			planned = append(planned, corev1.VolumeMount{Name: name, MountPath: p.taskDir(), SubPath: p.dir})
 		}
 	}
 	main := d.container()
@@ -101,8 +104,11 @@ func (d *draft) mountPath(i int) fault.Path {
 func (p *planner) makeAnchor(d *draft, t transfers, verb wire.Verb) {
 	d.Name = string(p.id)
 	d.Spec.Suspend = new(true)
+	task := *p.task
+	task.ID = p.dir
 	manifest, err := envVars(wire.EnvManifest, wire.Manifest{
-		Version: wire.Version, Task: *p.task, TailBytes: p.plan.TailBytes, RequireOutputs: p.policy.Worker.RequireOutputs, Transfers: t.Transfers,
+		Version: wire.Version, Task: task, Resumed: p.resume != nil,
+		TailBytes: p.plan.TailBytes, RequireOutputs: p.policy.Worker.RequireOutputs, Transfers: t.Transfers,
 	})
 	if err != nil {
 		p.faults.Add("", "%v", err)
@@ -116,7 +122,7 @@ func (p *planner) makeAnchor(d *draft, t transfers, verb wire.Verb) {
 	main.Env = slices.Concat(main.Env, []corev1.EnvVar{{Name: api.EnvPlan, Value: string(stored)}}, manifest)
 	metav1.SetMetaDataAnnotation(&d.ObjectMeta, api.AnnotationPlan, string(stored))
 	metav1.SetMetaDataAnnotation(&d.ObjectMeta, api.AnnotationWorkspace, string(api.WorkspaceNew))
-	if len(p.plan.PersistentVolumes) > 0 {
+	if len(p.plan.Storage.Holdings().PersistentVolumes) > 0 {
 		d.Finalizers = append(d.Finalizers, api.Finalizer)
 	}
 }

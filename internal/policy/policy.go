@@ -76,7 +76,23 @@ type Kubernetes struct {
 	PVTemplate       string `json:"PVTemplate,omitempty"`
 	PVCTemplate      string `json:"PVCTemplate,omitempty"`
 
-	Storage *Storage `json:"Storage,omitempty"`
+	Storage   *Storage  `json:"Storage,omitempty"`
+	Retention Retention `json:"Retention,omitzero"`
+}
+
+// Retention says when, and for how long, a task's storage outlives the task.
+type Retention struct {
+	// Policy is an api.RetentionPolicy.
+	Policy string          `json:"Policy,omitempty"`
+	Expiry metav1.Duration `json:"Expiry,omitzero"`
+}
+
+// Dataset gives each task a ZFS volume of its own, with disk_gb as its quota.
+type Dataset struct {
+	// Name is the name of the volume, as WorkspaceVolume or a mount gives it.
+	Name string `json:"Name"`
+	// StorageClass is one of Stowage's, and supplies the volume's parameters.
+	StorageClass string `json:"StorageClass"`
 }
 
 // Resources holds what a task gets when it does not ask, and the most it may ask for.
@@ -104,6 +120,10 @@ type Storage struct {
 	// where the typed object needs a quantity.
 	VolumeClaimTemplates      []json.RawMessage `json:"volumeClaimTemplates,omitempty"`
 	PersistentVolumeTemplates []json.RawMessage `json:"persistentVolumeTemplates,omitempty"`
+
+	Datasets []Dataset `json:"Datasets,omitempty"`
+	// AllowedSnapshots are the names, or patterns, of the Snapshots that a task may clone.
+	AllowedSnapshots []string `json:"AllowedSnapshots,omitempty"`
 }
 
 // LocalStorage governs file URLs.

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stowage-dev/stowage/internal/paths"
+	"github.com/stowage-dev/stowage/internal/tree"
 	"github.com/stowage-dev/stowage/internal/wire"
 )
 
@@ -117,6 +119,14 @@ func (c Conductor) makeMountSources() error {
 	for _, dir := range c.Lineup.Dirs {
 		if err := readySource(files, dir); err != nil {
 			return fmt.Errorf("cannot mount %s: %w", dir, err)
+		}
+	}
+	// Kubelet did come first, if an earlier Pod's worker could not start.
+	for _, dir := range c.Lineup.Dirs {
+		for _, name := range paths.Descent(dir) {
+			if place, err := files.LocateLink(name); err == nil {
+				_ = place.Chmod(tree.DirMode) // A volume with fixed modes may still serve.
+			}
 		}
 	}
 	return nil

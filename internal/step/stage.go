@@ -29,6 +29,10 @@ func Stage(ctx context.Context, dir Dir, program string, manifest wire.Manifest)
 	}
 	staged := record{dir: dir.control(), name: "staged-" + manifest.Task.ID + ".json"}
 	if report := staged.read(); report != nil {
+		if manifest.Resumed {
+			// The directory is an earlier task's, and so are its program and its routes.
+			return conclude(ctx, *report, prepare(ctx, dir, program, manifest))
+		}
 		return *report
 	}
 	var notes messages
@@ -148,7 +152,7 @@ func (s stager) fetchAll(parent context.Context, inputs []tes.Input, parallel in
 	listings.SetLimit(parallel)
 	fetches.SetLimit(parallel)
 	for i, in := range inputs {
-		if s.layout.owners[path.Clean(in.Path)] != i {
+		if in.Snapshot() != "" || s.layout.owners[path.Clean(in.Path)] != i {
 			continue
 		}
 		start := func(group *errgroup.Group, work func() error) {

@@ -31,8 +31,10 @@ func checkVersion(manifest wire.Manifest) error {
 // executors can read the file, and a URL may be signed.
 func writeManifest(dir Dir, manifest wire.Manifest) error {
 	manifest.Task.Inputs = slices.Clone(manifest.Task.Inputs)
-	for i := range manifest.Task.Inputs {
-		manifest.Task.Inputs[i].URL, manifest.Task.Inputs[i].Content = "", nil
+	for i, in := range manifest.Task.Inputs {
+		if in.Snapshot() == "" {
+			manifest.Task.Inputs[i].URL, manifest.Task.Inputs[i].Content = "", nil
+		}
 	}
 	return replace(dir.control(), manifestFile, 0o644, func(file *os.File) error {
 		return json.NewEncoder(file).Encode(manifest)

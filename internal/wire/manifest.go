@@ -73,6 +73,9 @@ type Manifest struct {
 	Task    tes.Task `json:"task"`
 	// TailBytes bounds what is kept of each stream of each executor.
 	TailBytes int `json:"tailBytes"`
+	// Resumed is set when the task's directory is a clone of a failed task's.
+	// Task.ID is then that of the task that first made the directory.
+	Resumed bool `json:"resumed,omitempty"`
 	// RequireOutputs makes an output that was never written an error.
 	RequireOutputs bool      `json:"requireOutputs,omitempty"`
 	Transfers      Transfers `json:"transfers"`

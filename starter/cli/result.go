@@ -31,7 +31,9 @@ func (s session) drawResult(t *Table, record starter.Record) {
 	}
 	t.field("Created", record.Created.Local().Format(time.DateTime))
 	t.field("Took", took(record.Created, status.EndTime))
-	if status.Released {
+	if !status.RetainedUntil.IsZero() {
+		t.field("Storage", "retained until "+status.RetainedUntil.Local().Format(time.DateTime))
+	} else if status.Released {
 		t.field("Storage", "released")
 	}
 	t.field("Web UI", s.link(record.ID))

@@ -13,7 +13,7 @@ import (
 
 func taskCommand() *cobra.Command {
 	return group("task", "Submit, inspect and cancel tasks",
-		submitCommand(), getCommand(), listCommand(), waitCommand(), logsCommand(), cancelCommand())
+		submitCommand(), getCommand(), listCommand(), waitCommand(), logsCommand(), cancelCommand(), rerunCommand())
 }
 
 func submitCommand() *cobra.Command {
@@ -34,10 +34,30 @@ func submitCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return format.Print(cmd.OutOrStdout(), map[string]api.TaskID{"id": id}, func(t *Table) { t.Row(string(id)) })
+			return printID(cmd, format, id)
 		})
 	}
 	return cmd
+}
+
+func rerunCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "rerun ID",
+		Short: "Resume a failed task at the step that failed, and print the new task's ID",
+		Long:  "Resume a failed task at the step that failed, from a snapshot of its ZFS workspace, and print the new task's ID.",
+	}
+	format, key := BindFormat(cmd), bindIdempotencyKey(cmd)
+	return aboutTask(cmd, func(s session, failed api.TaskID) error {
+		id, err := s.Rerun(cmd.Context(), failed, starter.WithIdempotencyKey(*key))
+		if err != nil {
+			return err
+		}
+		return printID(cmd, format, id)
+	})
+}
+
+func printID(cmd *cobra.Command, format *Format, id api.TaskID) error {
+	return format.Print(cmd.OutOrStdout(), map[string]api.TaskID{"id": id}, func(t *Table) { t.Row(string(id)) })
 }
 
 // aboutTask makes a command whose one argument is a task's ID.

@@ -178,6 +178,9 @@ func (h *handler) backport(ctx context.Context, tasks []tes.Task) error {
 		if task.State == tes.Canceling {
 			group.Go(func() (err error) {
 				task.State, err = h.client.StateBeforeCanceling(ctx, api.TaskID(task.ID))
+				if task.State.Final() {
+					task.State = tes.Running // It has just ended, but the rest of this view is older.
+				}
 				return err
 			})
 		}

@@ -41,3 +41,20 @@ GenericS3:
   - Endpoint: <<.S3URL>>
     Region: <<.S3Region>>
     CredentialsSecret: <<.S3SecretName>>
+# These two need the storage host.
+Profiles:
+  zfs:
+    Kubernetes:
+      Storage: &zfs
+        WorkspaceVolume: workspace
+        Datasets:
+          - {Name: workspace, StorageClass: stowage-nfs}
+        AllowedSnapshots: ["ref-*"]
+      Resources:
+        Defaults: {DiskGb: 256Mi}
+  zfs-rerun:
+    Kubernetes:
+      Storage: *zfs
+      Resources:
+        Defaults: {DiskGb: 256Mi}
+      Retention: {Policy: KeepOnFailure, Expiry: 1h}

@@ -1,0 +1,131 @@
+package step
+
+import (
+	"context"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/stowage-dev/stowage/internal/mounts"
+	"github.com/stowage-dev/stowage/internal/wire"
+)
+
+// podReports is what each container of one Pod reported.
+type podReports struct {
+	worker, probe wire.Report
+	executors     []wire.Report
+}
+
+// pod runs a Pod's containers side by side, starting them as kubelet would. A
+// stand-in takes the place of an executor's container.
+func (f *fixture) pod(ctx context.Context, standIns map[int]func()) podReports {
+	f.Helper()
+	require.NoError(f, os.RemoveAll(f.dir.shared()))
+	require.NoError(f, os.MkdirAll(f.dir.shared(), 0o777))
+	program := filepath.Join(f.TempDir(), "program")
+	require.NoError(f, os.WriteFile(program, []byte("program"), 0o600))
+	points := mounts.Choose(&f.manifest.Task, func(string, bool) bool { return false })
+	worker := Conductor{Task: f.dir, Shared: f.dir.shared(), Program: program, Manifest: f.manifest, Lineup: wire.Lineup{Probes: []int{0}, Wipe: string(f.dir)}}
+
+	reports := podReports{executors: make([]wire.Report, len(f.manifest.Task.Executors))}
+	var containers sync.WaitGroup
+	containers.Go(func() { reports.worker = worker.Conduct(ctx) })
+	require.Zero(f, AwaitReady(ctx, f.dir.shared()))
+	empty := Container{Root: f.TempDir(), Task: f.dir}
+	containers.Go(func() { reports.probe = ProbeInTurn(ctx, empty, wire.Assignment{Mounts: points}) })
+	for i := range reports.executors {
+		run := func() {
+			reports.executors[i] = ExecInTurn(ctx, f.container(), wire.Assignment{Executor: i}, wire.NewLogWriter(io.Discard))
+		}
+		if standIns[i] != nil {
+			run = standIns[i]
+		}
+		containers.Go(run)
+	}
+	containers.Wait()
+	return reports
+}
+
+func TestOnePodRunsExecutorsInOrderThenUploadsAndWipes(t *testing.T) {
+	f := newFixture(t)
+	f.inline("/in/a", "a")
+	f.script(`mkdir -p $ROOT/out; cat $ROOT/in/a >$ROOT/out/all`)
+	f.script(`echo b >>$ROOT/out/all`)
+	f.output("/out/all", "all")
+
+	reports := f.pod(t.Context(), nil)
+
+	assert.Equal(t, files{"all": "ab\n"}, survey(t, f.store))
+	assert.True(t, reports.worker.Wiped)
+	assert.NoDirExists(t, string(f.dir))
+}
+
+func TestAFailureSkipsLaterExecutorsStillUploadsAndKeepsTheRecords(t *testing.T) {
+	f := newFixture(t)
+	f.script(`exit 2`).IgnoreError = true
+	f.script(`mkdir -p $ROOT/out; echo ran >>$ROOT/runs; echo why >$ROOT/out/log; exit 3`)
+	f.script(`echo later >$ROOT/out/log`)
+	f.output("/out/log", "log")
+
+	for range 2 {
+		reports := f.pod(t.Context(), nil)
+		assert.EqualValues(t, 2, reports.executors[0].ExitCode)
+		assert.EqualValues(t, 3, reports.executors[1].ExitCode)
+		assert.Equal(t, wire.Report{Skipped: true}, reports.executors[2])
+		assert.False(t, reports.worker.Wiped)
+	}
+	assert.Equal(t, files{"log": "why\n"}, survey(t, f.store))
+	assert.Equal(t, "ran\n", survey(t, f.image)["runs"], "a second Pod must not run it again")
+}
+
+func TestAStagingErrorReachesTheProbeAndRunsNothing(t *testing.T) {
+	f := newFixture(t)
+	f.input("/in/a", "absent")
+	f.script(`touch $ROOT/ran`)
+
+	reports := f.pod(t.Context(), nil)
+
+	assert.Contains(t, reports.probe.Error, "inputs[0]")
+	assert.True(t, reports.executors[0].Interrupted)
+	assert.NoFileExists(t, filepath.Join(f.image, "ran"))
+}
+
+func TestAnExecutorKilledWithItsStepIsRecordedAndNeverRunAgain(t *testing.T) {
+	f := newFixture(t)
+	f.script(`touch $ROOT/ran`)
+	f.script(`touch $ROOT/later`)
+	killed := func() {
+		g := gates(f.dir.shared())
+		done, err := g.hold(gateDone(0))
+		if assert.NoError(t, err) {
+			g.await(t.Context(), gateTurn(0))
+			assert.NoError(t, done.file.Close())
+		}
+	}
+
+	assert.True(t, f.pod(t.Context(), map[int]func(){0: killed}).executors[1].Skipped)
+	assert.EqualValues(t, exitKilled, f.pod(t.Context(), nil).executors[0].ExitCode)
+	assert.Empty(t, survey(t, f.image))
+}
+
+func TestNoCommandRunsUntilEveryExecutorsContainerHasStarted(t *testing.T) {
+	f := newFixture(t)
+	f.script(`touch $ROOT/ran`)
+	f.script(`true`)
+	ctx, evict := context.WithCancel(t.Context())
+	neverStarts := func() {
+		gates(f.dir.shared()).await(ctx, gateProbe(0))
+		evict()
+	}
+
+	reports := f.pod(ctx, map[int]func(){1: neverStarts})
+
+	assert.True(t, reports.worker.Interrupted)
+	assert.True(t, reports.executors[0].Interrupted)
+	assert.Empty(t, survey(t, f.image))
+}
