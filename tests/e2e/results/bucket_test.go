@@ -1,0 +1,76 @@
+package results
+
+import (
+	"context"
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/credentials"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stowage-dev/stowage/tests/e2e/harness"
+	"github.com/stowage-dev/stowage/tests/lab"
+)
+
+// labS3 is an entry of GenericS3 for the lab's server, given the Secret "s3".
+const labS3 = `{Endpoint: "${S3}", Region: us-east-1, CredentialsSecret: s3}`
+
+type bucket struct {
+	name   string
+	lab    *lab.Env
+	client *minio.Client
+}
+
+func newBucket(t *testing.T, objects map[string]string) bucket {
+	t.Helper()
+	b, ctx := bucket{name: harness.Name("results"), lab: harness.Shared(t).Lab}, harness.Context(t)
+	var err error
+	b.client, err = minio.New(strings.TrimPrefix(b.lab.S3URL, "http://"), &minio.Options{
+		Creds: credentials.NewStaticV4(b.lab.S3Key, b.lab.S3Secret, ""), Region: "us-east-1",
+	})
+	require.NoError(t, err)
+	require.NoError(t, b.client.MakeBucket(ctx, b.name, minio.MakeBucketOptions{}))
+	t.Cleanup(func() {
+		assert.NoError(t, b.client.RemoveBucketWithOptions(context.WithoutCancel(ctx), b.name, minio.RemoveBucketOptions{ForceDelete: true}))
+	})
+	for key, content := range objects {
+		_, err := b.client.PutObject(ctx, b.name, key, strings.NewReader(content), int64(len(content)), minio.PutObjectOptions{})
+		require.NoError(t, err)
+	}
+	return b
+}
+
+func (b bucket) url(key string) string { return "s3://" + b.name + "/" + key }
+
+// objects returns all that is below a prefix, by the rest of its key.
+func (b bucket) objects(t *testing.T, prefix string) map[string]string {
+	t.Helper()
+	found, ctx := map[string]string{}, harness.Context(t)
+	for info := range b.client.ListObjects(ctx, b.name, minio.ListObjectsOptions{Prefix: prefix, Recursive: true}) {
+		require.NoError(t, info.Err)
+		if strings.HasSuffix(info.Key, "/") {
+			continue
+		}
+		object, err := b.client.GetObject(ctx, b.name, info.Key, minio.GetObjectOptions{})
+		require.NoError(t, err)
+		content, err := io.ReadAll(object)
+		require.NoError(t, err)
+		require.NoError(t, object.Close())
+		found[strings.TrimPrefix(info.Key, prefix)] = string(content)
+	}
+	return found
+}
+
+func addSecret(t *testing.T, in *harness.Installation, name, key, secret string) {
+	t.Helper()
+	_, err := in.Kube.CoreV1().Secrets(in.Namespace).Create(harness.Context(t), &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		StringData: map[string]string{"AWS_ACCESS_KEY_ID": key, "AWS_SECRET_ACCESS_KEY": secret},
+	}, metav1.CreateOptions{})
+	require.NoError(t, err)
+}

@@ -1,0 +1,128 @@
+// Package results checks, under a real kubelet and in each layout, that files
+// arrive where they should and that a task's result is true.
+package results
+
+import (
+	"fmt"
+	"net/http"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/tests/e2e/harness"
+)
+
+func inEachLayout(t *testing.T, test func(t *testing.T, layout policy.Layout)) {
+	t.Helper()
+	t.Parallel()
+	for _, layout := range []policy.Layout{policy.LayoutPod, policy.LayoutJobs} {
+		t.Run(string(layout), func(t *testing.T) {
+			t.Parallel()
+			test(t, layout)
+		})
+	}
+}
+
+// install completes a storage document with the layout and what the lab needs.
+// settings are pairs of key and value.
+func install(t *testing.T, layout policy.Layout, document string, settings ...string) *harness.Installation {
+	t.Helper()
+	fields := map[string]any{"LocalStorage": map[string]any{"AllowedDirs": []string{"${FILES}"}}}
+	require.NoError(t, yaml.Unmarshal([]byte(document), &fields))
+	require.NoError(t, unstructured.SetNestedField(fields, string(layout), "Kubernetes", "Layout"))
+	require.NoError(t, unstructured.SetNestedField(fields, "${STOWAGE_IMAGE}", "Kubernetes", "WorkerImage"))
+	completed, err := yaml.Marshal(fields)
+	require.NoError(t, err)
+	options := harness.Options{Document: string(completed), Settings: map[string]string{}}
+	for i := 0; i < len(settings); i += 2 {
+		options.Settings[settings[i]] = settings[i+1]
+	}
+	return harness.Install(t, options)
+}
+
+// bindClaim makes a claim for a folder of the node, which need not exist.
+func bindClaim(t *testing.T, in *harness.Installation, name, hostPath string) {
+	t.Helper()
+	in.Apply(t, fmt.Sprintf(`
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: %[1]s-%[2]s}
+spec:
+  hostPath: {path: %[3]q, type: Directory}
+  claimRef: {namespace: %[1]s, name: %[2]s}
+  accessModes: [ReadWriteMany]
+  capacity: {storage: 1Gi}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: %[2]s}
+spec:
+  storageClassName: ""
+  accessModes: [ReadWriteMany]
+  resources: {requests: {storage: 1Gi}}
+`, in.Namespace, name, hostPath))
+}
+
+func inline(path, content string) tes.Input { return tes.Input{Path: path, Content: &content} }
+
+// serve returns the URL at which Pods reach a handler.
+func serve(t *testing.T, handler http.Handler) string {
+	t.Helper()
+	listener, err := harness.Shared(t).Lab.Listen(t.Context())
+	require.NoError(t, err)
+	server := &http.Server{Handler: handler}
+	go func() { _ = server.Serve(listener) }() // It ends when the server is closed.
+	t.Cleanup(func() { assert.NoError(t, server.Close()) })
+	return "http://" + listener.Addr().String()
+}
+
+// gate counts the executors that come to it, and holds them until it is open.
+type gate struct {
+	// pass is the shell command that goes through the gate.
+	pass string
+	open func()
+
+	mu       sync.Mutex
+	arrivals int
+}
+
+func newGate(t *testing.T) *gate {
+	t.Helper()
+	opened := make(chan struct{})
+	g := &gate{open: sync.OnceFunc(func() { close(opened) })}
+	g.pass = "wget -q -O /dev/null " + serve(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		g.mu.Lock()
+		g.arrivals++
+		g.mu.Unlock()
+		select {
+		case <-opened:
+		case <-r.Context().Done():
+		}
+	}))
+	return g
+}
+
+func (g *gate) count() int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.arrivals
+}
+
+// await returns at the given arrival, and fails at once if the task ends first.
+func (g *gate) await(t *testing.T, in *harness.Installation, id api.TaskID, arrival int) {
+	t.Helper()
+	harness.Eventually(t, func(c *assert.CollectT) {
+		task, err := in.Client.Describe(t.Context(), id)
+		assert.True(c, g.count() >= arrival || err == nil && task.State.Final())
+	})
+	record, err := in.Client.Get(harness.Context(t), id)
+	require.NoError(t, err)
+	require.Equal(t, arrival, g.count(), "%s%+v", harness.Log(record.Status), harness.Streams(record.Status))
+}
