@@ -25,8 +25,7 @@ type Activities struct {
 	Config       *config.Live
 	Temporal     client.Client
 	Installation string
-	// Records is nil unless volumes are enabled.
-	Records *records.Client
+	Records      *records.Client
 }
 
 // CheckPermissions makes sure that a task's storage can be used and removed.

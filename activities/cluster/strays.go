@@ -24,12 +24,15 @@ const maxStrays = 200
 // asks about each workflow by its ID, since Temporal's lists lag.
 func (a *Activities) FindOrphans(ctx context.Context) (api.Strays, error) {
 	current := a.Config.Current()
-	footprints, warnings := a.Cluster.Footprints(ctx, kube.Survey{
+	survey := kube.Survey{
 		Installation:      a.Installation,
 		Namespace:         plan.JobsNamespace(current.Document.Policy, current.Namespace),
 		PersistentVolumes: plan.MakesPersistentVolumes(current.Document),
-		Records:           a.Records,
-	})
+	}
+	if current.Volumes.Enabled {
+		survey.Records = a.Records
+	}
+	footprints, warnings := a.Cluster.Footprints(ctx, survey)
 	strays := api.Strays{Warnings: warnings, Volumes: current.Volumes.Enabled}
 	for _, footprint := range footprints {
 		activity.RecordHeartbeat(ctx)
