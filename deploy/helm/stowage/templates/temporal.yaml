@@ -43,6 +43,8 @@ spec:
             - --dynamic-config-value=frontend.enableServerVersionCheck=false
             - {{ get $defaults "temporal.namespace" | default "default" | print "--namespace=" | quote }}
           env:
+            # The image has no entry for this user, and the server asks for its name.
+            - {name: USER, value: temporal}
             - {name: HOME, value: /data}
             - {name: SQLITE_TMPDIR, value: /data}
           ports:
