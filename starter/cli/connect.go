@@ -27,6 +27,8 @@ const (
 type session struct {
 	*starter.Client
 	temporal config.Temporal
+	// namespace is the installation's, in Kubernetes.
+	namespace string
 }
 
 // connected runs the work of a command that needs Temporal.
@@ -45,7 +47,7 @@ func connected(cmd *cobra.Command, work func(session) error) error {
 		return err
 	}
 	defer temporal.Close()
-	return work(session{Client: starter.New(temporal), temporal: settings.Temporal})
+	return work(session{Client: starter.New(temporal), temporal: settings.Temporal, namespace: settings.Namespace})
 }
 
 // clientConfig uses the ConfigMaps if a cluster is at hand and answers promptly.

@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+)
+
+func snapshotCommand() *cobra.Command {
+	return recordGroup("snapshot", "Manage snapshots of ZFS volumes",
+		snapshotCreateCommand(), snapshotListCommand(), snapshotRestoreCommand(), snapshotDeleteCommand())
+}
+
+func snapshotCreateCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "create VOLUME NAME",
+		Short:   "Take a snapshot of a volume",
+		Example: "  stowage snapshot create genome grch38",
+		Args:    takes(cobra.ExactArgs(2)),
+	}
+	format := BindFormat(cmd)
+	ofClaim := cmd.Flags().Bool("claim", false, "VOLUME is the name of a claim")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		spec := v1alpha1.SnapshotSpec{Volume: args[0]}
+		if *ofClaim {
+			spec = v1alpha1.SnapshotSpec{Claim: args[0]}
+		}
+		return connected(cmd, func(s session) error {
+			snapshot, err := s.CreateSnapshot(cmd.Context(), api.SnapshotRequest{Ref: s.ref(cmd, args[1]), Spec: spec}, showWaits(cmd))
+			if err != nil {
+				return err
+			}
+			return format.Print(cmd.OutOrStdout(), snapshot, func(t *Table) { drawSnapshots(t, *snapshot) })
+		})
+	}
+	return cmd
+}
+
+func snapshotListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List the snapshots of a namespace", Args: takes(cobra.NoArgs)}
+	format := BindFormat(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return connected(cmd, func(s session) error {
+			snapshots, err := s.ListSnapshots(cmd.Context(), s.ref(cmd, "").Namespace)
+			if err != nil {
+				return err
+			}
+			return format.Print(cmd.OutOrStdout(), v1alpha1.SnapshotList{Items: snapshots}, func(t *Table) { drawSnapshots(t, snapshots...) })
+		})
+	}
+	return cmd
+}
+
+func snapshotRestoreCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "restore SNAPSHOT NAME", Short: "Make a new volume that holds what a snapshot does"}
+	return cloning(cmd, func(name string) v1alpha1.VolumeSource { return v1alpha1.VolumeSource{Snapshot: name} })
+}
+
+func snapshotDeleteCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "delete NAME",
+		Short: "Delete a snapshot; the volumes restored from it keep their data",
+		Args:  takes(cobra.ExactArgs(1)),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return connected(cmd, func(s session) error { return s.DeleteSnapshot(cmd.Context(), s.ref(cmd, args[0]), showWaits(cmd)) })
+		},
+	}
+}
+
+func drawSnapshots(t *Table, snapshots ...v1alpha1.Snapshot) {
+	t.Row("NAME", "STATUS", "VOLUME", "SIZE", "OWNER", "CREATED", "STALLED")
+	for _, snapshot := range snapshots {
+		phase, stall := standing(snapshot.Status.Conditions)
+		content := cmp.Or(snapshot.Status.Content, &v1alpha1.Content{})
+		t.Row(snapshot.Name, phase, content.Volume, content.Size.String(), placed(snapshot.Status.Placement).Owner,
+			snapshot.CreationTimestamp.Local().Format(time.DateTime), stall)
+	}
+}
