@@ -37,6 +37,8 @@ linters:
       default-signifies-exhaustive: true
     gocognit:
       min-complexity: 25
+    misspell:
+      ignore-rules: [exportfs]
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -56,7 +56,7 @@ func TestExt4GrowsWhileMountedAndOutlastsItsTarget(t *testing.T) {
 	sh(t, "echo resumed >%[1]s/after; sync -f %[1]s", pod.target)
 
 	pod.detach(t)
-	assert.NotContains(t, sh(t, "nvme list-subsys"), server.NQN(volume.Marks.UID))
+	assert.Empty(t, controllers(server.NQN(volume.Marks.UID)))
 	pod.attach(t)
 	assert.Equal(t, "kept", read(t, pod.target, "before"))
 	assert.Equal(t, "resumed\n", read(t, pod.target, "after"))

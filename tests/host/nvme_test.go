@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -33,11 +35,23 @@ func newTarget(t *testing.T) testTarget {
 		served, err := server.List()
 		assert.NoError(t, err)
 		for _, target := range served {
-			sh(t, "nvme disconnect -n %s", server.NQN(target.ID))
+			for _, controller := range controllers(server.NQN(target.ID)) {
+				write(t, controller, "delete_controller", "1")
+			}
 			assert.NoError(t, server.Unexport(context.WithoutCancel(t.Context()), target.ID))
 		}
 	})
 	return testTarget{NVMe: server, port: port}
+}
+
+// controllers returns the sysfs folder of each connection to a subsystem. The
+// nvme tool would open every device, and hang on one whose target is away.
+func controllers(nqn string) []string {
+	all, _ := filepath.Glob("/sys/class/nvme/nvme*")
+	return slices.DeleteFunc(all, func(controller string) bool {
+		name, _ := os.ReadFile(controller + "/subsysnqn")
+		return strings.TrimSpace(string(name)) != nqn
+	})
 }
 
 func targetOf(volume zfs.Dataset, nodes ...string) export.Target {

@@ -18,6 +18,10 @@ const (
 	kubeletProgram   = "/usr/local/bin/kubelet"
 )
 
+// frugal trades memory and parallelism for fewer wake-ups, which are most of
+// what an idle Go program costs under emulation.
+var frugal = []string{"GOMAXPROCS=1", "GOGC=400"}
+
 //go:embed files
 var files embed.FS
 
@@ -69,6 +73,7 @@ func containerd() process.Spec {
 	return process.Spec{
 		Name: "storage-containerd",
 		Argv: []string{"containerd", "--config=" + configDir + "/containerd.toml"},
+		Env:  frugal,
 		Ready: func(context.Context) error {
 			_, err := os.Stat(containerdSocket)
 			return err
@@ -88,6 +93,7 @@ func kubelet() process.Spec {
 			"--node-labels=topology.stowage.dev/network-domain=" + layout.StorageDomain,
 			"--housekeeping-interval=1m",
 		},
+		Env:   frugal,
 		Ready: process.HTTP("http://" + layout.Loopback(10248) + "/healthz"),
 	}
 }
