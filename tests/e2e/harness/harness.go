@@ -46,14 +46,14 @@ type Stowage struct {
 }
 
 // Shared returns the lab's own installation. Tests must not reconfigure it.
-func Shared(t *testing.T) *Stowage {
+func Shared(t testing.TB) *Stowage {
 	t.Helper()
 	env, err := lab.Attach()
 	require.NoError(t, err)
 	return connect(t, env, env.Namespace, "default")
 }
 
-func connect(t *testing.T, env *lab.Env, namespace, temporalNamespace string) *Stowage {
+func connect(t testing.TB, env *lab.Env, namespace, temporalNamespace string) *Stowage {
 	t.Helper()
 	s := &Stowage{Lab: env, Namespace: namespace, TemporalNamespace: temporalNamespace}
 	var err error
@@ -75,7 +75,7 @@ func connect(t *testing.T, env *lab.Env, namespace, temporalNamespace string) *S
 func Name(prefix string) string { return prefix + "-" + strings.ToLower(rand.Text()[:8]) }
 
 // Context ends with the test, or after Patience.
-func Context(t *testing.T) context.Context {
+func Context(t testing.TB) context.Context {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), Patience)
 	t.Cleanup(cancel)
@@ -83,13 +83,13 @@ func Context(t *testing.T) context.Context {
 }
 
 // Eventually repeats check until all of its assertions hold.
-func Eventually(t *testing.T, check func(c *assert.CollectT)) {
+func Eventually(t testing.TB, check func(c *assert.CollectT)) {
 	t.Helper()
 	require.EventuallyWithT(t, check, Patience, 250*time.Millisecond)
 }
 
 // Dir returns a new folder that tasks may use by file URL.
-func (s *Stowage) Dir(t *testing.T) string {
+func (s *Stowage) Dir(t testing.TB) string {
 	t.Helper()
 	dir := filepath.Join(s.Lab.Files, Name("test"))
 	require.NoError(t, os.Mkdir(dir, 0o777))
@@ -98,7 +98,7 @@ func (s *Stowage) Dir(t *testing.T) string {
 }
 
 // WriteFiles writes files, named relative to dir, with their folders.
-func WriteFiles(t *testing.T, dir string, files map[string]string) {
+func WriteFiles(t testing.TB, dir string, files map[string]string) {
 	t.Helper()
 	for name, content := range files {
 		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o777))
@@ -107,7 +107,7 @@ func WriteFiles(t *testing.T, dir string, files map[string]string) {
 }
 
 // ReadFiles returns every file below dir, by its relative name.
-func ReadFiles(t *testing.T, dir string) map[string]string {
+func ReadFiles(t testing.TB, dir string) map[string]string {
 	t.Helper()
 	files := map[string]string{}
 	require.NoError(t, filepath.WalkDir(dir, func(name string, entry os.DirEntry, err error) error {
@@ -140,7 +140,7 @@ type Outcome struct {
 }
 
 // Exec runs a command to its end. Only a failure to start it fails the test.
-func Exec(t *testing.T, cmd *exec.Cmd) Outcome {
+func Exec(t testing.TB, cmd *exec.Cmd) Outcome {
 	t.Helper()
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
@@ -152,7 +152,7 @@ func Exec(t *testing.T, cmd *exec.Cmd) Outcome {
 }
 
 // CLI runs stowage with the given standard input.
-func (s *Stowage) CLI(t *testing.T, stdin string, args ...string) Outcome {
+func (s *Stowage) CLI(t testing.TB, stdin string, args ...string) Outcome {
 	t.Helper()
 	cmd := s.Command(Context(t), "stowage", args...)
 	cmd.Stdin = strings.NewReader(stdin)
@@ -160,7 +160,7 @@ func (s *Stowage) CLI(t *testing.T, stdin string, args ...string) Outcome {
 }
 
 // Apply creates the objects of a YAML stream, and deletes them after the test.
-func (s *Stowage) Apply(t *testing.T, manifest string) {
+func (s *Stowage) Apply(t testing.TB, manifest string) {
 	t.Helper()
 	kubectl := func(ctx context.Context, args ...string) {
 		cmd := s.Command(ctx, "kubectl", append(args, "--namespace", s.Namespace, "--filename", "-")...)

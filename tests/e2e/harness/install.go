@@ -18,6 +18,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/namespace/v1"
 	"go.temporal.io/api/workflowservice/v1"
 	"google.golang.org/protobuf/types/known/durationpb"
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -70,7 +72,7 @@ type Installation struct {
 }
 
 // Install makes an installation, and removes it after the test.
-func Install(t *testing.T, options Options) *Installation {
+func Install(t testing.TB, options Options) *Installation {
 	t.Helper()
 	env, err := lab.Attach()
 	require.NoError(t, err)
@@ -107,7 +109,7 @@ func (s *Stowage) Expand(text string) string {
 		"${VOLUMES}", s.Lab.Volumes, "${S3}", s.Lab.PodS3URL, "${NAMESPACE}", s.Namespace).Replace(text)
 }
 
-func (in *Installation) grant(t *testing.T, clusterRules []rbacv1.PolicyRule) {
+func (in *Installation) grant(t testing.TB, clusterRules []rbacv1.PolicyRule) {
 	t.Helper()
 	ctx, create, rbac := Context(t), metav1.CreateOptions{}, in.Kube.RbacV1()
 	named := metav1.ObjectMeta{Name: in.Namespace}
@@ -139,14 +141,14 @@ func (in *Installation) grant(t *testing.T, clusterRules []rbacv1.PolicyRule) {
 }
 
 // SetClusterRules replaces the worker's cluster-wide rights.
-func (in *Installation) SetClusterRules(t *testing.T, rules []rbacv1.PolicyRule) {
+func (in *Installation) SetClusterRules(t testing.TB, rules []rbacv1.PolicyRule) {
 	t.Helper()
 	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: in.Namespace}, Rules: rules}
 	_, err := in.Kube.RbacV1().ClusterRoles().Update(Context(t), role, metav1.UpdateOptions{})
 	require.NoError(t, err)
 }
 
-func (in *Installation) writeKubeconfig(t *testing.T, intercept func(http.Handler) http.Handler) {
+func (in *Installation) writeKubeconfig(t testing.TB, intercept func(http.Handler) http.Handler) {
 	t.Helper()
 	token, err := in.Kube.CoreV1().ServiceAccounts(in.Namespace).CreateToken(Context(t), account, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
 	require.NoError(t, err)
@@ -167,7 +169,7 @@ func (in *Installation) writeKubeconfig(t *testing.T, intercept func(http.Handle
 	}, in.Kubeconfig))
 }
 
-func proxy(t *testing.T, upstream *rest.Config, intercept func(http.Handler) http.Handler) string {
+func proxy(t testing.TB, upstream *rest.Config, intercept func(http.Handler) http.Handler) string {
 	t.Helper()
 	target, err := url.Parse(upstream.Host)
 	require.NoError(t, err)
@@ -182,7 +184,7 @@ func proxy(t *testing.T, upstream *rest.Config, intercept func(http.Handler) htt
 }
 
 // Start starts the worker, and waits until it is ready.
-func (in *Installation) Start(t *testing.T) {
+func (in *Installation) Start(t testing.TB) {
 	t.Helper()
 	log, err := os.OpenFile(in.LogFile, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	require.NoError(t, err)
@@ -201,7 +203,7 @@ func (in *Installation) Start(t *testing.T) {
 }
 
 // Kill ends the worker with SIGKILL.
-func (in *Installation) Kill(t *testing.T) {
+func (in *Installation) Kill(t testing.TB) {
 	t.Helper()
 	if in.worker != nil {
 		require.NoError(t, in.worker.Process.Kill())
@@ -211,14 +213,14 @@ func (in *Installation) Kill(t *testing.T) {
 }
 
 // Log returns all that the worker has logged.
-func (in *Installation) Log(t *testing.T) string {
+func (in *Installation) Log(t testing.TB) string {
 	t.Helper()
 	content, _ := os.ReadFile(in.LogFile) // Absent until the first start.
 	return string(content)
 }
 
 // remove also clears away what a failed test left, so that it affects no other.
-func (in *Installation) remove(t *testing.T) {
+func (in *Installation) remove(t testing.TB) {
 	t.Helper()
 	if log := in.Log(t); t.Failed() {
 		t.Logf("the worker's log ends:\n%s", log[max(0, len(log)-6000):])
@@ -226,6 +228,11 @@ func (in *Installation) remove(t *testing.T) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), Patience)
 	defer cancel()
 	_ = in.Temporal.ScheduleClient().GetHandle(ctx, api.SweepSchedule).Delete(ctx) // Absent if no worker started.
+	// Temporal keeps pollers of its own for each namespace, until it is marked as deleted.
+	_, err := in.Temporal.WorkflowService().UpdateNamespace(ctx, &workflowservice.UpdateNamespaceRequest{
+		Namespace: in.TemporalNamespace, UpdateInfo: &namespace.UpdateNamespaceInfo{State: enums.NAMESPACE_STATE_DELETED},
+	})
+	assert.NoError(t, err)
 	jobs, err := in.Kube.BatchV1().Jobs(in.Namespace).List(ctx, metav1.ListOptions{})
 	require.NoError(t, err)
 	for _, job := range jobs.Items {

@@ -32,7 +32,7 @@ func (s *Stowage) Script(scripts ...string) tes.Task {
 }
 
 // Submit starts a task, and cancels it after the test if it still runs.
-func (s *Stowage) Submit(t *testing.T, task tes.Task) api.TaskID {
+func (s *Stowage) Submit(t testing.TB, task tes.Task) api.TaskID {
 	t.Helper()
 	id, err := s.Client.Submit(Context(t), task)
 	require.NoError(t, err)
@@ -42,7 +42,7 @@ func (s *Stowage) Submit(t *testing.T, task tes.Task) api.TaskID {
 
 // Await returns a task's status once it satisfies reached. A task that is
 // released without that fails the test at once.
-func (s *Stowage) Await(t *testing.T, id api.TaskID, reached func(api.Status) bool) api.Status {
+func (s *Stowage) Await(t testing.TB, id api.TaskID, reached func(api.Status) bool) api.Status {
 	t.Helper()
 	var last api.Status
 	for status, err := range s.Client.Watch(Context(t), id) {
@@ -65,7 +65,7 @@ func Says(text string) func(api.Status) bool {
 
 // Finish waits until a task is released, and checks that it ended in the given
 // state and left nothing.
-func (s *Stowage) Finish(t *testing.T, id api.TaskID, want tes.State) starter.Record {
+func (s *Stowage) Finish(t testing.TB, id api.TaskID, want tes.State) starter.Record {
 	t.Helper()
 	s.Await(t, id, func(status api.Status) bool { return status.Released })
 	record, err := s.Client.Get(Context(t), id)
@@ -76,13 +76,13 @@ func (s *Stowage) Finish(t *testing.T, id api.TaskID, want tes.State) starter.Re
 }
 
 // Run is Submit and then Finish.
-func (s *Stowage) Run(t *testing.T, task tes.Task, want tes.State) starter.Record {
+func (s *Stowage) Run(t testing.TB, task tes.Task, want tes.State) starter.Record {
 	t.Helper()
 	return s.Finish(t, s.Submit(t, task), want)
 }
 
 // Cancel cancels a task and waits until it is gone.
-func (s *Stowage) Cancel(t *testing.T, id api.TaskID) starter.Record {
+func (s *Stowage) Cancel(t testing.TB, id api.TaskID) starter.Record {
 	t.Helper()
 	require.NoError(t, s.Client.Cancel(Context(t), id))
 	return s.Finish(t, id, tes.Canceled)
@@ -108,7 +108,7 @@ func Streams(status api.Status) []Outcome {
 
 // Objects lists, as "Kind/name", the Jobs, Pods, claims and PVs that carry a
 // task's label or have its ID in their name.
-func (s *Stowage) Objects(t *testing.T, id api.TaskID) []string {
+func (s *Stowage) Objects(t testing.TB, id api.TaskID) []string {
 	t.Helper()
 	ctx, all := Context(t), metav1.ListOptions{}
 	var found []string
@@ -132,7 +132,7 @@ func (s *Stowage) Objects(t *testing.T, id api.TaskID) []string {
 }
 
 // Pods returns a task's Pods.
-func (s *Stowage) Pods(t *testing.T, id api.TaskID) []corev1.Pod {
+func (s *Stowage) Pods(t testing.TB, id api.TaskID) []corev1.Pod {
 	t.Helper()
 	pods, err := s.Kube.CoreV1().Pods(s.Namespace).List(Context(t), metav1.ListOptions{LabelSelector: api.LabelTaskID + "=" + string(id)})
 	require.NoError(t, err)
