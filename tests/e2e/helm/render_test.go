@@ -1,0 +1,129 @@
+package helm_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/stowage-dev/stowage/config"
+	"github.com/stowage-dev/stowage/tests/e2e/harness"
+)
+
+func template(t *testing.T, values string) harness.Outcome {
+	t.Helper()
+	return harness.Exec(t, harness.Shared(t).Command(harness.Context(t),
+		"helm", "template", "trial", chart, "--namespace", "lab", "--include-crds", "--values", writeFile(t, values)))
+}
+
+// render returns each manifest under "Kind/name".
+func render(t *testing.T, values string) map[string]string {
+	t.Helper()
+	outcome := template(t, values)
+	require.Zero(t, outcome.ExitCode, outcome.Stderr)
+	manifests := map[string]string{}
+	for text := range strings.SplitSeq(outcome.Stdout, "\n---\n") {
+		var object metav1.PartialObjectMetadata
+		require.NoError(t, yaml.Unmarshal([]byte(text), &object))
+		manifests[object.Kind+"/"+object.Name] = text + "\n"
+	}
+	return manifests
+}
+
+func renderDefaults(t *testing.T, values string) map[string]string {
+	t.Helper()
+	var defaults corev1.ConfigMap
+	require.NoError(t, yaml.UnmarshalStrict([]byte(render(t, values)["ConfigMap/"+config.DefaultsConfigMap]), &defaults))
+	assert.NoError(t, config.ValidateConfigMap(&defaults, nil))
+	return defaults.Data
+}
+
+func TestDefaultsHoldOnlyWhatTheAdministratorSet(t *testing.T) {
+	assert.Empty(t, renderDefaults(t, ""))
+	assert.Equal(t,
+		map[string]string{"server.maxBodyBytes": "10000000", "service.enableConfigHotRefresh": "false", "temporal.address": "generic:7233", "temporal.namespace": "batch"},
+		renderDefaults(t, `
+temporal: {address: "short:7233", namespace: batch}
+stowageDefaults: {server.maxBodyBytes: 10000000, service.enableConfigHotRefresh: false, temporal.address: "generic:7233"}`))
+}
+
+func TestFunnelValuesServeOnlyWhileTheGenericEntryIsAbsent(t *testing.T) {
+	const legacy = "Worker: {WorkDir: /legacy}\nGenericS3: [{Bucket: data}]\n"
+	assert.Equal(t,
+		map[string]string{"service.policyGroup": "gpu", "gpu.yaml": "GenericS3:\n- Bucket: data\nWorker:\n  WorkDir: /legacy\n"},
+		renderDefaults(t, legacy+"stowageDefaults: {service.policyGroup: gpu}"))
+	assert.Equal(t, map[string]string{"storage.yaml": ""}, renderDefaults(t, legacy+"stowageDefaults: {storage.yaml: ''}"))
+}
+
+func TestClusterWideRightsAreGrantedOnlyWhereNeeded(t *testing.T) {
+	for values, needed := range map[string]bool{
+		"": false,
+		"Kubernetes: {PVTemplate: '', Storage: {persistentVolumeTemplates: []}}":                                       false,
+		"Kubernetes: {PVTemplate: unused, Storage: {WorkspaceVolume: work}}":                                           false,
+		"{Kubernetes: {PVTemplate: used}, rbac: {persistentVolumes: false}}":                                           false,
+		"Kubernetes: {PVTemplate: used}":                                                                               true,
+		"rbac: {persistentVolumes: true}":                                                                              true,
+		"stowageDefaults: {storage.yaml: 'kubernetes: {pv_template: used}'}":                                           true,
+		"stowageDefaults: {storage.yaml: {Profiles: {a: {Kubernetes: {Storage: {persistentVolumeTemplates: [{}]}}}}}}": true,
+	} {
+		outcome := template(t, values)
+		require.Zero(t, outcome.ExitCode, outcome.Stderr)
+		assert.Equal(t, needed, strings.Contains(outcome.Stdout, "kind: ClusterRole"), values)
+	}
+}
+
+func TestBadValuesAreRefusedByName(t *testing.T) {
+	for values, named := range map[string]string{
+		"contrl: {replicas: 2}":                                            "contrl",
+		"cluster: {replicas: many}":                                        "/cluster/replicas",
+		"webhook: {failurePolicy: Sometimes}":                              "/webhook/failurePolicy",
+		"temporal: {address: no-port}":                                     "/temporal/address",
+		"temporal: {devServer: {enabled: true}}":                           "/temporal/devServer/image",
+		"stowageDefaults: {log: {level: debug}}":                           "log",
+		"stowageDefaults: {temporal.apiKey: secret}":                       "temporal.apiKey",
+		"stowageDefaults: {storage.yaml: '[unclosed'}":                     "storage.yaml",
+		"temporal: {address: 'a:1', devServer: {enabled: true, image: a}}": "set only one",
+	} {
+		outcome := template(t, values)
+		assert.NotZero(t, outcome.ExitCode, values)
+		assert.Contains(t, outcome.Stderr, named)
+	}
+}
+
+func TestTheTESServerWaitsUntilSomeoneIsAllowedIn(t *testing.T) {
+	assert.NotContains(t, render(t, ""), "Deployment/stowage-server")
+	assert.Contains(t, render(t, "Server: {OidcAuth: {RequireAudience: tes}}"), "Deployment/stowage-server")
+}
+
+func TestCertManagerSuppliesTheCertificateInPlaceOfTheChart(t *testing.T) {
+	manifests := render(t, "webhook: {certManager: {enabled: true}}")
+	assert.NotContains(t, manifests, "Secret/stowage-webhook")
+	assert.Contains(t, manifests, "Issuer/stowage-webhook")
+	assert.Contains(t, manifests["Certificate/stowage-webhook"], "stowage-webhook.lab.svc")
+
+	var registration admissionv1.ValidatingWebhookConfiguration
+	require.NoError(t, yaml.UnmarshalStrict([]byte(manifests["ValidatingWebhookConfiguration/stowage.lab.trial"]), &registration))
+	assert.Equal(t, "lab/stowage-webhook", registration.Annotations["cert-manager.io/inject-ca-from"])
+	for _, webhook := range registration.Webhooks {
+		assert.Empty(t, webhook.ClientConfig.CABundle)
+	}
+}
+
+func TestTheChartCarriesEveryCRD(t *testing.T) {
+	generated, err := filepath.Glob(checkout + "/deploy/crds/*.yaml")
+	require.NoError(t, err)
+	require.NotEmpty(t, generated)
+	rendered := template(t, "").Stdout
+	for _, name := range generated {
+		content, err := os.ReadFile(name)
+		require.NoError(t, err)
+		assert.True(t, strings.Contains(rendered, string(content)), "%s differs; run make generate", name)
+	}
+}
