@@ -16,7 +16,7 @@ import (
 // controlPool runs the workflows. Of Kubernetes it needs only its ConfigMaps
 // and its own Pod.
 func controlPool(ctx context.Context, p *Process, ready func()) error {
-	if err := p.registerSearchAttributes(ctx); err != nil {
+	if err := p.outlastSlowness(ctx, p.registerSearchAttributes); err != nil {
 		return err
 	}
 	if err := p.keepSweepScheduled(ctx); err != nil {

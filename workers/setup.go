@@ -72,7 +72,20 @@ func (p *Process) keepSweepScheduled(ctx context.Context) error {
 			}
 		}
 	}()
-	return p.scheduleSweep(ctx)
+	return p.outlastSlowness(ctx, p.scheduleSweep)
+}
+
+// outlastSlowness repeats a step of the start for as long as it times out. A
+// busy Temporal is no reason to exit, and each try has taken seconds already.
+func (p *Process) outlastSlowness(ctx context.Context, step func(context.Context) error) error {
+	for {
+		err := step(ctx)
+		_, slow := errors.AsType[*serviceerror.DeadlineExceeded](err)
+		if ctx.Err() != nil || !slow && !errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
+		p.Logger.WarnContext(ctx, "Temporal is slow to answer; trying again", "error", err)
+	}
 }
 
 func (p *Process) scheduleSweep(ctx context.Context) error {
