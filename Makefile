@@ -32,7 +32,7 @@ with_storage := $(filter-out 0,$(STORAGE))
 
 .PHONY: help
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 .PHONY: demo
 demo: lab-up ## Start the lab and run an example task, or TASK=file
@@ -45,6 +45,14 @@ test: setup setup-storage setup-clients test-unit build build-lab ## Run every t
 .PHONY: test-unit
 test-unit: setup-programs ## Run the tests that need no lab; they need fuse3, and root or user namespaces
 	packages=$$(go list ./... | grep -Ev '^$(MODULE)/tests/(e2e|host)(/|$$)') && go test $$packages
+
+.PHONY: bench
+bench: lab-up ## Measure tasks against bare Jobs; BENCH_URL=url measures another TES server
+	go test -run '^$$' -bench . -benchtime 1x -timeout 60m ./tests/bench
+
+.PHONY: record-histories
+record-histories: have-go ## Add the running lab's workflow histories to the replay tests
+	source .lab/env && go run ./tests/replay/cmd/record tests/replay/testdata $$(git rev-parse --short HEAD)
 
 .PHONY: lint
 lint: setup-linters setup-generator ## Check format, style, generated files and workflow determinism

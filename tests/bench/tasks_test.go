@@ -1,0 +1,123 @@
+// Package bench measures what a task costs beyond its Pod, beside a floor that
+// is measured in the same run. `make bench` runs it on the lab.
+package bench
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/config"
+	"github.com/stowage-dev/stowage/tests/e2e/harness"
+)
+
+// race runs tasks and the floor by turns, each on a cluster that has gone quiet.
+type race struct {
+	b      *testing.B
+	floor  floor
+	server tesServer
+}
+
+func newRace(b *testing.B, poll time.Duration) race {
+	b.Helper()
+	s := harness.Shared(b)
+	url := cmp.Or(os.Getenv("BENCH_URL"), s.Lab.StowageURL)
+	return race{b: b, floor: floor{s}, server: tesServer{url: url, image: s.Lab.Image, outputs: s.Dir(b), poll: poll}}
+}
+
+// time returns how long it takes for n runs, started at once, to end.
+func (r race) time(n int, run func(context.Context) error) time.Duration {
+	r.b.Helper()
+	group, ctx := errgroup.WithContext(r.b.Context())
+	start := time.Now()
+	for range n {
+		group.Go(func() error { return run(ctx) })
+	}
+	require.NoError(r.b, group.Wait())
+	took := time.Since(start)
+
+	require.NoError(r.b, r.floor.clear(r.b.Context()))
+	harness.Eventually(r.b, func(c *assert.CollectT) {
+		for _, label := range []string{floorLabel, api.LabelTaskID} {
+			left, err := r.floor.Kube.CoreV1().PersistentVolumes().List(r.b.Context(), metav1.ListOptions{LabelSelector: label, Limit: 1})
+			require.NoError(c, err)
+			assert.Empty(c, left.Items)
+		}
+	})
+	return took
+}
+
+func (r race) compare(rounds, n int) {
+	r.b.Helper()
+	var floors, tasks []time.Duration
+	for range rounds {
+		floors, tasks = append(floors, r.time(n, r.floor.run)), append(tasks, r.time(n, r.server.run))
+	}
+	base := median(floors).Seconds()
+	r.b.Logf("floor %s; tasks %s", spread(floors), spread(tasks))
+	r.b.ReportMetric(0, "ns/op")
+	r.b.ReportMetric(median(tasks).Seconds()/base, "median/floor")
+	r.b.ReportMetric(slices.Max(tasks).Seconds()/base, "worst/floor")
+	r.b.ReportMetric(median(tasks).Seconds()/float64(n), "s/task")
+}
+
+func median[T cmp.Ordered](values []T) T { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+func spread(times []time.Duration) string {
+	return fmt.Sprintf("median %.2f s (%.2f to %.2f, n=%d)", median(times).Seconds(), slices.Min(times).Seconds(), slices.Max(times).Seconds(), len(times))
+}
+
+func BenchmarkOneAtATime(b *testing.B) { newRace(b, 50*time.Millisecond).compare(30, 1) }
+
+func BenchmarkFiftyAtOnce(b *testing.B) { newRace(b, time.Second).compare(3, 50) }
+
+// BenchmarkCostPerTask counts on an installation of its own, which has the
+// lab's storage document and a proxy in front of the API server.
+func BenchmarkCostPerTask(b *testing.B) {
+	shared := harness.Shared(b)
+	defaults, err := shared.Kube.CoreV1().ConfigMaps(shared.Namespace).Get(b.Context(), config.DefaultsConfigMap, metav1.GetOptions{})
+	require.NoError(b, err)
+	var writes, lists atomic.Int64
+	in := harness.Install(b, harness.Options{
+		Document:     defaults.Data["storage.yaml"],
+		ClusterRules: harness.VolumeRules("create", "get", "delete"),
+		Intercept: func(next http.Handler) http.Handler {
+			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				switch {
+				case r.Method != http.MethodGet:
+					writes.Add(1)
+				case strings.Contains(r.URL.Query().Get("labelSelector"), "stowage.dev/task-id=") || strings.Contains(r.URL.RawQuery, "controller-uid"):
+					lists.Add(1)
+				}
+				next.ServeHTTP(w, r)
+			})
+		},
+	})
+	var events, written, listed []int64
+	for range 11 {
+		record := in.Run(b, copyTask(in.Lab.Image, in.Dir(b)), tes.Complete)
+		described, err := in.Temporal.DescribeWorkflowExecution(b.Context(), string(record.ID), "") //nolint:staticcheck // It has the history's length.
+		require.NoError(b, err)
+		events = append(events, described.GetWorkflowExecutionInfo().GetHistoryLength())
+		written, listed = append(written, writes.Swap(0)), append(listed, lists.Swap(0))
+	}
+	b.Logf("events %v; writes %v; lists %v", events, written, listed)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(median(events)), "events")
+	b.ReportMetric(float64(median(written)), "writes")
+	b.ReportMetric(float64(median(listed)), "lists")
+}
