@@ -25,5 +25,4 @@ registryPullQPS: 0
 
 # Periodic work that the lab has no use for, and that emulation makes dear.
 makeIPTablesUtilChains: false
-localStorageCapacityIsolation: false
 cpuCFSQuota: false
