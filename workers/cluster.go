@@ -43,6 +43,7 @@ func clusterPool(ctx context.Context, p *Process, ready func()) error {
 	return p.poll(ctx, api.PoolCluster.Queue(), options, func(w worker.Worker) {
 		w.RegisterActivity(&cluster.Activities{
 			Cluster: kube.New(p.Kubernetes, watcher), Config: p.Config, Temporal: p.Temporal, Installation: p.Installation,
+			Records: volumes.Records,
 		})
 		w.RegisterActivity(volumes)
 		w.RegisterActivity(volumeSets)

@@ -28,6 +28,13 @@ func describe(s api.Step) string {
 	}
 }
 
+func describeAll(steps []api.Step) string {
+	if len(steps) == 1 {
+		return describe(steps[0])
+	}
+	return "the steps from " + describe(steps[0]) + " on"
+}
+
 // jobRunner takes Jobs through their steps, whatever the layout, and replaces
 // Pods that are lost.
 type jobRunner struct {
@@ -43,7 +50,7 @@ type jobRunner struct {
 
 func (r *jobRunner) create(ctx workflow.Context, request api.JobRequest) (api.JobRef, error) {
 	request.Owner = r.owner
-	return until(inCluster(ctx, "create the Job for %s", describe(request.Job.Steps[0])), r.waiter, clusterPool.CreateJob, request)
+	return until(inCluster(ctx, "create the Job for %s", describeAll(request.Job.Steps)), r.waiter, clusterPool.CreateJob, request)
 }
 
 // run creates a Job and sees it through.
@@ -102,7 +109,7 @@ func (r *jobRunner) follow(ctx workflow.Context, running *api.RunningJob) (api.O
 		name := describe(running.Steps[0])
 		err := r.hold(ctx, seen.Wait, pace)
 		if err == nil {
-			seen, err = until(inCluster(ctx, "look at %s", name), r.waiter, clusterPool.ObserveJob, *running)
+			seen, err = until(inCluster(ctx, "look at %s", describeAll(running.Steps)), r.waiter, clusterPool.ObserveJob, *running)
 		}
 		if err != nil {
 			return seen, prefix(name, err)

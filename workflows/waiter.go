@@ -74,7 +74,10 @@ func (w *waiter) done(ctx workflow.Context) {
 // sleep returns after pause, on a wake signal, or on cancellation.
 func sleep(ctx workflow.Context, pause time.Duration) error {
 	wakes := workflow.GetSignalChannel(ctx, api.SignalWake)
-	_, err := workflow.AwaitWithOptions(ctx,
+	// A timer that is left to fire costs the history four more events.
+	timed, stopTimer := workflow.WithCancel(ctx)
+	defer stopTimer()
+	_, err := workflow.AwaitWithOptions(timed,
 		workflow.AwaitOptions{Timeout: pause, TimerOptions: workflow.TimerOptions{Summary: "wait for news"}},
 		func() bool { return wakes.Len() > 0 })
 	if err == nil {
