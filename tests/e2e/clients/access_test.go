@@ -23,6 +23,7 @@ import (
 
 const guarded = `
 Kubernetes: {WorkerImage: "${STOWAGE_IMAGE}"}
+LocalStorage: {AllowedDirs: ["${FILES}"]}
 Server:
   TaskAccess: OwnerOrAdmin
   BasicAuth:
@@ -33,7 +34,7 @@ Server:
 
 var serving = regexp.MustCompile(`serving the TES API.* address=(\S+)`)
 
-// startServer starts a replica of an installation's TES server, and returns its URL.
+// startServer starts a replica of an installation's TES server, and returns its address.
 func startServer(t *testing.T, in *harness.Installation) string {
 	t.Helper()
 	log, err := os.Create(t.TempDir() + "/server.log")
@@ -46,7 +47,7 @@ func startServer(t *testing.T, in *harness.Installation) string {
 	harness.Eventually(t, func(c *assert.CollectT) { assert.Regexp(c, "serving the TES API|stowage: ", read(t, log.Name())) })
 	match := serving.FindStringSubmatch(read(t, log.Name()))
 	require.NotNil(t, match, read(t, log.Name()))
-	return "https://" + match[1] + "/ga4gh/tes/v1"
+	return match[1]
 }
 
 type user struct {
@@ -79,7 +80,7 @@ func TestOverTLSOnlyATasksOwnerAndAdminsReachItAtAnyReplica(t *testing.T) {
 	in := harness.Install(t, harness.Options{Document: guarded, Settings: map[string]string{
 		"server.listen": "127.0.0.1:0", "server.tlsCertFile": dir + "/tls.crt", "server.tlsKeyFile": dir + "/tls.key",
 	}})
-	first, second := startServer(t, in), startServer(t, in)
+	first, second := "https://"+startServer(t, in)+"/ga4gh/tes/v1", "https://"+startServer(t, in)+"/ga4gh/tes/v1"
 	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}
 	ada, ben, admin := user{client, "ada", "ada-password"}, user{client, "ben", "ben-password"}, user{client, "root", "root-password"}
 

@@ -26,10 +26,10 @@ type pyTask struct {
 
 func TestPyTESSubmitsWaitsGetsListsAndCancels(t *testing.T) {
 	t.Parallel()
-	s := harness.Shared(t)
-	dir := s.Dir(t)
+	s := harness.Install(t, harness.Options{Document: guarded, Settings: map[string]string{"server.listen": "127.0.0.1:0"}})
+	url, dir := "http://"+startServer(t, s), s.Dir(t)
 
-	outcome := harness.Exec(t, s.Command(harness.Context(t), "tes-python", "testdata/session.py", s.Lab.StowageURL, s.Lab.Image, dir))
+	outcome := harness.Exec(t, s.Command(harness.Context(t), "tes-python", "testdata/session.py", url, "ada", "ada-password", s.Lab.Image, dir))
 
 	require.Zero(t, outcome.ExitCode, outcome.Stderr)
 	var saw struct {

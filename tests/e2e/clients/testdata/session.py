@@ -1,16 +1,19 @@
 """Uses every call of py-tes, and prints what it saw as JSON.
 
-Usage: session.py URL IMAGE FOLDER
+Usage: session.py URL USER PASSWORD IMAGE FOLDER
 """
 
 import json
+import os
 import sys
 import time
 
 import tes
 
-url, image, folder = sys.argv[1:]
-client = tes.HTTPClient(url, timeout=60)
+url, user, password, image, folder = sys.argv[1:]
+# py-tes prints the name of each class that it parses.
+result, sys.stdout = sys.stdout, open(os.devnull, "w")
+client = tes.HTTPClient(url, user=user, password=password, timeout=60)
 
 
 def listed(task_id):
@@ -67,5 +70,6 @@ json.dump(
         "basic": views["BASIC"],
         "full": views["FULL"],
     },
-    sys.stdout,
+    result,
 )
+result.flush()
