@@ -43,8 +43,8 @@ type setKeeper struct {
 	ref    api.SetRef
 	waiter waiter
 	saga   saga
-	// tried names the steps of the plan before.
-	tried []string
+	// taken names the steps of the plan before that succeeded.
+	taken []string
 }
 
 func (s *setKeeper) run(ctx workflow.Context) error {
@@ -92,23 +92,26 @@ func (s *setKeeper) plan(ctx workflow.Context) (api.SetPlan, error) {
 }
 
 // carryOut runs a plan's steps together, and notes in it those that fail. A
-// step that the plan before had too is no progress: something undoes it, and
-// to go on at once would spin.
+// step that was just taken and is needed again is no progress: something undoes
+// it, and to go on at once would spin.
 func (s *setKeeper) carryOut(ctx workflow.Context, plan *api.SetPlan) (progress bool) {
-	names, outcomes := make([]string, len(plan.Steps)), make([]workflow.Future, len(plan.Steps))
+	outcomes := make([]workflow.Future, len(plan.Steps))
 	for i, planned := range plan.Steps {
-		names[i] = planned.String()
-		outcomes[i] = workflow.ExecuteActivity(inCluster(ctx, "%s", names[i]), setPool.ChangeSet, api.SetChange{Set: plan.Set, Step: planned})
+		outcomes[i] = workflow.ExecuteActivity(inCluster(ctx, "%s", planned), setPool.ChangeSet, api.SetChange{Set: plan.Set, Step: planned})
 	}
-	for i, outcome := range outcomes {
-		if err := outcome.Get(ctx, nil); err != nil {
-			volumeset.Refuse(plan, plan.Steps[i], plain(err).Error())
-		} else if !slices.Contains(s.tried, names[i]) {
-			s.waiter.journal.note(ctx, "%s", names[i])
+	var taken []string
+	for i, planned := range plan.Steps {
+		if err := outcomes[i].Get(ctx, nil); err != nil {
+			volumeset.Refuse(plan, planned, plain(err).Error())
+			continue
+		}
+		name := planned.String()
+		if taken = append(taken, name); !slices.Contains(s.taken, name) {
+			s.waiter.journal.note(ctx, "%s", name)
 			progress = true
 		}
 	}
-	s.tried = names
+	s.taken = taken
 	return progress
 }
 
