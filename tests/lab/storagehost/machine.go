@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/stowage-dev/stowage/tests/lab/internal/layout"
 	"github.com/stowage-dev/stowage/tests/lab/internal/sandbox"
@@ -95,9 +97,9 @@ func (h *Host) inLab(ctx context.Context, argv ...string) error {
 
 // monitor has QEMU carry out commands. If QEMU is not running, the error is ErrAbsent.
 func monitor(ctx context.Context, commands ...string) error {
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", layout.StorageMonitor)
+	conn, err := dialMonitor(ctx)
 	if err != nil {
-		return ErrAbsent
+		return err
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
@@ -119,4 +121,20 @@ func monitor(ctx context.Context, commands ...string) error {
 		}
 	}
 	return nil
+}
+
+// dialMonitor waits its turn: QEMU serves one client at a time, and queues few.
+func dialMonitor(ctx context.Context) (net.Conn, error) {
+	for {
+		conn, err := new(net.Dialer).DialContext(ctx, "unix", layout.StorageMonitor)
+		switch {
+		case err == nil:
+			return conn, nil
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		case !errors.Is(err, syscall.EAGAIN):
+			return nil, ErrAbsent
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
 }
