@@ -1,0 +1,51 @@
+package workers
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/records"
+)
+
+func TestAVolumeCallsForTheWorkflowThatWouldBringItToRest(t *testing.T) {
+	begun := func(v *v1alpha1.Volume) {
+		v.Annotations, v.Status = map[string]string{api.AnnotationMaker: "run"}, v1alpha1.VolumeStatus{}
+	}
+	deleted := func(v *v1alpha1.Volume) { v.DeletionTimestamp = new(metav1.Now()) }
+	for name, row := range map[string]struct {
+		arrange func(*v1alpha1.Volume)
+		want    string
+	}{
+		"at rest":           {func(*v1alpha1.Volume) {}, ""},
+		"applied by hand":   {func(v *v1alpha1.Volume) { v.Status = v1alpha1.VolumeStatus{} }, "volume/lab/data/create after 0s"},
+		"half made":         {begun, "volume/lab/data/create after 1m0s"},
+		"half made by task": {func(v *v1alpha1.Volume) { begun(v); v.Labels = map[string]string{api.LabelTaskID: "t"} }, ""},
+		"half imported":     {func(v *v1alpha1.Volume) { begun(v); v.Spec.ImportPath = "tank/old" }, ""},
+		"without its PV":    {func(v *v1alpha1.Volume) { v.Spec.Claim = &v1alpha1.VolumeClaim{} }, "volume/lab/data/create after 0s"},
+		"failed":            {func(v *v1alpha1.Volume) { records.SetPhase(v, v1alpha1.ReasonFailed) }, ""},
+		"granted more":      {func(v *v1alpha1.Volume) { v.Status.GrantedBytes = 2048 }, "volume/lab/data/expand/2048 after 0s"},
+		"recompressed":      {func(v *v1alpha1.Volume) { v.Spec.Compression = "lz4" }, "volume/lab/data/modify after 0s"},
+		"deleted":           {deleted, "volume/lab/data/delete after 0s"},
+		"half deleted":      {func(v *v1alpha1.Volume) { records.SetPhase(v, v1alpha1.ReasonDeleting) }, "volume/lab/data/delete after 1m0s"},
+		"held by another":   {func(v *v1alpha1.Volume) { deleted(v); v.Finalizers = []string{"other"} }, ""},
+	} {
+		size := resource.MustParse("1Ki")
+		volume := &v1alpha1.Volume{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "lab", Name: "data", Finalizers: []string{api.VolumeFinalizer}},
+			Spec:       v1alpha1.VolumeSpec{Size: size},
+			Status:     v1alpha1.VolumeStatus{Capacity: &size, GrantedBytes: size.Value()},
+		}
+		records.SetPhase(volume, v1alpha1.ReasonAvailable)
+		row.arrange(volume)
+		var got string
+		for _, d := range volumeDuties(volume) {
+			got += d.id + " after " + d.grace.String()
+		}
+		assert.Equal(t, row.want, got, name)
+	}
+}
