@@ -61,6 +61,9 @@ func (c *Cluster) CreateJob(ctx context.Context, request api.JobRequest) (api.Jo
 func (c *Cluster) Provision(ctx context.Context, request api.ProvisionRequest) error {
 	owner := request.Owner
 	for _, volume := range request.PersistentVolumes {
+		if err := c.checkClaimName(ctx, owner, volume.Spec.ClaimRef.Name); err != nil {
+			return err
+		}
 		stamp(owner, &volume.ObjectMeta)
 		if _, err := ensureAnchored(ctx, c, owner, c.client.CoreV1().PersistentVolumes(), "PersistentVolume", &volume); err != nil {
 			return err
@@ -82,6 +85,16 @@ func (c *Cluster) Provision(ctx context.Context, request api.ProvisionRequest) e
 		}
 	}
 	return c.startWorker(ctx, owner)
+}
+
+// checkClaimName comes before a PV that is reserved for the name. Kubernetes
+// would bind someone else's claim to it for good, and the PV could never go.
+func (c *Cluster) checkClaimName(ctx context.Context, owner api.Owner, name string) error {
+	claim, err := c.client.CoreV1().PersistentVolumeClaims(owner.Namespace).Get(ctx, name, metav1.GetOptions{})
+	if err == nil && !owns(owner, claim) {
+		return api.Permanentf("create PersistentVolumeClaim %s: one exists already and is not this task's, since it lacks the task's labels; it is left as it is", name)
+	}
+	return refused("get PersistentVolumeClaim "+name, ignoreNotFound(err))
 }
 
 // hastenBinding waits a little for a claim that names its PV. The binder drops
