@@ -43,7 +43,7 @@ func run(temporal client.Options, image string) error {
 		Name:   "sort the cargo",
 		Inputs: []tes.Input{{Path: "/data/cargo", Content: new("tea\ncoffee\nrice\n")}},
 		Executors: []tes.Executor{
-			{Image: image, Command: []string{"sort", "/data/cargo"}, Stdout: "/data/sorted"},
+			{Image: image, Command: []string{"sort", "-o", "/data/sorted", "/data/cargo"}},
 			{Image: image, Command: []string{"cat", "/data/sorted"}},
 		},
 		Volumes: []string{"/data"},
