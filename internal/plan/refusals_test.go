@@ -22,7 +22,7 @@ const (
 func TestAFaultyClaimTemplateIsRefused(t *testing.T) {
 	named := func(name string) string { return edit(t, classClaim, "name: workspace", "name: "+name) }
 	metadata := func(line string) string { return named("workspace\n          " + line) }
-	second := classClaim[strings.Index(classClaim, "      - metadata"):]
+	_, second, _ := strings.Cut(classClaim, "volumeClaimTemplates:\n")
 	assertRefused(t, []refusal{
 		{"a name with the task's ID", named("work-{{.TaskId}}"), claimAt + ".metadata.name", "static DNS label"},
 		{"a name that is no DNS label", named("Work.Space"), claimAt + ".metadata.name", "static DNS label"},
@@ -53,8 +53,8 @@ func TestAFaultyPVTemplateIsRefused(t *testing.T) {
 	metadata := func(line string) string {
 		return edit(t, boundPair, " name: disk-{{.TaskId}}", " name: disk-{{.TaskId}}\n          "+line)
 	}
-	claim := boundPair[strings.Index(boundPair, "      - metadata"):strings.Index(boundPair, "    persistentVolumeTemplates")]
-	volume := boundPair[strings.Index(boundPair, "      - apiVersion"):]
+	_, templates, _ := strings.Cut(boundPair, "volumeClaimTemplates:\n")
+	claim, volume, _ := strings.Cut(templates, "    persistentVolumeTemplates:\n")
 	assertRefused(t, []refusal{
 		{"a name without the task's ID", strings.ReplaceAll(boundPair, "disk-{{.TaskId}}", "disk"), volumeAt + ".metadata.name", "{{.TaskId}}"},
 		{"a namespace", metadata("namespace: batch"), volumeAt + ".metadata.namespace", "cluster-scoped"},

@@ -15,10 +15,9 @@ import (
 	"github.com/stowage-dev/stowage/internal/strict"
 )
 
-const (
-	storagePath      fault.Path = "Kubernetes.Storage"
-	defaultWorkspace            = "workspace"
-)
+const storagePath fault.Path = "Kubernetes.Storage"
+
+const defaultWorkspace = "workspace"
 
 // defaultStorage serves when nothing is configured: a claim from the cluster's
 // default StorageClass.
