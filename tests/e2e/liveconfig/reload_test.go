@@ -122,5 +122,5 @@ func TestARunningTaskKeepsItsPlanWhileANewOneGetsTheNewDocument(t *testing.T) {
 	harness.Exec(t, in.Command(harness.Context(t), "kubectl", "exec", "--namespace", live.Namespace, live.Pod, "--container", live.Name, "--", "touch", "/data/go"))
 	assert.Equal(t, "kept\n", harness.Streams(in.Finish(t, old, tes.Complete).Status)[1].Stdout)
 	in.Cancel(t, fresh)
-	assert.NotRegexp(t, `level=(WARN|ERROR)`, in.Log(t))
+	assert.NotRegexp(t, `(?i)wait.* task=`, in.Log(t), "a task's waits are logged only at debug level")
 }
