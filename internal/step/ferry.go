@@ -84,6 +84,10 @@ func (f *ferry) carryIn(ctx context.Context) error {
 	for _, load := range f.cargo {
 		m := mirror{from: f.files, to: f.image, skip: func(name string) bool { return f.skips(load, name) }}
 		m.failed = func(name string, err error) error {
+			// Staging made this directory on a hint, and the image has a file there.
+			if load.Role == tes.RoleOutput && errors.Is(err, syscall.ENOTDIR) && f.isEmptyDir(name) {
+				return nil
+			}
 			if load.Role == tes.RoleInput || !forbidden(err) {
 				return err
 			}
@@ -98,6 +102,17 @@ func (f *ferry) carryIn(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (f *ferry) isEmptyDir(name string) bool {
+	place, err := f.files.LocateLink(name)
+	if err != nil {
+		return false
+	}
+	for range place.Names() {
+		return false
+	}
+	return true
 }
 
 // carryOut makes the task's files match the container's outputs and redirects.

@@ -74,6 +74,19 @@ func TestAnOrdinaryUserWritesItsRedirectsVolumesAndWorkdirAnywhere(t *testing.T)
 	})
 }
 
+func TestAFileOfTheImageCanBeAnOutputTypedAsADirectory(t *testing.T) {
+	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+		in := install(t, layout, "")
+		dir := in.Dir(t)
+		task := in.Script("echo rewritten >/etc/passwd")
+		task.Outputs = []tes.Output{{Path: "/etc/passwd", URL: dir + "/passwd", Type: tes.Directory}}
+
+		in.Run(t, task, tes.Complete)
+
+		assert.Equal(t, map[string]string{"passwd": "rewritten\n"}, harness.ReadFiles(t, dir))
+	})
+}
+
 func TestRequireOutputsFailsATaskThatLeftOneOut(t *testing.T) {
 	t.Parallel()
 	in := install(t, policy.LayoutPod, "Worker: {RequireOutputs: true}")
