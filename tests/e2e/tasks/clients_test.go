@@ -76,22 +76,22 @@ func awaitText(t *testing.T, file, text string) {
 
 func TestTheTaskCommandsFollowOneTaskUnderItsIdempotencyKey(t *testing.T) {
 	t.Parallel()
-	s, key := harness.Shared(t), harness.Name("voyage")
+	s, key := harness.Install(t, harness.Options{Document: base}), harness.Name("voyage")
 	succeed := func(stdin string, args ...string) string {
 		outcome := s.CLI(t, stdin, append([]string{"task"}, args...)...)
 		require.Zero(t, outcome.ExitCode, outcome.Stderr)
 		return strings.TrimSpace(outcome.Stdout)
 	}
-	task := s.Script("echo under way; sleep 100000")
+	task := s.Script("echo under way", "sleep 100000")
 	task.Name, task.Tags = key, map[string]string{"trip": key}
 	submit := []string{"submit", "-", "--idempotency-key", key}
 	id := succeed(asJSON(t, task), submit...)
 	assert.Equal(t, id, succeed(asJSON(t, task), submit...))
 	assert.Equal(t, 1, s.CLI(t, asJSON(t, s.Script("true")), append([]string{"task"}, submit...)...).ExitCode, "the key belongs to another task")
 
-	s.Await(t, api.TaskID(id), harness.Running)
+	s.Await(t, api.TaskID(id), harness.Says("executor 0 exited"))
 	assert.Equal(t, tes.Running, fromJSON[tes.Task](t, succeed("", "get", id, "-o", "json")).State)
-	eventually(t, func() bool { return succeed("", "logs", id) == "under way" })
+	assert.Equal(t, "under way", succeed("", "logs", id))
 	eventually(t, func() bool {
 		return strings.Contains(succeed("", "list", "--state", "running", "--tag", "trip="+key), id)
 	})
