@@ -32,6 +32,8 @@ type JobRequest struct {
 	Job   Job   `json:"job"`
 	// Attempt counts from zero. Each attempt is a Job of its own.
 	Attempt int `json:"attempt,omitempty"`
+	// Patient has Temporal retry a Wait, which adds nothing to the history.
+	Patient bool `json:"patient,omitempty"`
 	// Remounts replace the planned mounts of executors, the later over the earlier.
 	Remounts []Remount `json:"remounts,omitempty"`
 }
@@ -115,6 +117,8 @@ type Remains struct {
 	Holdings Holdings `json:"holdings,omitzero"`
 	// Wipe is set when it must run before anything else is removed.
 	Wipe *Job `json:"wipe,omitempty"`
+	// Kept says what is known already to be out of reach.
+	Kept []string `json:"kept,omitempty"`
 	// Removal is set when nothing is left to remove.
 	Removal *Removal `json:"removal,omitempty"`
 }

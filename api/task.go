@@ -22,6 +22,11 @@ func (id TaskID) Validate() error {
 	return nil
 }
 
+var generatedID = regexp.MustCompile(`^t[0-9a-z]{19}$`)
+
+// Generated reports whether the ID has the form of those that the client gives tasks.
+func (id TaskID) Generated() bool { return generatedID.MatchString(string(id)) }
+
 // ReleaseID returns the ID of the task's WorkflowRelease. No TaskID has a slash.
 func (id TaskID) ReleaseID() string { return "release/" + string(id) }
 

@@ -19,9 +19,7 @@ func controlPool(ctx context.Context, p *Process, ready func()) error {
 	if err := p.outlastSlowness(ctx, p.registerSearchAttributes); err != nil {
 		return err
 	}
-	if err := p.keepSweepScheduled(ctx); err != nil {
-		return err
-	}
+	go p.keepSweepScheduled(ctx)
 	p.primeCounters()
 	go p.countTasks(ctx)
 	options := worker.Options{LocalActivityWorkerOnly: true, MaxConcurrentWorkflowTaskPollers: 8}

@@ -17,7 +17,10 @@ import (
 	"github.com/stowage-dev/stowage/config"
 )
 
-const sweepTimeout = 15 * time.Minute
+const (
+	sweepTimeout  = 15 * time.Minute
+	scheduleRetry = 10 * time.Second
+)
 
 // SearchAttributes returns the type of each attribute that the Temporal namespace must have.
 func SearchAttributes() map[string]enums.IndexedValueType {
@@ -52,7 +55,8 @@ func (p *Process) registerSearchAttributes(ctx context.Context) error {
 }
 
 // keepSweepScheduled creates the sweep's Schedule, and follows sweep.interval.
-func (p *Process) keepSweepScheduled(ctx context.Context) error {
+// Tasks do not wait for it: a Schedule answers slowly on a busy server.
+func (p *Process) keepSweepScheduled(ctx context.Context) {
 	changed := make(chan struct{}, 1)
 	p.Config.OnChange(func(*config.Config) {
 		select {
@@ -60,19 +64,19 @@ func (p *Process) keepSweepScheduled(ctx context.Context) error {
 		default:
 		}
 	})
-	go func() {
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-changed:
-			}
-			if err := p.scheduleSweep(ctx); err != nil {
-				p.Logger.ErrorContext(ctx, "the sweep keeps its old interval", "error", err)
-			}
+	for {
+		var again <-chan time.Time
+		if err := p.scheduleSweep(ctx); err != nil && ctx.Err() == nil {
+			p.Logger.WarnContext(ctx, "cannot update the sweep's Schedule; trying again", "error", err)
+			again = time.After(scheduleRetry)
 		}
-	}()
-	return p.outlastSlowness(ctx, p.scheduleSweep)
+		select {
+		case <-ctx.Done():
+			return
+		case <-changed:
+		case <-again:
+		}
+	}
 }
 
 // outlastSlowness repeats a step of the start for as long as it times out. A

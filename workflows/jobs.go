@@ -2,7 +2,9 @@ package workflows
 
 import (
 	"fmt"
+	"time"
 
+	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/stowage-dev/stowage/api"
@@ -48,9 +50,24 @@ type jobRunner struct {
 	ended   func(workflow.Context, api.Step, api.StepResult) error
 }
 
-func (r *jobRunner) create(ctx workflow.Context, request api.JobRequest) (api.JobRef, error) {
+// create queues behind a full quota. Each try puts the whole Job in the history,
+// so once the wait is on record Temporal retries by itself, for ever longer spells.
+func (r *jobRunner) create(ctx workflow.Context, request api.JobRequest) (job api.JobRef, err error) {
 	request.Owner = r.owner
-	return until(inCluster(ctx, "create the Job for %s", describeAll(request.Job.Steps)), r.waiter, clusterPool.CreateJob, request)
+	ctx = inCluster(ctx, "create the Job for %s", describeAll(request.Job.Steps))
+	try, spell := ctx, time.Minute
+	err = r.insist(ctx, func() (err error) {
+		job, err = call(try, clusterPool.CreateJob, request)
+		if wait := waitOf(err); wait != nil && wait.Cause == api.CauseQuota {
+			if spell *= 2; r.deadlines[api.CauseQuota] > 0 {
+				spell = min(spell, r.deadlines[api.CauseQuota]/4)
+			}
+			request.Patient = true
+			try = workflow.WithRetryPolicy(workflow.WithScheduleToCloseTimeout(ctx, spell), temporal.RetryPolicy{MaximumInterval: 15 * time.Second})
+		}
+		return err
+	})
+	return job, err
 }
 
 // run creates a Job and sees it through.
@@ -107,12 +124,16 @@ func (r *jobRunner) follow(ctx workflow.Context, running *api.RunningJob) (api.O
 			pace = watched
 		}
 		name := describe(running.Steps[0])
+		ran := seen.Running
 		err := r.hold(ctx, seen.Wait, pace)
 		if err == nil {
 			seen, err = until(inCluster(ctx, "look at %s", describeAll(running.Steps)), r.waiter, clusterPool.ObserveJob, *running)
 		}
 		if err != nil {
 			return seen, prefix(name, err)
+		}
+		if ran && !seen.Running {
+			r.done(ctx) // The pauses had grown with the step, and must be short again.
 		}
 		for _, result := range seen.Results {
 			ended := running.Steps[0]

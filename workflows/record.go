@@ -90,8 +90,11 @@ func (r *taskRecord) stepStarted(ctx workflow.Context, s api.Step, container api
 }
 
 func (r *taskRecord) stepEnded(ctx workflow.Context, s api.Step, result api.StepResult) error {
-	if result.Skipped && r.failed {
-		return nil
+	if s.Kind == api.StepExecutor && r.failed {
+		return nil // It was skipped, whether or not its report says so.
+	}
+	if result.Skipped {
+		result.Error = "it was skipped, though no executor before it failed"
 	}
 	name, now := describe(s), workflow.Now(ctx)
 	r.wiped = r.wiped || result.Wiped

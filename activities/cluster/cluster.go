@@ -5,6 +5,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
@@ -36,6 +37,9 @@ func (a *Activities) CheckPermissions(ctx context.Context, storage api.StoragePl
 // CreateJob creates one attempt at a Job.
 func (a *Activities) CreateJob(ctx context.Context, request api.JobRequest) (api.JobRef, error) {
 	job, err := a.Cluster.CreateJob(ctx, request)
+	if wait, ok := errors.AsType[*api.Wait](err); ok && request.Patient {
+		return job, failure.Waiting(wait, true)
+	}
 	return job, failure.Classify(err)
 }
 

@@ -34,9 +34,10 @@ func (a *Activities) FindOrphans(ctx context.Context) (api.Strays, error) {
 	}
 	footprints, warnings := a.Cluster.Footprints(ctx, survey)
 	strays := api.Strays{Warnings: warnings, Volumes: current.Volumes.Enabled}
+	releasable, stuck := 0, 0
 	for _, footprint := range footprints {
 		activity.RecordHeartbeat(ctx)
-		if len(strays.Found) == maxStrays {
+		if releasable == maxStrays {
 			strays.Warnings = append(strays.Warnings, fmt.Sprintf("stopped at %d orphans; sweep again for the rest", maxStrays))
 			break
 		}
@@ -44,10 +45,17 @@ func (a *Activities) FindOrphans(ctx context.Context) (api.Strays, error) {
 		if err != nil {
 			return api.Strays{}, err
 		}
-		if orphaned {
-			footprint.Patience = planning.Patience(current.Service)
-			strays.Found = append(strays.Found, footprint.Stray)
+		if !orphaned {
+			continue
 		}
+		// Those that wait for a person have a budget of their own, or they would starve the rest.
+		if footprint.Orphan.Reason == "" {
+			releasable++
+		} else if stuck++; stuck > maxStrays {
+			continue
+		}
+		footprint.Patience = planning.Patience(current.Service)
+		strays.Found = append(strays.Found, footprint.Stray)
 	}
 	return strays, nil
 }

@@ -15,9 +15,7 @@ import (
 // Classify returns err as permanent, as waiting, or unchanged and so transient.
 func Classify(err error) error {
 	if wait, ok := errors.AsType[*api.Wait](err); ok {
-		return temporal.NewApplicationErrorWithOptions(wait.Message, api.ErrorWaiting, temporal.ApplicationErrorOptions{
-			NonRetryable: true, Category: temporal.ApplicationErrorCategoryBenign, Details: []any{wait},
-		})
+		return Waiting(wait, false)
 	}
 	_, permanent := errors.AsType[*api.PermanentError](err)
 	_, faulty := errors.AsType[fault.List](err)
@@ -25,4 +23,12 @@ func Classify(err error) error {
 		return temporal.NewNonRetryableApplicationError(err.Error(), api.ErrorPermanent, nil)
 	}
 	return err
+}
+
+// Waiting returns the error for a wait. With retry set, Temporal tries the
+// activity again by itself, and the workflow hears only when it gives up.
+func Waiting(wait *api.Wait, retry bool) error {
+	return temporal.NewApplicationErrorWithOptions(wait.Message, api.ErrorWaiting, temporal.ApplicationErrorOptions{
+		NonRetryable: !retry, Category: temporal.ApplicationErrorCategoryBenign, Details: []any{wait},
+	})
 }

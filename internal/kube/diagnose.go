@@ -27,8 +27,14 @@ func jobCondition(job *batchv1.Job, kind batchv1.JobConditionType) *batchv1.JobC
 
 // jobEnded reports whether the Job will make no further Pod.
 func jobEnded(job *batchv1.Job) bool {
-	return job.Status.Failed+job.Status.Succeeded > 0 ||
-		jobCondition(job, batchv1.JobComplete) != nil || jobCondition(job, batchv1.JobFailed) != nil
+	uncounted := job.Status.UncountedTerminatedPods
+	return job.Status.Failed > 0 || jobSucceeded(job) || uncounted != nil && len(uncounted.Failed) > 0 ||
+		jobCondition(job, batchv1.JobFailureTarget) != nil || jobCondition(job, batchv1.JobFailed) != nil
+}
+
+func jobSucceeded(job *batchv1.Job) bool {
+	uncounted := job.Status.UncountedTerminatedPods
+	return job.Status.Succeeded > 0 || uncounted != nil && len(uncounted.Succeeded) > 0 || jobCondition(job, batchv1.JobComplete) != nil
 }
 
 func suspended(job *batchv1.Job) bool { return job.Spec.Suspend != nil && *job.Spec.Suspend }
@@ -99,7 +105,7 @@ var refusedPodName = regexp.MustCompile(`pods "[^"]*" is forbidden: `)
 func withoutPod(job *batchv1.Job, warning *corev1.Event) api.Observation {
 	switch {
 	case jobEnded(job):
-		return api.Observation{Lost: fmt.Sprintf("the Pod of the Job %s was deleted or evicted", job.Name)}
+		return api.Observation{Lost: fmt.Sprintf("the Pod of the Job %s was preempted, deleted or evicted", job.Name)}
 	case suspended(job):
 		return api.Observation{Wait: api.Waitf(api.CauseQuota, "the Job %s is suspended", job.Name)}
 	case warning == nil || warning.Reason != "FailedCreate" || job.Status.Active > 0:

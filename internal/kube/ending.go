@@ -31,7 +31,8 @@ func (e ending) judge() api.Observation {
 	report := e.log.Report
 	finished := report != nil && !report.Interrupted
 	switch {
-	case !finished && e.disruption != "":
+	// The step program never exits with zero when it is interrupted.
+	case !finished && e.disruption != "" && (e.state.ExitCode != 0 || report != nil):
 		return api.Observation{Lost: e.disruption}
 	case report != nil && report.Interrupted:
 		return api.Observation{Lost: fmt.Sprintf("the container %s was told to stop", e.container)}

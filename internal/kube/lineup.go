@@ -23,6 +23,7 @@ func (c *Cluster) observeLineup(ctx context.Context, pod *corev1.Pod, running ap
 		return seen, true, nil
 	}
 	step, alive := running.Steps[0], !podEnded(pod) && pod.DeletionTimestamp == nil
+	probing := alive && slices.ContainsFunc(probes, func(name string) bool { return containerState(pod, name).Terminated == nil })
 	for _, name := range lineup {
 		ended := containerState(pod, name).Terminated
 		if ended == nil || ended.ExitCode == 0 || (!slices.Contains(probes, name) && !neverRan(ended)) {
@@ -31,6 +32,10 @@ func (c *Cluster) observeLineup(ctx context.Context, pod *corev1.Pod, running ap
 		if name != lineup[0] && lackedProgram(ended) {
 			seen, err = c.observeLateWorker(ctx, pod, lineup[0], running, lastTry)
 			return seen, false, err
+		}
+		// A wrong guess at its mounts can keep an executor from starting, so the probes speak first.
+		if name != lineup[0] && !slices.Contains(probes, name) && (len(seen.Remounts) > 0 || probing) {
+			continue
 		}
 		verdict, err := c.observeEnding(ctx, pod, ending{step: step, container: name, state: ended}, running.TailBytes, lastTry)
 		if err != nil || len(verdict.Remounts) == 0 {
@@ -41,10 +46,36 @@ func (c *Cluster) observeLineup(ctx context.Context, pod *corev1.Pod, running ap
 	if i := slices.IndexFunc(lineup, func(name string) bool { return !hasStarted(containerState(pod, name)) }); i >= 0 && alive {
 		return starting(pod, lineup[i], c.watcher.warning(pod), slowStart(pod)), false, nil
 	}
-	if alive && slices.ContainsFunc(probes, func(name string) bool { return containerState(pod, name).Terminated == nil }) {
+	if probing {
 		return api.Observation{Running: step.Kind == api.StepStage}, false, nil
 	}
+	if name := diedOutOfTurn(pod, running.Steps); alive && name != "" && len(seen.Remounts) == 0 {
+		return api.Observation{Lost: cmp.Or(casualty(pod), "the container "+name+" ended before its turn")}, false, nil
+	}
 	return seen, len(seen.Remounts) == 0, nil
+}
+
+// diedOutOfTurn returns an executor's container that was killed while an earlier
+// step's still runs, or "". If it never took its place, the others wait for ever.
+func diedOutOfTurn(pod *corev1.Pod, steps []api.Step) string {
+	earlierRuns := false
+	for _, step := range steps {
+		state := containerState(pod, step.Container)
+		if earlierRuns && step.Kind == api.StepExecutor && state.Terminated != nil && state.Terminated.ExitCode != 0 {
+			return step.Container
+		}
+		earlierRuns = earlierRuns || state.Running != nil
+	}
+	return ""
+}
+
+// casualty says how the worker died, if it did, since the other containers know only that they must stop.
+func casualty(pod *corev1.Pod) string {
+	worker := pod.Annotations[api.AnnotationWorkerContainer]
+	if ended := containerState(pod, worker).Terminated; ended != nil && ended.ExitCode > 1 {
+		return ending{container: worker, state: ended}.crash()
+	}
+	return ""
 }
 
 // observeLateWorker explains a Pod whose other containers did not find the step

@@ -38,7 +38,7 @@ func (c *Cluster) Observe(ctx context.Context, running api.RunningJob, lastTry b
 		return api.Observation{}, err
 	}
 	var seen api.Observation
-	if pod == nil && job.Status.Succeeded > 0 {
+	if pod == nil && jobSucceeded(job) {
 		seen = succeededUnseen(running.Steps)
 	} else if pod == nil {
 		seen = withoutPod(job, c.watcher.warning(job))
@@ -117,7 +117,16 @@ func (c *Cluster) observeEnding(ctx context.Context, pod *corev1.Pod, end ending
 	if end.logErr != nil && end.disruption == "" && !lastTry {
 		return api.Observation{}, end.logErr
 	}
-	return end.judge(), nil
+	// A worker that failed has kept the records, so a retry gives back the tails that went with this Pod.
+	worker := containerState(pod, pod.Annotations[api.AnnotationWorkerContainer]).Terminated
+	if end.log.Report == nil && end.disruption != "" && worker != nil && worker.ExitCode != 0 {
+		return api.Observation{Lost: end.disruption}, nil
+	}
+	seen := end.judge()
+	if seen.Lost != "" && end.disruption == "" {
+		seen.Lost = cmp.Or(casualty(pod), seen.Lost)
+	}
+	return seen, nil
 }
 
 func (c *Cluster) claimsOf(ctx context.Context, pod *corev1.Pod) ([]claimView, error) {

@@ -32,18 +32,17 @@ func (c *Cluster) Remove(ctx context.Context, remains api.Remains) (api.Removal,
 		}
 		return nil
 	})
-	return api.Removal{Kept: r.kept}, err
+	return api.Removal{Kept: r.Kept}, err
 }
 
 type removal struct {
 	*Cluster
 	api.Remains
-	kept []string
 }
 
 func (r *removal) keep(kind, name, why string) {
-	if note := fmt.Sprintf("kept %s %s: %s", kind, name, why); !slices.Contains(r.kept, note) {
-		r.kept = append(r.kept, note)
+	if note := fmt.Sprintf("kept %s %s: %s", kind, name, why); !slices.Contains(r.Kept, note) {
+		r.Kept = append(r.Kept, note)
 	}
 }
 

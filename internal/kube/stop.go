@@ -68,6 +68,12 @@ func (c *Cluster) stopTask(ctx context.Context, request api.ReleaseRequest) (api
 			return remains, api.Waitf(api.CauseOther, "%s", keptForPlan(worker, err))
 		}
 	}
+	// The Job as it is now decides, not the list from which a sweep chose it.
+	if until, err := retainedUntil(worker); err != nil {
+		return remains, api.Waitf(api.CauseOther, "%v", err)
+	} else if time.Now().Before(until) {
+		request.RetainUntil = until
+	}
 	if used && worker != nil && worker.DeletionTimestamp == nil && !request.RetainUntil.IsZero() {
 		remains.Removal = &api.Removal{RetainedUntil: request.RetainUntil}
 		return remains, c.retain(ctx, remains.Owner, request.RetainUntil)
@@ -78,12 +84,27 @@ func (c *Cluster) stopTask(ctx context.Context, request api.ReleaseRequest) (api
 	remains.Holdings = cleanup.Storage.Holdings()
 	if used && !request.Wiped && cleanup.Wipe != nil {
 		reachable, err := c.workspaceReachable(ctx, remains.Owner, cleanup.Storage)
-		if err != nil || !reachable {
+		if err != nil {
 			return remains, err
+		} else if reachable {
+			remains.Wipe = cleanup.Wipe
+		} else {
+			remains.Kept = []string{"any files of the task are still on its volume: the claim was gone before they could be removed"}
 		}
-		remains.Wipe = cleanup.Wipe
 	}
 	return remains, nil
+}
+
+// retainedUntil is zero unless the worker Job is there, undeleted and retained.
+func retainedUntil(worker *batchv1.Job) (time.Time, error) {
+	if worker == nil || worker.DeletionTimestamp != nil || worker.Annotations[api.AnnotationRetainUntil] == "" {
+		return time.Time{}, nil
+	}
+	until, err := time.Parse(time.RFC3339, worker.Annotations[api.AnnotationRetainUntil])
+	if err != nil {
+		return until, fmt.Errorf("the annotation %s of the Job %s must be an RFC 3339 time: %w", api.AnnotationRetainUntil, worker.Name, err)
+	}
+	return until, nil
 }
 
 // retain leaves the worker Job, which owns the storage and holds the plan, with
@@ -136,7 +157,7 @@ func (c *Cluster) stopPods(ctx context.Context, owner api.Owner) (*batchv1.Job, 
 	}
 	var worker *batchv1.Job
 	if i := slices.IndexFunc(jobList.Items, func(job batchv1.Job) bool { return isWorker(owner, &job) }); i >= 0 {
-		if worker, err = c.suspendWorker(ctx, &jobList.Items[i]); err != nil {
+		if worker, err = c.suspendWorker(ctx, &jobList.Items[i], len(jobList.Items) == 1); err != nil {
 			return nil, err
 		}
 		owner.WorkerUID = worker.UID
@@ -176,7 +197,8 @@ func ownsPod(owner api.Owner, pod *corev1.Pod) bool {
 
 // suspendWorker also records, while the Pod is there to tell, whether anything
 // ran. What blocked the worker would block a Job that wipes its directory.
-func (c *Cluster) suspendWorker(ctx context.Context, worker *batchv1.Job) (*batchv1.Job, error) {
+// Its Pod speaks for the task only if this is the task's only Job.
+func (c *Cluster) suspendWorker(ctx context.Context, worker *batchv1.Job, only bool) (*batchv1.Job, error) {
 	state := workspaceState(worker)
 	switch {
 	case state == api.WorkspaceNew:
@@ -190,7 +212,8 @@ func (c *Cluster) suspendWorker(ctx context.Context, worker *batchv1.Job) (*batc
 		}
 		container := worker.Spec.Template.Annotations[api.AnnotationWorkerContainer]
 		switch {
-		case pod == nil && withoutPod(worker, c.watcher.warning(worker)).Wait != nil, pod != nil && blocked(pod, container, c.watcher.warning(pod)):
+		case only && pod == nil && withoutPod(worker, c.watcher.warning(worker)).Wait != nil,
+			only && pod != nil && blocked(pod, container, c.watcher.warning(pod)):
 			state = api.WorkspaceUnused
 		case jobEnded(worker), pod != nil && podEnded(pod):
 			return worker, nil

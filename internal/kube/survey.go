@@ -46,7 +46,8 @@ type Footprint struct {
 }
 
 // Footprints lists, in order, the tasks that have objects. A kind that cannot
-// be listed gives a warning, and does not hide the others.
+// be listed gives a warning, and does not hide the others. Only the Jobs
+// are indispensable, since they say what is retained.
 func (c *Cluster) Footprints(ctx context.Context, survey Survey) (found []Footprint, warnings []string) {
 	core := c.client.CoreV1()
 	type source struct {
@@ -85,6 +86,9 @@ func (c *Cluster) Footprints(ctx context.Context, survey Survey) (found []Footpr
 		})
 		if err != nil {
 			warnings = append(warnings, fmt.Sprintf("list each %s: %v", s.kind, err))
+			if s.kind == "Job" {
+				return nil, warnings
+			}
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(tasks)) {
@@ -148,9 +152,7 @@ func (f *Footprint) addWorker(worker *batchv1.Job) {
 		return
 	}
 	f.Retention = cleanup.Storage.Retention
-	if text, retained := worker.Annotations[api.AnnotationRetainUntil]; retained {
-		if f.Expires, err = time.Parse(time.RFC3339, text); err != nil {
-			f.Orphan.Outcome, f.Orphan.Reason = api.SweepKept, fmt.Sprintf("the annotation %s of its Job must be an RFC 3339 time: %v", api.AnnotationRetainUntil, err)
-		}
+	if f.Expires, err = retainedUntil(worker); err != nil {
+		f.Orphan.Outcome, f.Orphan.Reason = api.SweepKept, err.Error()
 	}
 }

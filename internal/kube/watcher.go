@@ -22,6 +22,8 @@ import (
 
 const (
 	bySubject = "subject"
+	// Kubelet repeats a warning at least every five minutes while it holds.
+	staleWarning = 7 * time.Minute
 	// A step that ends within this time of its start costs one wake, not two.
 	progressDelay = 700 * time.Millisecond
 )
@@ -225,6 +227,9 @@ func (w *Watcher) warning(object metav1.Object) *corev1.Event {
 		if latest == nil || !event.LastTimestamp.Before(&latest.LastTimestamp) {
 			latest = event
 		}
+	}
+	if latest != nil && latest.InvolvedObject.Kind == "Pod" && time.Since(latest.LastTimestamp.Time) > staleWarning {
+		return nil
 	}
 	return latest
 }

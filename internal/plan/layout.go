@@ -24,7 +24,7 @@ var wholeVolume = path.Join(wire.ExecutorRoot, "volume")
 
 func (p *planner) planJobs(t transfers) {
 	worker, ok := p.workerDraft()
-	if ok && p.fitsOnePod(worker) {
+	if ok && p.fitsOnePod(worker, t) {
 		p.layOutPod(worker, t)
 	} else {
 		p.layOutJobs(worker, t)
@@ -36,7 +36,7 @@ func (p *planner) planJobs(t transfers) {
 
 // fitsOnePod chooses the layout. One Pod is quicker, but its containers share
 // an identity, and none may lend it to an executor.
-func (p *planner) fitsOnePod(worker *draft) bool {
+func (p *planner) fitsOnePod(worker *draft, t transfers) bool {
 	k, pod := p.policy.Kubernetes, worker.pod()
 	var obstacle string
 	switch {
@@ -50,6 +50,8 @@ func (p *planner) fitsOnePod(worker *draft) bool {
 		obstacle = "executors would see the worker's processes, and so its credentials"
 	case p.plan.Checkpoints:
 		obstacle = "a dataset that Retention keeps is snapshotted between executors, which takes a Job for each"
+	case k.Layout == "" && k.WorkerTemplate != "" && slices.ContainsFunc(t.S3, func(e wire.S3Endpoint) bool { return e.Identity == wire.IdentityPod }):
+		return false // The template may give the whole Pod that identity, by an annotation or a sidecar.
 	case len(p.amounts.gpus) > 0 && len(p.task.Executors) > 1:
 		return false // Containers of one Pod cannot share a GPU.
 	default:

@@ -100,6 +100,9 @@ func (p *planner) reach(at fault.Path, url string, allowed []string, t wire.Tran
 		} else if !slices.Contains(needs.dirs, allowed[i]) {
 			needs.dirs = append(needs.dirs, allowed[i])
 		}
+		if p.reachesWorkspaces(location.Path) {
+			p.faults.Add(at, "%q is not allowed: it holds or is inside a task's directory on the shared workspace", url)
+		}
 	case tes.SchemeS3:
 		i := t.Endpoint(location.Host)
 		if i < 0 {
@@ -113,6 +116,21 @@ func (p *planner) reach(at fault.Path, url string, allowed []string, t wire.Tran
 			p.faults.Add(at, "is an HTTP URL, and HTTPStorage.Disabled is set")
 		}
 	}
+}
+
+// reachesWorkspaces reports whether a path of the worker leads to the tasks'
+// directories, as it can where the workspace's claim is also mounted whole.
+func (p *planner) reachesWorkspaces(name string) bool {
+	workspace, _ := p.plan.Storage.WorkspaceVolume()
+	return slices.ContainsFunc(p.plan.Storage.WorkerMounts, func(mount corev1.VolumeMount) bool {
+		volume, _ := p.volume(mount.Name)
+		if volume.Claim != workspace.Claim || path.Clean("/"+mount.SubPath+mount.SubPathExpr) != "/" {
+			return false
+		}
+		below, inside := paths.Rel(mount.MountPath, name)
+		first, _, _ := strings.Cut(below, "/")
+		return paths.Within(name, mount.MountPath) || inside && api.TaskID(first).Generated()
+	})
 }
 
 func (p *planner) endpoint(at fault.Path, s3 policy.GenericS3) wire.S3Endpoint {

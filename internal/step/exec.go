@@ -26,9 +26,6 @@ func Exec(ctx context.Context, c Container, assignment wire.Assignment, log *wir
 		return failed(fmt.Errorf("the task has no executors[%d]", assignment.Executor))
 	}
 	finished := resultOf(c.Task, manifest, assignment.Executor)
-	if report := finished.read(); report != nil {
-		return *report
-	}
 	e := execution{
 		container: c,
 		executor:  manifest.Task.Executors[assignment.Executor],
@@ -40,10 +37,14 @@ func Exec(ctx context.Context, c Container, assignment wire.Assignment, log *wir
 		return failed(err)
 	}
 	defer e.ferry.close()
+	// This can be slow, so it comes after the record, and is done again on a replay.
+	defer e.ferry.share()
+	if report := finished.read(); report != nil {
+		return *report
+	}
 
 	report, err := e.run(ctx)
 	if err != nil || report.Interrupted {
-		e.ferry.share()
 		report.Notes = e.notes.list()
 		return conclude(ctx, report, err)
 	}
@@ -51,7 +52,6 @@ func Exec(ctx context.Context, c Container, assignment wire.Assignment, log *wir
 	if err := e.ferry.carryOut(context.WithoutCancel(ctx)); err != nil {
 		report.Error = err.Error()
 	}
-	e.ferry.share()
 	report.Notes = e.notes.list()
 	if err := finished.write(report); err != nil {
 		report.Notes = append(report.Notes, fmt.Sprintf("%s: its result was not recorded: %v", e.field, err))
