@@ -47,11 +47,11 @@ func TestOnlyLinksToTheTasksOwnFilesAreFollowed(t *testing.T) {
 			"relative": "../../../neighbour/files/out/secret", "folder": "../../../neighbour", "node": volume + "/neighbour/files/out/secret",
 			"workdir": "/var/lib/stowage/work/neighbour/files/out/secret", "environ": "/proc/self/environ", "control": "../../control", "loop": "loop",
 		}
-		script := "cd /out; echo own >own; ln -s own near; ln -s /in/given far; ln -s ../in tree; ln -s /in/given /top; mkfifo pipe"
+		script := []string{"cd /out; echo own >own; ln -s own near; ln -s /in/given far; ln -s ../in tree; ln -s /in/given /top; mkfifo pipe"}
 		for name, target := range foreign {
-			script += fmt.Sprintf("; ln -s %s %s", target, name)
+			script = append(script, "ln -s "+target+" "+name)
 		}
-		task := in.Script(script)
+		task := in.Script(strings.Join(script, "; "))
 		task.Inputs = []tes.Input{inline("/in/given", "given\n")}
 		task.Outputs = []tes.Output{
 			{Path: "/out", URL: b.url("all")}, {Path: "/top", URL: b.url("top")}, {Path: "/out/folder/files/out/secret", URL: b.url("through")},
