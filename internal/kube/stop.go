@@ -82,17 +82,16 @@ func (c *Cluster) stopTask(ctx context.Context, request api.ReleaseRequest) (api
 		return remains, nil
 	}
 	remains.Holdings = cleanup.Storage.Holdings()
-	if used && !request.Wiped && cleanup.Wipe != nil {
-		reachable, err := c.workspaceReachable(ctx, remains.Owner, cleanup.Storage)
-		if err != nil {
-			return remains, err
-		} else if reachable {
-			remains.Wipe = cleanup.Wipe
-		} else {
-			remains.Kept = []string{"any files of the task are still on its volume: the claim was gone before they could be removed"}
-		}
+	if !used || request.Wiped || cleanup.Wipe == nil {
+		return remains, nil
 	}
-	return remains, nil
+	reachable, err := c.workspaceReachable(ctx, remains.Owner, cleanup.Storage)
+	if reachable {
+		remains.Wipe = cleanup.Wipe
+	} else {
+		remains.Kept = []string{"any files of the task are still on its volume: the claim was gone before they could be removed"}
+	}
+	return remains, err
 }
 
 // retainedUntil is zero unless the worker Job is there, undeleted and retained.

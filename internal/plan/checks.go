@@ -49,12 +49,12 @@ func (p *planner) checkToleration(at fault.Path, t corev1.Toleration) {
 		if t.Value != "" {
 			p.faults.Add(at.Field("Value"), "must be empty when Operator is Exists")
 		}
-	case "", corev1.TolerationOpEqual:
+	case "", corev1.TolerationOpEqual, corev1.TolerationOpLt, corev1.TolerationOpGt:
 		if t.Key == "" {
 			p.faults.Add(at.Field("Key"), "is required unless Operator is Exists")
 		}
 	default:
-		p.faults.Add(at.Field("Operator"), "%q must be Equal or Exists", t.Operator)
+		p.faults.Add(at.Field("Operator"), "%q must be Equal, Exists, Lt or Gt", t.Operator)
 	}
 }
 

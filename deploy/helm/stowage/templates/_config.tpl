@@ -84,7 +84,7 @@ through tpl, which is why a document's own Go templates survive.
 {{- $needed := false }}
 {{- range include "stowage.policies" . | fromJsonArray }}
   {{- $storage := include "stowage.fold" .storage | fromJson }}
-  {{- $needed = or $needed $storage.persistentvolumetemplates (and (not $storage) .pvtemplate) }}
+  {{- $needed = or $needed $storage.persistentvolumetemplates $storage.datasets $storage.allowedsnapshots (and (not $storage) .pvtemplate) }}
 {{- end }}
 {{- $choice := toString .Values.rbac.persistentVolumes }}
 {{- if or (eq $choice "true") (and (eq $choice "auto") $needed) }}true{{ end }}

@@ -70,3 +70,32 @@ subjects:
   resources: [persistentvolumes]
   verbs: [create, get, list, delete]
 {{- end }}
+
+{{/* Provisioning ZFS volumes for the claims of every namespace. */}}
+{{- define "stowage.rules.zfs" -}}
+- {apiGroups: [stowage.dev], resources: [volumes, snapshots], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [stowage.dev], resources: [storagenodes], verbs: [get, list, watch]}
+- {apiGroups: [stowage.dev], resources: [volumes/status, snapshots/status, storagenodes/status], verbs: [update]}
+- {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [""], resources: [persistentvolumeclaims/status], verbs: [update]}
+- {apiGroups: [""], resources: [nodes, namespaces], verbs: [get]}
+- {apiGroups: [""], resources: [events], verbs: [create]}
+- {apiGroups: [storage.k8s.io], resources: [storageclasses, volumeattributesclasses], verbs: [get]}
+- {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get, list, watch, patch]}
+- {apiGroups: [storage.k8s.io], resources: [volumeattachments/status], verbs: [update]}
+{{- end }}
+
+{{- define "stowage.rules.keys" -}}
+- {apiGroups: [""], resources: [secrets], verbs: [get, create, delete]}
+{{- end }}
+
+{{- define "stowage.rules.sets" -}}
+- {apiGroups: [stowage.dev], resources: [volumesets], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [stowage.dev], resources: [volumesets/status, volumesets/finalizers], verbs: [update]}
+- {apiGroups: [apps], resources: [statefulsets], verbs: [get, list, watch, create, update, patch, delete]}
+- {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, delete]}
+- {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
+- {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch, patch, delete]}
+- {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
+{{- end }}

@@ -15,3 +15,17 @@
 {{- include "stowage.grant" (dict "root" . "name" (print $global ".volumes")
     "components" (list "cluster") "rules" (include "stowage.rules.volumes" .)) }}
 {{- end }}
+
+{{- $settings := include "stowage.defaults" . | fromJson }}
+{{- if eq (get $settings "volumes.enabled") "true" }}
+{{- include "stowage.grant" (dict "root" . "name" (print $global ".zfs")
+    "components" (list "cluster") "rules" (include "stowage.rules.zfs" .)) }}
+{{- include "stowage.grant" (dict "root" . "name" (print $global ".keys")
+    "namespace" (get $settings "volumes.keyNamespace" | default .Release.Namespace)
+    "components" (list "cluster") "rules" (include "stowage.rules.keys" .)) }}
+{{- end }}
+
+{{- if eq (get $settings "volumeSets.enabled") "true" }}
+{{- include "stowage.grant" (dict "root" . "name" (print $global ".sets")
+    "components" (list "cluster") "rules" (include "stowage.rules.sets" .)) }}
+{{- end }}
