@@ -61,15 +61,12 @@ func (c *Client) operate(ctx context.Context, o operation, result any, options [
 	}
 
 	runID, ended := run.GetRunID(), make(chan error, 1)
-	go func() { ended <- run.Get(ctx, result) }()
+	go func() { ended <- outlast(ctx, run, result) }()
 	for last := ""; ; {
 		select {
 		case err := <-ended:
 			if err != nil && ctx.Err() != nil {
-				grace, stop := context.WithTimeout(context.WithoutCancel(ctx), cancelPatience)
-				err = errors.Join(ctx.Err(), c.temporal.CancelWorkflow(grace, o.id, runID))
-				stop()
-				return err
+				return errors.Join(ctx.Err(), c.abandon(ctx, o.id, runID))
 			}
 			return refusal(ctx, err)
 		case <-time.After(waitPoll):
@@ -80,6 +77,28 @@ func (c *Client) operate(ctx context.Context, o operation, result any, options [
 				last = waiting
 				o.report(waiting)
 			}
+		}
+	}
+}
+
+// abandon cancels a run whose context has ended.
+func (c *Client) abandon(ctx context.Context, id, runID string) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelPatience)
+	defer cancel()
+	return c.temporal.CancelWorkflow(ctx, id, runID)
+}
+
+// outlast waits for a run's result, through an outage of Temporal if need be.
+func outlast(ctx context.Context, run client.WorkflowRun, result any) error {
+	for {
+		err := run.Get(ctx, result)
+		if err == nil || is[*temporal.WorkflowExecutionError](err) || !errors.Is(classify(ctx, err), ErrUnavailable) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(waitPoll):
 		}
 	}
 }

@@ -80,6 +80,8 @@ type site struct {
 	// owner is empty for the cluster pool.
 	owner   string
 	summary string
+	// missed is set once the owner's agent has failed to take the step.
+	missed bool
 }
 
 func onCluster(summary string) site     { return site{summary: summary} }
@@ -90,8 +92,12 @@ func (s site) context(ctx workflow.Context) workflow.Context {
 		return inCluster(ctx, "%s", s.summary)
 	}
 	options := workflow.GetActivityOptions(step(ctx, api.StorageQueue(s.owner), s.summary))
-	// An agent takes all the work that it is offered, and then queues it itself.
+	// An agent takes all the work that it is offered, so its absence shows soon.
+	// After that the step stays queued, for the agent to find when it returns.
 	options.ScheduleToStartTimeout = 15 * time.Second
+	if s.missed {
+		options.ScheduleToStartTimeout = time.Hour
+	}
 	options.HeartbeatTimeout = 45 * time.Second
 	options.StartToCloseTimeout = time.Hour
 	return workflow.WithActivityOptions(ctx, options)
@@ -103,7 +109,8 @@ func (o *operation) perform(ctx workflow.Context, at site, try func(workflow.Con
 		err := try(at.context(ctx))
 		switch {
 		case unattended(err) && at.owner != "":
-			err = api.Waitf(api.CauseOther, "the storage owner %s is offline: its agent takes no work", at.owner)
+			at.missed = true
+			err = api.Waitf(api.CauseOther, "the storage owner %s seems to be offline: its agent has not taken the work", at.owner)
 		case permanent(err) && o.stubborn:
 			err = api.Waitf(api.CauseOther, "%v", plain(err))
 		}

@@ -39,7 +39,7 @@ func sweepVolumes(ctx workflow.Context, request api.SweepRequest) api.SweepRepor
 
 func sweepHost(ctx workflow.Context, owner string, dryRun bool) ([]api.Orphan, error) {
 	briefly := func(summary string) workflow.Context {
-		return workflow.WithScheduleToCloseTimeout(onHost(owner, summary).context(ctx), hostPatience)
+		return workflow.WithScheduleToCloseTimeout(workflow.WithScheduleToStartTimeout(onHost(owner, summary).context(ctx), time.Minute), hostPatience)
 	}
 	var leaks []api.Leak
 	if err := workflow.ExecuteActivity(briefly("find leaks"), agent.FindLeaks).Get(ctx, &leaks); err != nil || len(leaks) == 0 {

@@ -51,7 +51,11 @@ func stallRecord[T records.Record](ctx context.Context, store records.Store[T], 
 			meta.RemoveStatusCondition(record.Conditions(), v1alpha1.ConditionStalled)
 			return nil
 		}
-		if stall.Failed && records.Phase(record) != v1alpha1.ReasonAvailable {
+		switch {
+		// That is why the operation failed, and what holds the deletion up matters more.
+		case stall.Failed && records.Deleting(record):
+			return nil
+		case stall.Failed && records.Phase(record) != v1alpha1.ReasonAvailable:
 			records.SetPhase(record, v1alpha1.ReasonFailed)
 		}
 		meta.SetStatusCondition(record.Conditions(), metav1.Condition{

@@ -19,14 +19,16 @@ import (
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	mount "k8s.io/mount-utils"
 	"k8s.io/utils/exec"
+
+	"github.com/stowage-dev/stowage/api"
 )
 
 const (
 	// DriverName is what a PV gives as its CSI driver.
-	DriverName = "zfs.stowage.dev"
+	DriverName = api.Driver
 	// TopologyKey holds a node's network domain. It says which storage a node
 	// can reach, never which owner has it.
-	TopologyKey = "topology.stowage.dev/network-domain"
+	TopologyKey = api.LabelNetworkDomain
 	// DefaultKubeletDir is kubelet's usual root folder.
 	DefaultKubeletDir = "/var/lib/kubelet"
 )
