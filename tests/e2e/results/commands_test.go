@@ -108,7 +108,7 @@ func TestLogsFollowShowsOutputWhileTheExecutorStillRuns(t *testing.T) {
 	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
 		in := install(t, layout, "")
 		dir, held := t.TempDir(), newGate(t)
-		id := in.Submit(t, in.Script("echo first", "printf 'no newline yet'; echo warning >&2; "+held.pass+"; echo ', done'"))
+		id := in.Submit(t, in.Script("echo first", "printf 'no newline yet'; echo careful >&2; "+held.pass+"; echo ', done'"))
 		follow := in.Command(harness.Context(t), "stowage", "task", "logs", "-f", string(id))
 		create := func(name string) *os.File {
 			file, err := os.Create(dir + "/" + name)
@@ -119,14 +119,19 @@ func TestLogsFollowShowsOutputWhileTheExecutorStillRuns(t *testing.T) {
 		follow.Stdout, follow.Stderr = create("stdout"), create("stderr")
 		require.NoError(t, follow.Start())
 
+		// On a slow cluster the command has warnings of its own for stderr.
+		shows := func(c assert.TestingT, stdout string) {
+			streams := harness.ReadFiles(t, dir)
+			assert.Equal(c, stdout, streams["stdout"])
+			assert.Equal(c, 1, strings.Count(streams["stderr"], "careful\n"), streams["stderr"])
+		}
+
 		held.await(t, in, id, 1)
-		harness.Eventually(t, func(c *assert.CollectT) {
-			assert.Equal(c, map[string]string{"stdout": "first\nno newline yet", "stderr": "warning\n"}, harness.ReadFiles(t, dir))
-		})
+		harness.Eventually(t, func(c *assert.CollectT) { shows(c, "first\nno newline yet") })
 		held.open()
 
 		require.NoError(t, follow.Wait())
-		assert.Equal(t, map[string]string{"stdout": "first\nno newline yet, done\n", "stderr": "warning\n"}, harness.ReadFiles(t, dir))
+		shows(t, "first\nno newline yet, done\n")
 		in.Finish(t, id, tes.Complete)
 	})
 }
