@@ -48,6 +48,9 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
+      # Its successor panics on a workflow that has no search attributes.
+      - linters: [staticcheck]
+        text: DescribeWorkflowExecution is deprecated
       # A test's own subprocesses and requests end with the test.
       - path: _test\.go
         linters: [noctx, unparam]

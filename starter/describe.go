@@ -39,7 +39,6 @@ func (c *Client) Describe(ctx context.Context, id api.TaskID) (Summary, error) {
 	if id.Validate() != nil {
 		return Summary{}, taskError(id, ErrNotFound)
 	}
-	//nolint:staticcheck // Its successor dereferences the search attributes, which another workflow may lack.
 	response, err := c.temporal.DescribeWorkflowExecution(ctx, string(id), "")
 	if err != nil {
 		return Summary{}, taskError(id, classify(ctx, err))

@@ -52,20 +52,20 @@ func (j *journal) waitFor(ctx workflow.Context, message string) {
 
 // publish shows the status on the workflow's page in the web UI.
 func (j *journal) publish(ctx workflow.Context) {
-	var page strings.Builder
+	var page []string
 	if j.State != "" {
-		fmt.Fprintf(&page, "**%s**\n\n", j.State)
+		page = append(page, "**"+string(j.State)+"**")
 	}
 	if j.Waiting != "" {
-		fmt.Fprintf(&page, "Waiting for:\n\n%s\n\n", quote(j.Waiting))
+		page = append(page, "Waiting for:", quote(j.Waiting))
 	}
 	if j.Reason != "" {
-		fmt.Fprintf(&page, "Reason:\n\n%s\n\n", quote(j.Reason))
+		page = append(page, "Reason:", quote(j.Reason))
 	}
 	for i, executor := range j.Executors {
-		fmt.Fprintf(&page, "- executor %d exited with code %d\n", i, executor.ExitCode)
+		page = append(page, fmt.Sprintf("- executor %d exited with code %d", i, executor.ExitCode))
 	}
-	workflow.SetCurrentDetails(ctx, page.String())
+	workflow.SetCurrentDetails(ctx, strings.Join(page, "\n\n"))
 }
 
 // quote makes text an indented code block, in which Markdown is inert.

@@ -18,7 +18,9 @@ func Release(ctx workflow.Context, stray api.Stray) (api.Removal, error) {
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	request := api.ReleaseRequest{Owner: stray.Owner, Found: stray.Holdings, RetainUntil: stray.RetainUntil}
 	r := release{journal: j, request: request, patience: stray.Patience}
-	return r.run(ctx), nil
+	removal := r.run(ctx)
+	forgetWakes(ctx)
+	return removal, nil
 }
 
 // release takes a task's storage apart in order: Pods, the task's directory,

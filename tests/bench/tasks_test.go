@@ -110,7 +110,7 @@ func BenchmarkCostPerTask(b *testing.B) {
 	var events, written, listed []int64
 	for range 11 {
 		record := in.Run(b, copyTask(in.Lab.Image, in.Dir(b)), tes.Complete)
-		described, err := in.Temporal.DescribeWorkflowExecution(b.Context(), string(record.ID), "") //nolint:staticcheck // It has the history's length.
+		described, err := in.Temporal.DescribeWorkflowExecution(b.Context(), string(record.ID), "")
 		require.NoError(b, err)
 		events = append(events, described.GetWorkflowExecutionInfo().GetHistoryLength())
 		written, listed = append(written, writes.Swap(0)), append(listed, lists.Swap(0))

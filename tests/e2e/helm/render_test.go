@@ -128,6 +128,6 @@ func TestTheChartCarriesEveryCRD(t *testing.T) {
 	for _, name := range generated {
 		content, err := os.ReadFile(name)
 		require.NoError(t, err)
-		assert.True(t, strings.Contains(rendered, string(content)), "%s differs; run make generate", name)
+		assert.Contains(t, rendered, string(content), "%s differs; run make generate", name)
 	}
 }
