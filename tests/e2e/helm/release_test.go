@@ -78,7 +78,8 @@ func (r *release) deploy(t *testing.T, values ...string) string {
 	args := []string{"upgrade", "--install", "trial", chart, "--skip-crds", "--wait", "--timeout", harness.Patience.String()}
 	for _, text := range r.values {
 		text = strings.ReplaceAll(r.tasks.Expand(text), "${TEMPORAL}", r.Lab.PodTemporalAddress)
-		args = append(args, "--values", writeFile(t, text))
+		// The flag is a comma-separated list, and a test's folder is named after the test.
+		args = append(args, "--values", `"`+writeFile(t, text)+`"`)
 	}
 	return r.run(t, "helm", args...)
 }
