@@ -1,6 +1,7 @@
 package workers
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -42,10 +43,10 @@ func TestAVolumeCallsForTheWorkflowThatWouldBringItToRest(t *testing.T) {
 		}
 		records.SetPhase(volume, v1alpha1.ReasonAvailable)
 		row.arrange(volume)
-		var got string
+		var got []string
 		for _, d := range volumeDuties(volume) {
-			got += d.id + " after " + d.grace.String()
+			got = append(got, d.id+" after "+d.grace.String())
 		}
-		assert.Equal(t, row.want, got, name)
+		assert.Equal(t, row.want, strings.Join(got, ", "), name)
 	}
 }

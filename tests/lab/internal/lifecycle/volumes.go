@@ -16,11 +16,15 @@ import (
 //go:embed volumes.yaml
 var volumesManifest string
 
-// enableVolumes adds one key to Stowage's defaults, which a reload leaves in place.
+// enableVolumes adds keys to Stowage's defaults, which a reload leaves in place.
+// Under emulation, the usual rate of sampling would take much of the host.
 func enableVolumes(ctx context.Context) error {
 	return apply(ctx, fmt.Sprintf(`{apiVersion: v1, kind: Namespace, metadata: {name: %[1]s}}
 ---
-{apiVersion: v1, kind: ConfigMap, metadata: {name: stowage-defaults, namespace: %[1]s}, data: {volumes.enabled: "true"}}`, layout.Namespace))
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: stowage-defaults, namespace: %[1]s}
+data: {volumes.enabled: "true", volumes.inventoryInterval: 40s, volumes.offlineAfter: 90s}`, layout.Namespace))
 }
 
 // installOwners describes the storage host's pools to the cluster. It needs the CRDs.

@@ -29,7 +29,8 @@ func (s *supervisor) startNode(ctx context.Context) error {
 	if err := writeNodeConfig(); err != nil {
 		return err
 	}
-	if err := shell(ctx, "modprobe -a overlay veth", "echo 1 >/proc/sys/net/ipv4/ip_forward"); err != nil {
+	// kubelet holds a raw block volume open through a loop device.
+	if err := shell(ctx, "modprobe -a overlay veth loop", "echo 1 >/proc/sys/net/ipv4/ip_forward"); err != nil {
 		return err
 	}
 	if !installed(kubeletProgram) {
