@@ -1,0 +1,79 @@
+package storage
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stowage-dev/stowage/tests/e2e/harness"
+)
+
+// legacy makes a dataset outside Stowage's care, with a file, a snapshot and a
+// clone below it. It returns a function that sums all that an import must not change.
+func (n *tenant) legacy() (dataset string, fingerprint func() string) {
+	n.t.Helper()
+	dataset = "tank/" + harness.Name("legacy")
+	n.afterwards("exportfs | grep -q %[1]s || zfs destroy -R %[1]s", dataset)
+	n.sh(`zfs create %[1]s; cd /srv/%[1]s; head -c 65536 /dev/urandom > data; chown 1234:5678 . data; chmod 750 .
+zfs snapshot %[1]s@old; zfs clone %[1]s@old %[1]s/copy`, dataset)
+	return dataset, func() string {
+		return n.sh(`cd /srv/%[1]s; md5sum data copy/data; stat -c '%%u:%%g %%a' . data
+zfs get -Hr -o name,property,value guid %[1]s; zfs get -Hr -s local all %[1]s`, dataset)
+	}
+}
+
+func TestAnImportIsServedAsItIsAndSurvivesTheSweepAndDeadoption(t *testing.T) {
+	n := together(t)
+	dataset, fingerprint := n.legacy()
+	before := fingerprint()
+	zvol := dataset + "-zvol"
+	n.afterwards("zfs destroy %s", zvol)
+	n.sh("zfs create -s -V 8M %[1]s; until [ -e /dev/zvol/%[1]s ]; do sleep 1; done; echo legacy | dd of=/dev/zvol/%[1]s conv=fsync", zvol)
+
+	volume := n.made("volume", "import", dataset, "old")
+	device := n.made("volume", "import", zvol, "raw", "--protocol", "nvme", "--raw")
+	assert.Equal(t, dataset, volume.Status.Dataset)
+	assert.Equal(t, "/srv/"+dataset, volume.Status.ExportPath)
+	assert.False(t, device.Status.Blank)
+	pv, err := n.Kube.CoreV1().PersistentVolumes().Get(n.ctx(), volume.Status.PersistentVolume, metav1.GetOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, corev1.PersistentVolumeReclaimRetain, pv.Spec.PersistentVolumeReclaimPolicy)
+	n.start(n.pod("reader", "old", "raw"))
+	assert.Equal(t, strings.Fields(before)[0]+"  -\nlegacy", n.in("reader", "md5sum < /old/data; head -c 6 /dev/raw"))
+	n.deletePods("reader")
+
+	assert.Contains(t, n.refused("snapshot", "create", "old", "first"), "cannot be snapshotted")
+	assert.Contains(t, n.refused("volume", "clone", "old", "copy"), "cannot be cloned")
+	assert.Contains(t, n.refused("volume", "expand", "old", "--size", "1Ti"), "cannot be expanded")
+	assert.Contains(t, n.refused("volume", "import", dataset, "again"), "already imported, as "+n.Namespace+"/old")
+	n.patchClaim("old", `{"spec": {"volumeAttributesClassName": "`+n.attributesClass("zstd")+`"}}`)
+	n.awaitEvent("old", "cannot be given other attributes")
+	_, err = n.Client.Sweep(n.ctx(), false)
+	require.NoError(t, err)
+	assert.Contains(t, n.exports(), dataset)
+
+	n.succeeded(n.kubectl("", "delete", "volume/old", "volume/raw"))
+	assert.NotContains(t, n.exports(), dataset)
+	assert.NotContains(t, n.exports(), string(device.UID))
+	assert.Equal(t, before, fingerprint())
+	assert.Equal(t, "legacy", n.sh("head -c 6 /dev/zvol/%s", zvol))
+}
+
+func TestOnlyAnUnencryptedUnmanagedDatasetOfTheRightKindIsImported(t *testing.T) {
+	n := together(t)
+	locked := "tank/" + harness.Name("locked")
+	n.afterwards("zfs destroy -r %s", locked)
+	n.sh("head -c 32 /dev/urandom | zfs create -o encryption=on -o keyformat=raw %[1]s; zfs create -o encryption=off %[1]s/plain", locked)
+	managed := n.made("volume", "create", "managed", "--size", "8Mi", "--no-claim")
+
+	assert.Contains(t, n.refused("volume", "import", locked, "v"), "is encrypted")
+	assert.Contains(t, n.refused("volume", "import", managed.Status.Dataset, "v"), "is managed by Stowage")
+	assert.Contains(t, n.refused("volume", "import", "tank/absent", "v"), "tank/absent: not found")
+	assert.Contains(t, n.refused("volume", "import", locked+"/plain", "v", "--protocol", "nvme"), "is a ZFS filesystem, and nvme serves a volume")
+	assert.Contains(t, n.refused("volume", "import", "unrelated/data", "v"), `no pool named "unrelated"`)
+	assert.Equal(t, []string{"managed"}, n.volumeNames())
+}
