@@ -69,11 +69,11 @@ func (a *Agent) round(ctx context.Context, built *string) error {
 	if err != nil {
 		return err
 	}
-	state := fmt.Sprint(h.node.UID, h.node.Generation)
+	facts := []any{h.node.UID, h.node.Generation}
 	for _, sample := range samples {
-		state += fmt.Sprint(" ", sample.Name, sample.Problem == "")
+		facts = append(facts, sample.Name, sample.Problem == "")
 	}
-	if state != *built || a.exportsLost(h) {
+	if state := fmt.Sprintln(facts...); state != *built || a.exportsLost(h) {
 		*built = ""
 		whole, err := a.rebuild(ctx, h)
 		if err != nil {
