@@ -1,0 +1,148 @@
+package storage
+
+import (
+	"context"
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/temporal"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/placement"
+	"github.com/stowage-dev/stowage/starter"
+	"github.com/stowage-dev/stowage/tests/lab/storagehost"
+)
+
+// background runs an operation, and returns the channels of its waits and its end.
+func background(run func(starter.OperationOption) error) (waits chan string, end chan error) {
+	waits, end = make(chan string, 100), make(chan error, 1)
+	go func() {
+		end <- run(starter.WithWaits(func(message string) { waits <- message }))
+		close(waits)
+	}()
+	return waits, end
+}
+
+func TestOperationsOnAnOfflineOwnerWaitAndSaySoAndCanceledOnesLeaveNothing(t *testing.T) {
+	n := alone(t)
+	onVault := v1alpha1.VolumeSpec{Protocol: v1alpha1.NVMe, Pool: "vault"}
+	existing := n.create("existing", "8Mi", onVault)
+	zvol := "vault/" + n.Namespace
+	n.afterwards("zfs destroy -r %s", zvol)
+	sum := n.sh(`zfs create -s -V 8M %[1]s; until [ -e /dev/zvol/%[1]s ]; do sleep 1; done
+echo legacy | dd of=/dev/zvol/%[1]s conv=fsync; zfs snapshot %[1]s@old; md5sum < /dev/zvol/%[1]s`, zvol)
+
+	require.NoError(t, n.host.Stop(n.ctx(), storagehost.Agent(beta)))
+	stopped := true
+	t.Cleanup(func() {
+		if stopped {
+			assert.NoError(t, n.host.Start(context.WithoutCancel(t.Context()), storagehost.Agent(beta)))
+		}
+	})
+	ctx := n.ctx()
+	abandoned, abandon := context.WithCancel(ctx)
+	defer abandon()
+	growing, grown := background(func(waits starter.OperationOption) error {
+		_, err := n.Client.ExpandVolume(ctx, n.ref("existing"), resource.MustParse("16Mi"), waits)
+		return err
+	})
+	creating, created := background(func(waits starter.OperationOption) error {
+		_, err := n.Client.CreateVolume(abandoned, n.request("canceled", "8Mi", onVault), waits)
+		return err
+	})
+	importing, imported := background(func(waits starter.OperationOption) error {
+		_, err := n.Client.ImportVolume(abandoned, api.VolumeRequest{Ref: n.ref("import"), Spec: v1alpha1.VolumeSpec{Protocol: v1alpha1.NVMe, ImportPath: zvol}}, waits)
+		return err
+	})
+	for _, waits := range []chan string{growing, creating, importing} {
+		assert.Contains(t, <-waits, "offline")
+	}
+	canceled := n.awaitVolume("canceled", stalled("offline"))
+	abandon()
+	require.ErrorIs(t, <-created, context.Canceled)
+	require.ErrorIs(t, <-imported, context.Canceled)
+
+	// Once its inventory is stale, nothing more is placed on it.
+	n.awaitOwner(beta, func(c *assert.CollectT, node *v1alpha1.StorageNode) { assert.False(c, placement.Online(node)) })
+	n.apply("apiVersion: stowage.dev/v1alpha1\nkind: Volume\nmetadata: {name: patient}\nspec: {size: 8Mi, protocol: nvme, pool: vault}")
+	assert.Nil(t, n.awaitVolume("patient", stalled("beta/vault: its owner is offline")).Status.Placement)
+
+	require.NoError(t, n.host.Start(n.ctx(), storagehost.Agent(beta)))
+	stopped = false
+	require.NoError(t, <-grown)
+	assert.Equal(t, fmt.Sprint(16<<20), n.property(existing.Status.Dataset, "volsize"))
+	n.awaitVolume("patient", available)
+	for _, name := range []string{"canceled", "import"} {
+		err := n.Temporal.GetWorkflow(n.ctx(), api.VolumeWorkflowID(n.ref(name), "create"), "").Get(n.ctx(), nil)
+		assert.True(t, temporal.IsCanceledError(err), "%s: %v", name, err)
+	}
+	assert.ElementsMatch(t, []string{"existing", "patient"}, n.volumeNames())
+	assert.NotContains(t, fmt.Sprint(n.datasets(), n.owner(beta).Status), string(canceled.UID))
+	assert.Equal(t, sum, n.sh("zfs list %[1]s@old > /dev/null; md5sum < /dev/zvol/%[1]s", zvol))
+}
+
+func TestARenamedPoolIsTheSameStorageAndItsNamesakeIsRefused(t *testing.T) {
+	n := alone(t)
+	volume := n.create("data", "8Mi", v1alpha1.VolumeSpec{Protocol: v1alpha1.NVMe, Pool: "annex"})
+	guid := volume.Status.Placement.PoolGUID
+	// An exported zvol keeps its pool busy, so the target lets go of it first.
+	release := fmt.Sprintf(`for namespace in /sys/kernel/config/nvmet/subsystems/*:beta:*/namespaces/1; do
+  case $(cat "$namespace/device_path") in /dev/zvol/annex/*|/dev/zvol/renamed/*) echo 0 > "$namespace/enable";; esac
+done
+until zpool export $(zpool list -H -o guid,name | awk '$1 == "%s" { print $2 }'); do sleep 1; done`, guid)
+	n.afterwards("[ ! -e /tmp/namesake ] || { zpool destroy annex; rm /tmp/namesake; }\n%s\nzpool import -d /dev %s annex", release, guid)
+
+	n.sh("%s\ntruncate -s 128M /tmp/namesake; zpool create -m none annex /tmp/namesake", release)
+	n.awaitOwner(beta, func(c *assert.CollectT, node *v1alpha1.StorageNode) {
+		assert.Contains(c, node.Status.Pool(guid).Problem, "no imported pool has the GUID "+guid)
+	})
+	n.apply("apiVersion: stowage.dev/v1alpha1\nkind: Volume\nmetadata: {name: later}\nspec: {size: 8Mi, protocol: nvme, pool: '" + guid + "'}")
+	n.awaitVolume("later", stalled("no imported pool has the GUID"))
+
+	n.sh("zpool import -d /dev %s renamed", guid)
+	assert.Equal(t, "renamed/csi/"+string(volume.UID), n.awaitVolume("data", func(c *assert.CollectT, now *v1alpha1.Volume) {
+		assert.NotEqual(c, volume.Status.Dataset, now.Status.Dataset)
+	}).Status.Dataset)
+	assert.Contains(t, n.awaitVolume("later", available).Status.Dataset, "renamed/csi/")
+	assert.Equal(t, "annex", n.sh("zfs list -H -o name -r annex"), "the namesake is untouched")
+	n.succeeded(n.kubectl("", "delete", "volumes", "--all"))
+	assert.Equal(t, "renamed\nrenamed/csi", n.sh("zfs list -H -o name -r renamed"))
+}
+
+func TestExportsAndKeysComeBackFromTheRecordsAfterAResetAndAReboot(t *testing.T) {
+	n := alone(t)
+	claimed := func(name string, protocol v1alpha1.Protocol) *v1alpha1.Volume {
+		return n.create(name, "32Mi", v1alpha1.VolumeSpec{Protocol: protocol, Owner: alpha, Encrypted: true, Claim: &v1alpha1.VolumeClaim{Name: name}})
+	}
+	files, blocks := claimed("files", v1alpha1.NFS), claimed("blocks", v1alpha1.NVMe)
+	n.start(n.pod("user", "files", "blocks"))
+	const write = "for volume in files blocks; do echo %[1]s | dd of=/$volume/%[1]s conv=fsync; done"
+	n.in("user", fmt.Sprintf(write, "before"))
+	identity := func() string {
+		return n.sh("cd /sys/kernel/config/nvmet/subsystems/%s; cat attr_serial namespaces/1/device_uuid namespaces/1/device_nguid; grep %s /var/lib/nfs/etab",
+			blocks.Status.NQN, files.UID)
+	}
+	before := identity()
+
+	// The storage host is also the only client, so only a reset that spares the
+	// client can show that mounts carry on.
+	n.sh(`cd /sys/kernel/config/nvmet; rm ports/*/subsystems/%[1]s subsystems/%[1]s/allowed_hosts/*; rmdir subsystems/%[1]s/namespaces/1 subsystems/%[1]s
+exportfs -u %[2]s:%[3]s; rm /etc/exports.d/*%[4]s*`, blocks.Status.NQN, storagehost.Network, files.Status.ExportPath, files.UID)
+	n.eventually(func(c *assert.CollectT) { assert.Contains(c, n.exports(), blocks.Status.NQN) })
+	n.in("user", fmt.Sprintf(write, "between"))
+	assert.Equal(t, before, identity())
+
+	// As on a host that was reinstalled, nothing but the pools remembers the exports.
+	n.sh("rm /etc/exports.d/stowage*")
+	require.NoError(t, n.host.Reboot(n.ctx()))
+	n.eventually(func(c *assert.CollectT) {
+		outcome := n.try("user", "cat /files/before /files/between /blocks/before /blocks/between")
+		assert.Equal(c, "before\nbetween\nbefore\nbetween\n", outcome.Stdout, outcome.Stderr)
+	})
+	assert.Equal(t, before, identity())
+	assert.Equal(t, "available\navailable", n.property(files.Status.Dataset+" "+blocks.Status.Dataset, "keystatus"))
+}
