@@ -83,9 +83,10 @@ func kernelCommandLine() string {
 		"exec sh " + layout.StorageBoot,
 	}, " && ")
 	// On a busy host the kernel would distrust the TSC, and turn to a clock that
-	// is very slow to emulate.
+	// is very slow to emulate. QEMU keeps translated code by its address, so with
+	// norandmaps a program starts three times as fast.
 	return "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 mitigations=off tsc=reliable no_timer_check nowatchdog " +
-		`cryptomgr.notests init_on_alloc=0 init=/bin/sh -- -c "` + init + `"`
+		`cryptomgr.notests init_on_alloc=0 norandmaps init=/bin/sh -- -c "` + init + `"`
 }
 
 func (h *Host) inLab(ctx context.Context, argv ...string) error {
