@@ -1,0 +1,113 @@
+// Command record copies histories from the lab's Temporal into a folder: for
+// each workflow type and each way that it ended, the shortest and the longest.
+// It never replaces a history that is there.
+package main
+
+import (
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"go.temporal.io/api/enums/v1"
+	historypb "go.temporal.io/api/history/v1"
+	"go.temporal.io/api/temporalproto"
+	workflowpb "go.temporal.io/api/workflow/v1"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+
+	"github.com/stowage-dev/stowage/api"
+)
+
+// maxHistoryBytes keeps the tests' outsized tasks out of the repository.
+const maxHistoryBytes = 256 << 10
+
+func main() {
+	if len(os.Args) != 3 {
+		fmt.Fprintln(os.Stderr, "usage: record FOLDER TAG")
+		os.Exit(2)
+	}
+	if err := record(context.Background(), os.Args[1], os.Args[2]); err != nil {
+		fmt.Fprintln(os.Stderr, "record:", err)
+		os.Exit(1)
+	}
+}
+
+type candidate struct {
+	namespace string
+	*workflowpb.WorkflowExecutionInfo
+}
+
+func record(ctx context.Context, folder, tag string) error {
+	temporal, err := client.DialContext(ctx, client.Options{HostPort: os.Getenv("TEMPORAL_ADDRESS")})
+	if err != nil {
+		return err
+	}
+	defer temporal.Close()
+	service := temporal.WorkflowService()
+	namespaces, err := service.ListNamespaces(ctx, &workflowservice.ListNamespacesRequest{PageSize: 1000})
+	if err != nil {
+		return err
+	}
+	chosen := map[string]candidate{}
+	for _, namespace := range namespaces.GetNamespaces() {
+		name := namespace.GetNamespaceInfo().GetName()
+		listed, err := service.ListWorkflowExecutions(ctx, &workflowservice.ListWorkflowExecutionsRequest{
+			Namespace: name, Query: fmt.Sprintf("TaskQueue = %q AND ExecutionStatus != 'Running' AND ExecutionStatus != 'Terminated'", api.PoolControl.Queue()),
+		})
+		if err != nil {
+			return err
+		}
+		for _, info := range listed.GetExecutions() {
+			choose(chosen, candidate{name, info})
+		}
+	}
+	for name, c := range chosen {
+		if err := save(ctx, service, c, filepath.Join(folder, name+"-"+tag+".json.gz")); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func choose(chosen map[string]candidate, c candidate) {
+	if c.GetHistorySizeBytes() > maxHistoryBytes || c.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_TIMED_OUT {
+		return
+	}
+	kind := c.GetType().GetName() + "-" + strings.ToLower(c.GetStatus().String())
+	if best, found := chosen[kind+"-short"]; !found || c.GetHistoryLength() < best.GetHistoryLength() {
+		chosen[kind+"-short"] = c
+	}
+	if best, found := chosen[kind+"-long"]; !found || c.GetHistoryLength() > best.GetHistoryLength() {
+		chosen[kind+"-long"] = c
+	}
+}
+
+func save(ctx context.Context, service workflowservice.WorkflowServiceClient, c candidate, name string) error {
+	request := &workflowservice.GetWorkflowExecutionHistoryRequest{Namespace: c.namespace, Execution: c.GetExecution()}
+	var history historypb.History
+	for more := true; more; more = len(request.NextPageToken) > 0 {
+		page, err := service.GetWorkflowExecutionHistory(ctx, request)
+		if err != nil {
+			return err
+		}
+		history.Events, request.NextPageToken = append(history.Events, page.GetHistory().GetEvents()...), page.GetNextPageToken()
+	}
+	encoded, err := temporalproto.CustomJSONMarshalOptions{}.Marshal(&history)
+	if err != nil {
+		return err
+	}
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	zipped := gzip.NewWriter(file)
+	_, err = zipped.Write(encoded)
+	return errors.Join(err, zipped.Close(), file.Close())
+}
