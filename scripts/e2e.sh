@@ -22,18 +22,28 @@ finish() {
 trap finish EXIT
 trap 'exit 130' INT TERM HUP
 
-bin/lab up --storage
+# One suite's failure does not hide the others'.
+failed=0
+suite() { go test -count=1 -timeout 30m "$@" || failed=1; }
+
+bin/lab up
 # shellcheck source=/dev/null
 source .lab/env
 
-go test -count=1 -timeout 15m ./tests/host
-go test -count=1 -timeout 25m ./tests/e2e/...
-go test -count=1 -tags livelab ./tests/lab/live
+mapfile -t plain < <(go list ./tests/e2e/... | grep -Ev '/(storage|workspaces)$')
+suite -p 2 -parallel 3 "${plain[@]}"
+
+# The storage host is emulated, and needs the cores to itself.
+bin/lab up --storage
+suite ./tests/host
+suite -p 1 -parallel 4 ./tests/e2e/workspaces ./tests/e2e/storage
+suite -tags livelab ./tests/lab/live
 
 if $borrowed; then
   echo "The lab was already up, so it stays up and its crash test was not run." >&2
 else
   # This test starts labs of its own, and a machine has room for only one.
   bin/lab down
-  go test -count=1 -tags livelab ./tests/lab/crash
+  suite -tags livelab ./tests/lab/crash
 fi
+exit "$failed"
