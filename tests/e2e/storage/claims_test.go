@@ -34,12 +34,14 @@ func TestAClaimBecomesADatasetThatPodsShareUntilItIsDeleted(t *testing.T) {
 	require.Len(t, plugin.Spec.Drivers, 1)
 	assert.Equal(t, []string{api.LabelNetworkDomain}, plugin.Spec.Drivers[0].TopologyKeys)
 
-	// ZFS checks a quota as it commits, so the refusal may come a write later.
-	const fill = "for i in 1 2 3; do dd if=/dev/urandom of=/data/fill$i bs=1M count=3 conv=fsync; done"
+	// ZFS checks a quota as it commits, so the refusal may come a write later. The
+	// file is opened only once: nfsd may keep the state of an open that was refused.
+	const fill = "for i in 1 2 3 4; do dd if=/dev/urandom bs=1M count=3 conv=fsync; done > /data/fill"
 	assert.Contains(t, n.try("writer", fill).Stderr, "quota exceeded")
 	n.resizeClaim("data", "32Mi")
 	n.awaitClaim("data", hasCapacity("32Mi"))
-	n.in("writer", fill)
+	// A new file, since the client remembers the error of one that it could not write.
+	n.in("writer", "dd if=/dev/urandom of=/data/more bs=1M count=8 conv=fsync")
 
 	assert.Contains(t, n.refused("volume", "delete", volume.Name), "is in use on node "+storagehost.Node)
 	n.deletePods("writer", "reader")
