@@ -45,8 +45,8 @@ type VolumeSetList struct {
 
 // VolumeSetSpec is the service that is wanted.
 //
-// +kubebuilder:validation:XValidation:rule="self.storage.?pvcRetentionPolicy.?whenScaled.orValue(”) != 'Delete' || !self.?autoscaling.?enabled.orValue(false)",message="whenScaled: Delete cannot be combined with autoscaling, because every dip in load would destroy a replica's data; use Retain"
-// +kubebuilder:validation:XValidation:rule="self.storage.?pvcRetentionPolicy.?whenScaled.orValue(”) != 'Delete' || !self.?suspend.orValue(false)",message="whenScaled: Delete cannot be combined with suspend, because scaling to zero would destroy the data to resume from; use Retain"
+// +kubebuilder:validation:XValidation:rule="self.storage.?pvcRetentionPolicy.?whenScaled.orValue('Retain') != 'Delete' || !self.?autoscaling.?enabled.orValue(false)",message="whenScaled: Delete cannot be combined with autoscaling, because every dip in load would destroy a replica's data; use Retain"
+// +kubebuilder:validation:XValidation:rule="self.storage.?pvcRetentionPolicy.?whenScaled.orValue('Retain') != 'Delete' || !self.?suspend.orValue(false)",message="whenScaled: Delete cannot be combined with suspend, because scaling to zero would destroy the data to resume from; use Retain"
 type VolumeSetSpec struct {
 	// Template is a Pod template. The volumes are added to it. It is kept
 	// undecoded, so that one malformed template cannot break every list of sets.

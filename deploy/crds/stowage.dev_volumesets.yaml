@@ -203,12 +203,12 @@ spec:
             x-kubernetes-validations:
             - message: 'whenScaled: Delete cannot be combined with autoscaling, because
                 every dip in load would destroy a replica''s data; use Retain'
-              rule: self.storage.?pvcRetentionPolicy.?whenScaled.orValue('') != 'Delete'
-                || !self.?autoscaling.?enabled.orValue(false)
+              rule: self.storage.?pvcRetentionPolicy.?whenScaled.orValue('Retain')
+                != 'Delete' || !self.?autoscaling.?enabled.orValue(false)
             - message: 'whenScaled: Delete cannot be combined with suspend, because
                 scaling to zero would destroy the data to resume from; use Retain'
-              rule: self.storage.?pvcRetentionPolicy.?whenScaled.orValue('') != 'Delete'
-                || !self.?suspend.orValue(false)
+              rule: self.storage.?pvcRetentionPolicy.?whenScaled.orValue('Retain')
+                != 'Delete' || !self.?suspend.orValue(false)
           status:
             description: VolumeSetStatus is where a VolumeSet stands.
             properties:
