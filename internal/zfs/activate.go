@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"time"
 )
@@ -11,6 +12,7 @@ import (
 const (
 	deviceTimeout = 30 * time.Second
 	devicePoll    = 20 * time.Millisecond
+	udevPatience  = 8 * time.Second
 )
 
 // Activate makes a volume fit to export, as it must be again after a reboot: it
@@ -57,10 +59,12 @@ func loadKey(ctx context.Context, dataset Dataset, key Key) error {
 }
 
 // waitForDevice waits for udev, which links a zvol after its command has returned.
+// Udev can miss a zvol that is busy as it looks, and then never looks again unasked.
 func waitForDevice(ctx context.Context, device string) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, deviceTimeout,
 		fmt.Errorf("%w: %s has not appeared; check that udev is running", ErrBusy, device))
 	defer cancel()
+	overdue := time.After(udevPatience)
 	for {
 		if _, err := os.Stat(device); err == nil {
 			return nil
@@ -68,6 +72,9 @@ func waitForDevice(ctx context.Context, device string) error {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
+		case <-overdue:
+			// If this fails too, the timeout says what to check.
+			_ = exec.CommandContext(ctx, "udevadm", "trigger", "--action=change", "--subsystem-match=block", "--sysname-match=zd*").Run()
 		case <-time.After(devicePoll):
 		}
 	}
