@@ -87,7 +87,7 @@ func (e endpoints) Lookup(ctx context.Context, handle string) (csi.Volume, error
 	case volume.Spec.Protocol == v1alpha1.NFS && nfs != nil:
 		return csi.Volume{NFS: &csi.NFSEndpoint{Server: nfs.Host, Port: int(nfs.Port), Path: status.ExportPath}}, nil
 	case volume.Spec.Protocol == v1alpha1.NVMe && nvme != nil:
-		return csi.Volume{NVMe: &csi.NVMeEndpoint{Address: nvme.Host, Port: int(nvme.Port), NQN: status.NQN}, New: status.Blank}, nil
+		return csi.Volume{NVMe: &csi.NVMeEndpoint{Address: nvme.Host, Port: int(nvme.Port), NQN: status.NQN}, New: status.Blank, Imported: volume.Imported()}, nil
 	}
 	return csi.Volume{}, fmt.Errorf("its owner %s has no %s endpoint", owner.Name, volume.Spec.Protocol)
 }

@@ -68,6 +68,9 @@ func condemn[T records.Record](ctx context.Context, store recordStore[T], deleti
 // checkUnused refuses while that is still possible: a deletion cannot be taken back.
 func (a *Activities) checkUnused(ctx context.Context, volume *v1alpha1.Volume) error {
 	ref := v1alpha1.RefTo(volume)
+	if task := volume.Labels[api.LabelTaskID]; task != "" {
+		return api.Permanentf("%s belongs to task %s; cancel the task, or delete its Job if it has ended", ref, task)
+	}
 	if node, err := a.attachedNode(ctx, volume); node != "" {
 		return api.Permanentf("%s is in use on node %s; stop its Pods first", ref, node)
 	} else if err != nil {

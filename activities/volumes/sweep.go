@@ -12,6 +12,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/records"
 	"github.com/stowage-dev/stowage/internal/placement"
 )
 
@@ -69,6 +70,8 @@ func (a *Activities) leaked(ctx context.Context, poolGUID string, held v1alpha1.
 	case err != nil || volume.Status.Placement == nil:
 		return false, err
 	case volume.Status.Placement.PoolGUID != poolGUID:
+		return true, nil
+	case records.Phase(volume) == v1alpha1.ReasonFailed && volume.Status.Dataset == "":
 		return true, nil
 	case volume.Status.GrantedBytes >= held.SizeBytes:
 		return false, nil

@@ -27,6 +27,11 @@ type carrier struct {
 		JobTemplate          *carrier                `json:"jobTemplate"`
 		VolumeClaimTemplates []carrier               `json:"volumeClaimTemplates"`
 		ClaimRef             *corev1.ObjectReference `json:"claimRef"`
+		Volumes              []struct {
+			Ephemeral struct {
+				VolumeClaimTemplate *carrier `json:"volumeClaimTemplate"`
+			} `json:"ephemeral"`
+		} `json:"volumes"`
 	} `json:"spec"`
 }
 
@@ -44,6 +49,9 @@ func (m marks) collect(at fault.Path, c *carrier) {
 	m.pickPlans(at.Field("initContainers"), c.Spec.InitContainers)
 	m.collect(at.Field("template"), c.Spec.Template)
 	m.collect(at.Field("jobTemplate"), c.Spec.JobTemplate)
+	for i, volume := range c.Spec.Volumes {
+		m.collect(at.Field("volumes").Index(i).Field("ephemeral.volumeClaimTemplate"), volume.Ephemeral.VolumeClaimTemplate)
+	}
 	for i := range c.Spec.VolumeClaimTemplates {
 		m.collect(at.Field("volumeClaimTemplates").Index(i), &c.Spec.VolumeClaimTemplates[i])
 	}

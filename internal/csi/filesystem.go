@@ -82,15 +82,7 @@ func (p *Plugin) mountFilesystem(device, path string, use usage) error {
 	if err := os.MkdirAll(path, 0o750); err != nil {
 		return err
 	}
-	if err := p.mounter.Mount(device, path, use.fsType, use.mountOptions(filesystems[use.fsType].mountOptions...)); err != nil {
-		return err
-	}
-	mounted, err := mountAt(path)
-	if err != nil {
-		return err
-	}
-	// A clone may be larger than the filesystem that it took from its source.
-	return p.fillDevice(mounted)
+	return p.mounter.Mount(device, path, use.fsType, use.mountOptions(filesystems[use.fsType].mountOptions...))
 }
 
 // fillDevice grows a mounted filesystem to the size of its device, if it has one.

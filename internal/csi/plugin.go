@@ -54,6 +54,8 @@ type Volume struct {
 	// New is set on a block volume that has never held data: one that is not a
 	// clone or an import, and has not been marked as formatted.
 	New bool
+	// Imported is set on a volume whose filesystem is not Stowage's to grow.
+	Imported bool
 }
 
 // NFSEndpoint is an NFS 4.2 export.

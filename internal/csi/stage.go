@@ -38,22 +38,28 @@ func (p *Plugin) stage(ctx context.Context, id, path string, use usage) error {
 	if err != nil {
 		return err
 	}
-	if mounted != nil {
-		// An earlier attempt may have ended between mounting and growing.
-		return p.fillDevice(mounted)
-	}
 	volume, err := p.options.Volumes.Lookup(ctx, id)
 	switch {
 	case errors.Is(err, ErrNotFound):
 		return status.Errorf(codes.NotFound, "look up volume %s: %v", id, err)
 	case err != nil:
 		return status.Errorf(codes.Unavailable, "look up volume %s: %v", id, err)
+	case mounted != nil: // An earlier attempt may have ended between mounting and growing.
 	case volume.NFS != nil:
 		return p.stageNFS(*volume.NFS, path, use)
 	case volume.NVMe != nil:
-		return p.stageNVMe(ctx, id, volume, path, use)
+		err = p.stageNVMe(ctx, id, volume, path, use)
+	default:
+		return status.Errorf(codes.Unavailable, "volume %s is not exported yet", id)
 	}
-	return status.Errorf(codes.Unavailable, "volume %s is not exported yet", id)
+	if err != nil || volume.Imported {
+		return err
+	}
+	// A clone may be larger than the filesystem that it took from its source.
+	if mounted, err = mountAt(path); err != nil {
+		return err
+	}
+	return p.fillDevice(mounted)
 }
 
 func (p *Plugin) stageNFS(endpoint NFSEndpoint, path string, use usage) error {

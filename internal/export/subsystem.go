@@ -117,7 +117,8 @@ func (s subsystem) forget(host string) error {
 	return nil
 }
 
-// publish puts the subsystem on the port at listen, and on no other.
+// publish puts the subsystem on the port at listen. It leaves an earlier port
+// only when no host is admitted, since a host never learns of the new address.
 func (s subsystem) publish(listen netip.AddrPort) error {
 	port, err := openPort(listen)
 	if err != nil {
@@ -125,6 +126,9 @@ func (s subsystem) publish(listen netip.AddrPort) error {
 	}
 	if err := port.child("subsystems").link(s.node); err != nil {
 		return fmt.Errorf("listen at %s: %w", listen, err)
+	}
+	if admitted, err := s.allowedHosts(); err != nil || len(admitted) > 0 {
+		return err
 	}
 	return s.withdraw(port)
 }

@@ -84,6 +84,12 @@ func podTemplate(set *v1alpha1.VolumeSet, volumes []v1alpha1.SetVolume) (corev1.
 		mount(pod.InitContainers, volume)
 		mount(pod.Containers, volume)
 	}
+	// Stowage creates the StatefulSet, so the admission webhook would trust these.
+	for _, key := range []string{api.LabelTaskID, api.LabelInstallation, api.LabelWorkerUID} {
+		if _, forged := template.Labels[key]; forged {
+			faults.Add(templatePath.Field("metadata.labels").Field(key), "marks what a task owns; remove it")
+		}
+	}
 	template.Labels = labels.Merge(template.Labels, Selector(set))
 	return template, faults.Err()
 }

@@ -63,7 +63,8 @@ func retire(ctx context.Context, volume Dataset, dependants []Dataset) error {
 	for _, newest := range slices.Backward(dependants) {
 		if newest.Kind == Snapshot {
 			// A deferred snapshot may have just gone with its last clone.
-			return ignore(ErrNotFound, call(ctx, newest.Path, func(d *gozfs.Dataset) error { return d.Rollback(false) }))
+			// One that was taken past the quota cannot be rolled back to, which costs only space.
+			return ignore(ErrNoSpace, ignore(ErrNotFound, call(ctx, newest.Path, func(d *gozfs.Dataset) error { return d.Rollback(false) })))
 		}
 	}
 	return nil

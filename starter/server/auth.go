@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"strings"
 
@@ -58,9 +59,17 @@ func (h *handler) admitAnonymous(r *http.Request, access policy.Server) error {
 		return problemf(http.StatusServiceUnavailable, "Server.TaskAccess needs to know who is calling; %s", remedy)
 	case (h.exposed || beyondLoopback(local)) && !h.options.AllowUnauthenticated:
 		return problemf(http.StatusServiceUnavailable, "the server is reachable from the network and has no authentication; %s", remedy)
+	// A web page can point its own name at 127.0.0.1, and so count as same-origin.
+	case local != nil && !h.options.AllowUnauthenticated && !loopbackHost(r.Host):
+		return problemf(http.StatusForbidden, "without authentication, call the server as localhost or by its loopback address; or %s", remedy)
 	default:
 		return nil
 	}
+}
+
+func loopbackHost(host string) bool {
+	name := (&url.URL{Host: host}).Hostname()
+	return strings.EqualFold(name, "localhost") || net.ParseIP(name).IsLoopback()
 }
 
 func beyondLoopback(address net.Addr) bool {

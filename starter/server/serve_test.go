@@ -100,6 +100,15 @@ func TestTheHandlerAloneRefusesAnonymousRequestsFromTheNetworkUnlessAllowed(t *t
 	}
 }
 
+func TestAnAnonymousServerAnswersOnlyToLoopbackNames(t *testing.T) {
+	ctx := context.WithValue(t.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	for host, want := range map[string]int{"localhost:8000": http.StatusOK, "[::1]:8000": http.StatusOK, "rebound.invalid:8000": http.StatusForbidden} {
+		reply := httptest.NewRecorder()
+		New(starter.New(nil), Options{Logger: quiet}).ServeHTTP(reply, httptest.NewRequestWithContext(ctx, http.MethodGet, "http://"+host+"/service-info", nil))
+		assert.Equal(t, want, reply.Code, host)
+	}
+}
+
 func TestShutdownLetsARequestInProgressFinish(t *testing.T) {
 	t.Parallel()
 	admitting, admit := make(chan struct{}), make(chan struct{})

@@ -94,7 +94,18 @@ func (g guarded) forge(t *testing.T, client kubernetes.Interface) error {
 
 func (g guarded) awaitRefusal(t *testing.T) {
 	t.Helper()
-	harness.Eventually(t, func(c *assert.CollectT) { assert.ErrorContains(c, g.forge(t, g.tenant), refused) })
+	// A trusted controller would make this Pod's claim, marks and all.
+	indirect := g.template(nil)
+	indirect.Spec.Volumes = []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{
+		VolumeClaimTemplate: &corev1.PersistentVolumeClaimTemplate{ObjectMeta: metav1.ObjectMeta{Labels: forged}, Spec: corev1.PersistentVolumeClaimSpec{
+			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+			Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Mi")}},
+		}},
+	}}}}
+	harness.Eventually(t, func(c *assert.CollectT) {
+		assert.ErrorContains(c, g.forge(t, g.tenant), refused)
+		assert.ErrorContains(c, g.tryPod(t, g.tenant, g.tasks.Namespace, indirect), refused)
+	})
 }
 
 func (g guarded) tryVolume(t *testing.T, claimNamespace string) error {

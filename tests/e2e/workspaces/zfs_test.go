@@ -161,6 +161,8 @@ func TestADatasetHoldsANonRootTaskToDiskGbAndIsSweptAfterTermination(t *testing.
 	assert.Contains(t, strings.ToLower(first.Stderr), "quota exceeded")
 	assert.EqualValues(t, 8<<20, z.property(z.dataset(string(id)+"-workspace"), "refquota"))
 
+	assert.Contains(t, z.CLI(t, "", "volume", "delete", string(id)+"-workspace").Stderr, "belongs to task")
+
 	require.NoError(t, z.Temporal.TerminateWorkflow(harness.Context(t), string(id), "", "test"))
 	harness.Eventually(t, func(c *assert.CollectT) { assert.Empty(c, z.Objects(t, id)) })
 	z.assertGone(id)

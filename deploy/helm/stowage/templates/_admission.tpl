@@ -36,6 +36,8 @@ The API server works this out, so no other workload ever waits for the webhook.
     o.?spec.?volumeClaimTemplates.orValue([])).exists(t,
       t.?metadata.?labels.orValue({}).exists(key, key.startsWith("stowage.dev/")) ||
       t.?metadata.?annotations.orValue({}).exists(key, key.startsWith("stowage.dev/")) ||
+      t.?spec.?volumes.orValue([]).exists(v,
+        v.?ephemeral.?volumeClaimTemplate.?metadata.?labels.orValue({}).exists(key, key.startsWith("stowage.dev/"))) ||
       (t.?spec.?containers.orValue([]) + t.?spec.?initContainers.orValue([])).exists(c,
         c.?env.orValue([]).exists(variable, variable.name == "STOWAGE_STORAGE_PLAN"))))
 {{- end }}

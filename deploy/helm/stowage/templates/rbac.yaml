@@ -17,7 +17,8 @@
 {{- end }}
 
 {{- $settings := include "stowage.defaults" . | fromJson }}
-{{- if eq (get $settings "volumes.enabled") "true" }}
+{{- $on := list "true" "t" "1" }}
+{{- if has (get $settings "volumes.enabled" | trim | lower) $on }}
 {{- include "stowage.grant" (dict "root" . "name" (print $global ".zfs")
     "components" (list "cluster") "rules" (include "stowage.rules.zfs" .)) }}
 {{- include "stowage.grant" (dict "root" . "name" (print $global ".keys")
@@ -25,7 +26,7 @@
     "components" (list "cluster") "rules" (include "stowage.rules.keys" .)) }}
 {{- end }}
 
-{{- if eq (get $settings "volumeSets.enabled") "true" }}
+{{- if has (get $settings "volumeSets.enabled" | trim | lower) $on }}
 {{- include "stowage.grant" (dict "root" . "name" (print $global ".sets")
     "components" (list "cluster") "rules" (include "stowage.rules.sets" .)) }}
 {{- end }}
