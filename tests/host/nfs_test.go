@@ -73,7 +73,13 @@ func TestAShareAdmitsOnlyItsNetworksAndHidesItsNeighbours(t *testing.T) {
 		require.NoError(t, server.Unexport(ctx, volume.Marks.UID))
 	}
 	assert.NotContains(t, sh(t, "exportfs"), volume.Mountpoint)
-	assert.True(t, destroy(t, volume))
+	proof := ref(t, volume)
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		require.NoError(c, server.Unexport(ctx, volume.Marks.UID))
+		gone, err := shared.DestroyVolume(ctx, proof)
+		require.NoError(c, err)
+		assert.True(c, gone)
+	}, patience, poll)
 }
 
 func TestAnOpenFileSurvivesItsShareBeingRebuilt(t *testing.T) {
