@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Runs the tests that need the lab, and leaves the lab as it was found.
+# Runs the tests that need the lab, and leaves the lab as it was found. With
+# --storage, those are the tests that need its ZFS storage host.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -26,18 +27,23 @@ trap 'exit 130' INT TERM HUP
 failed=0
 suite() { go test -count=1 -timeout 30m "$@" || failed=1; }
 
-bin/lab up
+on_storage_host='StorageHost|PowerCut'
+
+bin/lab up "$@"
 # shellcheck source=/dev/null
 source .lab/env
 
+if [[ ${1-} == --storage ]]; then
+  suite ./tests/host
+  suite -p 1 -parallel 4 ./tests/e2e/workspaces ./tests/e2e/storage
+  suite -tags livelab -run "$on_storage_host" ./tests/lab/live
+  exit "$failed"
+fi
+
 mapfile -t plain < <(go list ./tests/e2e/... | grep -Ev '/(storage|workspaces)$')
 suite -p 2 -parallel 3 "${plain[@]}"
-
-# The storage host is emulated, and needs the cores to itself.
-bin/lab up --storage
-suite ./tests/host
-suite -p 1 -parallel 4 ./tests/e2e/workspaces ./tests/e2e/storage
-suite -tags livelab ./tests/lab/live
+suite -run Retention ./tests/e2e/workspaces
+suite -tags livelab -skip "$on_storage_host" ./tests/lab/live
 
 if $borrowed; then
   echo "The lab was already up, so it stays up and its crash test was not run." >&2

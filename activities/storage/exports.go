@@ -83,7 +83,10 @@ func (e exports) serve(ctx context.Context, offers ...offer) error {
 }
 
 func (e exports) withdraw(ctx context.Context, volume types.UID) error {
-	return errors.Join(e.nfs.Unexport(ctx, string(volume)), e.nvme.Unexport(ctx, string(volume)))
+	if err := errors.Join(e.nfs.Unexport(ctx, string(volume)), e.nvme.Unexport(ctx, string(volume))); err != nil {
+		return err
+	}
+	return export.Unpin(ctx, string(volume))
 }
 
 // list returns what each export serves, by its volume's UID.

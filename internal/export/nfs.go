@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/netip"
 	"os"
 	"os/exec"
@@ -102,21 +101,15 @@ func (n *NFS) Restore(ctx context.Context, shares []Share) error {
 	return errors.Join(failures...)
 }
 
-// Unexport stops serving a share. It succeeds if there is none. Call it again
-// while the filesystem is busy: any lookup that has come near it since, even a
-// refused one, pins it in the kernel's export cache until that is flushed.
+// Unexport stops serving a share. It succeeds if there is none.
 func (n *NFS) Unexport(ctx context.Context, id string) error {
 	if err := validateName("ID", id); err != nil {
 		return err
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if _, err := os.Stat(n.file(id)); errors.Is(err, fs.ErrNotExist) {
-		// A host that serves no NFS has no cache to flush.
-		_ = exec.CommandContext(ctx, "exportfs", "-f").Run()
-		return nil
-	} else if err != nil {
-		return err
+	if _, err := os.Stat(n.file(id)); err != nil {
+		return ignoreAbsent(err)
 	}
 	active, err := readTable(activeTable)
 	if err != nil {

@@ -75,7 +75,7 @@ func TestAShareAdmitsOnlyItsNetworksAndHidesItsNeighbours(t *testing.T) {
 	assert.NotContains(t, sh(t, "exportfs"), volume.Mountpoint)
 	proof := ref(t, volume)
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
-		require.NoError(c, server.Unexport(ctx, volume.Marks.UID))
+		require.NoError(c, export.Unpin(ctx, volume.Mountpoint))
 		gone, err := shared.DestroyVolume(ctx, proof)
 		require.NoError(c, err)
 		assert.True(c, gone)
