@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -45,14 +44,14 @@ func TestUpRecoversFromACrashAndDownLeavesNothing(t *testing.T) {
 	run("up", "--bare")
 	first := startBusyLab(t)
 	require.NoError(t, syscall.Kill(first.supervisor, syscall.SIGKILL))
-	require.Eventually(t, func() bool { return len(alive(first.processes)) == 0 }, time.Minute, 50*time.Millisecond)
+	awaitExit(t, first.processes)
 
 	run("up", "--bare")
 	second := startBusyLab(t)
 	require.NoError(t, syscall.Kill(second.init, syscall.SIGKILL))
 	run("down")
 
-	assert.Empty(t, alive(second.processes))
+	awaitExit(t, second.processes)
 	assert.Equal(t, before, observeHost(t))
 }
 
@@ -125,11 +124,16 @@ func status(pid int) (running bool, parent int) {
 	return fields[0] != "Z", parent
 }
 
-func alive(pids []int) []int {
-	return slices.DeleteFunc(slices.Clone(pids), func(pid int) bool {
-		running, _ := status(pid)
-		return !running
-	})
+// awaitExit allows for a killed process that has left its cgroup and dropped
+// its locks, but that the kernel has yet to finish with.
+func awaitExit(t *testing.T, pids []int) {
+	t.Helper()
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		for _, pid := range pids {
+			running, _ := status(pid)
+			assert.False(c, running, "process %d still runs", pid)
+		}
+	}, time.Minute, 50*time.Millisecond)
 }
 
 // observeHost records everything on the host that a cluster is apt to change.
