@@ -26,6 +26,9 @@ func (s *supervisor) seaweedFS() process.Spec {
 			"-dir=" + layout.S3Data,
 			"-ip=" + layout.LoopbackIP,
 			"-master.peers=none",
+			// This is the default. Unless it is given, the master tells its clients to connect
+			// again under its full name, and a race in that can leave it spinning for good.
+			"-master.port.grpc=19333",
 			"-master.telemetry=false",
 			// Every bucket takes a volume, and tests make many buckets.
 			"-volume.max=1000",
