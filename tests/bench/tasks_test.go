@@ -40,15 +40,17 @@ func newRace(b *testing.B, poll time.Duration) race {
 }
 
 // time returns how long it takes for n runs, started at once, to end.
-func (r race) time(n int, run func(context.Context) error) time.Duration {
+// It adds what they use meanwhile to used.
+func (r race) time(n int, run func(context.Context) error, used profile) time.Duration {
 	r.b.Helper()
 	group, ctx := errgroup.WithContext(r.b.Context())
-	start := time.Now()
+	before, start := takeProfile(r.b), time.Now()
 	for range n {
 		group.Go(func() error { return run(ctx) })
 	}
 	require.NoError(r.b, group.Wait())
 	took := time.Since(start)
+	used.add(before, takeProfile(r.b))
 
 	require.NoError(r.b, r.floor.clear(r.b.Context()))
 	harness.Eventually(r.b, func(c *assert.CollectT) {
@@ -64,9 +66,11 @@ func (r race) time(n int, run func(context.Context) error) time.Duration {
 func (r race) compare(rounds, n int) {
 	r.b.Helper()
 	var floors, tasks []time.Duration
+	floorUsed, tasksUsed := profile{}, profile{}
 	for range rounds {
-		floors, tasks = append(floors, r.time(n, r.floor.run)), append(tasks, r.time(n, r.server.run))
+		floors, tasks = append(floors, r.time(n, r.floor.run, floorUsed)), append(tasks, r.time(n, r.server.run, tasksUsed))
 	}
+	fmt.Println(tasksUsed.beside(floorUsed, rounds*n)) // A benchmark's log is cut at ten lines.
 	base := median(floors).Seconds()
 	r.b.Logf("floor %s; tasks %s", spread(floors), spread(tasks))
 	r.b.ReportMetric(0, "ns/op")
