@@ -22,8 +22,8 @@ func (b bucket) mount(prefix, writeBack string) string {
 	t.Helper()
 	dir := t.TempDir()
 	cmd := exec.Command("rclone", "mount", ":s3:"+b.name+"/"+prefix, dir, "--config=", "--cache-dir="+t.TempDir(),
-		"--s3-provider=SeaweedFS", "--s3-endpoint="+seaweed.url, "--s3-access-key-id="+accessKey, "--s3-secret-access-key="+secretKey,
 		"--s3-upload-cutoff=5M", "--vfs-cache-mode=writes", "--vfs-write-back="+writeBack)
+	cmd.Args = append(cmd.Args, server.RcloneFlags()...)
 	cmd.Stderr, cmd.SysProcAttr = t.Output(), &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	require.NoError(t, cmd.Start(), "this test needs rclone on the PATH, where make puts it")
 	t.Cleanup(func() {
@@ -84,7 +84,7 @@ func TestAMountedWriteIsSatisfiedByAnOldObjectWithTheSameContent(t *testing.T) {
 func TestAMountedReadNeedsNoAPI(t *testing.T) {
 	b := newBucket(t)
 	require.NoError(t, put(t, b.client(), b.url("ref/hg38/a"), "a"))
-	endpoint := wire.S3Endpoint{URL: seaweed.url, Identity: wire.IdentityAnonymous}
+	endpoint := wire.S3Endpoint{URL: server.URL, Identity: wire.IdentityAnonymous}
 	endpoint.Read = &wire.Route{MountPath: b.mount("ref", "1s"), Prefix: "ref"}
 
 	got, err := get(t, s3Client(t, endpoint), b.url("ref/"), tes.File)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/wire"
+	"github.com/stowage-dev/stowage/tests/seaweed"
 )
 
 const largeBytes = 2*testPartBytes + 1
@@ -145,7 +146,7 @@ func TestDataThatIsCorruptedOnTheWayIsNeverAccepted(t *testing.T) {
 		assert.Error(t, put(t, c, b.url("sent"), noise(2, size)))
 		_, err = get(t, b.client(), b.url("sent"), tes.File)
 		assert.ErrorIs(t, err, errNoObject)
-		uploads, err := minio.Core{Client: seaweed.admin}.ListMultipartUploads(t.Context(), b.name, "", "", "", "", 10)
+		uploads, err := minio.Core{Client: server.Admin}.ListMultipartUploads(t.Context(), b.name, "", "", "", "", 10)
 		require.NoError(t, err)
 		assert.Empty(t, uploads.Uploads)
 	}
@@ -197,7 +198,7 @@ func TestAnETagUnderAKMSKeyIsNotTakenForAChecksum(t *testing.T) {
 
 func TestEachBucketIsReachedWithTheIdentityOfItsEndpoint(t *testing.T) {
 	b := newBucket(t)
-	anonymous := wire.S3Endpoint{URL: seaweed.url, Bucket: publicBucket, Identity: wire.IdentityAnonymous}
+	anonymous := wire.S3Endpoint{URL: server.URL, Bucket: seaweed.PublicBucket, Identity: wire.IdentityAnonymous}
 	c := s3Client(t, b.endpoint(), anonymous)
 
 	require.NoError(t, put(t, c, b.url("key"), "private"))
@@ -215,7 +216,7 @@ func TestEachBucketIsReachedWithTheIdentityOfItsEndpoint(t *testing.T) {
 
 func TestThePodsIdentityIsItsVariablesOrItsTokenAndNeverTheNodes(t *testing.T) {
 	b := newBucket(t)
-	pod := wire.S3Endpoint{URL: seaweed.url, Identity: wire.IdentityPod}
+	pod := wire.S3Endpoint{URL: server.URL, Identity: wire.IdentityPod}
 	assert.ErrorContains(t, put(t, s3Client(t, pod), b.url("key"), "x"), "no AWS identity")
 
 	sts, _ := serve(t, func(w http.ResponseWriter, r *http.Request) {
@@ -223,14 +224,14 @@ func TestThePodsIdentityIsItsVariablesOrItsTokenAndNeverTheNodes(t *testing.T) {
 		fmt.Fprintf(w, `<AssumeRoleWithWebIdentityResponse xmlns="https://sts.amazonaws.com/doc/2011-06-15/">
 			<AssumeRoleWithWebIdentityResult><Credentials><AccessKeyId>%s</AccessKeyId><SecretAccessKey>%s</SecretAccessKey>
 			<Expiration>2999-01-01T00:00:00Z</Expiration></Credentials></AssumeRoleWithWebIdentityResult>
-			</AssumeRoleWithWebIdentityResponse>`, accessKey, secretKey)
+			</AssumeRoleWithWebIdentityResponse>`, seaweed.AccessKey, seaweed.SecretKey)
 	})
 	t.Setenv("AWS_ENDPOINT_URL_STS", sts)
 	t.Setenv("AWS_WEB_IDENTITY_TOKEN_FILE", fileOf(t, "token").Name())
 	require.NoError(t, put(t, s3Client(t, pod), b.url("key"), "x"))
 
 	t.Setenv("AWS_WEB_IDENTITY_TOKEN_FILE", "")
-	t.Setenv(string(wire.AccessKeyID), accessKey)
-	t.Setenv(string(wire.SecretAccessKey), secretKey)
+	t.Setenv(string(wire.AccessKeyID), seaweed.AccessKey)
+	t.Setenv(string(wire.SecretAccessKey), seaweed.SecretKey)
 	requireHolds(t, s3Client(t, pod), b.url("key"), "x")
 }
