@@ -177,15 +177,8 @@ func TestMountsAreNeverCutShort(t *testing.T) {
 	assert.Contains(t, report.Error, "mount points")
 }
 
-func TestReadStreamYieldsEachReportAndThenTheError(t *testing.T) {
-	log := io.MultiReader(strings.NewReader(logOf(t, Report{ExitCode: 1}, Report{ExitCode: 2})), iotest.ErrReader(assert.AnError))
+func TestALogThatBreaksOffIsAnError(t *testing.T) {
+	_, err := ReadTail(io.MultiReader(strings.NewReader(logOf(t, Report{ExitCode: 1})), iotest.ErrReader(assert.AnError)), 0)
 
-	var codes []int32
-	var last error
-	for report, err := range ReadStream(log) {
-		codes, last = append(codes, report.ExitCode), err
-	}
-
-	assert.Equal(t, []int32{1, 2, 0}, codes)
-	assert.ErrorIs(t, last, assert.AnError)
+	assert.ErrorIs(t, err, assert.AnError)
 }

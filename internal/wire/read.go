@@ -70,22 +70,6 @@ func ReadPage(r io.Reader, stdoutFrom, stderrFrom int64, limit int) (stdout, std
 	return out.Excerpt, errs.Excerpt, done && !out.more && !errs.more, nil
 }
 
-// ReadStream yields each complete Report of a log as soon as it has been read.
-// An error ends the sequence.
-func ReadStream(r io.Reader) iter.Seq2[Report, error] {
-	return func(yield func(Report, error) bool) {
-		for e, err := range entries(r) {
-			if err != nil {
-				yield(Report{}, err)
-				return
-			}
-			if e.report != nil && !yield(e.report.Bounded(MaxTailBytes), nil) {
-				return
-			}
-		}
-	}
-}
-
 type page struct {
 	tes.Excerpt
 	limit int

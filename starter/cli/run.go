@@ -28,9 +28,21 @@ FILE may be - for standard input. The exit code is 0 only if the task is COMPLET
 The first Ctrl-C cancels the task. The second leaves, and the cleanup goes on.
 With -o json or -o yaml, the executors' output goes to standard error.`,
 		Example: "  stowage run task.yaml\n  stowage run task.yaml -o json > result.json",
-		Args:    takes(cobra.ExactArgs(1)),
 	}
-	format, key := BindFormat(cmd), bindIdempotencyKey(cmd)
+	format := BindFormat(cmd)
+	return submitting(cmd, func(s session, id api.TaskID) error {
+		record, err := s.follow(cmd, id, *format)
+		if err != nil {
+			return fmt.Errorf("%w\nThe task may still be running; see \"stowage task get %s\"", err, id)
+		}
+		return s.conclude(cmd, record, *format)
+	})
+}
+
+// submitting makes a command that submits the task in its one argument, a file.
+func submitting(cmd *cobra.Command, then func(session, api.TaskID) error) *cobra.Command {
+	key := bindIdempotencyKey(cmd)
+	cmd.Args = takes(cobra.ExactArgs(1))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		task, err := readTask(cmd, args[0])
 		if err != nil {
@@ -41,11 +53,7 @@ With -o json or -o yaml, the executors' output goes to standard error.`,
 			if err != nil {
 				return err
 			}
-			record, err := s.follow(cmd, id, *format)
-			if err != nil {
-				return fmt.Errorf("%w\nThe task may still be running; see \"stowage task get %s\"", err, id)
-			}
-			return s.conclude(cmd, record, *format)
+			return then(s, id)
 		})
 	}
 	return cmd

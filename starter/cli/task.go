@@ -21,23 +21,9 @@ func submitCommand() *cobra.Command {
 		Use:   "submit FILE",
 		Short: "Submit a task, and print its ID",
 		Long:  "Submit a TES task, written as JSON or YAML, and print its ID. FILE may be - for standard input.",
-		Args:  takes(cobra.ExactArgs(1)),
 	}
-	format, key := BindFormat(cmd), bindIdempotencyKey(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		task, err := readTask(cmd, args[0])
-		if err != nil {
-			return err
-		}
-		return connected(cmd, func(s session) error {
-			id, err := s.submit(cmd.Context(), task, *key)
-			if err != nil {
-				return err
-			}
-			return printID(cmd, format, id)
-		})
-	}
-	return cmd
+	format := BindFormat(cmd)
+	return submitting(cmd, func(_ session, id api.TaskID) error { return printID(cmd, format, id) })
 }
 
 func rerunCommand() *cobra.Command {
