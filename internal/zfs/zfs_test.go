@@ -29,6 +29,21 @@ func TestOnlyALocalMarkProvesOwnership(t *testing.T) {
 	}
 }
 
+// The names are spelled out, because they are on disks that outlive any release.
+func TestStoredMarksAreReadWhole(t *testing.T) {
+	found := parseDatasets(table(
+		"tank/csi/a | dev.stowage:uid | local | 1", "tank/csi/a | dev.stowage:record | local | lab/data",
+		"tank/csi/a | dev.stowage:installation | local | site", "tank/csi/a | dev.stowage:task | local | task-a",
+		"tank/csi/a | dev.stowage:deleted | local | on",
+	))["tank/csi/a"]
+
+	ref, ours := found.Ref()
+
+	assert.Equal(t, Dataset{Path: "tank/csi/a", Deleted: true, Marks: Marks{UID: "1", Record: "lab/data", Installation: "site", Task: "task-a"}}, found)
+	assert.True(t, ours)
+	assert.Equal(t, Ref{Volume: "a", UID: "1"}, ref)
+}
+
 func TestAnUnmarkedVolumeIsBusyOnlyWhileItIsNew(t *testing.T) {
 	for age, want := range map[time.Duration]error{0: ErrBusy, time.Hour: ErrNotOwned} {
 		found := datasets{"tank/csi/a": {Kind: Filesystem, Created: time.Now().Add(-age)}}
