@@ -54,6 +54,12 @@ test-unit: setup-programs ## Run the tests that need no lab; they need fuse3, an
 bench: lab-up ## Measure tasks against bare Jobs; BENCH_URL=url measures another TES server
 	go test -run '^$$' -bench . -benchtime 1x -timeout 60m ./tests/bench
 
+.PHONY: fuzz
+fuzz: have-go ## Fuzz each parser for 20 s, or FUZZTIME=5m
+	git grep -o '^func Fuzz[A-Za-z0-9]*' -- '*_test.go' | while IFS=' :' read -r file _ target; do \
+		go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(or $(FUZZTIME),20s) "./$$(dirname "$$file")"; \
+	done
+
 .PHONY: record-histories
 record-histories: have-go ## Add the running lab's workflow histories to the replay tests
 	source .lab/env && go run ./tests/replay/cmd/record tests/replay/testdata $$(git rev-parse --short HEAD)

@@ -4,13 +4,16 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/stowage-dev/stowage/api/fault"
 	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/tests/mutate"
 )
 
 func TestEveryDefaultIsAValidValue(t *testing.T) {
@@ -151,4 +154,27 @@ func TestAFileIsADocumentOrAManifest(t *testing.T) {
 	} {
 		assert.ErrorContains(t, ValidateFile([]byte(text)), want)
 	}
+}
+
+func FuzzAConfigMapIsTakenWholeOrListsFaults(f *testing.F) {
+	var values []string
+	for _, k := range definitions() {
+		values = append(values, k.name+"="+k.standard)
+	}
+	for setting := range mutate.Corpus(1000, values...) {
+		name, value, _ := strings.Cut(setting, "=")
+		f.Add(name, value)
+	}
+	for document := range mutate.Corpus(200, "Worker: {LeaveWorkDir: true}\nProfiles: {big: {Kubernetes: {Resources: {Limits: {RamGb: 512}}}}}") {
+		f.Add("storage.yaml", document)
+	}
+	f.Fuzz(func(t *testing.T, name, value string) {
+		changed := configMap(OverridesConfigMap, data{name: value})
+		if err := ValidateConfigMap(changed, nil); err != nil {
+			require.ErrorAs(t, err, new(fault.List))
+			return
+		}
+		taken := readConfigMap(OverridesConfigMap, changed, home)
+		require.Equal(t, 1, len(taken.values)+len(taken.documents))
+	})
 }

@@ -2,6 +2,7 @@ package tes_test
 
 import (
 	"encoding/json"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/tests/mutate"
 )
 
 func TestJSONLeavesOutDefaultsButKeepsEmptyContent(t *testing.T) {
@@ -75,8 +77,8 @@ func TestOnlyFourStatesAreFinal(t *testing.T) {
 }
 
 func FuzzProgramOutputSurvivesJSONWithinItsBound(f *testing.F) {
-	for _, seed := range []string{"", "\xff", "größe\n", "\xff\x00", strings.Repeat("<", 100)} {
-		f.Add([]byte(seed))
+	for text := range mutate.Corpus(500, "", "\xff", "größe\n", "\xff\x00", strings.Repeat("<", 100)) {
+		f.Add([]byte(text))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		encoded, err := json.Marshal(tes.Bytes(data))
@@ -85,5 +87,34 @@ func FuzzProgramOutputSurvivesJSONWithinItsBound(f *testing.F) {
 		var decoded tes.Bytes
 		require.NoError(t, json.Unmarshal(encoded, &decoded))
 		assert.Equal(t, string(data), string(decoded))
+	})
+}
+
+func FuzzAnAcceptedURLCannotClimbAndReadsBackTheSame(f *testing.F) {
+	for text := range mutate.Corpus(3000, "/data/a", "file:///data/../a", "FILE://localhost/a", "s3://bucket/a//b?c", "https://u:p@host:8443/a?b=", "snapshot://v2/") {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, raw string) {
+		location, err := tes.ParseLocation(raw)
+		if err != nil {
+			require.Zero(t, location)
+			return
+		}
+		if location.Scheme == tes.SchemeFile {
+			require.Equal(t, path.Clean("/"+location.Path), location.Path)
+		} else {
+			require.Regexp(t, `^[^/]+$`, location.Host)
+		}
+		if location.Scheme == tes.SchemeHTTP || location.Scheme == tes.SchemeHTTPS {
+			return // Its path is the server's to judge.
+		}
+		require.NotContains(t, strings.Split(location.Path, "/"), "..")
+		written := string(location.Scheme) + "://" + location.Host + "/" + strings.TrimPrefix(location.Path, "/")
+		if location.Scheme == tes.SchemeS3 {
+			written = "s3://" + location.Host + "/" + location.Path
+		}
+		again, err := tes.ParseLocation(written)
+		require.NoError(t, err)
+		require.Equal(t, location, again)
 	})
 }

@@ -271,7 +271,7 @@ func (v *validator) nothingInsideInlineFiles(t *Task) {
 		if len(use.Path) > MaxPathBytes {
 			continue // It is refused already, and the walk is quadratic in its length.
 		}
-		for dir := use.Dir; path.IsAbs(dir) && dir != "/"; dir = path.Dir(dir) {
+		for dir := use.Dir; path.IsAbs(dir) && dir != "/"; dir = dir[:strings.LastIndexByte(dir, '/')] {
 			if i, found := files[dir]; found {
 				v.Add(use.Field, "needs %q to be a directory, but inputs[%d] makes it a file", dir, i)
 			}

@@ -101,6 +101,30 @@ func TestAChoiceMeetsTheRequestWhateverTheOrderOfTheOwners(t *testing.T) {
 	})
 }
 
+func TestACloneIsPlacedOnThePoolOfItsSourceOrNowhere(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var nodes []v1alpha1.StorageNode
+		capacities := map[string]int64{}
+		for _, name := range []string{"a", "b", "c"} {
+			capacities[name] = rapid.Int64Range(1, 4).Draw(t, "capacity") * gi
+			// Owners that claim the same GUID are told apart by their names.
+			nodes = append(nodes, owner(name, capacities[name], "1", "2"))
+		}
+		source := v1alpha1.Placement{Owner: rapid.SampledFrom([]string{"a", "b", "gone"}).Draw(t, "owner"), PoolGUID: rapid.SampledFrom([]string{"1", "2"}).Draw(t, "pool")}
+		request := Request{
+			Protocol: v1alpha1.NVMe, Bytes: rapid.Int64Range(1, 4).Draw(t, "size") * gi, Source: &source,
+			Owner: rapid.SampledFrom([]string{"", "a", "c"}).Draw(t, "asked for"),
+		}
+
+		chosen, err := Choose(nodes, request)
+
+		require.Equal(t, request.Bytes <= capacities[source.Owner] && (request.Owner == "" || request.Owner == source.Owner), err == nil, err)
+		if source.NetworkDomain = "east"; err == nil {
+			require.Equal(t, source, chosen)
+		}
+	})
+}
+
 // The steps interleave as they can in a cluster: a sample may be published long
 // after it was taken, with volumes reserved, created and destroyed in between.
 func TestNoInterleavingOfReservingAndObservingOvercommitsAPool(t *testing.T) {

@@ -63,7 +63,7 @@ func (p *planner) checkPaths() {
 	for i, prefix := range p.policy.Kubernetes.ForbiddenPathPrefixes {
 		p.checkAbsolute(kubernetesPath.Field("ForbiddenPathPrefixes").Index(i), prefix)
 	}
-	for _, use := range p.task.Paths() {
+	for _, use := range p.uses {
 		p.checkPath(use.Field, use.Path)
 	}
 }

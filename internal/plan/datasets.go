@@ -81,7 +81,7 @@ func (p *planner) checkClone(added clone) {
 			p.faults.Add(added.field, "%q overlaps the snapshot at %s, %q", added.path, other.field, other.path)
 		}
 	}
-	for _, use := range p.task.Paths() {
+	for _, use := range p.uses {
 		if (use.Role == tes.RoleVolume || use.Role == tes.RoleInput) && paths.Within(use.Path, added.path) {
 			p.faults.Add(use.Field, "%q would hide the snapshot at %q", use.Path, added.path)
 		}

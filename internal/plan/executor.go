@@ -28,10 +28,15 @@ var usuallyFilled = []string{
 // runtimeFiles are mounted into every container by kubelet.
 var runtimeFiles = []string{"/etc/hostname", "/etc/hosts", "/etc/resolv.conf"}
 
-func guessMounts(task *tes.Task, reserved []string) []string {
-	return mounts.Choose(task, func(name string, _ bool) bool {
-		return slices.Contains(usuallyFilled, name) || slices.ContainsFunc(reserved, func(r string) bool { return paths.Within(name, r) })
-	})
+// guessMounts remembers its answers, because every executor asks the same.
+func (p *planner) guessMounts(reserved []string) []string {
+	key := strings.Join(reserved, "\x00")
+	if _, known := p.guesses[key]; !known {
+		p.guesses[key] = mounts.Choose(p.task, func(name string, _ bool) bool {
+			return slices.Contains(usuallyFilled, name) || slices.ContainsFunc(reserved, func(r string) bool { return paths.Within(name, r) })
+		})
+	}
+	return p.guesses[key]
 }
 
 func (p *planner) executorDraft(index int) (*draft, bool) {
@@ -65,9 +70,9 @@ func (p *planner) executorJob(d *draft, index int) api.Job {
 	volume := p.attach(d, workspace)
 	clones, cloned := p.mountClones(d)
 	reserved := append(p.reservedPaths(d), cloned...)
-	probe := p.equipExecutor(d.container(), volume, clones, wire.Assignment{Executor: index, Mounts: guessMounts(p.task, reserved), Reserved: reserved})
+	probe := p.equipExecutor(d.container(), volume, clones, wire.Assignment{Executor: index, Mounts: p.guessMounts(reserved), Reserved: reserved})
 	p.checkWithinLimits(d)
-	if len(p.task.Paths()) > 0 {
+	if len(p.uses) > 0 {
 		d.pod().InitContainers = append(d.pod().InitContainers, probe)
 	}
 	return d.finish(api.StepExecutor, index)
@@ -77,6 +82,7 @@ func (p *planner) executorJob(d *draft, index int) api.Job {
 func (p *planner) equipExecutor(main *corev1.Container, workspace string, clones []corev1.VolumeMount, assignment wire.Assignment) corev1.Container {
 	if len(assignment.Mounts) > mounts.Limit {
 		p.faults.Add("inputs", "need %d separate mounts, and the limit is %d; put them under one directory", len(assignment.Mounts), mounts.Limit)
+		assignment.Mounts = nil
 	}
 	own := func(dir string) corev1.VolumeMount {
 		return corev1.VolumeMount{
@@ -122,7 +128,7 @@ func (p *planner) reservedPaths(d *draft) []string {
 				p.faults.Add(c.field, "%q overlaps %q, which %s mounts", c.path, mount.MountPath, d.at)
 			}
 		}
-		for _, use := range p.task.Paths() {
+		for _, use := range p.uses {
 			if use.Role == tes.RoleVolume && paths.Within(use.Path, mount.MountPath) {
 				p.faults.Add(use.Field, "%q would hide %q, which %s mounts", use.Path, mount.MountPath, d.at)
 			}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/mounts"
 	"github.com/stowage-dev/stowage/internal/paths"
 	"github.com/stowage-dev/stowage/internal/policy"
 	"github.com/stowage-dev/stowage/internal/wire"
@@ -29,7 +28,7 @@ func (p *planner) planJobs(t transfers) {
 	} else {
 		p.layOutJobs(worker, t)
 	}
-	if ok {
+	if ok && len(p.plan.Jobs) > 0 {
 		p.plan.Wipe = wipeJob(&p.plan.Jobs[0].Object, p.plan.Storage)
 	}
 }
@@ -74,8 +73,13 @@ func (p *planner) layOutJobs(worker *draft, t transfers) {
 		p.plan.Jobs = append(p.plan.Jobs, stage.finish(api.StepStage, 0))
 	}
 	for i := range p.task.Executors {
-		if executor, ok := p.executorDraft(i); ok {
-			p.plan.Jobs = append(p.plan.Jobs, p.executorJob(executor, i))
+		executor, ok := p.executorDraft(i)
+		if !ok {
+			return // The others have the same template.
+		}
+		job := p.executorJob(executor, i)
+		if p.plan.Jobs = append(p.plan.Jobs, job); !p.fits(job.Object.Size()) {
+			return
 		}
 	}
 	if worker != nil && len(p.task.Outputs) > 0 {
@@ -94,10 +98,7 @@ func (p *planner) layOutPod(d *draft, t transfers) {
 	workspace := p.workspaceName(d)
 	clones, cloned := p.mountClones(d)
 	reserved := slices.Concat(runtimeFiles, cloned)
-	// An input's own path is left to the probe: nothing is there to mount until it is staged.
-	guess := slices.DeleteFunc(guessMounts(p.task, reserved), func(point string) bool {
-		return !slices.ContainsFunc(p.task.Paths(), func(use tes.PathUse) bool { return mounts.Covers([]string{point}, use.Dir) })
-	})
+	guess := p.directoriesAmong(p.guessMounts(reserved))
 	lineup := wire.Lineup{Dirs: guess}
 	var probes, executors []corev1.Container
 	var steps []api.Step
@@ -106,6 +107,9 @@ func (p *planner) layOutPod(d *draft, t transfers) {
 		probe := p.equipExecutor(&main, workspace, clones, wire.Assignment{Executor: i, Mounts: guess, Reserved: reserved, InTurn: true})
 		if i > 0 {
 			reserveNothing(&main.Resources)
+		}
+		if !p.fits(main.Size()) {
+			return
 		}
 		executors = append(executors, main)
 		steps = append(steps, api.Step{Kind: api.StepExecutor, Executor: i, Container: main.Name})
@@ -127,6 +131,18 @@ func (p *planner) layOutPod(d *draft, t transfers) {
 	}
 	pod.Volumes = append(pod.Volumes, corev1.Volume{Name: sharedVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
 	p.plan.Jobs = []api.Job{job}
+}
+
+// directoriesAmong leaves an input's own path to the probe: nothing is there to
+// mount until it is staged.
+func (p *planner) directoriesAmong(points []string) []string {
+	dirs := map[string]bool{}
+	for _, use := range p.uses {
+		for _, dir := range paths.Descent(use.Dir) {
+			dirs[dir] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(points), func(point string) bool { return !dirs[point] })
 }
 
 func (p *planner) workspaceName(d *draft) string {

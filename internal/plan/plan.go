@@ -158,6 +158,12 @@ type planner struct {
 	dir    string
 	resume *api.Checkpoint
 
+	uses    []tes.PathUse
+	guesses map[string][]string
+	// bytes is what the executors' objects take so far, and work what templates have done.
+	bytes int
+	work  work
+
 	amounts amounts
 	clones  []clone
 	plan    api.Plan
@@ -174,6 +180,8 @@ func newPlanner(request Request, effective policy.Policy) *planner {
 		dir:          dir,
 		resume:       request.Resume,
 		task:         &request.Task,
+		uses:         request.Task.Paths(),
+		guesses:      map[string][]string{},
 		policy:       effective,
 		installation: request.Installation,
 		workerImage:  cmp.Or(effective.Kubernetes.WorkerImage, request.WorkerImage),
@@ -193,9 +201,20 @@ func (p *planner) build() api.Plan {
 	if encoded, err := json.Marshal(p.plan); err != nil {
 		p.faults.Add("", "the plan cannot be encoded: %v", err)
 	} else if len(encoded) > maxPlanBytes {
-		p.faults.Add("", "the task's Jobs take %d bytes, and the limit is %d; use fewer executors or paths", len(encoded), maxPlanBytes)
+		p.faults.Add("", tooLarge, maxPlanBytes)
 	}
 	return p.plan
+}
+
+const tooLarge = "the task's Jobs pass the limit of %d bytes; use fewer executors or paths"
+
+// fits counts an executor's object by its size in protobuf, which is below that
+// in JSON. So a plan that is far too large is given up before it is all made.
+func (p *planner) fits(bytes int) bool {
+	if p.bytes += bytes; p.bytes > maxPlanBytes {
+		p.faults.Add("", tooLarge, maxPlanBytes)
+	}
+	return p.bytes <= maxPlanBytes
 }
 
 func parameterPath(name tes.Parameter) fault.Path {

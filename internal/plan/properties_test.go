@@ -20,6 +20,7 @@ import (
 	"github.com/stowage-dev/stowage/internal/paths"
 	"github.com/stowage-dev/stowage/internal/plan"
 	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/tests/mutate"
 )
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
@@ -146,8 +147,13 @@ func TestTheLargestTaskFitsInAPlan(t *testing.T) {
 }
 
 func FuzzBuildGivesASoundPlanOrFaults(f *testing.F) {
-	for i, document := range []string{"", existingClaim + libraryMounts, classClaim, boundPair, legacyPair + funnelStyle, twoWriters("maps", "sets")} {
-		f.Add(document, awkwardTexts[i], "/data/in", 0.5)
+	documents := []string{"", existingClaim + libraryMounts, classClaim, boundPair, legacyPair + funnelStyle, twoWriters("maps", "sets")}
+	random := rand.New(rand.NewPCG(0, 0))
+	for document := range mutate.Corpus(600, documents...) {
+		f.Add(document, pick(random, awkwardTexts...), "/data/in", 0.5)
+	}
+	for name := range mutate.Corpus(100, "/data/in", "/usr/lib/x") {
+		f.Add(pick(random, documents...), name, name, random.ExpFloat64())
 	}
 	f.Fuzz(func(t *testing.T, text, word, name string, diskGb float64) {
 		document, err := policy.Parse([]byte(text))

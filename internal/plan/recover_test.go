@@ -13,6 +13,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/internal/plan"
+	"github.com/stowage-dev/stowage/tests/mutate"
 )
 
 // withCopies returns the worker Job with other copies of its plan. An empty one is absent.
@@ -90,7 +91,7 @@ func TestARetryOfTheWorkerAnchorsNothing(t *testing.T) {
 func FuzzRecoverClaimsOnlyWhatIsNamedAfterTheTask(f *testing.F) {
 	built := build(f, boundPair, simpleTask())
 	good := storedPlan(built)
-	for _, seed := range []string{good, "", "null", "{}", edit(f, good, "disk-task-a", "disk")} {
+	for seed := range mutate.Corpus(500, good, "", "null", "{}", edit(f, good, "disk-task-a", "disk")) {
 		f.Add(seed, "")
 		f.Add(good, seed)
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,7 +17,21 @@ import (
 	"github.com/stowage-dev/stowage/internal/strict"
 )
 
-const maxRenderedBytes = 512 << 10
+const (
+	maxRenderedBytes = 512 << 10
+	maxWorkBytes     = 16 << 20
+)
+
+// work counts what all the templates of one plan have done: the text that they
+// read and made, and that of each loop once for each of its turns.
+type work int
+
+func (w *work) add(bytes int) error {
+	if *w += work(bytes); *w > maxWorkBytes {
+		return fmt.Errorf("the templates of one task may read, repeat and make at most %d bytes", maxWorkBytes)
+	}
+	return nil
+}
 
 // variables are what a template can name. The values differ in type, as in
 // any data for text/template.
@@ -25,18 +40,21 @@ type variables map[string]any
 var missingKey = regexp.MustCompile(`map has no entry for key "(\w+)"`)
 
 // render runs one Go template, in bounded time and memory.
-func render(text string, vars variables) (string, error) {
+func (w *work) render(text string, vars variables) (string, error) {
 	if !strings.Contains(text, "{{") {
 		return text, nil
 	}
-	parsed, err := template.New("").Option("missingkey=error").Funcs(boundedFuncs()).Parse(text)
+	if err := w.add(len(text)); err != nil {
+		return "", err
+	}
+	parsed, err := template.New("").Option("missingkey=error").Funcs(w.boundedFuncs()).Parse(text)
 	if err != nil {
 		return "", templateError(err)
 	}
-	if err := checkBounded(parsed.Root, false); err != nil {
+	if err := w.checkBounded(parsed.Root, vars, false); err != nil {
 		return "", err
 	}
-	var out boundedBuffer
+	out := boundedBuffer{work: w}
 	if err := parsed.Execute(&out, vars); err != nil {
 		if match := missingKey.FindStringSubmatch(err.Error()); match != nil {
 			known := slices.Sorted(maps.Keys(vars))
@@ -54,7 +72,7 @@ func templateError(err error) error {
 
 // checkBounded refuses the constructs that could loop for long with no output:
 // calls to templates, nested ranges, and ranges over anything but a variable.
-func checkBounded(node parse.Node, inRange bool) error {
+func (w *work) checkBounded(node parse.Node, vars variables, inRange bool) error {
 	var branch *parse.BranchNode
 	switch node := node.(type) {
 	case *parse.ListNode:
@@ -62,7 +80,7 @@ func checkBounded(node parse.Node, inRange bool) error {
 			return nil
 		}
 		for _, child := range node.Nodes {
-			if err := checkBounded(child, inRange); err != nil {
+			if err := w.checkBounded(child, vars, inRange); err != nil {
 				return err
 			}
 		}
@@ -78,23 +96,28 @@ func checkBounded(node parse.Node, inRange bool) error {
 		if inRange || len(node.Pipe.Cmds) > 1 || !slices.Contains(rangeable, subject) {
 			return fmt.Errorf("may range, one level deep, only over %s", strings.Join(rangeable, ", "))
 		}
+		if turns := reflect.ValueOf(vars[subject[1:]]); turns.IsValid() {
+			if err := w.add(turns.Len() * len(node.List.String())); err != nil {
+				return err
+			}
+		}
 		branch, inRange = &node.BranchNode, true
 	default:
 		return nil
 	}
-	if err := checkBounded(branch.List, inRange); err != nil {
+	if err := w.checkBounded(branch.List, vars, inRange); err != nil {
 		return err
 	}
-	return checkBounded(branch.ElseList, inRange)
+	return w.checkBounded(branch.ElseList, vars, inRange)
 }
 
 var rangeable = []string{".Command", ".Env", ".ExtraLabels", ".NodeSelector", ".Tolerations", ".Volumes"}
 
 // boundedFuncs replaces the built-in functions that make text. A template could
 // otherwise double a variable until memory ran out, and never write a byte.
-func boundedFuncs() template.FuncMap {
+func (w *work) boundedFuncs() template.FuncMap {
 	const maxOperands = 32
-	var made boundedBuffer
+	made := boundedBuffer{work: w}
 	bounded := func(makeText func(...any) string) func(...any) (string, error) {
 		return func(operands ...any) (string, error) {
 			if len(operands) > maxOperands {
@@ -112,14 +135,30 @@ func boundedFuncs() template.FuncMap {
 			if strings.Count(format, "%") > maxOperands {
 				return "", fmt.Errorf("it takes at most %d verbs", maxOperands)
 			}
+			if padding.MatchString(format) && slices.ContainsFunc(operands, isCollection) {
+				return "", errors.New("a width would pad every element of a list or a map; range over it")
+			}
 			return bounded(func(operands ...any) string { return fmt.Sprintf(format, operands...) })(operands...)
 		},
 	}
 }
 
-type boundedBuffer struct{ text strings.Builder }
+var padding = regexp.MustCompile(`%[^a-zA-Z%]*[\d*]`)
+
+func isCollection(operand any) bool {
+	kind := reflect.ValueOf(operand).Kind()
+	return kind == reflect.Slice || kind == reflect.Map
+}
+
+type boundedBuffer struct {
+	text strings.Builder
+	work *work
+}
 
 func (b *boundedBuffer) Write(p []byte) (int, error) {
+	if err := b.work.add(len(p)); err != nil {
+		return 0, err
+	}
 	if b.text.Len()+len(p) > maxRenderedBytes {
 		return 0, fmt.Errorf("its output passes %d bytes", maxRenderedBytes)
 	}
@@ -131,7 +170,7 @@ func (b *boundedBuffer) String() string { return b.text.String() }
 // renderDocument renders a template of a whole YAML document into an object,
 // and reports whether that went without fault.
 func renderDocument[T any](p *planner, at fault.Path, text string, vars variables, into *T) bool {
-	rendered, err := render(text, vars)
+	rendered, err := p.work.render(text, vars)
 	if err != nil {
 		p.faults.Add(at, "%v", err)
 		return false
@@ -146,7 +185,7 @@ func renderDocument[T any](p *planner, at fault.Path, text string, vars variable
 func renderValues[T any](p *planner, at fault.Path, raw json.RawMessage, vars variables, into *T) bool {
 	var faults fault.List
 	rendered, err := mapStrings(at, raw, func(at fault.Path, text string) string {
-		out, err := render(text, vars)
+		out, err := p.work.render(text, vars)
 		if err != nil {
 			faults.Add(at, "%q %v", text, err)
 		}

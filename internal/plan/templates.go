@@ -16,12 +16,16 @@ import (
 
 	"github.com/stowage-dev/stowage/api/fault"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/mounts"
 )
 
 // A Job template is rendered as one text and then parsed, so a task's text
 // could add YAML to it. Templates therefore see a stand-in for each piece of
 // that text, and the real one takes its place after parsing.
-type standIns struct{ texts []string }
+type standIns struct {
+	texts []string
+	work  *work
+}
 
 var (
 	standIn = regexp.MustCompile(`stowagetext(\d+)x`)
@@ -42,7 +46,7 @@ func (s *standIns) hide(text string) string {
 func (s *standIns) reveal(at fault.Path, value string) string {
 	revealed := standIn.ReplaceAllStringFunc(value, func(match string) string {
 		i, err := strconv.Atoi(standIn.FindStringSubmatch(match)[1])
-		if err != nil || i >= len(s.texts) {
+		if err != nil || i >= len(s.texts) || s.work.add(len(s.texts[i])) != nil {
 			return match
 		}
 		if expandedField.MatchString(string(at)) {
@@ -66,7 +70,7 @@ func labelValue(text string) string {
 
 // renderJob renders a Job template. executor is nil for the worker's.
 func (p *planner) renderJob(at fault.Path, text string, executor *int) (batchv1.Job, bool) {
-	var hidden standIns
+	hidden := standIns{work: &p.work}
 	vars := p.jobVariables(&hidden)
 	if executor != nil {
 		maps.Copy(vars, p.executorVariables(&hidden, *executor))
@@ -78,6 +82,9 @@ func (p *planner) renderJob(at fault.Path, text string, executor *int) (batchv1.
 	raw, err := json.Marshal(parsed)
 	if err == nil {
 		raw, err = mapStrings(at, raw, hidden.reveal)
+	}
+	if err == nil {
+		err = p.work.add(len(raw))
 	}
 	if err == nil {
 		err = json.Unmarshal(raw, &job)
@@ -134,7 +141,8 @@ func (p *planner) executorVariables(hidden *standIns, index int) variables {
 		}
 	}
 	var volumes []templateVolume
-	for _, point := range guessMounts(p.task, nil) {
+	points := p.guessMounts(nil)
+	for _, point := range points[:min(len(points), mounts.Limit)] { // More are refused.
 		volumes = append(volumes, templateVolume{ContainerPath: "/" + hidden.hide(point[1:])})
 	}
 	return variables{

@@ -14,6 +14,7 @@ import (
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/plan"
 	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/tests/mutate"
 )
 
 //go:embed testdata/full-mode.yaml
@@ -123,8 +124,9 @@ func TestWhatCannotBeConvertedFaithfullyIsRefused(t *testing.T) {
 }
 
 func FuzzAMigratedDocumentNeedsNoSecondMigration(f *testing.F) {
-	f.Add([]byte(fullMode))
-	f.Add([]byte(`{"Kubernetes": {"PVCMode": "pvc", "StorageClassName": "a"}}`))
+	for text := range mutate.Corpus(300, fullMode, `{"Kubernetes": {"PVCMode": "pvc", "StorageClassName": "a"}}`) {
+		f.Add([]byte(text))
+	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if out, _, err := policy.Migrate(data); err == nil {
 			again, _, err := policy.Migrate(out)

@@ -13,7 +13,11 @@ import (
 	"github.com/stowage-dev/stowage/internal/strict"
 )
 
-const defaultWriteTimeout = 2 * time.Minute
+const (
+	defaultWriteTimeout = 2 * time.Minute
+	// maxProfiles bounds the work of a check, which plans a task under each.
+	maxProfiles = 256
+)
 
 // written is a Document as its file holds it, with each profile still an overlay.
 type written struct {
@@ -53,6 +57,10 @@ func Parse(data []byte) (Document, error) {
 	document := Document{Policy: file.Policy, Server: file.Server}
 	invalid := checkPolicy(document.Policy)
 	invalid.Merge(checkServer(document.Server))
+	if len(file.Profiles) > maxProfiles {
+		invalid.Add("Profiles", "holds %d profiles, and the limit is %d", len(file.Profiles), maxProfiles)
+		clear(file.Profiles)
+	}
 	for _, name := range slices.Sorted(maps.Keys(file.Profiles)) {
 		at := fault.Path("Profiles").Field(name)
 		profile := document.Policy

@@ -2,6 +2,8 @@ package policy_test
 
 import (
 	"encoding/json"
+	"maps"
+	"slices"
 	"testing"
 	"time"
 
@@ -11,6 +13,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api/fault"
 	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/tests/mutate"
 )
 
 func parse(t *testing.T, text string) policy.Document {
@@ -159,9 +162,7 @@ func TestADocumentReadsBackFromItsJSON(t *testing.T) {
 }
 
 func FuzzAnyInputParsesOrListsFaults(f *testing.F) {
-	f.Add([]byte(funnelStyle))
-	f.Add([]byte(profiles))
-	for text := range mistakes {
+	for text := range mutate.Corpus(1000, append(slices.Collect(maps.Keys(mistakes)), funnelStyle, profiles)...) {
 		f.Add([]byte(text))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {

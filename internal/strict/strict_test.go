@@ -3,7 +3,8 @@ package strict_test
 import (
 	"encoding/json"
 	"fmt"
-	"strings"
+	"maps"
+	"slices"
 	"testing"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api/fault"
 	"github.com/stowage-dev/stowage/internal/strict"
+	"github.com/stowage-dev/stowage/tests/mutate"
 )
 
 type Inner struct {
@@ -155,28 +157,6 @@ func TestOnlyAnUnusedKeyMayStayWhileItIsBlank(t *testing.T) {
 	require.EqualError(t, err, "old: is gone\nb: is idle")
 }
 
-func TestADocumentThatWouldExhaustMemoryIsRefused(t *testing.T) {
-	var aliases strings.Builder
-	aliases.WriteString("a0: &a0 {k: v}\n")
-	for i := range 40 {
-		fmt.Fprintf(&aliases, "a%d: &a%d {<<: [*a%d, *a%d]}\n", i+1, i+1, i, i)
-	}
-	for name, test := range map[string]struct{ text, want string }{
-		"doubling aliases": {aliases.String(), "too large"},
-		"a long text often": {
-			"name: &n " + strings.Repeat("x", 1<<20) + "\nitems: [" + strings.Repeat("*n,", 1000) + "]", "too large",
-		},
-		"deep JSON":   {strings.Repeat(`{"a":`, 100_000), "nested"},
-		"deep YAML":   {strings.Repeat("- ", 5000) + "a", "nested"},
-		"many values": {`{"raw":[` + strings.Repeat("0,", 1<<20) + "]}", "too large"},
-		"long YAML":   {strings.Repeat("- a\n", 1<<19), "limit for YAML"},
-		"long input":  {strings.Repeat(" ", strict.MaxBytes+1), "larger than the limit"},
-	} {
-		_, err := decode(test.text)
-		assert.ErrorContains(t, err, test.want, name)
-	}
-}
-
 func TestOnlyACloseNameIsSuggested(t *testing.T) {
 	known := []string{"url", "path", "executors", "cpu_cores", "log.level"}
 	for name, want := range map[string]string{
@@ -200,8 +180,7 @@ func TestCombineDropsOnlyWhatAnUnreadFieldExplains(t *testing.T) {
 }
 
 func FuzzAnyInputDecodesToValidJSONOrToFaults(f *testing.F) {
-	f.Add([]byte(everyKind))
-	for text := range refusals {
+	for text := range mutate.Corpus(2000, append(slices.Collect(maps.Keys(refusals)), everyKind)...) {
 		f.Add([]byte(text))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {

@@ -3,6 +3,8 @@ package strict_test
 import (
 	"encoding/json"
 	"errors"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -13,6 +15,7 @@ import (
 	"github.com/stowage-dev/stowage/api/fault"
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/strict"
+	"github.com/stowage-dev/stowage/tests/mutate"
 )
 
 const (
@@ -98,8 +101,16 @@ func TestAnUnreadableTaskHasOneFault(t *testing.T) {
 	}
 }
 
+const everyPart = `inputs: [{path: /in/a, content: x}, {path: /in/b, url: "s3://b/k", type: DIRECTORY}]
+outputs: [{path: "/out/*.txt", path_prefix: /out, url: "file:///files/"}]
+volumes: [/scratch]
+tags: {a: b}
+resources: {ram_gb: 0.5, zones: [east], backend_parameters: {gpu_count: 1}}
+executors: [{image: a, command: [b], workdir: /w, stdin: /in/a, stdout: /out/log, env: {A: b}, ignore_error: true}]
+`
+
 func FuzzAnAcceptedTaskSurvivesARoundTrip(f *testing.F) {
-	for _, text := range spellings {
+	for text := range mutate.Corpus(2000, append(slices.Collect(maps.Values(spellings)), everyPart)...) {
 		f.Add([]byte(text))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
