@@ -60,6 +60,7 @@ func TestTheWebhook(t *testing.T) {
 
 	t.Run("refuses an invalid ConfigMap in the loader's words", g.refusesBadConfig)
 	t.Run("refuses forged marks", g.refusesForgeries)
+	t.Run("guards the marks on Volumes and Snapshots", g.guardsRecords)
 	t.Run("leaves what is not its release's alone", g.mindsItsOwn)
 	t.Run("refuses altered marks, but lets a plan be restored", g.guardsAWorkerJob)
 	t.Run("follows its settings live", g.followsSettings)
@@ -166,6 +167,30 @@ func (g guarded) refusesForgeries(t *testing.T) {
 		ObjectMeta: plain, Spec: appsv1.DeploymentSpec{Selector: metav1.SetAsLabelSelector(forged), Template: g.template(forged)},
 	}, dryCreate)
 	assert.ErrorContains(t, err, refused)
+}
+
+func (g guarded) guardsRecords(t *testing.T) {
+	const cluster = "stowage-cluster"
+	kubectl := func(user, stdin string, args ...string) harness.Outcome {
+		cmd := g.Command(t.Context(), "kubectl", append(args, "--namespace", g.tasks.Namespace,
+			"--as", "system:serviceaccount:"+g.Namespace+":"+user, "--as-group", g.Namespace)...)
+		cmd.Stdin = strings.NewReader(stdin)
+		return harness.Exec(t, cmd)
+	}
+	for kind, spec := range map[string]string{"Volume": "{size: 1Pi}", "Snapshot": "{volume: absent}"} {
+		create := func(user, marks string, args ...string) string {
+			record := fmt.Sprintf("apiVersion: stowage.dev/v1alpha1\nkind: %s\nmetadata: {name: sample, %s}\nspec: %s", kind, marks, spec)
+			return kubectl(user, record, append(args, "create", "--validate=false", "--filename", "-")...).Stderr
+		}
+		const label, maker = "labels: {stowage.dev/task-id: a}", "annotations: {stowage.dev/maker: a}"
+		assert.Empty(t, create("tenant", "", "--dry-run=server"))
+		assert.Contains(t, create("tenant", label), refused)
+		assert.Contains(t, create("tenant", maker), refused)
+		require.Empty(t, create(cluster, label+", "+maker))
+		assert.Contains(t, kubectl("tenant", "", "label", kind+"/sample", api.LabelTaskID+"-").Stderr, refused)
+		assert.Contains(t, kubectl("tenant", "", "annotate", "--overwrite", kind+"/sample", api.AnnotationMaker+"=b").Stderr, refused)
+		assert.Empty(t, kubectl("tenant", "", "label", kind+"/sample", "team=genomics").Stderr)
+	}
 }
 
 func (g guarded) mindsItsOwn(t *testing.T) {

@@ -67,6 +67,7 @@ webhooks:
     rules:
       - {operations: [CREATE, UPDATE], apiGroups: [batch], apiVersions: [v1], resources: [jobs]}
       - {operations: [CREATE, UPDATE], apiGroups: [""], apiVersions: [v1], resources: [pods, persistentvolumeclaims, persistentvolumes]}
+      - {operations: [CREATE, UPDATE], apiGroups: [stowage.dev], apiVersions: [v1alpha1], resources: [volumes, snapshots]}
     objectSelector:
       matchExpressions:
         - {key: stowage.dev/task-id, operator: Exists}
@@ -83,10 +84,11 @@ webhooks:
       - {operations: [CREATE, UPDATE], apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs]}
       - {operations: [CREATE, UPDATE], apiGroups: [apps], apiVersions: [v1], resources: [deployments, replicasets, statefulsets, daemonsets]}
       - {operations: [CREATE, UPDATE], apiGroups: [""], apiVersions: [v1], resources: [pods, replicationcontrollers, persistentvolumeclaims, persistentvolumes]}
+      - {operations: [CREATE, UPDATE], apiGroups: [stowage.dev], apiVersions: [v1alpha1], resources: [volumes, snapshots]}
     {{- include "stowage.hook.scope" $namespaces | nindent 4 }}
       - name: not-judged-above
         expression: >-
-          !(request.resource.resource in ["jobs", "pods", "persistentvolumeclaims", "persistentvolumes"] &&
+          !(request.resource.resource in ["jobs", "pods", "persistentvolumeclaims", "persistentvolumes", "volumes", "snapshots"] &&
             object.metadata.?labels[?"stowage.dev/task-id"].hasValue())
       - name: marked
         expression: >-
