@@ -36,4 +36,6 @@ type Examination struct {
 	// StorageClasses lists those that tasks' claims ask for, with "" for the
 	// default. The pools have no right to look them up.
 	StorageClasses []string `json:"storageClasses,omitempty"`
+	// Owners names the StorageNodes, each of which should have an agent.
+	Owners []string `json:"owners,omitempty"`
 }

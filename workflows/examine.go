@@ -19,6 +19,10 @@ func Examine(ctx workflow.Context) (api.Examination, error) {
 	}
 	patient := workflow.WithStartToCloseTimeout(inCluster(ctx, "examine the cluster"), 2*time.Minute)
 	examination, err := call(patient, clusterPool.ExamineCluster, samples.Plans)
-	examination.Findings = slices.Concat(samples.Findings, examination.Findings)
+	var storage api.Examination
+	if err == nil {
+		err = workflow.ExecuteActivity(inCluster(ctx, "examine the storage owners"), volumePool.ExamineOwners).Get(ctx, &storage)
+	}
+	examination.Findings, examination.Owners = slices.Concat(samples.Findings, examination.Findings, storage.Findings), storage.Owners
 	return examination, err
 }

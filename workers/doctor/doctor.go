@@ -46,7 +46,9 @@ func Run(ctx context.Context, source config.Source) (Report, error) {
 		c.checkSearchAttributes(ctx, temporal)
 		c.checkSchedule(ctx, temporal)
 		if c.checkPollers(ctx, temporal) {
-			c.checkStorageClasses(ctx, c.askPools(ctx, temporal))
+			examination := c.askPools(ctx, temporal)
+			c.checkAgents(ctx, temporal, examination.Owners)
+			c.checkStorageClasses(ctx, examination.StorageClasses)
 		}
 	}
 	failed := slices.ContainsFunc(c.findings, func(f api.Finding) bool { return f.Verdict == api.VerdictFailed })

@@ -21,39 +21,47 @@ const (
 
 // checkPollers reports whether both pools that every task needs are at work.
 func (c *checkup) checkPollers(ctx context.Context, temporal client.Client) bool {
-	control := c.checkQueue(ctx, temporal, api.PoolControl, enums.TASK_QUEUE_TYPE_WORKFLOW)
-	cluster := c.checkQueue(ctx, temporal, api.PoolCluster, enums.TASK_QUEUE_TYPE_ACTIVITY)
+	polled := func(pool api.Pool, kind enums.TaskQueueType) bool {
+		return c.checkQueue(ctx, temporal, pool.Queue(), kind, fmt.Sprintf(`read the log of the Deployment stowage-%s, or run "stowage worker --pool %[1]s"`, pool))
+	}
+	control, cluster := polled(api.PoolControl, enums.TASK_QUEUE_TYPE_WORKFLOW), polled(api.PoolCluster, enums.TASK_QUEUE_TYPE_ACTIVITY)
 	if !control || !cluster {
 		c.warn("pools", "start the pools, and check again", "permissions, storage and the image are not checked, since only the pools can tell")
 	}
 	return control && cluster
 }
 
-func (c *checkup) checkQueue(ctx context.Context, temporal client.Client, pool api.Pool, kind enums.TaskQueueType) bool {
+func (c *checkup) checkAgents(ctx context.Context, temporal client.Client, owners []string) {
+	for _, owner := range owners {
+		c.checkQueue(ctx, temporal, api.StorageQueue(owner), enums.TASK_QUEUE_TYPE_ACTIVITY,
+			fmt.Sprintf(`read the log of the owner's agent, or run "stowage worker --pool %s --owner %s" on its host`, api.PoolStorage, owner))
+	}
+}
+
+func (c *checkup) checkQueue(ctx context.Context, temporal client.Client, queue string, kind enums.TaskQueueType, remedy string) bool {
 	const check = "pollers"
 	ctx, cancel := context.WithTimeout(ctx, callPatience)
 	defer cancel()
-	described, err := temporal.DescribeTaskQueue(ctx, pool.Queue(), kind)
+	described, err := temporal.DescribeTaskQueue(ctx, queue, kind)
 	polling := 0
 	for _, poller := range described.GetPollers() {
 		if time.Since(poller.GetLastAccessTime().AsTime()) < pollerFreshness {
 			polling++
 		}
 	}
-	remedy := fmt.Sprintf(`read the log of the Deployment stowage-%s, or run "stowage worker --pool %[1]s"`, pool)
 	switch {
 	case err != nil:
-		c.fail(check, remedy, "cannot read the queue %s: %v", pool.Queue(), err)
+		c.fail(check, remedy, "cannot read the queue %s: %v", queue, err)
 	case polling == 0:
-		c.fail(check, remedy, "nothing polls the queue %s", pool.Queue())
+		c.fail(check, remedy, "nothing polls the queue %s", queue)
 	default:
-		c.pass(check, "%d on the queue %s", polling, pool.Queue())
+		c.pass(check, "%d on the queue %s", polling, queue)
 	}
 	return polling > 0
 }
 
-// askPools adds the pools' findings, and returns the StorageClasses that tasks need.
-func (c *checkup) askPools(ctx context.Context, temporal client.Client) []string {
+// askPools adds the pools' findings, and returns what is left for the caller to check.
+func (c *checkup) askPools(ctx context.Context, temporal client.Client) api.Examination {
 	var examination api.Examination
 	execution, err := temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
 		// No task's ID has a slash.
@@ -68,5 +76,5 @@ func (c *checkup) askPools(ctx context.Context, temporal client.Client) []string
 		c.fail("pools", "see that both pools are running, at this command's version", "the pools did not answer: %v", err)
 	}
 	c.findings = append(c.findings, examination.Findings...)
-	return examination.StorageClasses
+	return examination
 }
