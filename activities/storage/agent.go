@@ -54,6 +54,8 @@ type Agent struct {
 	changed chan struct{}
 	// served holds the UID of each volume whose export should exist.
 	served sync.Map
+	// collecting holds the GUID of each pool in which collect is at work.
+	collecting sync.Map
 
 	mu sync.Mutex
 	// pools keeps its locks for as long as the StorageNode keeps its UID.

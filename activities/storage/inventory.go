@@ -65,7 +65,7 @@ func (a *Agent) round(ctx context.Context, built *string) error {
 	if err != nil {
 		return err
 	}
-	samples, err := h.sample(ctx)
+	samples, err := a.sample(ctx, h)
 	if err != nil {
 		return err
 	}
@@ -87,18 +87,21 @@ func (a *Agent) round(ctx context.Context, built *string) error {
 }
 
 // sample lists each pool's volumes before it reads the free bytes.
-func (h host) sample(ctx context.Context) ([]placement.Sample, error) {
+func (a *Agent) sample(ctx context.Context, h host) ([]placement.Sample, error) {
 	guids := h.node.Spec.AuthoritativePoolGUIDs
 	samples := make([]placement.Sample, len(guids))
 	for i, guid := range guids {
 		samples[i] = placement.Sample{GUID: guid, Volumes: map[types.UID]placement.Usage{}}
-		_, datasets, err := h.list(ctx, guid)
+		pool, datasets, err := h.list(ctx, guid)
 		if err != nil {
 			samples[i].Problem = err.Error()
 		}
+		if len(zfs.Collectable(datasets)) > 0 {
+			go a.collect(ctx, guid, pool)
+		}
 		for _, dataset := range datasets {
 			if _, ours := dataset.Ref(); ours && dataset.Kind != zfs.Snapshot && !dataset.Deleted {
-				samples[i].Volumes[types.UID(dataset.Marks.UID)] = placement.Usage{Size: dataset.Size, Used: dataset.Used}
+				samples[i].Volumes[types.UID(dataset.Marks.UID)] = placement.Usage{Size: dataset.Size, WriteLimit: dataset.WriteLimit, Used: dataset.Used}
 			}
 		}
 	}
@@ -114,6 +117,18 @@ func (h host) sample(ctx context.Context) ([]placement.Sample, error) {
 		}
 	}
 	return samples, err
+}
+
+// collect destroys the deleted volumes whose last dependant somebody else has
+// removed, such as a backup's snapshot. It may take longer than a round.
+func (a *Agent) collect(ctx context.Context, guid string, pool *zfs.Pool) {
+	if _, begun := a.collecting.LoadOrStore(guid, true); begun {
+		return
+	}
+	defer a.collecting.Delete(guid)
+	if err := pool.Collect(ctx); err != nil && ctx.Err() == nil {
+		a.logger.WarnContext(ctx, "cannot destroy a deleted volume yet", "pool", pool.Name(), "error", err)
+	}
 }
 
 func (h host) list(ctx context.Context, guid string) (*zfs.Pool, []zfs.Dataset, error) {

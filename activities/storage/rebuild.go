@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -14,12 +15,19 @@ import (
 	"github.com/stowage-dev/stowage/internal/zfs"
 )
 
+// turnPatience bounds a rebuild's wait for the activities at work. New ones and
+// the inventory wait behind it, and one slow pool must not stop them all.
+const turnPatience = 20 * time.Second
+
 // rebuild loads the keys and makes the exports that the records call for, as a
 // reboot requires. It reports whether it could for every volume on a usable
 // pool. No activity runs meanwhile, so the records that it reads stay true.
 func (a *Agent) rebuild(ctx context.Context, h host) (whole bool, err error) {
-	if err := a.turns.Acquire(ctx, concurrency); err != nil {
-		return false, err
+	waiting, cancel := context.WithTimeout(ctx, turnPatience)
+	defer cancel()
+	if a.turns.Acquire(waiting, concurrency) != nil {
+		a.logger.WarnContext(ctx, "an operation is slow, so the exports are rebuilt in a later round")
+		return false, ctx.Err()
 	}
 	defer a.turns.Release(concurrency)
 	volumes, err := a.ownVolumes(ctx)

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"context"
+	"errors"
 	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -87,10 +88,14 @@ func (s *Activities) DestroyVolume(ctx context.Context, ref v1alpha1.Ref) error 
 			return records.IgnoreNotFound(err)
 		}
 		a.served.Delete(ref.UID)
+		pool, err := h.open(ctx, volume.Status.Placement)
+		if errors.Is(err, zfs.ErrSuspended) {
+			// Closing its zvol would hang, with the lock that every pool's targets need.
+			return err
+		}
 		if err := h.exports.withdraw(ctx, ref.UID); err != nil || volume.Imported() {
 			return err
 		}
-		pool, err := h.open(ctx, volume.Status.Placement)
 		if err != nil {
 			return err
 		}
@@ -114,7 +119,7 @@ func (a *Agent) materialize(ctx context.Context, h host, volume *v1alpha1.Volume
 	}
 	spec := zfs.VolumeSpec{
 		Name: string(volume.UID), Marks: marksOf(volume), Kind: kindOf(volume.Spec.Protocol),
-		Size: volume.Status.GrantedBytes, Compression: volume.Spec.Compression,
+		Size: volume.Status.GrantedBytes, WriteLimit: volume.WriteLimit(), Compression: volume.Spec.Compression,
 	}
 	if root := volume.Spec.Root; root != nil {
 		mode, _ := strconv.ParseUint(root.Mode, 8, 32) // The record's schema has checked it.

@@ -1,14 +1,17 @@
 package volumes
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/placement"
 	"github.com/stowage-dev/stowage/internal/records"
 )
 
@@ -125,13 +128,43 @@ func (a *Activities) domainOfNode(ctx context.Context, claim *corev1.PersistentV
 	if err == nil && node.Labels[api.LabelNetworkDomain] != "" {
 		return []v1alpha1.Domain{v1alpha1.Domain(node.Labels[api.LabelNetworkDomain])}, nil
 	}
-	if _, err := records.Patch(ctx, a.claims(claim.Namespace), v1alpha1.RefTo(claim), func(*corev1.PersistentVolumeClaim) records.Fields {
-		return records.Fields{"metadata": records.Fields{"annotations": records.Fields{annotationSelectedNode: nil, annotationProvisioner: nil}}}
-	}); err != nil {
+	if err := a.reschedule(ctx, v1alpha1.RefTo(claim)); err != nil {
 		return nil, err
 	}
 	return nil, api.Permanentf("node %s has no label %s, so it runs no node plugin; give the class allowedTopologies, or the Pod a node selector",
 		name, api.LabelNetworkDomain)
+}
+
+// tryAnotherNode hands a WaitForFirstConsumer claim back to the scheduler if a
+// domain other than its node's could take it. The error then has its record
+// undone. While no domain could, the claim does better to wait where it is.
+func (a *Activities) tryAnotherNode(ctx context.Context, volume *v1alpha1.Volume, request placement.Request, refusal placement.Refusal) error {
+	claim := volume.Spec.Claim
+	if claim == nil || claim.UID == "" {
+		return nil
+	}
+	class, err := a.Kubernetes.StorageV1().StorageClasses().Get(ctx, claim.StorageClass, metav1.GetOptions{})
+	if err != nil || class.VolumeBindingMode == nil || *class.VolumeBindingMode != storagev1.VolumeBindingWaitForFirstConsumer {
+		return records.IgnoreNotFound(err)
+	}
+	nodes, err := a.Records.StorageNodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	request.Domains = allowedDomains(class)
+	elsewhere, err := placement.Choose(nodes.Items, request)
+	if err == nil {
+		return cmp.Or(a.reschedule(ctx, claimOf(volume)),
+			api.Permanentf("the domain %s has room, so another node is asked for; in %v, %v", elsewhere.NetworkDomain, volume.Spec.NetworkDomains, refusal))
+	}
+	return nil
+}
+
+func (a *Activities) reschedule(ctx context.Context, claim v1alpha1.Ref) error {
+	_, err := records.Patch(ctx, a.claims(claim.Namespace), claim, func(*corev1.PersistentVolumeClaim) records.Fields {
+		return records.Fields{"metadata": records.Fields{"annotations": records.Fields{annotationSelectedNode: nil, annotationProvisioner: nil}}}
+	})
+	return err
 }
 
 func (a *Activities) attributes(ctx context.Context, name string) (compression string, err error) {

@@ -1,6 +1,7 @@
 package volumes
 
 import (
+	"cmp"
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
@@ -99,6 +100,13 @@ func (a *Activities) VacateVolume(ctx context.Context, ref v1alpha1.Ref) (err er
 	}
 	if err := a.unpublish(ctx, volume); err != nil {
 		return err
+	}
+	if volume.Labels[api.LabelTaskID] != "" {
+		// A task makes and deletes its own PV, under the record's name.
+		pv, err := a.persistentVolumeNamed(ctx, volume.Name, volume)
+		if err := cmp.Or(err, a.checkUnbound(ctx, pv)); err != nil {
+			return err
+		}
 	}
 	node, err := a.attachedNode(ctx, volume)
 	if node != "" {

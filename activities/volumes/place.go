@@ -45,7 +45,10 @@ func (a *Activities) place(ctx context.Context, volume *v1alpha1.Volume, patient
 	if err := a.checkWanted(ctx, volume); err != nil {
 		return nil, err
 	}
-	request := placement.Request{Protocol: spec.Protocol, Bytes: spec.Size.Value(), Owner: spec.Owner, Pool: spec.Pool, Domains: spec.NetworkDomains}
+	request := placement.Request{
+		Protocol: spec.Protocol, Bytes: spec.Size.Value(), WriteLimit: volume.WriteLimit(),
+		Owner: spec.Owner, Pool: spec.Pool, Domains: spec.NetworkDomains,
+	}
 	var from source
 	if spec.Source != nil {
 		var err error
@@ -58,6 +61,11 @@ func (a *Activities) place(ctx context.Context, volume *v1alpha1.Volume, patient
 		request.Source = from.placement
 	}
 	chosen, err := a.reserve(ctx, ref, request)
+	if refusal, refused := errors.AsType[placement.Refusal](err); refused {
+		if err := a.tryAnotherNode(ctx, volume, request, refusal); err != nil {
+			return nil, err
+		}
+	}
 	if err != nil {
 		return nil, explain(err, patient)
 	}
@@ -114,7 +122,7 @@ func (a *Activities) reserve(ctx context.Context, volume v1alpha1.Ref, request p
 		}
 		node := &nodes.Items[slices.IndexFunc(nodes.Items, func(n v1alpha1.StorageNode) bool { return n.Name == chosen.Owner })]
 		pool := node.Status.Pool(chosen.PoolGUID)
-		pool.Reservations = append(pool.Reservations, v1alpha1.Reservation{Volume: volume, SizeBytes: request.Bytes, Bytes: request.Bytes})
+		pool.Reservations = append(pool.Reservations, v1alpha1.Reservation{Volume: volume, SizeBytes: request.Bytes, Bytes: request.Room()})
 		_, err = a.Records.StorageNodes().UpdateStatus(ctx, node, metav1.UpdateOptions{})
 		return err
 	})

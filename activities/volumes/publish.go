@@ -113,13 +113,8 @@ func (a *Activities) unpublish(ctx context.Context, volume *v1alpha1.Volume) err
 	if pv == nil {
 		return err
 	}
-	switch claim, err := a.boundClaim(ctx, pv); {
-	case err != nil:
+	if err := a.checkUnbound(ctx, pv); err != nil {
 		return err
-	case claim != nil && records.Deleting(claim):
-		return api.Waitf(api.CauseOther, "the claim %s goes once no Pod uses it", v1alpha1.RefTo(claim))
-	case claim != nil:
-		return api.Waitf(api.CauseOther, "the volume is in use by the claim %s; delete that first", v1alpha1.RefTo(claim))
 	}
 	if err := a.persistentVolumes().Delete(ctx, pv.Name, exactly(pv)); err != nil {
 		return records.IgnoreNotFound(err)
@@ -127,12 +122,32 @@ func (a *Activities) unpublish(ctx context.Context, volume *v1alpha1.Volume) err
 	return records.Release(ctx, a.persistentVolumes(), v1alpha1.RefTo(pv))
 }
 
+// checkUnbound returns a wait while a claim holds a PV.
+func (a *Activities) checkUnbound(ctx context.Context, pv *corev1.PersistentVolume) error {
+	switch claim, err := a.boundClaim(ctx, pv); {
+	case claim == nil:
+		return err
+	case records.Deleting(claim):
+		return api.Waitf(api.CauseOther, "the claim %s goes once no Pod uses it", v1alpha1.RefTo(claim))
+	case claim.Labels[api.LabelTaskID] != "":
+		return api.Waitf(api.CauseOther, "the volume is in use by the claim %s of task %s; cancel the task, or delete its Job if it has ended",
+			v1alpha1.RefTo(claim), claim.Labels[api.LabelTaskID])
+	default:
+		return api.Waitf(api.CauseOther, "the volume is in use by the claim %s; delete that first", v1alpha1.RefTo(claim))
+	}
+}
+
 // persistentVolumeOf returns the PV that was made for a volume, or nil.
 func (a *Activities) persistentVolumeOf(ctx context.Context, volume *v1alpha1.Volume) (*corev1.PersistentVolume, error) {
 	if volume.Spec.Claim == nil {
 		return nil, nil
 	}
-	pv, err := a.persistentVolumes().Get(ctx, persistentVolumeName(volume), metav1.GetOptions{})
+	return a.persistentVolumeNamed(ctx, persistentVolumeName(volume), volume)
+}
+
+// persistentVolumeNamed returns nil unless a PV of this name refers to the volume.
+func (a *Activities) persistentVolumeNamed(ctx context.Context, name string, volume *v1alpha1.Volume) (*corev1.PersistentVolume, error) {
+	pv, err := a.persistentVolumes().Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return nil, records.IgnoreNotFound(err)
 	}

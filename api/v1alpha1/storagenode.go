@@ -128,7 +128,7 @@ type Pool struct {
 	FreeBytes int64 `json:"freeBytes,omitempty"`
 	// CapacityBytes is FreeBytes plus what the volumes themselves had written.
 	CapacityBytes int64 `json:"capacityBytes,omitempty"`
-	// CommittedBytes sums the sizes of the volumes that were observed.
+	// CommittedBytes sums the sizes, or the lower write limits, of the volumes that were observed.
 	CommittedBytes int64 `json:"committedBytes,omitempty"`
 	// Reservations are the promises that those figures do not include yet.
 	// +listType=atomic

@@ -66,6 +66,8 @@ const (
 // +kubebuilder:validation:XValidation:rule="has(self.pool) == has(oldSelf.pool) && (!has(self.pool) || self.pool == oldSelf.pool)",message="pool is immutable"
 // +kubebuilder:validation:XValidation:rule="has(self.networkDomains) == has(oldSelf.networkDomains) && (!has(self.networkDomains) || self.networkDomains == oldSelf.networkDomains)",message="networkDomains is immutable"
 // +kubebuilder:validation:XValidation:rule="has(self.source) == has(oldSelf.source) && (!has(self.source) || self.source == oldSelf.source)",message="source is immutable"
+// +kubebuilder:validation:XValidation:rule="has(self.writeLimit) == has(oldSelf.writeLimit) && (!has(self.writeLimit) || quantity(string(self.writeLimit)) == quantity(string(oldSelf.writeLimit)))",message="writeLimit is immutable"
+// +kubebuilder:validation:XValidation:rule="has(self.source) || !has(self.writeLimit)",message="only a clone has a writeLimit"
 // +kubebuilder:validation:XValidation:rule="has(self.importPath) == has(oldSelf.importPath) && (!has(self.importPath) || self.importPath == oldSelf.importPath)",message="importPath is immutable"
 // +kubebuilder:validation:XValidation:rule="has(self.claim) == has(oldSelf.claim) && (!has(self.claim) || self.claim == oldSelf.claim)",message="claim is immutable"
 // +kubebuilder:validation:XValidation:rule="!has(self.importPath) || quantity(string(self.size)) == quantity(string(oldSelf.size))",message="an imported volume cannot be expanded"
@@ -108,6 +110,11 @@ type VolumeSpec struct {
 
 	// Source makes the volume a clone, on its source's pool.
 	Source *VolumeSource `json:"source,omitempty"`
+	// WriteLimit bounds what an nfs clone and its snapshots may add to the blocks
+	// that it shares. Only that much counts against its pool. It does not apply
+	// to an nvme volume, whose own filesystem could not survive a refused write.
+	// +kubebuilder:validation:XValidation:rule="!quantity(string(self)).isLessThan(quantity('1Mi')) && !quantity(string(self)).isGreaterThan(quantity('1Pi'))",message="must be between 1Mi and 1Pi"
+	WriteLimit *resource.Quantity `json:"writeLimit,omitempty"`
 	// ImportPath is an existing dataset outside <pool>/csi. Only
 	// "stowage volume import" can bring such a record into service.
 	// +kubebuilder:validation:MaxLength=255
@@ -213,6 +220,14 @@ type Attachment struct {
 
 // Imported reports whether the volume's data is somebody else's.
 func (v *Volume) Imported() bool { return v.Spec.ImportPath != "" }
+
+// WriteLimit returns the bytes of the write limit that applies, or zero.
+func (v *Volume) WriteLimit() int64 {
+	if v.Spec.WriteLimit == nil || v.Spec.Protocol != NFS {
+		return 0
+	}
+	return v.Spec.WriteLimit.Value()
+}
 
 // Conditions returns the conditions, for reading or changing.
 func (v *Volume) Conditions() *[]metav1.Condition { return &v.Status.Conditions }

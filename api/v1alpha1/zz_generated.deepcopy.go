@@ -710,6 +710,11 @@ func (in *VolumeSpec) DeepCopyInto(out *VolumeSpec) {
 		*out = new(VolumeSource)
 		**out = **in
 	}
+	if in.WriteLimit != nil {
+		in, out := &in.WriteLimit, &out.WriteLimit
+		x := (*in).DeepCopy()
+		*out = &x
+	}
 	if in.Claim != nil {
 		in, out := &in.Claim, &out.Claim
 		*out = new(VolumeClaim)

@@ -255,8 +255,8 @@ spec:
                       format: int64
                       type: integer
                     committedBytes:
-                      description: CommittedBytes sums the sizes of the volumes that
-                        were observed.
+                      description: CommittedBytes sums the sizes, or the lower write
+                        limits, of the volumes that were observed.
                       format: int64
                       type: integer
                     freeBytes:

@@ -196,6 +196,20 @@ spec:
                 x-kubernetes-validations:
                 - message: name a volume or a snapshot
                   rule: has(self.volume) != has(self.snapshot)
+              writeLimit:
+                anyOf:
+                - type: integer
+                - type: string
+                description: |-
+                  WriteLimit bounds what an nfs clone and its snapshots may add to the blocks
+                  that it shares. Only that much counts against its pool. It does not apply
+                  to an nvme volume, whose own filesystem could not survive a refused write.
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be between 1Mi and 1Pi
+                  rule: '!quantity(string(self)).isLessThan(quantity(''1Mi'')) &&
+                    !quantity(string(self)).isGreaterThan(quantity(''1Pi''))'
             required:
             - size
             type: object
@@ -226,6 +240,11 @@ spec:
             - message: source is immutable
               rule: has(self.source) == has(oldSelf.source) && (!has(self.source)
                 || self.source == oldSelf.source)
+            - message: writeLimit is immutable
+              rule: has(self.writeLimit) == has(oldSelf.writeLimit) && (!has(self.writeLimit)
+                || quantity(string(self.writeLimit)) == quantity(string(oldSelf.writeLimit)))
+            - message: only a clone has a writeLimit
+              rule: has(self.source) || !has(self.writeLimit)
             - message: importPath is immutable
               rule: has(self.importPath) == has(oldSelf.importPath) && (!has(self.importPath)
                 || self.importPath == oldSelf.importPath)

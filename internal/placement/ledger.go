@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -73,8 +74,13 @@ type Sample struct {
 	Volumes   map[types.UID]Usage
 }
 
-// Usage is the size of a volume, and what it occupies with its snapshots.
-type Usage struct{ Size, Used int64 }
+// Usage is the size of a volume, its write limit if it has one, and what it
+// occupies with its snapshots.
+type Usage struct{ Size, WriteLimit, Used int64 }
+
+// commitment is the most that a volume can take from its pool. Without a write
+// limit that is a clone's whole size too, since it may overwrite all that it shares.
+func commitment(size, writeLimit int64) int64 { return min(size, cmp.Or(writeLimit, size)) }
 
 // Observe returns a pool's ledger after a sample. previous may be nil.
 func Observe(previous *v1alpha1.Pool, sample Sample) v1alpha1.Pool {
@@ -91,9 +97,10 @@ func Observe(previous *v1alpha1.Pool, sample Sample) v1alpha1.Pool {
 	}
 	pool.FreeBytes, pool.CapacityBytes, pool.CommittedBytes = sample.FreeBytes, sample.FreeBytes, 0
 	for _, volume := range sample.Volumes {
-		pool.CommittedBytes += volume.Size
-		// What snapshots hold beyond a volume's size can be promised to nobody.
-		pool.CapacityBytes += min(volume.Used, volume.Size)
+		committed := commitment(volume.Size, volume.WriteLimit)
+		pool.CommittedBytes += committed
+		// What snapshots hold beyond that can be promised to nobody.
+		pool.CapacityBytes += min(volume.Used, committed)
 	}
 	pool.Reservations = slices.DeleteFunc(pool.Reservations, func(r v1alpha1.Reservation) bool {
 		return sample.Volumes[r.Volume.UID].Size >= r.SizeBytes

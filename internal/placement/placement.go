@@ -22,8 +22,10 @@ import (
 // Request describes what needs a pool.
 type Request struct {
 	Protocol v1alpha1.Protocol
-	// Bytes is the room to reserve. An import needs none.
+	// Bytes is the volume's size. It is zero for an import, which needs no room.
 	Bytes int64
+	// WriteLimit is the most that a clone may add to what it shares, or zero.
+	WriteLimit int64
 	// Owner and Pool are what was asked for, if anything. Pool is a name or a GUID.
 	Owner, Pool string
 	// Domains are those of the nodes that may use the volume. Empty means any.
@@ -31,6 +33,9 @@ type Request struct {
 	// Source is where a clone's source is, and so where the clone must be.
 	Source *v1alpha1.Placement
 }
+
+// Room returns the bytes to reserve.
+func (r Request) Room() int64 { return commitment(r.Bytes, r.WriteLimit) }
 
 // Outlook says whether a refusal can pass. A later one is more hopeful.
 type Outlook int
@@ -129,7 +134,7 @@ func (l ledger) judge(request Request) *Objection {
 	if l.node.Spec.Unschedulable {
 		return l.object(Full, "its owner is unschedulable")
 	}
-	return cmp.Or(l.judgeHealth(), l.judgeRoom(request.Bytes))
+	return cmp.Or(l.judgeHealth(), l.judgeRoom(request.Room()))
 }
 
 func (l ledger) judgeFit(request Request) *Objection {

@@ -192,3 +192,23 @@ func TestALedgerStaysSmallHoweverManyVolumesThePoolHolds(t *testing.T) {
 	}, Observe(&before, sample))
 	assert.Equal(t, before.Reservations, Observe(&before, Sample{GUID: "1", Problem: "gone"}).Reservations)
 }
+
+func TestFiftyClonesOfMostOfAPoolFitIfTheyMayWriteLittle(t *testing.T) {
+	nodes := []v1alpha1.StorageNode{owner("a", 0, "1")}
+	pool := &nodes[0].Status.Pools[0]
+	sample := Sample{GUID: "1", Name: "1", FreeBytes: 50 * gi, Volumes: map[types.UID]Usage{"genome": {Size: 100 * gi, Used: 100 * gi}}}
+	*pool = Observe(pool, sample)
+	request := Request{Protocol: v1alpha1.NFS, Bytes: 100 * gi}
+	_, err := Choose(nodes, request)
+	require.ErrorContains(t, err, "100Gi more would exceed")
+
+	request.WriteLimit = gi
+	for i := range 50 {
+		_, err := Choose(nodes, request)
+		require.NoError(t, err, i)
+		sample.Volumes[types.UID(fmt.Sprint(i))] = Usage{Size: 100 * gi, WriteLimit: gi}
+		*pool = Observe(pool, sample)
+	}
+	_, err = Choose(nodes, request)
+	assert.ErrorContains(t, err, "1Gi more would exceed")
+}

@@ -4,19 +4,27 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"os"
 	"os/exec"
 	"strings"
+	"time"
 
 	gozfs "github.com/mistifyio/go-zfs/v3"
 )
 
+// suspensionPoll is how often the pool of a slow command is looked at.
+const suspensionPoll = time.Second
+
 // run covers what go-zfs lacks: standard input, property sources, exact
 // numbers, pool GUIDs, and a create that fails when its target exists. It
-// returns the output even when the command fails.
+// returns the output even when the command fails. A dataset comes last in args.
 func run(ctx context.Context, stdin []byte, program string, args ...string) (string, error) {
-	return await(ctx, func() (string, error) {
+	// A command that is given up on must not go on when its pool returns.
+	ctx, kill := context.WithCancel(ctx)
+	defer kill()
+	return await(ctx, args[len(args)-1], func() (string, error) {
 		var stdout, stderr strings.Builder
 		cmd := exec.CommandContext(ctx, program, args...)
 		cmd.Env = append(os.Environ(), "LC_ALL=C")
@@ -40,7 +48,7 @@ func call(ctx context.Context, path string, do func(*gozfs.Dataset) error) error
 	if strings.Contains(path, "@") {
 		dataset.Type = gozfs.DatasetSnapshot
 	}
-	_, err := await(ctx, func() (struct{}, error) { return struct{}{}, do(dataset) })
+	_, err := await(ctx, path, func() (struct{}, error) { return struct{}{}, do(dataset) })
 	return err
 }
 
@@ -48,9 +56,10 @@ func set(ctx context.Context, path, property, value string) error {
 	return call(ctx, path, func(d *gozfs.Dataset) error { return d.SetProperty(property, value) })
 }
 
-// await returns when ctx ends even if work does not. go-zfs takes no context,
-// and no signal ends a command that is waiting for a failed disk.
-func await[T any](ctx context.Context, work func() (T, error)) (T, error) {
+// await returns when ctx ends or the pool of dataset is suspended, even if work
+// does not. go-zfs takes no context, and no signal ends a command that is waiting
+// for a failed disk. Its caller would keep the other pools' work from its turn.
+func await[T any](ctx context.Context, dataset string, work func() (T, error)) (T, error) {
 	type result struct {
 		value T
 		err   error
@@ -67,11 +76,19 @@ func await[T any](ctx context.Context, work func() (T, error)) (T, error) {
 		}
 		done <- result{value, err}
 	}()
-	select {
-	case <-ctx.Done():
-		return none, ctx.Err()
-	case r := <-done:
-		return r.value, r.err
+	pool, _, _ := strings.Cut(dataset, "/")
+	for {
+		select {
+		case <-ctx.Done():
+			return none, ctx.Err()
+		case r := <-done:
+			return r.value, r.err
+		case <-time.After(suspensionPoll):
+		}
+		// Unlike any command, this file takes no lock that the pool could hold.
+		if state, _ := os.ReadFile("/proc/spl/kstat/zfs/" + pool + "/state"); strings.TrimSpace(string(state)) == healthSuspended {
+			return none, fmt.Errorf("%w: pool %s is %s", ErrSuspended, pool, healthSuspended)
+		}
 	}
 }
 

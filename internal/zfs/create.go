@@ -85,12 +85,14 @@ func finish(ctx context.Context, volume Dataset, spec VolumeSpec) (Dataset, erro
 	if err != nil || spec.Root == nil {
 		return volume, err
 	}
-	if err := os.Chown(volume.Mountpoint, spec.Root.UID, spec.Root.GID); err != nil {
-		return Dataset{}, err
-	}
-	// os.Chmod would drop the set-group-ID and sticky bits of a plain number.
-	if err := syscall.Chmod(volume.Mountpoint, spec.Root.Mode); err != nil {
-		return Dataset{}, fmt.Errorf("chmod %s: %w", volume.Mountpoint, err)
-	}
-	return volume, nil
+	return await(ctx, volume.Path, func() (Dataset, error) {
+		if err := os.Chown(volume.Mountpoint, spec.Root.UID, spec.Root.GID); err != nil {
+			return Dataset{}, err
+		}
+		// os.Chmod would drop the set-group-ID and sticky bits of a plain number.
+		if err := syscall.Chmod(volume.Mountpoint, spec.Root.Mode); err != nil {
+			return Dataset{}, fmt.Errorf("chmod %s: %w", volume.Mountpoint, err)
+		}
+		return volume, nil
+	})
 }

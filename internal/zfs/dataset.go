@@ -37,6 +37,8 @@ type Dataset struct {
 
 	// Size is a filesystem's refquota or a zvol's volsize. Zero means no limit.
 	Size int64
+	// WriteLimit is a filesystem's quota, which bounds Used. Zero means no limit.
+	WriteLimit int64
 	// Used is what destroying the dataset and its snapshots would free.
 	Used int64
 	// Referenced is the data that it holds, shared or not.
@@ -105,6 +107,7 @@ var properties = map[string]func(d *Dataset, value string){
 	"createtxg":      func(d *Dataset, v string) { d.createdTxg = number(v) },
 	"defer_destroy":  func(d *Dataset, v string) { d.Deleted = d.Deleted || v == "on" },
 	"refquota":       func(d *Dataset, v string) { d.Size = number(v) },
+	"quota":          func(d *Dataset, v string) { d.WriteLimit = number(v) },
 	"volsize":        func(d *Dataset, v string) { d.Size = number(v) },
 	"volblocksize":   func(d *Dataset, v string) { d.blockSize = number(v) },
 	"used":           func(d *Dataset, v string) { d.Used = number(v) },

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	gozfs "github.com/mistifyio/go-zfs/v3"
 )
@@ -62,9 +63,10 @@ func retire(ctx context.Context, volume Dataset, dependants []Dataset) error {
 	}
 	for _, newest := range slices.Backward(dependants) {
 		if newest.Kind == Snapshot {
-			// A deferred snapshot may have just gone with its last clone.
-			// One that was taken past the quota cannot be rolled back to, which costs only space.
-			return ignore(ErrNoSpace, ignore(ErrNotFound, call(ctx, newest.Path, func(d *gozfs.Dataset) error { return d.Rollback(false) })))
+			// A deferred snapshot may have just gone with its last clone. One that was taken
+			// past the quota, or before somebody's bookmark, cannot be rolled back to, which costs only space.
+			err := call(ctx, newest.Path, func(d *gozfs.Dataset) error { return d.Rollback(false) })
+			return ignore(ErrNotFound, ignore(ErrNoSpace, ignore(errNotNewest, err)))
 		}
 	}
 	return nil
@@ -97,30 +99,37 @@ func (p *Pool) DestroySnapshot(ctx context.Context, ref Ref) error {
 // removed the last dependant.
 func (p *Pool) Collect(ctx context.Context) error { return p.collectAfter(ctx, Ref{}) }
 
+// Collectable returns those of a List that Collect would destroy.
+func Collectable(all []Dataset) []Dataset {
+	needed := map[string]bool{}
+	for _, dataset := range all {
+		needed[dataset.Path[:max(0, strings.LastIndexAny(dataset.Path, "/@"))]] = true
+	}
+	return slices.DeleteFunc(slices.Clone(all), func(d Dataset) bool {
+		_, marked := d.Ref()
+		return !marked || !d.Deleted || d.Kind == Snapshot || needed[d.Path]
+	})
+}
+
 // collectAfter searches the whole pool for what a killed attempt may have left:
 // its origin uncollected, or the bridge of a clone that was never made.
 func (p *Pool) collectAfter(ctx context.Context, volume Ref) error {
-	found, err := read(ctx, "-r", p.containerPath())
+	all, err := p.List(ctx)
 	if err != nil {
 		return err
 	}
-	for _, dataset := range found.oldestFirst() {
-		ref, marked := dataset.Ref()
-		switch {
-		case !marked:
-			continue
-		case ref.Snapshot == bridgeName(volume.Volume) && ref.UID == volume.UID:
-			if err := destroyDeferred(ctx, dataset.Path); err != nil {
+	for _, dataset := range all {
+		if ref, marked := dataset.Ref(); marked && ref.Snapshot == bridgeName(volume.Volume) && ref.UID == volume.UID {
+			if err := errors.Join(destroyDeferred(ctx, dataset.Path), p.collect(ctx, dataset.Path)); err != nil {
 				return err
 			}
-		case ref.Snapshot != "" || !dataset.Deleted || len(found.dependants(dataset.Path)) > 0:
-			continue
-		}
-		if err := p.collect(ctx, dataset.Path); err != nil {
-			return err
 		}
 	}
-	return nil
+	var failures []error
+	for _, dataset := range Collectable(all) {
+		failures = append(failures, p.collect(ctx, dataset.Path))
+	}
+	return errors.Join(failures...)
 }
 
 // collect destroys the volume at or behind path if it is deleted and has no

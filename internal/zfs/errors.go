@@ -29,6 +29,9 @@ var (
 	ErrBusy = errors.New("busy")
 	// ErrPoolUnavailable reports a pool that is not imported, or takes no writes.
 	ErrPoolUnavailable = errors.New("pool unavailable")
+	// ErrSuspended is the ErrPoolUnavailable of a pool that has lost its disks.
+	// Whatever touches its datasets or their devices hangs until it is cleared.
+	ErrSuspended = fmt.Errorf("%w", ErrPoolUnavailable)
 	// ErrNoSpace reports a full pool.
 	ErrNoSpace = errors.New("out of space")
 )
@@ -38,6 +41,7 @@ var (
 	errExists      = errors.New("already exists")
 	errNoParent    = errors.New("no parent dataset")
 	errAlreadyDone = errors.New("already done")
+	errNotNewest   = errors.New("a snapshot or bookmark is newer")
 )
 
 // Permanent reports whether err will recur until the request or the host is
@@ -59,10 +63,11 @@ var complaints = []struct {
 	{"parent does not exist", errNoParent},
 	{"already mounted", errAlreadyDone},
 	{"Key already loaded", errAlreadyDone},
+	{"more recent", errNotNewest},
 	{"Incorrect key", ErrKey},
 	{"key not loaded", ErrKey},
 	{"out of space", ErrNoSpace},
-	{"currently suspended", ErrPoolUnavailable},
+	{"currently suspended", ErrSuspended},
 	{"no such pool", ErrPoolUnavailable},
 	{"size is less than", ErrShrink},
 	{"name is too long", ErrInvalid},

@@ -20,6 +20,8 @@ import (
 // HealthMissing is the health of a pool that the host has not imported.
 const HealthMissing = "MISSING"
 
+const healthSuspended = "SUSPENDED"
+
 // Host is one owner's share of the pools on this machine.
 type Host struct {
 	guids []string
@@ -72,7 +74,7 @@ func (h *Host) Pools(ctx context.Context) ([]PoolStatus, error) {
 
 func (s *PoolStatus) measure(ctx context.Context) {
 	name := s.Name
-	root, err := await(ctx, func() (*gozfs.Dataset, error) { return gozfs.GetDataset(name) })
+	root, err := await(ctx, name, func() (*gozfs.Dataset, error) { return gozfs.GetDataset(name) })
 	if err != nil {
 		s.Err = fmt.Errorf("measure pool %s: %w", name, err)
 		return
@@ -125,6 +127,8 @@ func parsePools(output string) poolsByGUID {
 		pool := PoolStatus{GUID: row[0], Name: row[1], Health: row[2]}
 		switch {
 		// Any other command would hang on a suspended pool.
+		case pool.Health == healthSuspended:
+			pool.Err = fmt.Errorf("%w: pool %s is %s", ErrSuspended, pool.Name, pool.Health)
 		case pool.Health != gozfs.ZpoolOnline && pool.Health != gozfs.ZpoolDegraded:
 			pool.Err = fmt.Errorf("%w: pool %s is %s", ErrPoolUnavailable, pool.Name, pool.Health)
 		case row[3] == "on":

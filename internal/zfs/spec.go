@@ -26,6 +26,9 @@ type VolumeSpec struct {
 	Kind Kind
 	// Size is in bytes. A zvol's is rounded up to whole blocks.
 	Size int64
+	// WriteLimit bounds what a filesystem and its snapshots hold beyond the blocks
+	// that they share with their origin. Zero leaves that to Size.
+	WriteLimit int64
 	// Compression is an algorithm such as "lz4". When empty, the pool's is used.
 	Compression string
 	// Root is who may use a filesystem's top folder. When nil, anyone may write
@@ -79,6 +82,9 @@ func (s VolumeSpec) options() []string {
 		// Under a plain quota, snapshots would eat into the volume's room. An
 		// inherited sharenfs would open it to networks that were never allowed.
 		args = append(args, "-o", fmt.Sprint("refquota=", s.Size), "-o", "sharenfs=off")
+		if s.WriteLimit > 0 {
+			args = append(args, "-o", fmt.Sprint("quota=", s.WriteLimit))
+		}
 	}
 	return args
 }

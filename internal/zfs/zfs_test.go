@@ -119,7 +119,7 @@ func TestAKeyIsHiddenHoweverItIsPrinted(t *testing.T) {
 func TestACallerIsReleasedFromACommandThatCannotBeStopped(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 
-	_, err := await(ctx, func() (string, error) {
+	_, err := await(ctx, "tank", func() (string, error) {
 		cancel()
 		<-t.Context().Done()
 		return "", nil

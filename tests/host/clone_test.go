@@ -17,6 +17,7 @@ func TestACloneSharesItsBlocksButHasItsOwnQuotaAndMarks(t *testing.T) {
 	sh(t, "head -c 8M /dev/urandom >%s/genome", volume.Mountpoint)
 	taken := snapshot(t, volume)
 	spec := specOf(zfs.Filesystem, 16*mib)
+	spec.WriteLimit = 2 * mib
 
 	clone(t, taken, spec)
 	cloned := clone(t, taken, spec)
@@ -27,6 +28,11 @@ func TestACloneSharesItsBlocksButHasItsOwnQuotaAndMarks(t *testing.T) {
 	assert.Less(t, cloned.Used, int64(mib))
 	write(t, cloned.Mountpoint, "private", "x")
 	assert.NoFileExists(t, filepath.Join(volume.Mountpoint, "private"))
+
+	assert.Equal(t, spec.WriteLimit, cloned.WriteLimit)
+	// Overwriting leaves the clone's size as it was, so only the write limit can stop it.
+	assert.Contains(t, sh(t, "for at in 0 2 4 6; do dd if=/dev/urandom of=%s/genome bs=1M seek=$at count=2 conv=notrunc,fsync || break; zpool sync %s; done",
+		cloned.Mountpoint, shared.Name()), "quota exceeded")
 
 	_, err := shared.Clone(t.Context(), ref(t, taken), specOf(zfs.Filesystem, 4*mib))
 	assert.ErrorIs(t, err, zfs.ErrShrink)
@@ -63,11 +69,13 @@ func TestDependantsOutliveTheirSourcesAndTheLastOneTakesThemAll(t *testing.T) {
 	assert.ErrorIs(t, err, os.ErrNotExist)
 }
 
-func TestDeletingTheLastSnapshotTakesItsDeletedZvol(t *testing.T) {
+func TestDeletingTheLastSnapshotTakesItsDeletedZvolDespiteANewerBookmark(t *testing.T) {
 	t.Parallel()
 	volume := create(t, specOf(zfs.Zvol, 8*mib))
 	taken := snapshot(t, volume)
+	sh(t, "zfs snapshot %[1]s@sent; zfs bookmark %[1]s@sent %[1]s#sent; zfs destroy %[1]s@sent", volume.Path)
 	assert.False(t, destroy(t, volume))
+	assert.Equal(t, volume.Path+"#sent", sh(t, "zfs list -H -t bookmark -o name %s", volume.Path))
 
 	eventually(t, func() error { return shared.DestroySnapshot(t.Context(), ref(t, taken)) })
 

@@ -115,3 +115,18 @@ func TestNoPodGetsANewVolumeUntilItsFormattingIsRecorded(t *testing.T) {
 	pod.attach(t)
 	assert.False(t, pod.record.New)
 }
+
+func TestAnImportsFilesystemIsNotGrownToFillItsDevice(t *testing.T) {
+	t.Parallel()
+	volume := create(t, specOf(zfs.Zvol, 64*mib))
+	sh(t, "mkfs.ext4 -q %s 16M", volume.Device())
+	pod := newAttachment(t, newTarget(t).serve(t, volume, false), asFilesystem("ext4"))
+	pod.record.Imported = true
+
+	pod.attach(t)
+	assert.Less(t, pod.capacity(t), int64(16*mib))
+
+	pod.record.Imported = false
+	require.NoError(t, pod.stage(t.Context()))
+	assert.Greater(t, pod.capacity(t), int64(32*mib), "any other volume's is")
+}

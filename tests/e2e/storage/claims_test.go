@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"context"
 	"strings"
 	"testing"
 
@@ -12,6 +13,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/tests/e2e/harness"
 	"github.com/stowage-dev/stowage/tests/lab/storagehost"
 )
 
@@ -58,6 +60,19 @@ allowedTopologies: [{matchLabelExpressions: [{key: ` + api.LabelNetworkDomain + 
 	n.apply(claim("kept", class, "8Mi"))
 	n.awaitEvent("kept", "waiting for first consumer")
 	assert.Empty(t, n.volumeNames())
+
+	// No nfs reaches the west. The node is cordoned, so the scheduler's next choice is the other.
+	nodes, western := n.Kube.CoreV1().Nodes(), harness.Name("west")
+	_, err := nodes.Create(n.ctx(), &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: western, Labels: map[string]string{api.LabelNetworkDomain: "west"}},
+		Spec:       corev1.NodeSpec{Unschedulable: true},
+	}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		assert.NoError(t, nodes.Delete(context.WithoutCancel(t.Context()), western, metav1.DeleteOptions{}))
+	})
+	n.patchClaim("kept", `{"metadata": {"annotations": {"volume.kubernetes.io/selected-node": "`+western+`"}}}`)
+	n.awaitEvent("kept", "the domain east has room, so another node is asked for")
 
 	pod := n.pod("user", "kept", "scratch")
 	pod.Spec.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(int64(1000))}

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"context"
 	"strings"
 	"testing"
 
@@ -9,6 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/starter"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 
@@ -61,6 +65,30 @@ func TestAnImportIsServedAsItIsAndSurvivesTheSweepAndDeadoption(t *testing.T) {
 	assert.NotContains(t, n.exports(), string(device.UID))
 	assert.Equal(t, before, fingerprint())
 	assert.Equal(t, "legacy", n.sh("head -c 6 /dev/zvol/%s", zvol))
+}
+
+func TestAnImportThatIsCanceledOnceItIsExportedLeavesOnlyItsDataset(t *testing.T) {
+	n := together(t)
+	dataset, fingerprint := n.legacy()
+	before := fingerprint()
+	// The quota holds the import at its last step.
+	n.apply("apiVersion: v1\nkind: ResourceQuota\nmetadata: {name: none}\nspec: {hard: {persistentvolumeclaims: 0}}")
+	n.succeeded(n.kubectl("", "wait", "--for=jsonpath={.status.used.persistentvolumeclaims}=0", "quota/none", "--timeout=5m"))
+	ctx, cancel := context.WithCancel(n.ctx())
+	defer cancel()
+	_, ended := background(func(waits starter.OperationOption) error {
+		spec := v1alpha1.VolumeSpec{ImportPath: dataset, Claim: &v1alpha1.VolumeClaim{Name: "old"}}
+		_, err := n.Client.ImportVolume(ctx, api.VolumeRequest{Ref: n.ref("old"), Spec: spec}, waits)
+		return err
+	})
+	n.awaitVolume("old", stalled("exceeded quota"))
+	require.Contains(t, n.exports(), dataset)
+
+	cancel()
+	require.ErrorIs(t, <-ended, context.Canceled)
+	n.awaitNoRecord("old")
+	assert.NotContains(t, n.exports(), dataset)
+	assert.Equal(t, before, fingerprint())
 }
 
 func TestOnlyAnUnencryptedUnmanagedDatasetOfTheRightKindIsImported(t *testing.T) {

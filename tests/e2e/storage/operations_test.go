@@ -2,6 +2,7 @@ package storage
 
 import (
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -52,7 +53,13 @@ func TestAVolumeGrowsButNeverShrinksAndNeverTakesWhatIsAnothers(t *testing.T) {
 	assert.Regexp(t, `data +Available +nfs +16Mi +alpha +data`, n.stowage("volume", "list"))
 	assert.Contains(t, n.stowage("volume", "get", "data"), volume.Status.Dataset)
 
+	// Somebody else's snapshot keeps the dataset, until its owner lets it expire.
+	n.sh("zfs snapshot %s@backup", volume.Status.Dataset)
 	n.stowage("volume", "delete", "data")
+	n.sh("zfs destroy %s@backup", volume.Status.Dataset)
+	n.eventually(func(c *assert.CollectT) {
+		assert.Empty(c, n.sh("zfs list -H -o name %s || true", volume.Status.Dataset))
+	})
 	n.awaitGone(volume)
 	assert.Contains(t, n.refused("volume", "get", "data"), "not found")
 }
@@ -80,6 +87,14 @@ func TestRecordsCanBeAppliedEditedAndDeletedWithKubectl(t *testing.T) {
 	assert.Contains(t, patch("volume/data", "-p", `{"spec": {"pool": "vault"}}`), "pool is immutable")
 	assert.Contains(t, patch("volume/data", "--subresource=status", "-p", `{"status": {"placement": {"owner": "beta"}}}`), "a placement is immutable")
 	assert.Contains(t, patch("storagenode/alpha", "--dry-run=server", "-p", `{"spec": {"authoritativePoolGUIDs": ["1"]}}`), "immutable")
+	for guids, says := range map[int]string{0: "at least 1", 33: "at most 32"} {
+		list := make([]string, guids)
+		for i := range list {
+			list[i] = strconv.Quote(strconv.Itoa(i + 1))
+		}
+		owner := head + "kind: StorageNode\nmetadata: {name: odd}\nspec: {networkDomain: east, authoritativePoolGUIDs: [" + strings.Join(list, ", ") + "]}"
+		assert.Contains(t, n.kubectl(owner, "create", "--dry-run=server", "--validate=false", "--filename", "-").Stderr, says)
+	}
 	assert.Empty(t, patch("volume/data", "-p", `{"spec": {"size": "24Mi", "compression": "zstd"}}`))
 	n.awaitVolume("data", func(c *assert.CollectT, volume *v1alpha1.Volume) {
 		assert.Equal(c, "24Mi zstd", volume.Status.Capacity.String()+" "+volume.Status.Compression)
