@@ -12,6 +12,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/config"
+	"github.com/stowage-dev/stowage/internal/podhost"
 	"github.com/stowage-dev/stowage/starter/cli"
 	"github.com/stowage-dev/stowage/workers"
 )
@@ -20,11 +21,17 @@ func workerCommand() *cobra.Command {
 	var names []string
 	var owner string
 	var node workers.Node
+	var enterHost bool
 	cmd := &cobra.Command{
 		Use:   "worker --pool NAME",
 		Short: "Run a worker pool",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if enterHost {
+				if err := podhost.Enter(); err != nil {
+					return err
+				}
+			}
 			if slices.Equal(names, []string{string(api.PoolStorage)}) {
 				return serveStorage(cmd, owner)
 			}
@@ -43,6 +50,7 @@ func workerCommand() *cobra.Command {
 	cmd.Flags().StringVar(&node.Name, "node", "", "the Node that the node pool serves (default: $NODE_NAME)")
 	cmd.Flags().StringVar(&node.NetworkDomain, "network-domain", "", "that Node's network domain (default: its label "+api.LabelNetworkDomain+")")
 	cmd.Flags().StringVar(&node.KubeletDir, "kubelet-dir", "/var/lib/kubelet", "that Node's kubelet root folder")
+	cmd.Flags().BoolVar(&enterHost, "enter-host", false, "use the host's files and programs, from a privileged Pod with hostPID")
 	cobra.CheckErr(cmd.MarkFlagRequired("pool"))
 	return cmd
 }

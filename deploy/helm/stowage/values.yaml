@@ -97,6 +97,56 @@ webhook:
     # Empty means a self-signed Issuer of the chart's own.
     issuerRef: {}
 
+# The owners of ZFS pools. Each gets a StorageNode and an agent, and any turns
+# volumes on. Removing or disabling one stops its agent, and keeps its data.
+#
+#   storageOwners:
+#     - name: alpha
+#       enabled: true
+#       nodeSelector: {kubernetes.io/hostname: alpha}    # one host; this is the default
+#       tolerations: []
+#       authoritativePoolGUIDs: ["1234567890123456789"]  # in quotes, and immutable
+#       poolMountRoot: /srv/tank
+#       nfs: {host: 10.0.0.5, port: 2049, allowedNetworks: [10.0.0.0/16]}
+#       nvme: {host: 10.0.0.5, port: 4420}
+#       networkDomain: east
+#       reachableFrom: [east, west]                      # default: its own domain
+#       overcommitRatio: 1
+#       unschedulable: false
+storageOwners: []
+
+# A single owner, with the same fields. It is used only while storageOwners is empty.
+storageNode: {}
+
+# For every owner's agent, unless the owner sets these itself.
+storageAgent:
+  # A port of the host, for probes and metrics.
+  healthPort: 9811
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+
+# Mounts volumes for Pods.
+nodePlugin:
+  # Every node's domain. Empty means each node's label
+  # topology.stowage.dev/network-domain, and no plugin on a node without it.
+  networkDomain: ""
+  kubeletDir: /var/lib/kubelet
+  nodeSelector: {}
+  tolerations: [{operator: Exists}]
+  healthPort: 9810
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+
+# Made while volumes are on. A class may also set annotations, reclaimPolicy,
+# volumeBindingMode and networkDomains (default: all that reach an owner).
+storageClasses:
+  stowage-nfs:
+    enabled: true
+    parameters: {protocol: nfs}
+  stowage-nvme:
+    enabled: true
+    parameters: {protocol: nvme, fsType: ext4}
+
 # The chart grants what the storage document in these values needs. It cannot
 # see one in stowage-configs, so say here what that one needs.
 rbac:
@@ -108,10 +158,12 @@ rbac:
 # For every Pod of the chart.
 podAnnotations: {}
 podLabels: {}
+priorityClassName: ""
+
+# For every Pod but the storage agents and the node plugin.
 nodeSelector: {}
 tolerations: []
 affinity: {}
-priorityClassName: ""
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532

@@ -16,6 +16,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
 	"github.com/stowage-dev/stowage/tests/lab/internal/layout"
 	"github.com/stowage-dev/stowage/tests/lab/storagehost/guest"
 )
@@ -28,7 +30,7 @@ const (
 	// Network holds every address from which the node mounts a volume.
 	Network = layout.StorageCIDR
 	// NodePlugin is the part that runs Stowage's CSI node plugin.
-	NodePlugin = guest.NodePlugin
+	NodePlugin = layout.NodePlugin
 
 	// insideVariable is set for a program that RunProgram runs.
 	insideVariable = "STOWAGE_LAB_STORAGE_HOST"
@@ -45,12 +47,13 @@ type (
 )
 
 // Agent returns the part that runs an owner's storage agent.
-func Agent(owner string) string { return guest.Agent(owner) }
+func Agent(owner string) string { return layout.Agent(owner) }
 
 // Host is a running storage host.
 type Host struct {
 	// lab is the process whose namespaces are the lab's.
-	lab int
+	lab  int
+	core corev1client.CoreV1Interface
 }
 
 // Run runs a command as root, and returns its standard output. If it fails, the
@@ -83,24 +86,6 @@ func (h *Host) RunProgram(ctx context.Context, output io.Writer, program string,
 
 // Inside reports whether RunProgram started this process.
 func Inside() bool { return os.Getenv(insideVariable) != "" }
-
-// Stop kills a part with SIGKILL, and leaves it stopped until Start or a reboot.
-// A part is named as its log is: Agent(owner), NodePlugin, "storage-kubelet" or
-// "storage-containerd".
-func (h *Host) Stop(ctx context.Context, part string) error {
-	return h.ask(ctx, "/stop", guest.Request{Part: part}, io.Discard, io.Discard)
-}
-
-// Start starts a part, killing it first if it is running, and waits until it is ready.
-func (h *Host) Start(ctx context.Context, part string) error {
-	return h.ask(ctx, "/start", guest.Request{Part: part}, io.Discard, io.Discard)
-}
-
-// Reload runs the lab's present Stowage binary as the agents and the node
-// plugin, without a reboot, and waits until they are ready.
-func (h *Host) Reload(ctx context.Context) error {
-	return h.ask(ctx, "/reload", guest.Request{}, io.Discard, io.Discard)
-}
 
 // Owners returns the storage owners, with the GUIDs that their pools now have.
 func (h *Host) Owners(ctx context.Context) ([]Owner, error) {
@@ -136,6 +121,9 @@ func (h *Host) Reboot(ctx context.Context) error {
 // PowerCut is like Reboot, but whatever had not reached the disks is lost.
 func (h *Host) PowerCut(ctx context.Context) error {
 	if err := monitor(ctx, "system_reset"); err != nil {
+		return err
+	}
+	if err := h.label(ctx, `"true"`, layout.StoragePods()...); err != nil {
 		return err
 	}
 	return h.waitReady(ctx)

@@ -31,20 +31,32 @@ type Sources struct {
 	Root string
 	// Guest and Kubelet are the paths of those programs.
 	Guest, Kubelet string
-	// TemporalAddress is the one that Pods use.
-	TemporalAddress string
 }
 
 // Attach finds the running lab's storage host. If it has none, the error is ErrAbsent.
 func Attach(ctx context.Context) (*Host, error) {
-	pid, err := sandbox.PID()
+	host, err := newHost()
 	if err != nil {
 		return nil, err
 	}
 	if err := monitor(ctx); err != nil {
 		return nil, err
 	}
-	return &Host{lab: pid}, nil
+	return host, nil
+}
+
+func newHost() (*Host, error) {
+	pid, err := sandbox.PID()
+	if err != nil {
+		return nil, err
+	}
+	config, err := clientcmd.BuildConfigFromFlags("", layout.Kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	config.QPS = -1
+	core, err := corev1client.NewForConfig(config)
+	return &Host{lab: pid, core: core}, err
 }
 
 // Up gives the running lab a storage host with empty pools, unless it has one,
@@ -70,7 +82,7 @@ func Up(ctx context.Context, sources Sources) (*Host, error) {
 }
 
 func create(ctx context.Context, sources Sources) (*Host, error) {
-	pid, err := sandbox.PID()
+	host, err := newHost()
 	if err != nil {
 		return nil, err
 	}
@@ -79,12 +91,10 @@ func create(ctx context.Context, sources Sources) (*Host, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; run `make setup STORAGE=1`", err)
 	}
-	host := &Host{lab: pid}
 	for _, step := range []func() error{
 		func() error { return os.RemoveAll(layout.Storage) },
 		func() error { return os.Mkdir(layout.Storage, 0o700) },
 		func() error { return os.WriteFile(layout.StorageBoot, bootScript, 0o755) },
-		func() error { return os.WriteFile(layout.StorageTemporal, []byte(sources.TemporalAddress), 0o644) },
 		func() error { return copyProgram(sources.Guest, layout.StorageGuest) },
 		func() error { return copyProgram(sources.Kubelet, layout.StorageKubelet) },
 		writeKubeconfig,
@@ -145,16 +155,8 @@ func (h *Host) waitForNode(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	config, err := clientcmd.BuildConfigFromFlags("", layout.Kubeconfig)
-	if err != nil {
-		return err
-	}
-	core, err := corev1client.NewForConfig(config)
-	if err != nil {
-		return err
-	}
 	return process.Probe(func(ctx context.Context) error {
-		node, err := core.Nodes().Get(ctx, Node, metav1.GetOptions{})
+		node, err := h.core.Nodes().Get(ctx, Node, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}

@@ -27,6 +27,7 @@ through tpl, which is why a document's own Go templates survive.
     "temporal.uiURL" $temporal.uiURL
     "temporal.tls.enabled" $temporal.tls.enabled
     "temporal.tls.serverName" $temporal.tls.serverName
+    "volumes.enabled" (not (empty (or .Values.storageOwners .Values.storageNode)))
     (include "stowage.documentKey" .) (include "stowage.legacy" . | fromJson) }}
   {{- if and $value (not (hasKey $entries $key)) }}{{ $_ := set $entries $key $value }}{{ end }}
 {{- end }}
@@ -101,5 +102,7 @@ through tpl, which is why a document's own Go templates survive.
 {{- $components := list "control" "cluster" }}
 {{- if include "stowage.servesTES" . }}{{ $components = append $components "server" }}{{ end }}
 {{- if .Values.webhook.enabled }}{{ $components = append $components "webhook" }}{{ end }}
+{{- if include "stowage.servesVolumes" . }}{{ $components = append $components "node" }}{{ end }}
+{{- range include "stowage.owners" . | fromJsonArray }}{{ $components = append $components (print "storage-" .name) }}{{ end }}
 {{- toJson $components }}
 {{- end }}

@@ -89,6 +89,24 @@ subjects:
 - {apiGroups: [""], resources: [secrets], verbs: [get, create, delete]}
 {{- end }}
 
+{{/* Takes the owner's name. */}}
+{{- define "stowage.rules.agent" -}}
+- {apiGroups: [stowage.dev], resources: [storagenodes], resourceNames: [{{ quote . }}], verbs: [get]}
+- {apiGroups: [stowage.dev], resources: [storagenodes/status], resourceNames: [{{ quote . }}], verbs: [update]}
+- {apiGroups: [stowage.dev], resources: [volumes, snapshots], verbs: [get, list]}
+- {apiGroups: [stowage.dev], resources: [volumes/status, snapshots/status], verbs: [update]}
+{{- end }}
+
+{{- define "stowage.rules.agentKeys" -}}
+- {apiGroups: [""], resources: [secrets], verbs: [get]}
+{{- end }}
+
+{{- define "stowage.rules.node" -}}
+- {apiGroups: [stowage.dev], resources: [volumes, storagenodes], verbs: [get]}
+- {apiGroups: [stowage.dev], resources: [volumes/status], verbs: [update]}
+- {apiGroups: [""], resources: [nodes], verbs: [get]}
+{{- end }}
+
 {{- define "stowage.rules.sets" -}}
 - {apiGroups: [stowage.dev], resources: [volumesets], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [stowage.dev], resources: [volumesets/status, volumesets/finalizers], verbs: [update]}

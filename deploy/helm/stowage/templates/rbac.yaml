@@ -16,17 +16,14 @@
     "components" (list "cluster") "rules" (include "stowage.rules.volumes" .)) }}
 {{- end }}
 
-{{- $settings := include "stowage.defaults" . | fromJson }}
-{{- $on := list "true" "t" "1" }}
-{{- if has (get $settings "volumes.enabled" | trim | lower) $on }}
+{{- if include "stowage.servesVolumes" . }}
 {{- include "stowage.grant" (dict "root" . "name" (print $global ".zfs")
     "components" (list "cluster") "rules" (include "stowage.rules.zfs" .)) }}
-{{- include "stowage.grant" (dict "root" . "name" (print $global ".keys")
-    "namespace" (get $settings "volumes.keyNamespace" | default .Release.Namespace)
+{{- include "stowage.grant" (dict "root" . "name" (print $global ".keys") "namespace" (include "stowage.keyNamespace" .)
     "components" (list "cluster") "rules" (include "stowage.rules.keys" .)) }}
 {{- end }}
 
-{{- if has (get $settings "volumeSets.enabled" | trim | lower) $on }}
+{{- if has (get (include "stowage.defaults" . | fromJson) "volumeSets.enabled" | trim | lower) (list "true" "t" "1") }}
 {{- include "stowage.grant" (dict "root" . "name" (print $global ".sets")
     "components" (list "cluster") "rules" (include "stowage.rules.sets" .)) }}
 {{- end }}

@@ -30,6 +30,10 @@ const (
 	InitLock      = Root + "/init.lock"
 )
 
+// ClusterKubeconfig is the cluster pool's. It is the administrator's until the
+// chart has made that pool an account.
+const ClusterKubeconfig = Config + "/cluster-pool.kubeconfig"
+
 // EnvLink is where a checkout links to EnvFile, relative to its top folder.
 const EnvLink = ".lab/env"
 

@@ -8,9 +8,7 @@ const (
 	StorageGuest      = Storage + "/lab-guest"
 	StorageKubelet    = Storage + "/kubelet"
 	StorageKubeconfig = Storage + "/kubeconfig"
-	// StorageTemporal holds the address at which the storage host reaches Temporal.
-	StorageTemporal = Storage + "/temporal-address"
-	StorageMonitor  = Storage + "/monitor.sock"
+	StorageMonitor    = Storage + "/monitor.sock"
 )
 
 // The storage host's place in the lab. It is on the bridge, but outside PodCIDR,
@@ -23,6 +21,24 @@ const (
 	StoragePodCIDR = "10.213.33.0/24"
 	StorageControl = StorageIP + ":7070"
 )
+
+// NodePlugin is the part that runs Stowage's CSI node plugin.
+const NodePlugin = "stowage-node"
+
+// Agent returns the part that runs an owner's storage agent.
+func Agent(owner string) string { return "stowage-storage-" + owner }
+
+// StoragePods lists the parts that are the chart's Pods, each named as its workload is.
+func StoragePods() []string {
+	parts := []string{NodePlugin}
+	for _, owner := range Owners() {
+		parts = append(parts, Agent(owner.Name))
+	}
+	return parts
+}
+
+// PartLabel is the label that the storage node has while one of those may run.
+func PartLabel(part string) string { return "lab.stowage.dev/" + part }
 
 // Owner is one of the storage owners that share the storage host.
 type Owner struct {

@@ -41,24 +41,16 @@ func (c Checkout) Up(ctx context.Context, options Options) error {
 		if err := c.link(); err != nil {
 			return err
 		}
-		if options.Storage {
-			if err := c.addStorageHost(ctx); err != nil {
-				return err
-			}
-		}
-		if options.Bare {
+		switch {
+		case options.Storage && options.Bare:
+			_, err := c.addStorageHost(ctx)
+			return err
+		case options.Storage:
+			return c.upWithStorage(ctx)
+		case options.Bare:
 			return nil
 		}
-		if !options.Storage {
-			return c.reload(ctx)
-		}
-		if err := enableVolumes(ctx); err != nil {
-			return err
-		}
-		if err := c.reload(ctx); err != nil {
-			return err
-		}
-		return reloadStorageHost(ctx)
+		return c.reload(ctx)
 	})
 }
 

@@ -6,45 +6,62 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/stowage-dev/stowage/tests/lab"
 	"github.com/stowage-dev/stowage/tests/lab/internal/layout"
 	"github.com/stowage-dev/stowage/tests/lab/storagehost"
 )
 
 // addStorageHost boots the storage host, unless the lab has one.
-func (c Checkout) addStorageHost(ctx context.Context) error {
+func (c Checkout) addStorageHost(ctx context.Context) (*storagehost.Host, error) {
 	tools, err := toolsDir()
 	if err != nil {
-		return err
-	}
-	env, err := lab.Attach()
-	if err != nil {
-		return err
+		return nil, err
 	}
 	host, err := storagehost.Up(ctx, storagehost.Sources{
-		Root:            filepath.Join(filepath.Dir(tools), "storage-root"),
-		Guest:           filepath.Join(string(c), "bin", "lab-guest"),
-		Kubelet:         filepath.Join(tools, "kubelet"),
-		TemporalAddress: env.PodTemporalAddress,
+		Root:    filepath.Join(filepath.Dir(tools), "storage-root"),
+		Guest:   filepath.Join(string(c), "bin", "lab-guest"),
+		Kubelet: filepath.Join(tools, "kubelet"),
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return host.LoadImages(ctx, layout.BusyboxImage, layout.UserImage)
+	for _, image := range []string{layout.BusyboxImage, layout.UserImage} {
+		if _, err := host.LoadImage(ctx, image); err != nil {
+			return nil, err
+		}
+	}
+	return host, nil
 }
 
-// reloadStorageHost gives the storage host the Stowage that the rest of the lab runs.
-func reloadStorageHost(ctx context.Context) error {
-	host, err := storagehost.Attach(ctx)
+// upWithStorage runs the checkout's Stowage on both nodes.
+func (c Checkout) upWithStorage(ctx context.Context) error {
+	var host *storagehost.Host
+	var group errgroup.Group
+	group.Go(func() error { return c.reload(ctx) })
+	group.Go(func() (err error) {
+		host, err = c.addStorageHost(ctx)
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	build, err := host.LoadImage(ctx, layout.StowageImage)
 	if err != nil {
 		return err
 	}
-	if err := installOwners(ctx, host); err != nil {
+	owners, err := host.Owners(ctx)
+	if err != nil {
 		return err
 	}
-	// A part that cannot start is no reason to leave the old image in place.
-	var group errgroup.Group
-	group.Go(func() error { return host.LoadImages(ctx, layout.StowageImage) })
-	group.Go(func() error { return host.Reload(ctx) })
-	return group.Wait()
+	if err := c.installChart(ctx, owners, build); err != nil {
+		return err
+	}
+	first, err := restrictClusterPool()
+	if err == nil && first {
+		// Turning volumes on takes a restart too.
+		err = supervisorClient.Reload(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return host.AwaitPods(ctx, build, layout.StoragePods()...)
 }

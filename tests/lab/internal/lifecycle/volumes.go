@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"bytes"
 	"context"
 	_ "embed"
 	"fmt"
@@ -9,48 +10,87 @@ import (
 	"strings"
 	"text/template"
 
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/stowage-dev/stowage/tests/lab"
 	"github.com/stowage-dev/stowage/tests/lab/internal/layout"
 	"github.com/stowage-dev/stowage/tests/lab/storagehost"
 )
 
-//go:embed volumes.yaml
-var volumesManifest string
+//go:embed values.yaml
+var valuesTemplate string
 
-// enableVolumes adds keys to Stowage's defaults, which a reload leaves in place.
-// Under emulation, the usual rate of sampling would take much of the host.
-func enableVolumes(ctx context.Context) error {
-	return apply(ctx, fmt.Sprintf(`{apiVersion: v1, kind: Namespace, metadata: {name: %[1]s}}
----
-apiVersion: v1
-kind: ConfigMap
-metadata: {name: stowage-defaults, namespace: %[1]s}
-data: {volumes.enabled: "true", volumes.inventoryInterval: 40s, volumes.offlineAfter: 90s}`, layout.Namespace))
-}
-
-// installOwners describes the storage host's pools to the cluster. It needs the CRDs.
-func installOwners(ctx context.Context, host *storagehost.Host) error {
-	owners, err := host.Owners(ctx)
+// installChart deploys the owners' agents and the node plugin. build is the
+// digest of their image.
+func (c Checkout) installChart(ctx context.Context, owners []storagehost.Owner, build string) error {
+	chart := filepath.Join(string(c), "deploy", "helm", "stowage")
+	all, err := chartValues(owners, build)
 	if err != nil {
 		return err
 	}
-	var manifest strings.Builder
-	values := map[string]any{"Owners": owners, "Domain": layout.StorageDomain, "Network": layout.StorageCIDR}
-	if err := template.Must(template.New("volumes").Parse(volumesManifest)).Execute(&manifest, values); err != nil {
+	// The chart refuses an NFS class beside the second owner, which has two pools.
+	// It shares stowage-defaults with the supervisor, and each writes only its own keys.
+	if _, err := tool(ctx, all, "helm", "upgrade", "--install", "lab", chart, "--values=-", "--set=storageClasses.stowage-nfs.enabled=false",
+		"--skip-crds", "--take-ownership", "--force-conflicts", "--history-max=2"); err != nil {
 		return err
 	}
-	return apply(ctx, manifest.String())
+
+	// So that class is the one that the chart renders for the first owner alone.
+	first, err := chartValues(owners[:1], build)
+	if err != nil {
+		return err
+	}
+	class, err := tool(ctx, first, "helm", "template", "lab", chart, "--values=-", "--set=storageClasses.stowage-nvme.enabled=false",
+		"--show-only=templates/classes.yaml")
+	if err != nil {
+		return err
+	}
+	_, err = tool(ctx, class, "kubectl", "apply", "--server-side", "--force-conflicts", "--validate=false", "--filename=-")
+	return err
 }
 
-func apply(ctx context.Context, manifest string) error {
+func chartValues(owners []storagehost.Owner, build string) ([]byte, error) {
+	env, err := lab.Attach()
+	if err != nil {
+		return nil, err
+	}
+	repository, tag, _ := strings.Cut(layout.StowageImage, ":")
+	functions := template.FuncMap{"agent": layout.Agent, "label": layout.PartLabel}
+	var values bytes.Buffer
+	err = template.Must(template.New("values").Funcs(functions).Parse(valuesTemplate)).Execute(&values, map[string]any{
+		"Owners": owners, "Domain": layout.StorageDomain, "Network": layout.StorageCIDR, "NodePlugin": layout.NodePlugin,
+		"Repository": repository, "Tag": tag, "BuildAnnotation": storagehost.BuildAnnotation, "Build": build,
+		"Temporal": env.PodTemporalAddress,
+	})
+	return values.Bytes(), err
+}
+
+// restrictClusterPool leaves the cluster pool, from its next start, only the
+// rights of the chart's account. It reports whether that is a change.
+func restrictClusterPool() (changed bool, err error) {
+	config, err := clientcmd.LoadFromFile(layout.ClusterKubeconfig)
+	if err != nil {
+		return false, err
+	}
+	for _, user := range config.AuthInfos {
+		changed = changed || user.Impersonate == ""
+		user.Impersonate = "system:serviceaccount:" + layout.Namespace + ":stowage-cluster"
+	}
+	return changed, clientcmd.WriteToFile(*config, layout.ClusterKubeconfig)
+}
+
+// tool runs helm or kubectl as the lab's administrator, and returns its output.
+func tool(ctx context.Context, input []byte, name string, args ...string) ([]byte, error) {
 	tools, err := toolsDir()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	kubectl := exec.CommandContext(ctx, filepath.Join(tools, "kubectl"), "--kubeconfig", layout.Kubeconfig,
-		"apply", "--server-side", "--force-conflicts", "--field-manager", "lab-storage", "--filename", "-")
-	kubectl.Stdin = strings.NewReader("---\n" + manifest)
-	if output, err := kubectl.CombinedOutput(); err != nil {
-		return fmt.Errorf("set up ZFS volumes: %w: %s", err, output)
+	var stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, filepath.Join(tools, name), append(args, "--kubeconfig="+layout.Kubeconfig, "--namespace="+layout.Namespace)...)
+	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), &stderr
+	output, err := cmd.Output()
+	if err != nil {
+		return nil, fmt.Errorf("set up ZFS volumes: %s %s: %w: %s", name, args[0], err, &stderr)
 	}
-	return nil
+	return output, nil
 }

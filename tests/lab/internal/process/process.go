@@ -2,7 +2,6 @@
 package process
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -22,8 +21,6 @@ type Spec struct {
 	// Env is added to the supervisor's own environment.
 	Env   []string
 	Ready Probe
-	// RestartDelay replaces the usual pause between an exit and the next start.
-	RestartDelay time.Duration
 }
 
 // Process is a program that is restarted whenever it exits, until Kill.
@@ -54,7 +51,7 @@ func Start(spec Spec, logPath string) (*Process, error) {
 			crash(reason)
 			select {
 			case <-alive.Done():
-			case <-time.After(cmp.Or(spec.RestartDelay, restartDelay)):
+			case <-time.After(restartDelay):
 			}
 		}
 	}()

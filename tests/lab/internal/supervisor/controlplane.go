@@ -28,13 +28,13 @@ var applyOptions = metav1.ApplyOptions{FieldManager: "lab", Force: true}
 
 // startControlPlane starts the API server and the controllers around it.
 func (s *supervisor) startControlPlane(ctx context.Context) error {
-	if err := s.start(ctx, etcd(), s.apiServer()); err != nil {
+	if err := s.parts.Start(ctx, etcd(), s.apiServer()); err != nil {
 		return err
 	}
 	if err := s.configureStowage(ctx); err != nil {
 		return err
 	}
-	return s.start(ctx, s.controllerManager(), scheduler(), kubeProxy())
+	return s.parts.Start(ctx, s.controllerManager(), scheduler(), kubeProxy())
 }
 
 func etcd() process.Spec {

@@ -53,6 +53,7 @@ func writeCredentials(ports layout.Ports) (kubernetes.Interface, error) {
 		os.WriteFile(serviceAccountKey, signingKey, 0o600),
 		os.WriteFile(tokenFile, []byte(token+",admin,admin,system:masters\n"), 0o600),
 		clientcmd.WriteToFile(kubeconfig, layout.Kubeconfig),
+		clientcmd.WriteToFile(kubeconfig, layout.ClusterKubeconfig),
 	); err != nil {
 		return nil, err
 	}

@@ -55,13 +55,13 @@ func writeNodeConfig() error {
 // startNode starts the container runtime and kubelet. It need not wait for the
 // API server, because kubelet retries.
 func (s *supervisor) startNode(ctx context.Context) error {
-	if err := s.start(ctx, containerd()); err != nil {
+	if err := s.parts.Start(ctx, containerd()); err != nil {
 		return err
 	}
 	if err := loadTestImages(ctx); err != nil {
 		return err
 	}
-	return s.start(ctx, s.kubelet())
+	return s.parts.Start(ctx, s.kubelet())
 }
 
 func containerd() process.Spec {

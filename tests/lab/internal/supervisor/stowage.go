@@ -30,14 +30,14 @@ func (s *supervisor) Reload(ctx context.Context) error {
 	if err := s.configureStowage(ctx); err != nil {
 		return err
 	}
-	return s.start(ctx,
-		s.stowage("stowage-control", 8081, "worker", "--pool", "control"),
-		s.stowage("stowage-cluster", 8082, "worker", "--pool", "cluster"),
-		s.stowage("stowage-server", 8083, "server", "--set", "server.listen="+layout.Loopback(s.ports.TES)),
+	return s.parts.Start(ctx,
+		s.stowage("stowage-control", layout.Kubeconfig, 8081, "worker", "--pool", "control"),
+		s.stowage("stowage-cluster", layout.ClusterKubeconfig, 8082, "worker", "--pool", "cluster"),
+		s.stowage("stowage-server", layout.Kubeconfig, 8083, "server", "--set", "server.listen="+layout.Loopback(s.ports.TES)),
 	)
 }
 
-func (s *supervisor) stowage(name string, healthPort int, args ...string) process.Spec {
+func (s *supervisor) stowage(name, kubeconfig string, healthPort int, args ...string) process.Spec {
 	health := layout.Loopback(healthPort)
 	argv := append([]string{layout.Bin + "/stowage"}, args...)
 	return process.Spec{
@@ -45,7 +45,7 @@ func (s *supervisor) stowage(name string, healthPort int, args ...string) proces
 		Argv: append(argv, "--set", "health.listen="+health),
 		Env: []string{
 			"NAMESPACE=" + layout.Namespace,
-			"KUBECONFIG=" + layout.Kubeconfig,
+			"KUBECONFIG=" + kubeconfig,
 			"TEMPORAL_ADDRESS=" + layout.Loopback(s.ports.Temporal),
 		},
 		Ready: process.HTTP("http://" + health + "/readyz"),

@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"sync"
 	"syscall"
-	"time"
 )
 
 // Request is the body of every request to the guest.
@@ -27,9 +26,6 @@ type Frame struct {
 	Done  bool
 	Error string
 }
-
-// startTimeout ends a wait for a part early enough for its log to be shown.
-const startTimeout = 3 * time.Minute
 
 func (s *supervisor) handler() http.Handler {
 	mux := http.NewServeMux()
@@ -56,25 +52,8 @@ func (s *supervisor) handler() http.Handler {
 			return ctx.Err()
 		}
 	})
-	handle("/reload", func(ctx context.Context, _ Request, _ *answer) error {
-		ctx, cancel := context.WithTimeout(ctx, startTimeout)
-		defer cancel()
-		return s.reload(ctx)
-	})
-	handle("/start", func(ctx context.Context, request Request, _ *answer) error {
-		spec, err := partNamed(request.Part)
-		if err != nil {
-			return err
-		}
-		ctx, cancel := context.WithTimeout(ctx, startTimeout)
-		defer cancel()
-		return s.start(ctx, spec)
-	})
-	handle("/stop", func(_ context.Context, request Request, _ *answer) error {
-		_, err := partNamed(request.Part)
-		s.stop(request.Part)
-		return err
-	})
+	handle("/start", func(ctx context.Context, request Request, _ *answer) error { return s.parts.Restart(ctx, request.Part) })
+	handle("/stop", func(_ context.Context, request Request, _ *answer) error { return s.parts.Stop(request.Part) })
 	return mux
 }
 

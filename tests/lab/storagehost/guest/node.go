@@ -38,10 +38,10 @@ func (s *supervisor) startNode(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := s.start(ctx, containerd()); err != nil {
+	if err := s.parts.Start(ctx, containerd()); err != nil {
 		return err
 	}
-	return s.start(ctx, kubelet())
+	return s.parts.Start(ctx, kubelet())
 }
 
 func writeNodeConfig() error {
@@ -55,6 +55,7 @@ func writeNodeConfig() error {
 	values := map[string]string{
 		"BridgeIP":     layout.BridgeIP,
 		"Config":       configDir,
+		"PodLogs":      podLogs,
 		"PodCIDR":      layout.StoragePodCIDR,
 		"SandboxImage": layout.BusyboxImage,
 	}
@@ -83,6 +84,10 @@ func containerd() process.Spec {
 }
 
 func kubelet() process.Spec {
+	labels := "topology.stowage.dev/network-domain=" + layout.StorageDomain
+	for _, part := range layout.StoragePods() {
+		labels += "," + layout.PartLabel(part) + "=true"
+	}
 	return process.Spec{
 		Name: "storage-kubelet",
 		Argv: []string{
@@ -91,7 +96,7 @@ func kubelet() process.Spec {
 			"--kubeconfig=" + layout.StorageKubeconfig,
 			"--hostname-override=" + layout.StorageNode,
 			"--node-ip=" + layout.StorageIP,
-			"--node-labels=topology.stowage.dev/network-domain=" + layout.StorageDomain,
+			"--node-labels=" + labels,
 			"--housekeeping-interval=1m",
 		},
 		Env:   frugal,

@@ -3,6 +3,7 @@ kind: KubeletConfiguration
 
 containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
 cgroupDriver: cgroupfs
+podLogsDir: {{.PodLogs}}
 
 # kubelet's port can be reached only from inside the lab.
 authentication:
