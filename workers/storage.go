@@ -27,6 +27,8 @@ func StoragePool(owner string) Service {
 			return nil
 		case <-serving:
 		}
+		// The SDK would hash the program's file, which is not on the host.
+		worker.SetBinaryChecksum(api.Version)
 		options := worker.Options{DisableWorkflowWorker: true, MaxConcurrentActivityTaskPollers: 4, MaxHeartbeatThrottleInterval: 10 * time.Second}
 		return p.poll(ctx, api.StorageQueue(owner), options, func(w worker.Worker) { w.RegisterActivity(&storage.Activities{Agent: agent}) }, ready)
 	}

@@ -1,6 +1,6 @@
-// Package host_test checks internal/zfs, internal/export and internal/csi
-// against real OpenZFS, nfsd and nvmet. The test binary copies itself to the
-// lab's storage host and runs there, on pools of its own.
+// Package host_test checks internal/zfs, internal/export, internal/csi and
+// internal/podhost against real OpenZFS, nfsd and nvmet. The test binary copies
+// itself to the lab's storage host and runs there, on pools of its own.
 package host_test
 
 import (
@@ -18,6 +18,9 @@ func TestMain(m *testing.M) {
 	run := runOnStorageHost
 	if storagehost.Inside() {
 		run = func() error { return runWithSharedPool(m) }
+	}
+	if os.Getenv(secretVariable) != "" {
+		run = reportFromHost
 	}
 	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -2,6 +2,7 @@ package helm_test
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -17,16 +18,16 @@ import (
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 
-func template(t *testing.T, values string) harness.Outcome {
+func template(t *testing.T, values string, flags ...string) harness.Outcome {
 	t.Helper()
-	return harness.Exec(t, harness.Shared(t).Command(harness.Context(t),
-		"helm", "template", "trial", chart, "--namespace", "lab", "--include-crds", "--values", writeFile(t, values)))
+	args := []string{"template", "trial", chart, "--namespace", "lab", "--include-crds", "--values", writeFile(t, values)}
+	return harness.Exec(t, exec.CommandContext(harness.Context(t), "helm", append(args, flags...)...))
 }
 
 // render returns each manifest under "Kind/name".
-func render(t *testing.T, values string) map[string]string {
+func render(t *testing.T, values string, flags ...string) map[string]string {
 	t.Helper()
-	outcome := template(t, values)
+	outcome := template(t, values, flags...)
 	require.Zero(t, outcome.ExitCode, outcome.Stderr)
 	manifests := map[string]string{}
 	for text := range strings.SplitSeq(outcome.Stdout, "\n---\n") {
