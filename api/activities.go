@@ -97,9 +97,21 @@ type StepResult struct {
 	Outputs     []tes.OutputFileLog `json:"outputs,omitempty"`
 }
 
+// Roster names every Job that a task has had, and spares its release a search.
+// It is empty unless the first Pod of each was seen to finish its steps, since
+// only then can there be no other.
+type Roster []FinishedJob
+
+// FinishedJob is a Job and its only Pod.
+type FinishedJob struct {
+	Job string `json:"job"`
+	Pod string `json:"pod"`
+}
+
 // ReleaseRequest asks for all that a task owns to be removed.
 type ReleaseRequest struct {
-	Owner Owner `json:"owner"`
+	Owner  Owner  `json:"owner"`
+	Roster Roster `json:"roster,omitempty"`
 	// Known is the task's plan where its history has one. It serves when the
 	// worker Job is gone.
 	Known *Cleanup `json:"known,omitempty"`
@@ -114,6 +126,7 @@ type ReleaseRequest struct {
 // Remains is what is left of a task whose Pods have ended.
 type Remains struct {
 	Owner    Owner    `json:"owner"`
+	Roster   Roster   `json:"roster,omitempty"`
 	Holdings Holdings `json:"holdings,omitzero"`
 	// Wipe is set when it must run before anything else is removed.
 	Wipe *Job `json:"wipe,omitempty"`

@@ -42,6 +42,7 @@ func describeAll(steps []api.Step) string {
 type jobRunner struct {
 	*waiter
 	owner     api.Owner
+	tally     *tally
 	tailBytes int
 	// retries is how many more lost Pods may be replaced.
 	retries int
@@ -50,10 +51,32 @@ type jobRunner struct {
 	ended   func(workflow.Context, api.Step, api.StepResult) error
 }
 
+// tally keeps count of a task's Jobs.
+type tally struct {
+	// unfinished counts those that may exist, and were not seen to finish.
+	unfinished int
+	finished   api.Roster
+}
+
+func (t *tally) finish(job api.JobRef, pod string) {
+	if pod != "" {
+		t.unfinished--
+		t.finished = append(t.finished, api.FinishedJob{Job: job.Name, Pod: pod})
+	}
+}
+
+func (t *tally) roster() api.Roster {
+	if t.unfinished > 0 {
+		return nil
+	}
+	return t.finished
+}
+
 // create queues behind a full quota. Each try puts the whole Job in the history,
 // so once the wait is on record Temporal retries by itself, for ever longer spells.
 func (r *jobRunner) create(ctx workflow.Context, request api.JobRequest) (job api.JobRef, err error) {
 	request.Owner = r.owner
+	r.tally.unfinished++
 	ctx = inCluster(ctx, "create the Job for %s", describeAll(request.Job.Steps))
 	try, spell := ctx, time.Minute
 	err = r.insist(ctx, func() (err error) {
@@ -89,8 +112,12 @@ func (r *jobRunner) finish(ctx workflow.Context, request api.JobRequest, job api
 		if err == nil && seen.Sidecars {
 			err = untilDone(inCluster(ctx, "stop the sidecars"), r.waiter, clusterPool.StopSidecars, running)
 		}
-		if err != nil || len(running.Steps) == 0 {
+		if err != nil {
 			return err
+		}
+		if len(running.Steps) == 0 {
+			r.tally.finish(running.Job, seen.Pod)
+			return nil
 		}
 		name := describe(running.Steps[0])
 		switch {
@@ -119,13 +146,9 @@ func (r *jobRunner) follow(ctx workflow.Context, running *api.RunningJob) (api.O
 	defer r.done(ctx)
 	var seen api.Observation
 	for {
-		pace := expectant
-		if seen.Running || seen.Wait != nil && seen.Wait.Cause != api.CauseOther {
-			pace = watched
-		}
 		name := describe(running.Steps[0])
 		ran := seen.Running
-		err := r.hold(ctx, seen.Wait, pace)
+		err := r.hold(ctx, seen.Wait, paceAfter(seen))
 		if err == nil {
 			seen, err = until(inCluster(ctx, "look at %s", describeAll(running.Steps)), r.waiter, clusterPool.ObserveJob, *running)
 		}
@@ -152,6 +175,16 @@ func (r *jobRunner) follow(ctx workflow.Context, running *api.RunningJob) (api.O
 			r.started(ctx, running.Steps[0], api.Container{Namespace: r.owner.Namespace, Pod: seen.Pod, Name: running.Steps[0].Container})
 		}
 	}
+}
+
+func paceAfter(seen api.Observation) pace {
+	switch {
+	case seen.Wait != nil && seen.Wait.Cause == api.CauseSchedule:
+		return queued
+	case seen.Running, seen.Wait != nil && seen.Wait.Cause != api.CauseOther:
+		return watched
+	}
+	return expectant
 }
 
 // prefix says which step a permanent error belongs to.

@@ -17,7 +17,8 @@ func Release(ctx workflow.Context, stray api.Stray) (api.Removal, error) {
 	}
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	request := api.ReleaseRequest{Owner: stray.Owner, Found: stray.Holdings, RetainUntil: stray.RetainUntil}
-	r := release{journal: j, request: request, patience: stray.Patience}
+	// Nothing is known of the Jobs that the task had.
+	r := release{journal: j, tally: &tally{unfinished: 1}, request: request, patience: stray.Patience}
 	removal := r.run(ctx)
 	forgetWakes(ctx)
 	return removal, nil
@@ -28,6 +29,7 @@ func Release(ctx workflow.Context, stray api.Stray) (api.Removal, error) {
 // on by itself once that is put right.
 type release struct {
 	journal  *journal
+	tally    *tally
 	request  api.ReleaseRequest
 	patience api.Patience
 }
@@ -38,6 +40,7 @@ func (r *release) run(ctx workflow.Context) api.Removal {
 	persist(ctx, r.journal, func() (err error) {
 		// Each round clears a failed wipe away, and notices a claim that has gone.
 		for {
+			r.request.Roster = r.tally.roster()
 			remains, err = call(inCluster(ctx, "stop the Pods and release the storage"), clusterPool.ReleaseTask, r.request)
 			if err != nil || remains.Wipe == nil {
 				return err
@@ -74,6 +77,7 @@ func (r *release) wipe(ctx workflow.Context, owner api.Owner, request api.JobReq
 	runner := jobRunner{
 		waiter:  &waiter{journal: r.journal, deadlines: r.patience.Deadlines},
 		owner:   owner,
+		tally:   r.tally,
 		started: func(workflow.Context, api.Step, api.Container) {},
 		ended: func(_ workflow.Context, s api.Step, result api.StepResult) error {
 			if result.Error != "" {

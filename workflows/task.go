@@ -69,6 +69,7 @@ func (t *task) makePlan(ctx workflow.Context) error {
 	w.deadlines = t.plan.Patience.Deadlines
 	t.jobs = jobRunner{
 		waiter:    w,
+		tally:     &tally{},
 		owner:     api.Owner{TaskID: t.id, Installation: t.plan.Storage.Installation, Namespace: t.plan.Storage.Namespace},
 		tailBytes: t.plan.TailBytes,
 		retries:   t.plan.Patience.Retries,
@@ -133,7 +134,7 @@ func (t *task) release(ctx workflow.Context) {
 	if retention := t.plan.Storage.Retention; retention.Keeps(t.State) {
 		request.RetainUntil = workflow.Now(ctx).Add(retention.Expiry).Truncate(time.Second)
 	}
-	r := release{journal: t.journal, request: request, patience: t.plan.Patience}
+	r := release{journal: t.journal, tally: t.jobs.tally, request: request, patience: t.plan.Patience}
 	if t.RetainedUntil = r.run(ctx).RetainedUntil; t.RetainedUntil.IsZero() {
 		t.Checkpoint = nil
 	}

@@ -116,7 +116,10 @@ func (c *Cluster) hastenBinding(ctx context.Context, namespace, name string) err
 				return err
 			}
 		}
-		return api.Waitf(api.CauseClaim, "the claim %s is not bound", name)
+		return &lull{
+			error: api.Waitf(api.CauseClaim, "the claim %s is not bound", name),
+			lasts: func() bool { return time.Since(start) < nudgeAfter && c.watcher.unchanged(claim) },
+		}
 	})
 	if isWait(err) {
 		return nil

@@ -11,8 +11,10 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 )
 
@@ -27,13 +29,30 @@ func New(client kubernetes.Interface, watcher *Watcher) *Cluster {
 	return &Cluster{client: client, watcher: watcher}
 }
 
+// lull is a wait that is not worth checking again for as long as it lasts.
+type lull struct {
+	error
+	lasts func() bool
+}
+
+func (l *lull) Unwrap() error { return l.error }
+
+// whileUnchanged marks a wait that only a change to object can end.
+func (c *Cluster) whileUnchanged(object metav1.Object, wait error) error {
+	return &lull{error: wait, lasts: func() bool { return c.watcher.unchanged(object) }}
+}
+
 // settle calls check until it returns something other than an api.Wait, or
 // patience runs out. Most waits end within a second or two, and sitting them
-// out here is far cheaper than a round trip through the workflow.
+// out here is far cheaper than a round trip through the workflow. Each call
+// checks at least once, so a cache that has stalled only slows it.
 func settle(ctx context.Context, patience time.Duration, check func() error) error {
 	deadline := time.Now().Add(patience)
+	var err error
 	for pause := 25 * time.Millisecond; ; pause = min(pause*3/2, time.Second) {
-		err := check()
+		if quiet, ok := errors.AsType[*lull](err); !ok || !quiet.lasts() {
+			err = check()
+		}
 		if !isWait(err) || time.Now().Add(pause).After(deadline) {
 			return err
 		}

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,6 +31,9 @@ func (c *Cluster) Observe(ctx context.Context, running api.RunningJob, lastTry b
 	} else if err != nil {
 		return api.Observation{}, fmt.Errorf("get Job %s: %w", running.Job.Name, err)
 	}
+	if c.awaitsPod(job) {
+		return withoutPod(job, c.watcher.warning(job)), nil
+	}
 	pod, err := c.podOf(ctx, job)
 	if err != nil {
 		return api.Observation{}, err
@@ -49,28 +50,6 @@ func (c *Cluster) Observe(ctx context.Context, running api.RunningJob, lastTry b
 		seen.Lost, seen.Failure = "", reason
 	}
 	return seen, nil
-}
-
-// podOf returns the Job's Pod as it is now, or nil. The cache supplies only
-// the name, and is not believed when it says that a Pod is gone.
-func (c *Cluster) podOf(ctx context.Context, job *batchv1.Job) (*corev1.Pod, error) {
-	pods := c.client.CoreV1().Pods(job.Namespace)
-	if name := c.watcher.podName(job); name != "" {
-		pod, err := pods.Get(ctx, name, metav1.GetOptions{})
-		if err == nil {
-			return pod, nil
-		} else if !apierrors.IsNotFound(err) {
-			return nil, fmt.Errorf("get Pod %s: %w", name, err)
-		}
-	}
-	list, err := pods.List(ctx, metav1.ListOptions{LabelSelector: batchv1.ControllerUidLabel + "=" + string(job.UID)})
-	if err != nil {
-		return nil, fmt.Errorf("list the Pods of Job %s: %w", job.Name, err)
-	}
-	if len(list.Items) == 0 {
-		return nil, nil
-	}
-	return new(slices.MaxFunc(list.Items, func(a, b corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })), nil
 }
 
 func (c *Cluster) observePod(ctx context.Context, pod *corev1.Pod, running api.RunningJob, lastTry bool) (api.Observation, error) {

@@ -11,7 +11,6 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/fault"
@@ -22,10 +21,6 @@ type resource[T metav1.Object] interface {
 	Create(ctx context.Context, object T, options metav1.CreateOptions) (T, error)
 	Get(ctx context.Context, name string, options metav1.GetOptions) (T, error)
 	Delete(ctx context.Context, name string, options metav1.DeleteOptions) error
-}
-
-func selector(owner api.Owner) metav1.ListOptions {
-	return metav1.ListOptions{LabelSelector: labels.Set{api.LabelTaskID: string(owner.TaskID), api.LabelInstallation: owner.Installation}.String()}
 }
 
 func labelled(owner api.Owner, object metav1.Object) bool {

@@ -22,7 +22,7 @@ import (
 // returns nil, the plan stays on the Job for another try.
 func (c *Cluster) Remove(ctx context.Context, remains api.Remains) (api.Removal, error) {
 	r := removal{Cluster: c, Remains: remains}
-	podsGone := func(ctx context.Context) error { return c.awaitPods(ctx, remains.Owner) }
+	podsGone := func(ctx context.Context) error { return c.awaitPods(ctx, remains.Owner, remains.Roster) }
 	steps := []func(context.Context) error{r.deleteJobs, r.deleteClaims, r.deleteVolumes, podsGone, r.releaseWorker}
 	err := settle(ctx, releasePatience, func() error {
 		for ; len(steps) > 0; steps = steps[1:] {
@@ -47,7 +47,7 @@ func (r *removal) keep(kind, name, why string) {
 }
 
 func (r *removal) deleteJobs(ctx context.Context) error {
-	worker, err := r.stopPods(ctx, r.Owner)
+	worker, err := r.stopPods(ctx, r.Owner, r.Roster)
 	if err != nil || worker == nil {
 		return err
 	}
@@ -89,7 +89,7 @@ func deleteHeld[T metav1.Object](ctx context.Context, r *removal, client resourc
 			if err := remove(ctx, client, kind, object); err != nil {
 				return err
 			}
-			wait = lingering(kind, object)
+			wait = r.whileUnchanged(object, lingering(kind, object))
 		}
 	}
 	return wait
@@ -101,21 +101,12 @@ func lingering(kind string, object metav1.Object) error {
 
 // awaitPods waits for the last trace of Pods that have ended, so that
 // a released task has nothing to show.
-func (c *Cluster) awaitPods(ctx context.Context, owner api.Owner) error {
-	pods := c.client.CoreV1().Pods(owner.Namespace)
-	list, err := pods.List(ctx, selector(owner))
-	if err != nil {
-		return fmt.Errorf("list the task's Pods: %w", err)
+func (c *Cluster) awaitPods(ctx context.Context, owner api.Owner, roster api.Roster) error {
+	pods, err := c.removePods(ctx, owner, roster)
+	if len(pods) > 0 {
+		return c.whileUnchanged(&pods[0], lingering("Pod", &pods[0]))
 	}
-	for _, pod := range list.Items {
-		if ownsPod(owner, &pod) {
-			if err := remove(ctx, pods, "Pod", &pod); err != nil {
-				return err
-			}
-			return lingering("Pod", &pod)
-		}
-	}
-	return nil
+	return err
 }
 
 // releaseWorker removes Stowage's finalizer, and no other.

@@ -52,10 +52,10 @@ func (c *Cluster) Release(ctx context.Context, request api.ReleaseRequest) (api.
 // stopped, though its storage is kept.
 func (c *Cluster) stopTask(ctx context.Context, request api.ReleaseRequest) (api.Remains, error) {
 	c.watcher.Watch(request.Owner.Namespace)
-	remains := api.Remains{Owner: request.Owner}
+	remains := api.Remains{Owner: request.Owner, Roster: request.Roster}
 	var worker *batchv1.Job
 	err := settle(ctx, releasePatience, func() (err error) {
-		worker, err = c.stopPods(ctx, remains.Owner)
+		worker, err = c.stopPods(ctx, remains.Owner, remains.Roster)
 		return err
 	})
 	if err != nil {
@@ -76,7 +76,7 @@ func (c *Cluster) stopTask(ctx context.Context, request api.ReleaseRequest) (api
 	}
 	if used && worker != nil && worker.DeletionTimestamp == nil && !request.RetainUntil.IsZero() {
 		remains.Removal = &api.Removal{RetainedUntil: request.RetainUntil}
-		return remains, c.retain(ctx, remains.Owner, request.RetainUntil)
+		return remains, c.retain(ctx, remains, request.RetainUntil)
 	}
 	if cleanup == nil {
 		return remains, nil
@@ -108,12 +108,13 @@ func retainedUntil(worker *batchv1.Job) (time.Time, error) {
 
 // retain leaves the worker Job, which owns the storage and holds the plan, with
 // the time at which the sweep is to release them.
-func (c *Cluster) retain(ctx context.Context, owner api.Owner, until time.Time) error {
+func (c *Cluster) retain(ctx context.Context, remains api.Remains, until time.Time) error {
+	owner := remains.Owner
 	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"annotations":{%q:%q}}}`, owner.WorkerUID, api.AnnotationRetainUntil, until.UTC().Format(time.RFC3339))
 	if _, err := c.client.BatchV1().Jobs(owner.Namespace).Patch(ctx, string(owner.TaskID), types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
 		return fmt.Errorf("retain Job %s: %w", owner.TaskID, err)
 	}
-	return settle(ctx, releasePatience, func() error { return c.awaitPods(ctx, owner) })
+	return settle(ctx, releasePatience, func() error { return c.awaitPods(ctx, owner, remains.Roster) })
 }
 
 // recoverCleanup reads the plan from the worker Job, and holds it against the
@@ -148,43 +149,51 @@ func (c *Cluster) workspaceReachable(ctx context.Context, owner api.Owner, stora
 
 // stopPods suspends the worker Job, deletes the task's other Jobs and all of
 // its Pods, and returns an api.Wait until none of them can run.
-func (c *Cluster) stopPods(ctx context.Context, owner api.Owner) (*batchv1.Job, error) {
-	jobs, pods := c.client.BatchV1().Jobs(owner.Namespace), c.client.CoreV1().Pods(owner.Namespace)
-	jobList, err := jobs.List(ctx, selector(owner))
+func (c *Cluster) stopPods(ctx context.Context, owner api.Owner, roster api.Roster) (*batchv1.Job, error) {
+	jobs, err := c.jobsOf(ctx, owner, roster)
 	if err != nil {
-		return nil, fmt.Errorf("list the task's Jobs: %w", err)
+		return nil, err
 	}
 	var worker *batchv1.Job
-	if i := slices.IndexFunc(jobList.Items, func(job batchv1.Job) bool { return isWorker(owner, &job) }); i >= 0 {
-		if worker, err = c.suspendWorker(ctx, &jobList.Items[i], len(jobList.Items) == 1); err != nil {
-			return nil, err
-		}
-		owner.WorkerUID = worker.UID
-	}
-	for _, job := range jobList.Items {
-		if owns(owner, &job) {
-			if err := remove(ctx, jobs, "Job", &job); err != nil {
+	if i := slices.IndexFunc(jobs, func(job batchv1.Job) bool { return isWorker(owner, &job) }); i >= 0 {
+		worker, owner.WorkerUID = &jobs[i], jobs[i].UID
+		// A Job that has had its one Pod makes no other.
+		if len(roster) == 0 {
+			if worker, err = c.suspendWorker(ctx, worker, len(jobs) == 1); err != nil {
 				return nil, err
 			}
 		}
 	}
-	podList, err := pods.List(ctx, selector(owner))
-	if err != nil {
-		return nil, fmt.Errorf("list the task's Pods: %w", err)
-	}
-	var wait error
-	for _, pod := range podList.Items {
-		if !ownsPod(owner, &pod) {
-			continue
+	for _, job := range jobs {
+		if owns(owner, &job) {
+			if err := remove(ctx, c.client.BatchV1().Jobs(owner.Namespace), "Job", &job); err != nil {
+				return nil, err
+			}
 		}
-		if err := remove(ctx, pods, "Pod", &pod); err != nil {
+	}
+	pods, err := c.removePods(ctx, owner, roster)
+	if i := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return !podEnded(&pod) }); i >= 0 {
+		return worker, c.whileUnchanged(&pods[i], api.Waitf(api.CauseOther, "the Pod %s is stopping", pods[i].Name))
+	}
+	return worker, err
+}
+
+// removePods deletes a task's Pods, and returns them as they were.
+func (c *Cluster) removePods(ctx context.Context, owner api.Owner, roster api.Roster) ([]corev1.Pod, error) {
+	pods, err := c.podsOf(ctx, owner, roster)
+	if err != nil {
+		return nil, err
+	}
+	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !ownsPod(owner, &pod) })
+	for _, pod := range pods {
+		if len(roster) > 0 && !anyAlive(&pod) && !podEnded(&pod) {
+			continue // Kubelet is about to end it. Deleted now, it would count as a failure of its Job.
+		}
+		if err := remove(ctx, c.client.CoreV1().Pods(owner.Namespace), "Pod", &pod); err != nil {
 			return nil, err
 		}
-		if !podEnded(&pod) {
-			wait = api.Waitf(api.CauseOther, "the Pod %s is stopping", pod.Name)
-		}
 	}
-	return worker, wait
+	return pods, nil
 }
 
 // ownsPod also knows the worker's Pod, whose template was written before the

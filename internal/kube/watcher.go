@@ -58,11 +58,8 @@ func NewWatcher(ctx context.Context, client kubernetes.Interface, installation s
 // keeps its namespace when the configuration moves on, so there may be several.
 func (w *Watcher) Watch(namespace string) { w.informers(namespace) }
 
-// Synced reports whether a namespace's Jobs and Pods have been listed.
-func (w *Watcher) Synced(namespace string) bool {
-	i := w.informers(namespace)
-	return i.jobs.HasSynced() && i.pods.HasSynced()
-}
+// synced reports whether a namespace's Pods have been listed.
+func (w *Watcher) synced(namespace string) bool { return w.informers(namespace).pods.HasSynced() }
 
 func (w *Watcher) informers(namespace string) *informers {
 	w.mu.Lock()
@@ -85,7 +82,7 @@ func (w *Watcher) informers(namespace string) *informers {
 	}
 	follow(w, i.jobs, func(job *batchv1.Job) { job.Spec.Template, job.Annotations = corev1.PodTemplateSpec{}, nil }, w.jobChanged)
 	follow(w, i.pods, slimPod, w.podChanged)
-	follow(w, i.claims, func(*corev1.PersistentVolumeClaim) {}, func(_, _ *corev1.PersistentVolumeClaim) {})
+	follow(w, i.claims, func(*corev1.PersistentVolumeClaim) {}, func(old, claim *corev1.PersistentVolumeClaim) { w.claimChanged(i, old, claim) })
 	follow(w, i.warnings, func(*corev1.Event) {}, func(old, event *corev1.Event) {
 		if old == nil {
 			w.warned(i, event)
@@ -149,6 +146,17 @@ func (w *Watcher) jobChanged(old, job *batchv1.Job) {
 		w.wake(taskOf(old), progressDelay)
 	case job != nil && job.DeletionTimestamp != nil && (old == nil || old.DeletionTimestamp == nil):
 		w.wake(taskOf(job), progressDelay)
+	}
+}
+
+// claimChanged reports a deletion that is no part of a release, which deletes the worker Job first.
+func (w *Watcher) claimChanged(i *informers, old, claim *corev1.PersistentVolumeClaim) {
+	if old == nil || old.DeletionTimestamp != nil || claim != nil && claim.DeletionTimestamp == nil {
+		return
+	}
+	item, _, _ := i.jobs.GetStore().GetByKey(old.Namespace + "/" + string(taskOf(old)))
+	if worker, found := item.(metav1.Object); found && worker.GetDeletionTimestamp() == nil {
+		w.wake(taskOf(old), progressDelay)
 	}
 }
 
@@ -234,12 +242,25 @@ func (w *Watcher) warning(object metav1.Object) *corev1.Event {
 	return latest
 }
 
-// podName returns the name of a Job's only Pod as the cache has it, or "".
-func (w *Watcher) podName(job *batchv1.Job) string {
-	if pods := indexed[*corev1.Pod](w.informers(job.Namespace).pods, job); len(pods) == 1 {
-		return pods[0].Name
+// pods returns a Job's Pods as the cache has them.
+func (w *Watcher) pods(job *batchv1.Job) []*corev1.Pod {
+	return indexed[*corev1.Pod](w.informers(job.Namespace).pods, job)
+}
+
+// unchanged reports whether the cache has this very version of a Pod or a claim.
+func (w *Watcher) unchanged(object metav1.Object) bool {
+	var store cache.Store
+	switch object.(type) {
+	case *corev1.Pod:
+		store = w.informers(object.GetNamespace()).pods.GetStore()
+	case *corev1.PersistentVolumeClaim:
+		store = w.informers(object.GetNamespace()).claims.GetStore()
+	default:
+		return false
 	}
-	return ""
+	item, _, _ := store.GetByKey(cache.MetaObjectToName(object).String())
+	cached, found := item.(metav1.Object)
+	return found && cached.GetResourceVersion() == object.GetResourceVersion()
 }
 
 func indexed[T metav1.Object](informer cache.SharedIndexInformer, subject metav1.Object) []T {

@@ -1,6 +1,7 @@
 package tasks_test
 
 import (
+	"net/http"
 	"os"
 	"testing"
 
@@ -73,9 +74,16 @@ func TestFilesPassThroughAnExistingClaimThatIsLeftAsItWas(t *testing.T) {
 	assert.Nil(t, claim.DeletionTimestamp)
 }
 
-func TestFilesPassThroughAPairOfPVAndClaim(t *testing.T) {
+func TestFilesPassThroughAPairOfPVAndClaimThatAreReleasedWithNoSearch(t *testing.T) {
 	t.Parallel()
-	in := harness.Install(t, harness.Options{Document: base + boundPair + jobsProfile, ClusterRules: harness.VolumeRules("create", "get", "delete")})
+	var tap wiretap
+	tap.divert(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		assert.NotContains(t, r.URL.Query().Get("labelSelector"), api.LabelTaskID+"=", r.URL.Path)
+		next.ServeHTTP(w, r)
+	})
+	in := harness.Install(t, harness.Options{
+		Document: base + boundPair + jobsProfile, ClusterRules: harness.VolumeRules("create", "get", "delete"), Intercept: tap.intercept,
+	})
 	inBothLayouts(t, func(t *testing.T, profile string) { assertWiped(t, in.Stowage, exchange(t, in, profile)) })
 }
 
