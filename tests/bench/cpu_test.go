@@ -70,13 +70,13 @@ func (p profile) add(before, after profile) {
 	}
 }
 
-// beside sets out two profiles in milliseconds for each of n tasks.
-func (p profile) beside(floor profile, n int) string {
+// beside sets out the profile of n tasks and that of a baseline's, in milliseconds for each.
+func (p profile) beside(floor profile, title string, floorN, n int) string {
 	var table strings.Builder
 	row := func(name string, floor, task float64) {
-		fmt.Fprintf(&table, "\n%-28s %6.0f %6.0f", name, 1000*floor/float64(n), 1000*task/float64(n))
+		fmt.Fprintf(&table, "\n%-28s %6.0f %6.0f", name, 1000*floor/float64(floorN), 1000*task/float64(n))
 	}
-	fmt.Fprintf(&table, "\n%-28s %6s %6s", "processor ms per task", "floor", "task")
+	fmt.Fprintf(&table, "\n%-28s %6s %6s", "processor ms per task", title, "task")
 	var floors, tasks float64
 	for _, name := range slices.SortedFunc(maps.Keys(p), func(a, b string) int { return cmp.Compare(p[b].seconds, p[a].seconds) }) {
 		row(name, floor[name].seconds, p[name].seconds)

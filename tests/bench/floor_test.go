@@ -22,7 +22,11 @@ const floorLabel = "bench.stowage.dev/floor"
 // container, until the container exits. It cleans nothing up on the clock.
 type floor struct{ *harness.Stowage }
 
-func (f floor) run(ctx context.Context) error {
+func (f floor) run(ctx context.Context, n int) error {
+	return atOnce(ctx, n, func(ctx context.Context, _ int) error { return f.runOne(ctx) })
+}
+
+func (f floor) runOne(ctx context.Context) error {
 	name := harness.Name("floor")
 	named := metav1.ObjectMeta{Name: name, Labels: map[string]string{floorLabel: name}}
 	if err := f.bind(ctx, named); err != nil {

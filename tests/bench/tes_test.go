@@ -13,11 +13,12 @@ import (
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 
+// poll is the pause between two reads of a task's state.
+const poll = 50 * time.Millisecond
+
 // tesServer is any TES server, Stowage's or a peer's.
 type tesServer struct {
 	url, image, outputs string
-	// poll is the pause between two reads of a task's state.
-	poll time.Duration
 }
 
 func (s tesServer) call(ctx context.Context, method, path string, body io.Reader) (tes.Task, error) {
@@ -47,19 +48,37 @@ func copyTask(image, outputs string) tes.Task {
 	}
 }
 
-// run returns when the client sees COMPLETE.
-func (s tesServer) run(ctx context.Context) error {
-	body, err := json.Marshal(copyTask(s.image, s.outputs))
+func (s tesServer) submit(ctx context.Context, task tes.Task) (string, error) {
+	body, err := json.Marshal(task)
 	if err != nil {
+		return "", err
+	}
+	created, err := s.call(ctx, http.MethodPost, "", bytes.NewReader(body))
+	return created.ID, err
+}
+
+// await returns when the client sees a final state.
+func (s tesServer) await(ctx context.Context, id string, want tes.State) error {
+	for ; ; time.Sleep(poll) {
+		switch task, err := s.call(ctx, http.MethodGet, "/"+id, nil); {
+		case err != nil, task.State == want:
+			return err
+		case task.State.Final():
+			return fmt.Errorf("task %s ended in %s", id, task.State)
+		}
+	}
+}
+
+// run submits n tasks at once, and returns when all are COMPLETE. It awaits them
+// one by one, so that it polls no more for a burst than for one task.
+func (s tesServer) run(ctx context.Context, n int) error {
+	ids := make([]string, n)
+	err := atOnce(ctx, n, func(ctx context.Context, i int) (err error) {
+		ids[i], err = s.submit(ctx, copyTask(s.image, s.outputs))
 		return err
-	}
-	task, err := s.call(ctx, http.MethodPost, "", bytes.NewReader(body))
-	for id := task.ID; err == nil && !task.State.Final(); {
-		time.Sleep(s.poll)
-		task, err = s.call(ctx, http.MethodGet, "/"+id, nil)
-	}
-	if err == nil && task.State != tes.Complete {
-		return fmt.Errorf("task %s ended in %s", task.ID, task.State)
+	})
+	for i := 0; err == nil && i < n; i++ {
+		err = s.await(ctx, ids[i], tes.Complete)
 	}
 	return err
 }
