@@ -48,7 +48,7 @@ func (w *waiter) hold(ctx workflow.Context, wait *api.Wait, p pace) error {
 	if w.since == nil {
 		w.began, w.since = now, map[api.Cause]time.Time{}
 	}
-	pause := min(max(now.Sub(w.began)/p.share, p.least), p.most)
+	pause := min(max(now.Sub(w.began)/p.share, p.least), p.most<<crowding(ctx))
 	if wait == nil {
 		w.journal.waitFor(ctx, "")
 		return sleep(ctx, pause)
@@ -65,6 +65,16 @@ func (w *waiter) hold(ctx workflow.Context, wait *api.Wait, p pace) error {
 		pause = min(pause, left)
 	}
 	return sleep(ctx, pause)
+}
+
+// crowding is how often the longest pause has doubled: once for each twelfth of
+// Temporal's limits, 51,200 events and 50 MiB, that the history has taken. A
+// wait so lasts thousands of times as long before it fills its history, and no
+// workflow has to hand its undos over to a new run.
+func crowding(ctx workflow.Context) int {
+	const events, bytes, most = 4 << 10, 4 << 20, 12
+	info := workflow.GetInfo(ctx)
+	return min(max(info.GetCurrentHistoryLength()/events, info.GetCurrentHistorySize()/bytes), most)
 }
 
 // done ends the current wait.
