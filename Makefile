@@ -57,7 +57,7 @@ bench: lab-up ## Measure tasks against bare Jobs; BENCH_URL=url measures another
 .PHONY: fuzz
 fuzz: have-go ## Fuzz each parser for 20 s, or FUZZTIME=5m
 	git grep -o '^func Fuzz[A-Za-z0-9]*' -- '*_test.go' | while IFS=' :' read -r file _ target; do \
-		go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(or $(FUZZTIME),20s) "./$$(dirname "$$file")"; \
+		go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(or $(FUZZTIME),20s) -fuzzminimizetime 100x "./$$(dirname "$$file")"; \
 	done
 
 .PHONY: record-histories
