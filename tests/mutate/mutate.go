@@ -3,6 +3,7 @@
 package mutate
 
 import (
+	"flag"
 	"iter"
 	"math/rand/v2"
 	"regexp"
@@ -20,7 +21,8 @@ var awkward = []string{
 }
 
 // Corpus yields the seeds, and then n mutants of them. The order of the seeds
-// makes no difference.
+// makes no difference. Under -fuzz it yields only the seeds, and leaves the time
+// to the fuzzer.
 func Corpus(n int, seeds ...string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		var tokens [][]string
@@ -29,6 +31,9 @@ func Corpus(n int, seeds ...string) iter.Seq[string] {
 				return
 			}
 			tokens = append(tokens, append(token.FindAllString(seed, -1), ""))
+		}
+		if fuzz := flag.Lookup("test.fuzz"); fuzz != nil && fuzz.Value.String() != "" {
+			return
 		}
 		random := rand.New(rand.NewPCG(0, 0))
 		for range n {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
@@ -123,6 +124,11 @@ func TestTheWorkersCredentialIsInNoHistoryObjectLogOrExecutor(t *testing.T) {
 			"objects":  output("kubectl", "get", "jobs,pods,persistentvolumeclaims,configmaps,events", "--output=json"),
 			"Pod logs": output("kubectl", "logs", "--selector", api.LabelTaskID, "--all-containers", "--ignore-errors", "--tail=-1"),
 		}
+		for _, pod := range in.Pods(t, id) {
+			for _, container := range pod.Spec.Containers {
+				places["packed orders"] += unpackedManifest(container)
+			}
+		}
 		held.open()
 		in.Finish(t, id, tes.Complete)
 		places["executor"], places["worker log"] = b.objects(t, "")["view"], in.Log(t)
@@ -140,4 +146,17 @@ func TestTheWorkersCredentialIsInNoHistoryObjectLogOrExecutor(t *testing.T) {
 			assert.False(t, strings.Contains(text, b.lab.S3Secret), "the credential is in the %s", place) //nolint:testifylint // NotContains would print megabytes.
 		}
 	})
+}
+
+// unpackedManifest opens the gzip and base64 that would hide a text from a search.
+func unpackedManifest(container corev1.Container) string {
+	env := map[string]string{}
+	for _, variable := range container.Env {
+		env[variable.Name] = variable.Value
+	}
+	manifest, err := wire.Decode[wire.Manifest](wire.EnvManifest, func(name string) string { return env[name] })
+	if err != nil {
+		return "" // Only a worker has one.
+	}
+	return fmt.Sprintf("%+v", manifest)
 }
