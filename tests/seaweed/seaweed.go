@@ -19,8 +19,9 @@ import (
 
 // What every Server has.
 const (
-	AccessKey, SecretKey = "tester", "hush-secret"
-	Region               = "us-east-1"
+	AccessKey = "tester"
+	SecretKey = "hush-secret"
+	Region    = "us-east-1"
 	// PublicBucket holds the object "hello", which anyone may read.
 	PublicBucket = "public"
 )
