@@ -3,12 +3,14 @@ package storage
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/temporal"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
@@ -70,6 +72,13 @@ echo legacy | dd of=/dev/zvol/%[1]s conv=fsync; zfs snapshot %[1]s@old; md5sum <
 	n.awaitOwner(beta, func(c *assert.CollectT, node *v1alpha1.StorageNode) { assert.False(c, placement.Online(node)) })
 	n.apply("apiVersion: stowage.dev/v1alpha1\nkind: Volume\nmetadata: {name: patient}\nspec: {size: 8Mi, protocol: nvme, pool: vault}")
 	assert.Nil(t, n.awaitVolume("patient", stalled("beta/vault: its owner is offline")).Status.Placement)
+	assert.True(t, placement.Holds(n.owner(beta).Status.Pool(canceled.Status.Placement.PoolGUID), canceled.UID, 8<<20), "a deleting volume reserves until it is destroyed")
+	n.eventually(func(c *assert.CollectT) {
+		report := n.CLI(t, "", "doctor").Stdout
+		assert.Regexp(c, `ok +\d+ on the queue stowage-storage/alpha`, report)
+		assert.Regexp(c, `failed +beta is offline`, report)
+		assert.Regexp(c, `failed +nothing polls the queue stowage-storage/beta`, report)
+	})
 
 	require.NoError(t, n.host.Start(n.ctx(), storagehost.Agent(beta)))
 	stopped = false
@@ -113,7 +122,28 @@ until zpool export $(zpool list -H -o guid,name | awk '$1 == "%s" { print $2 }')
 	assert.Equal(t, "renamed\nrenamed/csi", n.sh("zfs list -H -o name -r renamed"))
 }
 
-func TestExportsAndKeysComeBackFromTheRecordsAfterAResetAndAReboot(t *testing.T) {
+func TestASuspendedPoolDoesNotStallItsOwnersOtherPool(t *testing.T) {
+	n := alone(t)
+	// With its partition cut short, the pool's next write fails, and suspends it.
+	partition := n.sh(`zpool list -vHPL annex | awk '$1 ~ "^/dev/" { print $1 }'`)
+	resize := "resizepart " + strings.TrimSuffix(partition, "1") + " 1 "
+	mend := resize + n.sh("blockdev --getsz %s", partition) + "; zpool clear annex"
+	n.afterwards("%s", mend)
+	n.sh("%s 8", resize)
+	n.apply("apiVersion: stowage.dev/v1alpha1\nkind: Volume\nmetadata: {name: stuck}\nspec: {size: 8Mi, protocol: nvme, pool: annex}")
+	n.awaitVolume("stuck", stalled("pool annex is SUSPENDED"))
+	n.awaitOwner(beta, func(c *assert.CollectT, node *v1alpha1.StorageNode) {
+		assert.Equal(c, "SUSPENDED", poolNamed(node, "annex").Health)
+	})
+
+	n.create("spared", "8Mi", v1alpha1.VolumeSpec{Protocol: v1alpha1.NVMe, Pool: "vault"})
+
+	n.sh("%s", mend)
+	n.awaitVolume("stuck", available)
+	n.succeeded(n.kubectl("", "delete", "volumes", "--all"))
+}
+
+func TestExportsAndKeysComeBackFromTheRecordsAfterAResetAndAReinstall(t *testing.T) {
 	n := alone(t)
 	claimed := func(name string, protocol v1alpha1.Protocol) *v1alpha1.Volume {
 		return n.create(name, "32Mi", v1alpha1.VolumeSpec{Protocol: protocol, Owner: alpha, Encrypted: true, Claim: &v1alpha1.VolumeClaim{Name: name}})
@@ -136,8 +166,8 @@ exportfs -u %[2]s:%[3]s; rm /etc/exports.d/*%[4]s*`, blocks.Status.NQN, storageh
 	n.in("user", fmt.Sprintf(write, "between"))
 	assert.Equal(t, before, identity())
 
-	// As on a host that was reinstalled, nothing but the pools remembers the exports.
-	n.sh("rm /etc/exports.d/stowage*")
+	// A reinstalled host has nothing but the pools, and joins as another Node.
+	n.sh("rm -r /etc/exports.d/stowage* /var/lib/kubelet/plugins/%s/*; rm -f /etc/zfs/zpool.cache; find /var/lib/nfs -type f -delete; touch /var/lib/nfs/etab", api.Driver)
 	require.NoError(t, n.host.Reboot(n.ctx()))
 	n.eventually(func(c *assert.CollectT) {
 		outcome := n.try("user", "cat /files/before /files/between /blocks/before /blocks/between")
@@ -145,4 +175,11 @@ exportfs -u %[2]s:%[3]s; rm /etc/exports.d/*%[4]s*`, blocks.Status.NQN, storageh
 	})
 	assert.Equal(t, before, identity())
 	assert.Equal(t, "available\navailable", n.property(files.Status.Dataset+" "+blocks.Status.Dataset, "keystatus"))
+
+	// Kubernetes deletes the Pods of a Node that stays away, so it is replaced only now.
+	require.NoError(t, n.Kube.CoreV1().Nodes().Delete(n.ctx(), storagehost.Node, metav1.DeleteOptions{}))
+	require.NoError(t, n.host.Start(n.ctx(), "storage-kubelet"))
+	claimed("later", v1alpha1.NFS)
+	n.start(n.pod("successor", "files", "later"))
+	assert.Equal(t, "before", n.in("successor", "cp /files/before /later; cat /later/before"))
 }
