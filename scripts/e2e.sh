@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the tests that need the lab, and leaves the lab as it was found. With
-# --storage, those are the tests that need its ZFS storage host.
+# --storage, it runs only those that need the ZFS storage host.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -9,15 +9,18 @@ if bin/lab status >/dev/null 2>&1; then
   borrowed=true
 fi
 
+keep_logs() {
+  [[ -d .lab/logs ]] || return 0
+  rm -rf dist/lab-logs
+  mkdir -p dist && cp -RL .lab/logs dist/lab-logs && echo "The lab's logs are in dist/lab-logs." >&2
+}
+
 finish() {
   local status=$?
   $borrowed && return
   # A second interrupt must not cut the teardown short.
   trap '' INT TERM HUP
-  if ((status != 0)) && [[ -d .lab/logs ]]; then
-    rm -rf dist/lab-logs
-    mkdir -p dist && cp -RL .lab/logs dist/lab-logs && echo "The lab's logs are in dist/lab-logs." >&2
-  fi
+  ((status == 0)) || keep_logs || true
   bin/lab down
 }
 trap finish EXIT
@@ -29,26 +32,39 @@ suite() { go test -count=1 -timeout 30m "$@" || failed=1; }
 
 on_storage_host='StorageHost|PowerCut'
 
-bin/lab up "$@"
+plain_suites() {
+  mapfile -t plain < <(go list ./tests/e2e/... | grep -Ev '/(storage|workspaces)$')
+  suite -p 2 -parallel 3 "${plain[@]}"
+  suite -run Retention ./tests/e2e/workspaces
+  suite -tags livelab -skip "$on_storage_host" ./tests/lab/live
+}
+
+storage_suites() {
+  bin/lab up --storage
+  # These come first: the kernel would send their NFS mounts over the connection of any other.
+  suite ./tests/host
+  suite -p 2 -parallel 4 -skip '^TestRetention$' ./tests/e2e/workspaces ./tests/e2e/storage
+  suite -tags livelab -run "$on_storage_host" ./tests/lab/live
+}
+
+bin/lab up
 # shellcheck source=/dev/null
 source .lab/env
 
 if [[ ${1-} == --storage ]]; then
-  suite ./tests/host
-  suite -p 1 -parallel 4 ./tests/e2e/workspaces ./tests/e2e/storage
-  suite -tags livelab -run "$on_storage_host" ./tests/lab/live
+  storage_suites
   exit "$failed"
 fi
 
-mapfile -t plain < <(go list ./tests/e2e/... | grep -Ev '/(storage|workspaces)$')
-suite -p 2 -parallel 3 "${plain[@]}"
-suite -run Retention ./tests/e2e/workspaces
-suite -tags livelab -skip "$on_storage_host" ./tests/lab/live
+# The emulated host is added late, since it takes processor time even when idle.
+plain_suites
+storage_suites
 
 if $borrowed; then
   echo "The lab was already up, so it stays up and its crash test was not run." >&2
 else
   # This test starts labs of its own, and a machine has room for only one.
+  ((failed == 0)) || keep_logs
   bin/lab down
   suite -tags livelab ./tests/lab/crash
 fi

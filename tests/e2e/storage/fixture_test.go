@@ -65,6 +65,7 @@ func alone(t *testing.T) *tenant {
 	t.Helper()
 	t.Parallel()
 	harness.SeizeStorageHost(t)
+	harness.SampleOften(t)
 	return newTenant(t)
 }
 

@@ -57,7 +57,8 @@ func (n *tenant) pod(name string, claims ...string) *corev1.Pod {
 	container := corev1.Container{Name: "main", Image: n.Lab.Image, Command: []string{"sleep", "86400"}}
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Spec:       corev1.PodSpec{AutomountServiceAccountToken: new(false), TerminationGracePeriodSeconds: new(int64(1))},
+		// On the emulated host, a network of its own would cost each Pod seconds.
+		Spec: corev1.PodSpec{HostNetwork: true, AutomountServiceAccountToken: new(false), TerminationGracePeriodSeconds: new(int64(1))},
 	}
 	for _, claim := range claims {
 		source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}}

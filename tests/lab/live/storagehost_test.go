@@ -56,7 +56,7 @@ func TestAPowerCutKeepsThePoolsAndTheExportsOnDisk(t *testing.T) {
 	require.NoError(t, err)
 	run(`echo kept >/srv/unrelated/note
 		mkdir -p /etc/exports.d
-		echo '/srv/unrelated 127.0.0.1(ro,no_subtree_check)' >/etc/exports.d/live.exports
+		echo '/srv/unrelated ` + storagehost.Network + `(ro,no_subtree_check)' >/etc/exports.d/live.exports
 		sync -f /; zpool sync unrelated; touch /run/before-the-cut`)
 
 	require.NoError(t, host.PowerCut(t.Context()))
@@ -65,6 +65,6 @@ func TestAPowerCutKeepsThePoolsAndTheExportsOnDisk(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, owners, after)
 	assert.Equal(t, "kept", run(`test ! -e /run/before-the-cut
-		mount -t nfs -o vers=4.2 127.0.0.1:/srv/unrelated /mnt; cat /mnt/note; umount /mnt
-		rm /etc/exports.d/live.exports /srv/unrelated/note; exportfs -u 127.0.0.1:/srv/unrelated`))
+		mount -t nfs -o vers=4.2 `+owners[0].Address+`:/srv/unrelated /mnt; cat /mnt/note; umount /mnt
+		rm /etc/exports.d/live.exports /srv/unrelated/note; exportfs -u `+storagehost.Network+`:/srv/unrelated`))
 }

@@ -30,6 +30,13 @@ const (
 	InitLock      = Root + "/init.lock"
 )
 
+// The API server's certificate, which other parts serve too. Its file also holds
+// that of the authority that signed it.
+const (
+	ServingCert = Config + "/apiserver.crt"
+	ServingKey  = Config + "/apiserver.key"
+)
+
 // ClusterKubeconfig is the cluster pool's. It is the administrator's until the
 // chart has made that pool an account.
 const ClusterKubeconfig = Config + "/cluster-pool.kubeconfig"

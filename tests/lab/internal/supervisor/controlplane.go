@@ -62,8 +62,8 @@ func (s *supervisor) apiServer() process.Spec {
 			"--advertise-address=" + layout.BridgeIP,
 			fmt.Sprint("--secure-port=", s.ports.APIServer),
 			"--service-cluster-ip-range=" + layout.ServiceCIDR,
-			"--tls-cert-file=" + servingCert,
-			"--tls-private-key-file=" + servingKey,
+			"--tls-cert-file=" + layout.ServingCert,
+			"--tls-private-key-file=" + layout.ServingKey,
 			"--token-auth-file=" + tokenFile,
 			"--authorization-mode=RBAC",
 			"--service-account-issuer=https://kubernetes.default.svc",
@@ -94,7 +94,7 @@ func (s *supervisor) controllerManager() process.Spec {
 		Argv: append([]string{
 			"kube-controller-manager",
 			"--secure-port=0",
-			"--root-ca-file=" + servingCert,
+			"--root-ca-file=" + layout.ServingCert,
 			"--service-account-private-key-file=" + serviceAccountKey,
 			"--flex-volume-plugin-dir=" + volumePluginDir,
 		}, controllerFlags()...),
@@ -119,8 +119,8 @@ func scheduler() process.Spec {
 			"--bind-address=" + layout.LoopbackIP,
 			fmt.Sprint("--secure-port=", port),
 			// Spares it the time that it takes to make a key of its own.
-			"--tls-cert-file=" + servingCert,
-			"--tls-private-key-file=" + servingKey,
+			"--tls-cert-file=" + layout.ServingCert,
+			"--tls-private-key-file=" + layout.ServingKey,
 		}, controllerFlags()...),
 		Ready: process.TCP(layout.Loopback(port)),
 	}

@@ -17,9 +17,6 @@ import (
 )
 
 const (
-	// servingCert also holds the certificate of the authority that signed it.
-	servingCert       = layout.Config + "/apiserver.crt"
-	servingKey        = layout.Config + "/apiserver.key"
 	serviceAccountKey = layout.Config + "/service-account.key"
 	tokenFile         = layout.Config + "/tokens.csv"
 )
@@ -48,8 +45,8 @@ func writeCredentials(ports layout.Ports) (kubernetes.Interface, error) {
 		CurrentContext: name,
 	}
 	if err := errors.Join(
-		os.WriteFile(servingCert, certPEM, 0o644),
-		os.WriteFile(servingKey, keyPEM, 0o600),
+		os.WriteFile(layout.ServingCert, certPEM, 0o644),
+		os.WriteFile(layout.ServingKey, keyPEM, 0o600),
 		os.WriteFile(serviceAccountKey, signingKey, 0o600),
 		os.WriteFile(tokenFile, []byte(token+",admin,admin,system:masters\n"), 0o600),
 		clientcmd.WriteToFile(kubeconfig, layout.Kubeconfig),

@@ -6,6 +6,7 @@ import (
 	"embed"
 	"os"
 	"path/filepath"
+	"strings"
 	"text/template"
 
 	"github.com/stowage-dev/stowage/tests/lab/internal/layout"
@@ -84,9 +85,9 @@ func containerd() process.Spec {
 }
 
 func kubelet() process.Spec {
-	labels := "topology.stowage.dev/network-domain=" + layout.StorageDomain
+	labels := []string{"topology.stowage.dev/network-domain=" + layout.StorageDomain}
 	for _, part := range layout.StoragePods() {
-		labels += "," + layout.PartLabel(part) + "=true"
+		labels = append(labels, layout.PartLabel(part)+"=true")
 	}
 	return process.Spec{
 		Name: "storage-kubelet",
@@ -96,7 +97,10 @@ func kubelet() process.Spec {
 			"--kubeconfig=" + layout.StorageKubeconfig,
 			"--hostname-override=" + layout.StorageNode,
 			"--node-ip=" + layout.StorageIP,
-			"--node-labels=" + labels,
+			"--node-labels=" + strings.Join(labels, ","),
+			// Making a key of its own would take seconds.
+			"--tls-cert-file=" + layout.ServingCert,
+			"--tls-private-key-file=" + layout.ServingKey,
 			"--housekeeping-interval=1m",
 		},
 		Env:   frugal,

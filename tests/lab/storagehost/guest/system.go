@@ -48,6 +48,9 @@ func configureNetwork(ctx context.Context) error {
 // pools, then the exports on disk, and only then the NFS server.
 func startStorage(ctx context.Context) error {
 	if err := shell(ctx,
+		// These rules run programs for each Pod's interface and NFS mount.
+		"mkdir -p /run/udev/rules.d",
+		"for rules in /lib/udev/rules.d/*net* /lib/udev/rules.d/*nfs*; do : >/run/udev/rules.d/${rules##*/}; done",
 		// Without udev, /dev/zvol stays empty.
 		"/lib/systemd/systemd-udevd --daemon >/dev/null 2>&1",
 		"modprobe zfs zfs_arc_max=536870912",
