@@ -172,6 +172,8 @@ type Located struct {
 	Ref v1alpha1.Ref `json:"ref,omitzero"`
 	// Owner is empty when no agent is needed.
 	Owner string `json:"owner,omitempty"`
+	// Domain is that of the nodes that may use the record's data.
+	Domain v1alpha1.Domain `json:"domain,omitempty"`
 }
 
 // RecordQuery asks for a page of a namespace's records, or for the one with a name.

@@ -11,27 +11,62 @@ import (
 )
 
 // makeDatasets creates and exports the task's ZFS volumes, and adds their PVs
-// and claims to the plan. Their undo is the task's release, which knows their
-// names. One Pod mounts them all, so the first decides the network domain.
+// and claims to the plan. Their undo is the task's release, which knows their names.
 func (t *task) makeDatasets(ctx workflow.Context) error {
-	var domains []v1alpha1.Domain
-	for _, dataset := range t.plan.Datasets {
-		if domains != nil {
-			dataset.Request.Spec.NetworkDomains = domains
-		}
-		volume, err := createVolume(ctx, t.jobs.waiter, dataset.Request)
-		if err != nil {
-			return prefix("the dataset "+dataset.Request.Ref.Name, err)
-		}
+	volumes, err := t.serveDatasets(ctx)
+	if err != nil {
+		return err
+	}
+	for i, volume := range volumes {
 		if volume.Spec.Raw {
 			return api.Permanentf("the dataset %s is a raw block device, and a task needs a filesystem", volume.Name)
 		}
-		domains = []v1alpha1.Domain{volume.Status.Placement.NetworkDomain}
-		pv, claim := plan.Bind(dataset, volume)
+		pv, claim := plan.Bind(t.plan.Datasets[i], volume)
 		t.plan.PersistentVolumes, t.plan.Claims = append(t.plan.PersistentVolumes, pv), append(t.plan.Claims, claim)
 		t.note(ctx, "the dataset %s is ready on %s", volume.Status.Dataset, volume.Status.Placement.Owner)
 	}
 	return nil
+}
+
+// serveDatasets places the datasets in turn, since one Pod mounts them all and
+// so the first decides the network domain. Their hosts then make them side by side.
+func (t *task) serveDatasets(ctx workflow.Context) (volumes []*v1alpha1.Volume, failure error) {
+	ctx, abandon := workflow.WithCancel(ctx)
+	defer abandon()
+	var operations []*operation
+	settle := func(request api.VolumeRequest, err error) {
+		if err != nil && failure == nil {
+			failure = prefix("the dataset "+request.Ref.Name, err)
+			abandon()
+		}
+		// The end of one dataset's wait must not hide another's.
+		for _, o := range operations {
+			if failure == nil && o.shown.Message != "" {
+				t.waitFor(ctx, o.shown.Message)
+			}
+		}
+	}
+	volumes = make([]*v1alpha1.Volume, len(t.plan.Datasets))
+	serving := workflow.NewWaitGroup(ctx)
+	var domains []v1alpha1.Domain
+	for i, dataset := range t.plan.Datasets {
+		request, o := dataset.Request, &operation{waiter: &waiter{journal: t.journal, deadlines: t.jobs.deadlines}}
+		if operations = append(operations, o); domains != nil {
+			request.Spec.NetworkDomains = domains
+		}
+		placed, err := o.place(ctx, request)
+		if settle(request, err); failure != nil {
+			break
+		}
+		domains = []v1alpha1.Domain{placed.Domain}
+		serving.Go(ctx, func(ctx workflow.Context) {
+			volume, err := o.serve(ctx, placed)
+			volumes[i] = volume
+			settle(request, err)
+		})
+	}
+	serving.Wait(ctx)
+	return volumes, failure
 }
 
 // checkpoint snapshots the task's datasets before a step, so that a rerun can

@@ -29,27 +29,31 @@ func (o *operation) createOrUndo(ctx workflow.Context, request api.VolumeRequest
 }
 
 func (o *operation) create(ctx workflow.Context, request api.VolumeRequest) (*v1alpha1.Volume, error) {
+	placed, err := o.place(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	return o.serve(ctx, placed)
+}
+
+// place records a volume and gives it a pool. The caller must have registered its undo.
+func (o *operation) place(ctx workflow.Context, request api.VolumeRequest) (api.Located, error) {
 	request.Maker = makerOf(ctx, request.Maker)
 	ref, err := obtain(ctx, o, onCluster("record the volume"), volumePool.RecordVolume, request)
 	if err != nil {
-		return nil, err
+		return api.Located{}, err
 	}
 	o.about(api.SubjectVolume, ref)
-	placed, err := obtain(ctx, o, onCluster("choose a pool and reserve room"), volumePool.PlaceVolume, api.Placing{Volume: ref, Patient: request.Patient})
-	if err != nil {
-		return nil, err
-	}
-	if err := effect(ctx, o, onHost(placed.Owner, "create and export the dataset"), agent.ServeVolume, ref); err != nil {
-		return nil, err
-	}
-	return obtain(ctx, o, onCluster("publish the volume"), volumePool.PublishVolume, ref)
+	return obtain(ctx, o, onCluster("choose a pool and reserve room"), volumePool.PlaceVolume, api.Placing{Volume: ref, Patient: request.Patient})
 }
 
-// createVolume makes a volume as steps of the caller's saga, which must have
-// registered undoVolume. Without Spec.Claim there is no PV, and
-// api.PersistentVolumeSpec gives the makings of one.
-func createVolume(ctx workflow.Context, w *waiter, request api.VolumeRequest) (*v1alpha1.Volume, error) {
-	return (&operation{waiter: w}).create(ctx, request)
+// serve makes a placed volume's dataset and export. Without Spec.Claim there is
+// no PV, and api.PersistentVolumeSpec gives the makings of one.
+func (o *operation) serve(ctx workflow.Context, placed api.Located) (*v1alpha1.Volume, error) {
+	if err := effect(ctx, o, onHost(placed.Owner, "create and export the dataset"), agent.ServeVolume, placed.Ref); err != nil {
+		return nil, err
+	}
+	return obtain(ctx, o, onCluster("publish the volume"), volumePool.PublishVolume, placed.Ref)
 }
 
 // undoVolume deletes what this request made, if anything. It never gives up,

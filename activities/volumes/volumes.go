@@ -117,7 +117,7 @@ func ended(err error) bool {
 func locate(record metav1.Object, placement *v1alpha1.Placement) api.Located {
 	located := api.Located{Ref: v1alpha1.RefTo(record)}
 	if placement != nil {
-		located.Owner = placement.Owner
+		located.Owner, located.Domain = placement.Owner, placement.NetworkDomain
 	}
 	return located
 }

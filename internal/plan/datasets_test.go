@@ -49,6 +49,7 @@ func TestADatasetHasDiskGbAsItsSizeAndNeedsNoWipe(t *testing.T) {
 func TestOnlyExecutorsMountAClone(t *testing.T) {
 	inEachLayout(t, onDataset, withClone("snapshot://genome-v2", "/ref"), func(t *testing.T, built api.Plan) {
 		assert.Equal(t, "genome-v2", built.Datasets[0].Request.Spec.Source.Snapshot, "a clone comes first, since it decides the domain")
+		assert.Equal(t, &built.Datasets[1].Request.Spec.Size, built.Datasets[0].Request.Spec.WriteLimit, "both are disk_gb")
 		for _, job := range built.Jobs {
 			for _, container := range job.Object.Spec.Template.Spec.Containers {
 				mounted := slices.ContainsFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == "snapshot-0" })
