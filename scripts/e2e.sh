@@ -43,7 +43,8 @@ storage_suites() {
   bin/lab up --storage
   # These come first: the kernel would send their NFS mounts over the connection of any other.
   suite ./tests/host
-  suite -p 2 -parallel 4 -skip '^TestRetention$' ./tests/e2e/workspaces ./tests/e2e/storage
+  # Either package keeps the host busy. Side by side, a task outlasts its test's patience.
+  suite -p 1 -parallel 4 -skip '^TestRetention$' ./tests/e2e/workspaces ./tests/e2e/storage
   suite -tags livelab -run "$on_storage_host" ./tests/lab/live
 }
 

@@ -35,7 +35,7 @@ const (
 )
 
 func TestMain(m *testing.M) {
-	// Up to three places go to tests that wait to have the host to themselves. With
+	// Up to five places go to tests that wait to have the host to themselves. With
 	// many more at work, each step would queue on the emulated host for minutes.
 	if err := flag.Set("test.parallel", "9"); err != nil {
 		panic(err)
