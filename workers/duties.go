@@ -3,9 +3,11 @@ package workers
 import (
 	"time"
 
+	"go.temporal.io/sdk/workflow"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/stowage-dev/stowage/activities/volumes"
 	"github.com/stowage-dev/stowage/api"
@@ -24,6 +26,8 @@ type duty struct {
 	argument     any
 	// grace delays the first start.
 	grace time.Duration
+	// ifUndone, if set, is a run that must have failed or been canceled.
+	ifUndone workflow.Execution
 }
 
 func graceIf(begun bool) time.Duration {
@@ -58,8 +62,12 @@ func expansion(volume v1alpha1.Ref, bytes int64) duty {
 	return duty{workflow: api.WorkflowExpandVolume, id: growth.WorkflowID(), argument: growth}
 }
 
-func persistentVolumeDuties(pv *corev1.PersistentVolume) []duty {
-	if !volumes.Reclaimable(pv) {
+// persistentVolumeDuties also serves a PV that came after its volume had gone, whatever its policy.
+func persistentVolumeDuties(pv *corev1.PersistentVolume, known cache.Store) []duty {
+	ref, _ := volumes.VolumeOf(pv)
+	record, exists, _ := known.GetByKey(ref.String())
+	recorded := exists && record.(*v1alpha1.Volume).UID == ref.UID
+	if !volumes.Unclaimed(pv) || recorded && !volumes.Reclaimable(pv) {
 		return nil
 	}
 	return []duty{{workflow: api.WorkflowReclaimVolume, id: "pv/" + pv.Name + "/reclaim", argument: pv.Name}}
@@ -83,11 +91,13 @@ func volumeDuties(volume *v1alpha1.Volume) (duties []duty) {
 	ref, status, phase := v1alpha1.RefTo(volume), volume.Status, records.Phase(volume)
 	switch {
 	case deletionDue(volume):
-		return []duty{{api.WorkflowDeleteVolume, api.VolumeWorkflowID(ref, "delete"), api.Deletion{Ref: ref}, graceIf(phase == v1alpha1.ReasonDeleting)}}
+		return []duty{{
+			workflow: api.WorkflowDeleteVolume, id: api.VolumeWorkflowID(ref, "delete"), argument: api.Deletion{Ref: ref}, grace: graceIf(phase == v1alpha1.ReasonDeleting),
+		}}
 	case records.Deleting(volume), phase == v1alpha1.ReasonFailed:
 		return nil
 	case phase != v1alpha1.ReasonAvailable, volume.Spec.Claim != nil && status.PersistentVolume == "":
-		return creationDuties(volume)
+		return append(creationDuties(volume), undoDuties(volume, api.WorkflowDeleteVolume, api.VolumeWorkflowID)...)
 	}
 	if size := volume.Spec.Size; size.Cmp(*status.Capacity) > 0 {
 		duties = append(duties, expansion(ref, size.Value()))
@@ -112,19 +122,35 @@ func creationDuties(volume *v1alpha1.Volume) []duty {
 	case claim != nil && maker != "" && maker == string(claim.UID):
 		request.Ref.UID, request.Spec, request.Maker = "", volume.Spec, maker
 	}
-	return []duty{{api.WorkflowCreateVolume, api.VolumeWorkflowID(request.Ref, "create"), request, graceIf(maker != "")}}
+	return []duty{{workflow: api.WorkflowCreateVolume, id: api.VolumeWorkflowID(request.Ref, "create"), argument: request, grace: graceIf(maker != "")}}
+}
+
+// undoDuties repeats the undo of the run that made an unfinished record. A write
+// that timed out may land after that undo, and the record must not be served.
+func undoDuties(record records.Record, deletion string, idOf func(v1alpha1.Ref, string) string) []duty {
+	ref, maker := v1alpha1.RefTo(record), record.GetAnnotations()[api.AnnotationMaker]
+	if maker == "" || ofTask(record) {
+		return nil
+	}
+	return []duty{{
+		workflow: deletion, id: idOf(ref, "undo"), argument: api.Deletion{Ref: ref, Maker: maker},
+		grace: firstRecheck, ifUndone: workflow.Execution{ID: idOf(ref, "create"), RunID: maker},
+	}}
 }
 
 func snapshotDuties(snapshot *v1alpha1.Snapshot) []duty {
 	ref, phase := v1alpha1.RefTo(snapshot), records.Phase(snapshot)
 	switch {
 	case deletionDue(snapshot):
-		return []duty{{api.WorkflowDeleteSnapshot, api.SnapshotWorkflowID(ref, "delete"), api.Deletion{Ref: ref}, graceIf(phase == v1alpha1.ReasonDeleting)}}
+		return []duty{{
+			workflow: api.WorkflowDeleteSnapshot, id: api.SnapshotWorkflowID(ref, "delete"), argument: api.Deletion{Ref: ref}, grace: graceIf(phase == v1alpha1.ReasonDeleting),
+		}}
 	case records.Deleting(snapshot), ofTask(snapshot), phase == v1alpha1.ReasonAvailable, phase == v1alpha1.ReasonFailed:
 		return nil
 	}
 	begun := snapshot.Annotations[api.AnnotationMaker] != ""
-	return []duty{{api.WorkflowCreateSnapshot, api.SnapshotWorkflowID(ref, "create"), api.SnapshotRequest{Ref: ref}, graceIf(begun)}}
+	creation := duty{workflow: api.WorkflowCreateSnapshot, id: api.SnapshotWorkflowID(ref, "create"), argument: api.SnapshotRequest{Ref: ref}, grace: graceIf(begun)}
+	return append([]duty{creation}, undoDuties(snapshot, api.WorkflowDeleteSnapshot, api.SnapshotWorkflowID)...)
 }
 
 func deletionDue(record records.Record) bool {

@@ -5,8 +5,11 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
@@ -24,9 +27,9 @@ func TestAVolumeCallsForTheWorkflowThatWouldBringItToRest(t *testing.T) {
 	}{
 		"at rest":           {func(*v1alpha1.Volume) {}, ""},
 		"applied by hand":   {func(v *v1alpha1.Volume) { v.Status = v1alpha1.VolumeStatus{} }, "volume/lab/data/create after 0s"},
-		"half made":         {begun, "volume/lab/data/create after 1m0s"},
+		"half made":         {begun, "volume/lab/data/create after 1m0s, volume/lab/data/undo after 5s"},
 		"half made by task": {func(v *v1alpha1.Volume) { begun(v); v.Labels = map[string]string{api.LabelTaskID: "t"} }, ""},
-		"half imported":     {func(v *v1alpha1.Volume) { begun(v); v.Spec.ImportPath = "tank/old" }, ""},
+		"half imported":     {func(v *v1alpha1.Volume) { begun(v); v.Spec.ImportPath = "tank/old" }, "volume/lab/data/undo after 5s"},
 		"without its PV":    {func(v *v1alpha1.Volume) { v.Spec.Claim = &v1alpha1.VolumeClaim{} }, "volume/lab/data/create after 0s"},
 		"failed":            {func(v *v1alpha1.Volume) { records.SetPhase(v, v1alpha1.ReasonFailed) }, ""},
 		"granted more":      {func(v *v1alpha1.Volume) { v.Status.GrantedBytes = 2048 }, "volume/lab/data/expand/2048 after 0s"},
@@ -49,4 +52,22 @@ func TestAVolumeCallsForTheWorkflowThatWouldBringItToRest(t *testing.T) {
 		}
 		assert.Equal(t, row.want, strings.Join(got, ", "), name)
 	}
+}
+
+func TestARetainedPVIsJudgedOnlyOnceItsVolumeIsGone(t *testing.T) {
+	volume := &v1alpha1.Volume{ObjectMeta: metav1.ObjectMeta{Namespace: "lab", Name: "data", UID: "first"}}
+	pv := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Finalizers: []string{api.VolumeFinalizer}}}
+	pv.Spec.CSI = &corev1.CSIPersistentVolumeSource{Driver: api.Driver, VolumeHandle: api.VolumeHandle(v1alpha1.RefTo(volume))}
+	pv.Spec.PersistentVolumeReclaimPolicy, pv.Status.Phase = corev1.PersistentVolumeReclaimRetain, corev1.VolumeReleased
+	known := cache.NewStore(cache.MetaNamespaceKeyFunc)
+	assert.Len(t, persistentVolumeDuties(pv, known), 1)
+
+	require.NoError(t, known.Add(volume))
+	assert.Empty(t, persistentVolumeDuties(pv, known))
+
+	volume.UID = "namesake"
+	assert.Len(t, persistentVolumeDuties(pv, known), 1)
+
+	pv.Status.Phase = corev1.VolumeBound
+	assert.Empty(t, persistentVolumeDuties(pv, known))
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"time"
 
+	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/workflow"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -48,9 +50,10 @@ func (p *Process) volumes(ctx context.Context) (*volumes.Activities, error) {
 			dispatch(ctx, p, claims, func(claim *corev1.PersistentVolumeClaim) []duty { return claimDuties(claim, lister) })
 		}
 	}()
-	go dispatch(ctx, p, pvs, persistentVolumeDuties)
+	known := informerOf(custom.Volumes(""), &v1alpha1.Volume{})
+	go dispatch(ctx, p, pvs, func(pv *corev1.PersistentVolume) []duty { return persistentVolumeDuties(pv, known.GetStore()) })
 	go dispatch(ctx, p, informerOf(p.Kubernetes.StorageV1().VolumeAttachments(), &storagev1.VolumeAttachment{}), attachmentDuties)
-	go dispatch(ctx, p, informerOf(custom.Volumes(""), &v1alpha1.Volume{}), volumeDuties)
+	go dispatch(ctx, p, known, volumeDuties)
 	go dispatch(ctx, p, informerOf(custom.Snapshots(""), &v1alpha1.Snapshot{}), snapshotDuties)
 	go p.watchOwners(ctx, custom)
 	return activities, nil
@@ -126,7 +129,17 @@ func dispatch[T metav1.Object](ctx context.Context, p *Process, informer cache.S
 	})
 }
 
+// undone is false for a run that Temporal cannot describe, now or at all.
+func (p *Process) undone(ctx context.Context, run workflow.Execution) bool {
+	described, _ := p.Temporal.DescribeWorkflowExecution(ctx, run.ID, run.RunID)
+	status := described.GetWorkflowExecutionInfo().GetStatus()
+	return status == enums.WORKFLOW_EXECUTION_STATUS_FAILED || status == enums.WORKFLOW_EXECUTION_STATUS_CANCELED
+}
+
 func (p *Process) start(ctx context.Context, d duty) {
+	if d.ifUndone.ID != "" && !p.undone(ctx, d.ifUndone) {
+		return
+	}
 	options := client.StartWorkflowOptions{ID: d.id, TaskQueue: api.PoolControl.Queue()}
 	if _, err := p.Temporal.ExecuteWorkflow(ctx, options, d.workflow, d.argument); err != nil && ctx.Err() == nil {
 		p.Logger.WarnContext(ctx, "cannot start the workflow yet", "workflow", d.id, "error", err)

@@ -150,10 +150,11 @@ func (a *Activities) ForgetVolume(ctx context.Context, ref v1alpha1.Ref) (err er
 
 // JudgePersistentVolume applies the reclaim policy of a PV that is released or
 // being deleted. It returns the volume to delete, or no Ref if the data stays.
+// A PV whose volume is gone has nothing to retain, and is deleted.
 func (a *Activities) JudgePersistentVolume(ctx context.Context, name string) (_ v1alpha1.Ref, err error) {
 	defer classify(&err)
 	pv, err := a.persistentVolumes().Get(ctx, name, metav1.GetOptions{})
-	if err != nil || !Reclaimable(pv) {
+	if err != nil || !Unclaimed(pv) {
 		return v1alpha1.Ref{}, records.IgnoreNotFound(err)
 	}
 	ref, _ := VolumeOf(pv)
@@ -163,7 +164,7 @@ func (a *Activities) JudgePersistentVolume(ctx context.Context, name string) (_ 
 		if err := a.persistentVolumes().Delete(ctx, name, exactly(pv)); records.IgnoreNotFound(err) != nil {
 			return v1alpha1.Ref{}, err
 		}
-	case err != nil:
+	case err != nil, !Reclaimable(pv):
 		return v1alpha1.Ref{}, err
 	case pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete && name == persistentVolumeName(volume):
 		return ref, nil
@@ -171,11 +172,15 @@ func (a *Activities) JudgePersistentVolume(ctx context.Context, name string) (_ 
 	return v1alpha1.Ref{}, records.Release(ctx, a.persistentVolumes(), v1alpha1.RefTo(pv))
 }
 
-// Reclaimable reports whether a PV's reclaim policy is due.
-func Reclaimable(pv *corev1.PersistentVolume) bool {
+// Unclaimed reports whether a PV of Stowage's is released, or is unbound and being deleted.
+func Unclaimed(pv *corev1.PersistentVolume) bool {
 	if _, ours := VolumeOf(pv); !ours || !records.Held(pv) || pv.Status.Phase == corev1.VolumeBound {
 		return false
 	}
-	return records.Deleting(pv) ||
-		pv.Status.Phase == corev1.VolumeReleased && pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete
+	return records.Deleting(pv) || pv.Status.Phase == corev1.VolumeReleased
+}
+
+// Reclaimable reports whether a PV's reclaim policy is due.
+func Reclaimable(pv *corev1.PersistentVolume) bool {
+	return Unclaimed(pv) && (records.Deleting(pv) || pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete)
 }

@@ -87,7 +87,11 @@ func (a *Activities) ensureClaim(ctx context.Context, volume *v1alpha1.Volume, p
 		return claim, err
 	}
 	return claims.Create(ctx, &corev1.PersistentVolumeClaim{
-		ObjectMeta: metav1.ObjectMeta{Name: ref.Name, Annotations: map[string]string{api.AnnotationVolume: pv.Spec.CSI.VolumeHandle}},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: ref.Name, Annotations: map[string]string{api.AnnotationVolume: pv.Spec.CSI.VolumeHandle},
+			// Kubernetes collects a claim whose creation lands after the volume has gone.
+			OwnerReferences: []metav1.OwnerReference{{APIVersion: v1alpha1.GroupVersion.String(), Kind: "Volume", Name: volume.Name, UID: volume.UID}},
+		},
 		Spec: corev1.PersistentVolumeClaimSpec{
 			VolumeName: pv.Name, StorageClassName: &pv.Spec.StorageClassName, AccessModes: pv.Spec.AccessModes, VolumeMode: pv.Spec.VolumeMode,
 			Resources: corev1.VolumeResourceRequirements{Requests: pv.Spec.Capacity},
