@@ -44,7 +44,17 @@ test: setup setup-storage setup-clients test-unit build build-lab ## Run every t
 
 .PHONY: test-unit
 test-unit: setup-programs ## Run the tests that need no lab; they need fuse3, and root or user namespaces
-	packages=$$(go list ./... | grep -Ev '^$(MODULE)/tests/(e2e|host)(/|$$)') && go test $$packages
+	packages=$$(go list ./... | grep -Ev '^$(MODULE)/tests/(chaos|e2e|host)(/|$$)') && go test $$packages
+
+SEED ?= $(shell date +%s)
+TASKS ?= 1000
+OPERATIONS ?= 200
+SAMPLE ?= 0
+
+.PHONY: chaos
+chaos: setup setup-storage build build-lab ## Inject every fault, then run a storm; see docs/chaos.md for SEED and the sizes
+	@bin/lab up --storage
+	cd tests/chaos && go test -v -timeout 2h -seed $(SEED) -sample $(SAMPLE) -tasks $(TASKS) -operations $(OPERATIONS) -crash-host | grep --line-buffered -Ev '^ *(=== |--- PASS)'
 
 .PHONY: bench
 bench: lab-up ## Measure tasks against bare Jobs; BENCH_URL=url measures another TES server

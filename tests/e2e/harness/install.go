@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -9,7 +10,6 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -50,6 +50,9 @@ type Options struct {
 	Intercept func(next http.Handler) http.Handler
 	// Stopped leaves it to the test to call Start.
 	Stopped bool
+	// TemporalNamespace is an existing one to work in, which no other pools may
+	// serve meanwhile. By default the installation gets its own.
+	TemporalNamespace string
 }
 
 // VolumeRules returns a rule that allows verbs on every PV.
@@ -68,7 +71,7 @@ type Installation struct {
 	// LogFile holds the worker's log.
 	LogFile string
 
-	worker *exec.Cmd
+	kill func()
 }
 
 // Install makes an installation, and removes it after the test.
@@ -77,13 +80,15 @@ func Install(t testing.TB, options Options) *Installation {
 	env, err := lab.Attach()
 	require.NoError(t, err)
 	name, ctx := Name("e2e"), Context(t)
-	in := &Installation{Stowage: connect(t, env, name, name), LogFile: filepath.Join(t.TempDir(), "worker.log")}
+	in := &Installation{Stowage: connect(t, env, name, cmp.Or(options.TemporalNamespace, name)), LogFile: filepath.Join(t.TempDir(), "worker.log")}
 
-	_, err = in.Temporal.WorkflowService().RegisterNamespace(ctx, &workflowservice.RegisterNamespaceRequest{
-		Namespace: name, WorkflowExecutionRetentionPeriod: durationpb.New(24 * time.Hour),
-	})
-	require.NoError(t, err)
-	described, err := in.Temporal.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: name})
+	if in.TemporalNamespace == name {
+		_, err = in.Temporal.WorkflowService().RegisterNamespace(ctx, &workflowservice.RegisterNamespaceRequest{
+			Namespace: name, WorkflowExecutionRetentionPeriod: durationpb.New(24 * time.Hour),
+		})
+		require.NoError(t, err)
+	}
+	described, err := in.Temporal.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: in.TemporalNamespace})
 	require.NoError(t, err)
 	in.ID = described.GetNamespaceInfo().GetId()
 	_, err = in.Kube.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
@@ -186,29 +191,39 @@ func proxy(t testing.TB, upstream *rest.Config, intercept func(http.Handler) htt
 // Start starts the worker, and waits until it is ready.
 func (in *Installation) Start(t testing.TB) {
 	t.Helper()
+	in.kill = in.Spawn(t, "--pool", "control,cluster")
+}
+
+// Spawn starts a worker of the caller's own, and waits until it is ready. kill
+// ends it with SIGKILL.
+func (in *Installation) Spawn(t testing.TB, args ...string) (kill func()) {
+	t.Helper()
 	log, err := os.OpenFile(in.LogFile, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	require.NoError(t, err)
 	defer log.Close()
 	readies := func() int { return strings.Count(in.Log(t), "msg=ready") }
 	before := readies()
-	in.worker = in.Command(context.WithoutCancel(t.Context()), "stowage", "worker", "--pool", "control,cluster")
-	in.worker.Env = append(in.worker.Env, "KUBECONFIG="+in.Kubeconfig)
-	in.worker.Stdout, in.worker.Stderr = log, log
-	in.worker.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	require.NoError(t, in.worker.Start())
+	worker := in.Command(context.WithoutCancel(t.Context()), "stowage", append([]string{"worker"}, args...)...)
+	worker.Env = append(worker.Env, "KUBECONFIG="+in.Kubeconfig)
+	worker.Stdout, worker.Stderr = log, log
+	worker.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	require.NoError(t, worker.Start())
 	Eventually(t, func(c *assert.CollectT) {
 		assert.True(c, readies() > before || strings.Contains(in.Log(t), "stowage: "), in.Log(t))
 	})
 	require.Greater(t, readies(), before, in.Log(t))
+	return func() {
+		_ = worker.Process.Kill() // It fails only for one that has been waited for.
+		_ = worker.Wait()         // It reports the signal.
+	}
 }
 
 // Kill ends the worker with SIGKILL.
 func (in *Installation) Kill(t testing.TB) {
 	t.Helper()
-	if in.worker != nil {
-		require.NoError(t, in.worker.Process.Kill())
-		require.Error(t, in.worker.Wait())
-		in.worker = nil
+	if in.kill != nil {
+		in.kill()
+		in.kill = nil
 	}
 }
 
@@ -227,12 +242,14 @@ func (in *Installation) remove(t testing.TB) {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), Patience)
 	defer cancel()
-	_ = in.Temporal.ScheduleClient().GetHandle(ctx, api.SweepSchedule).Delete(ctx) // Absent if no worker started.
-	// Temporal keeps pollers of its own for each namespace, until it is marked as deleted.
-	_, err := in.Temporal.WorkflowService().UpdateNamespace(ctx, &workflowservice.UpdateNamespaceRequest{
-		Namespace: in.TemporalNamespace, UpdateInfo: &namespace.UpdateNamespaceInfo{State: enums.NAMESPACE_STATE_DELETED},
-	})
-	assert.NoError(t, err)
+	if in.TemporalNamespace == in.Namespace {
+		_ = in.Temporal.ScheduleClient().GetHandle(ctx, api.SweepSchedule).Delete(ctx) // Absent if no worker started.
+		// Temporal keeps pollers of its own for each namespace, until it is marked as deleted.
+		_, err := in.Temporal.WorkflowService().UpdateNamespace(ctx, &workflowservice.UpdateNamespaceRequest{
+			Namespace: in.TemporalNamespace, UpdateInfo: &namespace.UpdateNamespaceInfo{State: enums.NAMESPACE_STATE_DELETED},
+		})
+		assert.NoError(t, err)
+	}
 	jobs, err := in.Kube.BatchV1().Jobs(in.Namespace).List(ctx, metav1.ListOptions{})
 	require.NoError(t, err)
 	for _, job := range jobs.Items {

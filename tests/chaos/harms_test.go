@@ -1,0 +1,97 @@
+package chaos
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/tes"
+)
+
+// harm is something that a person or the cluster does to one task.
+type harm struct {
+	name string
+	// mayEnd is a state in which the task may then end, besides its own.
+	mayEnd tes.State
+	// do reports whether there was anything to harm.
+	do func(ctx context.Context, k *task) bool
+}
+
+func (s *storm) harms() []harm {
+	background := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
+	return []harm{
+		{"evict a task's Pods", "", s.evict},
+		{"cancel a task", tes.Canceled, func(ctx context.Context, k *task) bool { return s.Client.Cancel(ctx, k.id) == nil }},
+		{"terminate a task's workflow", tes.SystemError, func(ctx context.Context, k *task) bool {
+			return s.Temporal.TerminateWorkflow(ctx, string(k.id), "", "chaos") == nil
+		}},
+		{"delete a task's Job by hand", tes.SystemError, func(ctx context.Context, k *task) bool {
+			return s.Kube.BatchV1().Jobs(s.Namespace).Delete(ctx, string(k.id), background) == nil
+		}},
+		{"delete a task's claim by hand", tes.SystemError, func(ctx context.Context, k *task) bool {
+			err := s.Kube.CoreV1().PersistentVolumeClaims(s.Namespace).Delete(ctx, string(k.id)+"-workspace", background)
+			k.update(func() { k.claimLost = !apierrors.IsNotFound(err) })
+			return err == nil
+		}},
+	}
+}
+
+func (s *storm) evict(ctx context.Context, k *task) (evicted bool) {
+	pods := s.Kube.CoreV1().Pods(s.Namespace)
+	list, err := pods.List(ctx, metav1.ListOptions{LabelSelector: api.LabelTaskID + "=" + string(k.id)})
+	if err != nil {
+		return false
+	}
+	k.update(func() { k.disruptions++ })
+	for _, pod := range list.Items {
+		evicted = pods.EvictV1(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}}) == nil || evicted
+	}
+	return evicted
+}
+
+// submitHarmed gives every third task one harm: while an executor runs, or at
+// some moment of its life. Once the task is over, done says which was tried.
+func (s *storm) submitHarmed(ctx context.Context, k *task, index int, random *rand.Rand) (done func() harm, err error) {
+	if index%3 != 0 {
+		return func() harm { return harm{} }, s.submit(ctx, k)
+	}
+	harms := s.harms()
+	chosen, submitted := harms[index/3%len(harms)], make(chan struct{})
+	defer close(submitted)
+	var once sync.Once
+	var tried harm
+	strike := func() {
+		<-submitted
+		once.Do(func() {
+			if tried = chosen; chosen.do(ctx, k) {
+				s.faults.add(chosen.name)
+			}
+		})
+	}
+	// The first of each kind is sure to find a Pod.
+	if at := random.IntN(2 * executors); at < executors || index/3 < len(harms) {
+		k.during = func(request context.Context, executor int) {
+			if executor != at%executors {
+				return
+			}
+			strike()
+			// Time for the harm to reach the executor.
+			select {
+			case <-request.Done():
+			case <-time.After(spell):
+			}
+		}
+	} else {
+		time.AfterFunc(time.Duration(random.Float64()*random.Float64()*float64(20*time.Second)), strike)
+	}
+	return func() harm {
+		once.Do(func() {})
+		return tried
+	}, s.submit(ctx, k)
+}

@@ -1,0 +1,181 @@
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"go.temporal.io/sdk/client"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/yaml"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/starter"
+)
+
+// clusterScenarios need no storage host. The cheaper come first, since a step
+// goes to the first that meets it.
+func clusterScenarios() []scenario {
+	return []scenario{
+		{name: "a task with its own PV", play: taskOn("pair", false)},
+		{name: "a task that fails on an existing claim", play: taskOn("existing", true)},
+		{name: "a task in several Jobs", play: taskOn("jobs", false)},
+		{name: "a task with a sidecar", play: taskOn("sidecar", false)},
+		{name: "a terminated task", play: terminatedTask, slow: true},
+		{name: "a task whose claim is held", play: heldClaim, slow: true},
+		{name: "a set", play: volumeSet, slow: true},
+		{name: "the doctor", play: doctor, slow: true},
+	}
+}
+
+// withTask plays a task's part. One that the trial has canceled need not play it to the end.
+func (r *trial) withTask(profile string, part func(context.Context, *task) error) {
+	r.t.Helper()
+	r.must(func(ctx context.Context) error {
+		k := &task{name: r.name(), profile: profile}
+		err := part(ctx, k)
+		if err != nil && r.fault == cancelAndLate {
+			if now, _ := r.Client.Describe(ctx, k.id); now.State == tes.Canceling || now.State == tes.Canceled {
+				_, err = r.finish(ctx, k)
+			}
+		}
+		return err
+	})
+}
+
+func taskOn(profile string, fails bool) func(*trial) {
+	return func(r *trial) {
+		r.withTask(profile, func(ctx context.Context, k *task) error {
+			k.fails = fails
+			return r.run(ctx, k)
+		})
+	}
+}
+
+// ask runs a workflow whose arguments would not name the trial.
+func (r *trial) ask(ctx context.Context, workflow string, args ...any) error {
+	run, err := r.start(ctx, "chaos/"+r.name(), workflow, args...)
+	if err != nil {
+		return err
+	}
+	return run.Get(ctx, nil)
+}
+
+func (r *trial) call(workflow string, args ...any) {
+	r.t.Helper()
+	r.must(func(ctx context.Context) error { return r.ask(ctx, workflow, args...) })
+}
+
+func terminatedTask(r *trial) {
+	r.withTask("pair", func(ctx context.Context, k *task) error {
+		status, resume, err := r.pause(ctx, k)
+		defer resume()
+		if err != nil {
+			return err
+		}
+		if err := r.ask(ctx, api.WorkflowReadOutput, api.OutputRequest{Container: *status.Live}); err != nil {
+			return err
+		}
+		return r.Temporal.TerminateWorkflow(ctx, string(k.id), "", "chaos")
+	})
+	r.sweeps.RLock()
+	defer r.sweeps.RUnlock()
+	r.sweepUntilClean()
+}
+
+func (r *trial) sweepUntilClean() {
+	r.until(func(ctx context.Context) error {
+		r.call(api.WorkflowSweep, api.SweepRequest{})
+		return r.clean(ctx, r.scope())
+	})
+}
+
+// heldClaim stops a release half-way, with a finalizer of someone else's.
+func heldClaim(r *trial) {
+	const finalizer = "example.org/hold"
+	r.withTask("pair", func(ctx context.Context, k *task) error {
+		_, resume, err := r.pause(ctx, k)
+		defer resume()
+		if err != nil {
+			return err
+		}
+		patch := func(directive string) error {
+			_, err := r.Kube.CoreV1().PersistentVolumeClaims(r.Namespace).Patch(ctx, string(k.id)+"-workspace", types.StrategicMergePatchType,
+				fmt.Appendf(nil, `{"metadata": {%q: [%q]}}`, directive, finalizer), metav1.PatchOptions{})
+			return err
+		}
+		if err := patch("finalizers"); err != nil {
+			return err
+		}
+		resume()
+		_, err = r.await(ctx, k, func(status api.Status) bool { return strings.Contains(status.Waiting, finalizer) })
+		return errors.Join(err, patch("$deleteFromPrimitiveList/finalizers"), r.conclude(ctx, k))
+	})
+}
+
+const setManifest = `
+metadata: {name: %s, namespace: %s}
+spec:
+  replicas: 1
+  template:
+    spec:
+      terminationGracePeriodSeconds: 1
+      containers: [{name: main, image: %s, command: [sleep, "3600"]}]
+  storage:
+    storageClass: standard
+    pvcRetentionPolicy: {whenDeleted: Delete}
+    volumes: [{name: data, size: 1Gi, mountPath: /data}]
+`
+
+func volumeSet(r *trial) {
+	ref := api.SetRef{Namespace: r.Namespace, Name: r.name()}
+	// After a cancellation, a set rests until its next change or the next resync. This stands in for those.
+	until := func(holds func(*v1alpha1.VolumeSet, error) bool) {
+		r.until(func(ctx context.Context) error {
+			set, err := r.records.VolumeSets(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+			if holds(set, err) {
+				return nil
+			}
+			if r.fault == cancelAndLate {
+				_, err = r.Temporal.SignalWithStartWorkflow(ctx, ref.WorkflowID(), api.SignalWake, nil,
+					client.StartWorkflowOptions{TaskQueue: api.PoolControl.Queue()}, api.WorkflowVolumeSet, ref)
+			}
+			return errors.Join(err, fmt.Errorf("the set is %+v", set.Status))
+		})
+	}
+	r.must(func(ctx context.Context) error {
+		var set v1alpha1.VolumeSet
+		if err := yaml.UnmarshalStrict(fmt.Appendf(nil, setManifest, ref.Name, ref.Namespace, r.Lab.Image), &set); err != nil {
+			return err
+		}
+		_, err := r.Client.ApplySet(ctx, set)
+		return err
+	})
+	until(func(set *v1alpha1.VolumeSet, err error) bool {
+		return err == nil && meta.IsStatusConditionTrue(set.Status.Conditions, v1alpha1.SetReady)
+	})
+	r.call(api.WorkflowGetVolumeSet, ref)
+	r.call(api.WorkflowListVolumeSets, api.SetQuery{})
+	// To apply a set has no undo, so one that is applied late is its user's to delete.
+	r.afterwards = func() {
+		r.must(func(ctx context.Context) error {
+			if _, err := r.Client.DeleteSet(ctx, ref); !errors.Is(err, starter.ErrNoSet) {
+				return err
+			}
+			return nil
+		})
+		until(func(_ *v1alpha1.VolumeSet, err error) bool { return apierrors.IsNotFound(err) })
+	}
+	r.afterwards()
+}
+
+func doctor(r *trial) {
+	r.call(api.WorkflowShowConfig)
+	r.call(api.WorkflowExamine)
+}
