@@ -4,6 +4,7 @@ package workspaces
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -190,6 +191,16 @@ func TestRerunResumesAtTheFailedExecutorFromTheStateBeforeIt(t *testing.T) {
 	after := z.Finish(t, api.TaskID(strings.TrimSpace(rerun.Stdout)), tes.Complete)
 	once := harness.Streams(before)[0]
 	assert.Equal(t, []harness.Outcome{once, {Stdout: once.Stdout + "staged\n"}}, harness.Streams(after.Status))
+
+	// No Pod uses the retained workspace, so only its claim keeps it.
+	volumes, workspace := z.records.Volumes(z.Namespace), string(failed)+"-workspace"
+	require.NoError(t, volumes.Delete(harness.Context(t), workspace, metav1.DeleteOptions{}))
+	harness.Eventually(t, func(c *assert.CollectT) {
+		volume, err := volumes.Get(t.Context(), workspace, metav1.GetOptions{})
+		require.NoError(c, err)
+		assert.Contains(c, fmt.Sprint(volume.Status.Conditions), "of task "+string(failed))
+		assert.NotEmpty(c, volume.Status.Dataset)
+	})
 
 	deleteJob(t, z.Stowage, failed)
 	harness.Eventually(t, func(c *assert.CollectT) { assert.Empty(c, z.Objects(t, failed)) })
