@@ -52,10 +52,12 @@ func BenchmarkTwoThousandWaiting(b *testing.B) {
 	woken.add(before, takeProfile(b))
 
 	rest, wake := 100*resting.workers().seconds/window.Seconds(), 100*woken.workers().seconds/recheck.Seconds()
-	b.Logf("workers: %.1f%% of a core at rest, and %.1f%% for the timers", rest, wake)
+	mebibytes := float64(max(resting.workers().resident, woken.workers().resident)) / (1 << 20)
+	b.Logf("workers: %.1f%% of a core at rest, and %.1f%% for the timers; %.0f MiB, of which the control pool has %d",
+		rest, wake, mebibytes, woken["stowage control"].resident>>20)
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(rest+wake, "%core")
-	b.ReportMetric(float64(max(resting.workers().resident, woken.workers().resident))/(1<<20), "MiB")
+	b.ReportMetric(mebibytes, "MiB")
 	for _, request := range []string{"get", "cancel", "canceled"} {
 		b.Logf("%s: idle %s; crowded %s", request, spread(idle[request]), spread(crowded[request]))
 		b.ReportMetric(median(crowded[request]).Seconds()/median(idle[request]).Seconds(), request+"/idle")
