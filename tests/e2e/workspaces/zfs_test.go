@@ -129,6 +129,7 @@ func TestTasksStartInPrivateClonesOfASnapshotWithoutCopyingIt(t *testing.T) {
 	})
 	assert.GreaterOrEqual(t, z.property(clone, "referenced"), int64(1<<30))
 	assert.Less(t, z.property(clone, "used"), int64(1<<20), "the clone shares the snapshot's blocks")
+	assert.EqualValues(t, 256<<20, z.property(clone, "quota"), "it may write, and counts as, only disk_gb")
 
 	reader := z.Run(t, task("cat /ref/notes; stat -c %s /ref/genome"), tes.Complete)
 	assert.Equal(t, "original\n1073741824\n", harness.Streams(reader.Status)[0].Stdout)
