@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"sync/atomic"
+	"time"
 
 	"go.temporal.io/sdk/worker"
 
@@ -22,7 +23,8 @@ func controlPool(ctx context.Context, p *Process, ready func()) error {
 	go p.keepSweepScheduled(ctx)
 	p.primeCounters()
 	go p.countTasks(ctx)
-	options := worker.Options{LocalActivityWorkerOnly: true, MaxConcurrentWorkflowTaskPollers: 8}
+	// A burst on a busy node can hold a workflow up for longer than the default second.
+	options := worker.Options{LocalActivityWorkerOnly: true, MaxConcurrentWorkflowTaskPollers: 8, DeadlockDetectionTimeout: 8 * time.Second}
 	return p.poll(ctx, api.PoolControl.Queue(), options, func(w worker.Worker) {
 		workflows.Register(w)
 		w.RegisterActivity(&planning.Activities{Config: p.Config, Installation: p.Installation, OwnImage: p.ownImage()})

@@ -2,7 +2,6 @@ package workflows
 
 import (
 	"context"
-	"log/slog"
 	"testing"
 	"time"
 
@@ -12,9 +11,7 @@ import (
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/converter"
-	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/temporal"
-	"go.temporal.io/sdk/testsuite"
 
 	"github.com/stowage-dev/stowage/activities/failure"
 	"github.com/stowage-dev/stowage/api"
@@ -41,10 +38,7 @@ type longRun struct {
 // run keeps the history's measures itself, which the test environment does not.
 func (r longRun) run(t *testing.T) (events, bytes int) {
 	t.Helper()
-	var suite testsuite.WorkflowTestSuite
-	suite.SetLogger(log.NewStructuredLogger(slog.New(slog.DiscardHandler)))
-	env := suite.NewTestWorkflowEnvironment()
-	env.SetTestTimeout(5 * time.Minute)
+	env := newEnvironment()
 	Register(env)
 	grow := func(moreEvents, moreBytes int) {
 		events, bytes = events+moreEvents, bytes+moreBytes

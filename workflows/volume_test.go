@@ -2,14 +2,12 @@ package workflows
 
 import (
 	"context"
-	"log/slog"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/activity"
-	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/testsuite"
 
@@ -33,9 +31,7 @@ type volumeRun struct {
 }
 
 func newVolumeRun() *volumeRun {
-	var suite testsuite.WorkflowTestSuite
-	suite.SetLogger(log.NewStructuredLogger(slog.New(slog.DiscardHandler)))
-	r := &volumeRun{TestWorkflowEnvironment: suite.NewTestWorkflowEnvironment()}
+	r := &volumeRun{TestWorkflowEnvironment: newEnvironment()}
 	r.SetTestTimeout(time.Minute)
 	registerVolumes(r)
 	located := api.Located{Ref: recorded, Owner: "alpha"}

@@ -2,14 +2,12 @@ package workflows
 
 import (
 	"context"
-	"log/slog"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/activity"
-	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/testsuite"
 	"go.temporal.io/sdk/workflow"
 
@@ -18,9 +16,7 @@ import (
 
 // runSet runs VolumeSet against plans that come from next, and steps that all succeed.
 func runSet(next func(*testsuite.TestWorkflowEnvironment) api.SetPlan) *testsuite.TestWorkflowEnvironment {
-	var suite testsuite.WorkflowTestSuite
-	suite.SetLogger(log.NewStructuredLogger(slog.New(slog.DiscardHandler)))
-	env := suite.NewTestWorkflowEnvironment()
+	env := newEnvironment()
 	env.SetTestTimeout(time.Minute)
 	registerVolumeSets(env)
 	env.RegisterActivityWithOptions(func(context.Context, api.SetRef) (api.SetPlan, error) { return next(env), nil }, activity.RegisterOptions{Name: "PlanSet"})
