@@ -56,9 +56,18 @@ chaos: setup setup-storage build build-lab ## Inject every fault, then run a sto
 	@bin/lab up --storage
 	cd tests/chaos && go test -v -timeout 2h -seed $(SEED) -sample $(SAMPLE) -tasks $(TASKS) -operations $(OPERATIONS) -crash-host | grep --line-buffered -Ev '^ *(=== |--- PASS)'
 
+# The storage host comes last, since it takes processor time even when idle.
+measure := go test -v -run '^$$' -benchtime 1x -timeout 2h ./tests/bench
+
 .PHONY: bench
-bench: lab-up ## Measure tasks against bare Jobs; BENCH_URL=url measures another TES server
-	go test -run '^$$' -bench . -benchtime 1x -timeout 60m ./tests/bench
+bench: lab-up setup-storage ## Measure each figure beside its baseline; BENCH_URL=url times another TES server
+ifdef BENCH_URL
+	$(measure) -bench 'AtATime|AtOnce'
+else
+	$(measure) -bench . -skip Clone
+	@bin/lab up --storage
+	$(measure) -bench Clone
+endif
 
 .PHONY: fuzz
 fuzz: have-go ## Fuzz each parser for 20 s, or FUZZTIME=5m
