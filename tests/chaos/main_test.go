@@ -20,7 +20,7 @@ var (
 	seed      = flag.Uint64("seed", 1, "decides the sample of the matrix, and the storm's work and faults")
 	withZFS   = flag.Bool("zfs", true, "include what needs the storage host")
 	sample    = flag.Int("sample", 1, "how many of the matrix's cases to run, of each kind; 0 is all")
-	only      = flag.String("only", "", "run only the cases of the matrix whose names contain this")
+	only      = flag.String("only", "", "run only the cases of the matrix whose names match this pattern")
 	taskCount = flag.Int("tasks", 30, "the storm's tasks")
 	opCount   = flag.Int("operations", 14, "the storm's volume operations")
 	crashHost = flag.Bool("crash-host", false, "let the storm kill the storage host's pools and cut its power, which takes minutes")

@@ -10,8 +10,8 @@ import (
 	"go/token"
 	"go/types"
 	"path/filepath"
+	"regexp"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -162,10 +162,10 @@ func choose(cases []*matrixCase) (chosen []*matrixCase) {
 		fault       fault
 		slow, write bool
 	}
-	taken := map[kind]int{}
+	taken, wanted := map[kind]int{}, regexp.MustCompile(*only)
 	for _, c := range slices.SortedFunc(slices.Values(cases), func(a, b *matrixCase) int { return bytes.Compare(rank(a), rank(b)) }) {
 		of := kind{fault: c.fault, slow: c.slow, write: !c.slow && c.targets[0].request != ""}
-		if strings.Contains(c.String(), *only) && (*sample == 0 || taken[of] < *sample) {
+		if wanted.MatchString(c.String()) && (*sample == 0 || taken[of] < *sample) {
 			taken[of]++
 			chosen = append(chosen, c)
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -180,6 +181,7 @@ func proxy(t testing.TB, upstream *rest.Config, intercept func(http.Handler) htt
 	require.NoError(t, err)
 	forward := httputil.NewSingleHostReverseProxy(target)
 	forward.FlushInterval = -1
+	forward.ErrorLog = slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
 	forward.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
 	forward.Transport, err = rest.TransportFor(upstream)
 	require.NoError(t, err)
