@@ -82,6 +82,8 @@ func (e ending) unreported() api.StepResult {
 	}
 	if e.logErr != nil {
 		result.Notes = []string{fmt.Sprintf("its report is missing: %v", e.logErr)}
+	} else if e.state.ExitCode == 0 {
+		result.Notes = []string{"its report is missing from its container's log, which the node may have rotated"}
 	}
 	commandFailed := e.step.Kind == api.StepExecutor && !neverRan(e.state) && (e.log.Other == "" || e.state.ExitCode == exitKilled)
 	if e.state.ExitCode != 0 && !commandFailed {

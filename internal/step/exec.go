@@ -15,6 +15,11 @@ import (
 	"github.com/stowage-dev/stowage/internal/wire"
 )
 
+// rotationWait outlasts the ten seconds between kubelet's looks at a log's size.
+// Only the newest file can be read, so a large log must be rotated before the
+// report is written to it, and not after.
+const rotationWait = 12 * time.Second
+
 // Exec runs one executor and frames its output to log. If the executor has
 // already finished, Exec returns the same report and runs nothing.
 func Exec(ctx context.Context, c Container, assignment wire.Assignment, log *wire.LogWriter) wire.Report {
@@ -55,6 +60,12 @@ func Exec(ctx context.Context, c Container, assignment wire.Assignment, log *wir
 	report.Notes = e.notes.list()
 	if err := finished.write(report); err != nil {
 		report.Notes = append(report.Notes, fmt.Sprintf("%s: its result was not recorded: %v", e.field, err))
+	}
+	if log.MayRotate() {
+		select {
+		case <-ctx.Done():
+		case <-time.After(rotationWait):
+		}
 	}
 	return report
 }

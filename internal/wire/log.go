@@ -45,6 +45,8 @@ type LogWriter struct {
 	mu             sync.Mutex
 	out            io.Writer
 	stdout, stderr int64
+	// size is all that has been written.
+	size int64
 }
 
 // NewLogWriter returns a LogWriter that writes to out.
@@ -80,6 +82,15 @@ func (w *LogWriter) Report(report Report) error {
 	return w.write(bytes.NewBufferString("\n"), lines)
 }
 
+// MayRotate reports whether the log is large enough for kubelet to set it aside,
+// Report and all, and start another. Its default is 10 MiB, with the runtime's
+// prefix on each line.
+func (w *LogWriter) MayRotate() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.size >= 5<<20
+}
+
 func (w *LogWriter) write(text *bytes.Buffer, lines []line) error {
 	encoder := json.NewEncoder(text)
 	for _, l := range lines {
@@ -87,6 +98,7 @@ func (w *LogWriter) write(text *bytes.Buffer, lines []line) error {
 			return fmt.Errorf("encode a log line: %w", err)
 		}
 	}
+	w.size += int64(text.Len())
 	if _, err := text.WriteTo(w.out); err != nil {
 		return fmt.Errorf("write the log: %w", err)
 	}

@@ -182,3 +182,12 @@ func TestALogThatBreaksOffIsAnError(t *testing.T) {
 
 	assert.ErrorIs(t, err, assert.AnError)
 }
+
+func TestOnlyALargeLogMayRotate(t *testing.T) {
+	log := NewLogWriter(io.Discard)
+	for _, want := range []bool{false, true} {
+		_, err := log.Stdout().Write(bytes.Repeat([]byte("x"), 3<<20))
+		require.NoError(t, err)
+		assert.Equal(t, want, log.MayRotate())
+	}
+}
