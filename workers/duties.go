@@ -26,8 +26,10 @@ type duty struct {
 	argument     any
 	// grace delays the first start.
 	grace time.Duration
-	// ifUndone, if set, is a run that must have failed or been canceled.
-	ifUndone workflow.Execution
+	// maker, if set, is the run that began the record. If that failed or was
+	// canceled, only a duty that undoes is due; otherwise only the others are.
+	maker  workflow.Execution
+	undoes bool
 }
 
 func graceIf(begun bool) time.Duration {
@@ -97,7 +99,7 @@ func volumeDuties(volume *v1alpha1.Volume) (duties []duty) {
 	case records.Deleting(volume), phase == v1alpha1.ReasonFailed:
 		return nil
 	case phase != v1alpha1.ReasonAvailable, volume.Spec.Claim != nil && status.PersistentVolume == "":
-		return append(creationDuties(volume), undoDuties(volume, api.WorkflowDeleteVolume, api.VolumeWorkflowID)...)
+		return finishOrUndo(creationDuties(volume), volume, api.WorkflowDeleteVolume, api.VolumeWorkflowID)
 	}
 	if size := volume.Spec.Size; size.Cmp(*status.Capacity) > 0 {
 		duties = append(duties, expansion(ref, size.Value()))
@@ -125,17 +127,21 @@ func creationDuties(volume *v1alpha1.Volume) []duty {
 	return []duty{{workflow: api.WorkflowCreateVolume, id: api.VolumeWorkflowID(request.Ref, "create"), argument: request, grace: graceIf(maker != "")}}
 }
 
-// undoDuties repeats the undo of the run that made an unfinished record. A write
-// that timed out may land after that undo, and the record must not be served.
-func undoDuties(record records.Record, deletion string, idOf func(v1alpha1.Ref, string) string) []duty {
+// finishOrUndo adds to the duties that would finish a record the undo of the run
+// that made it. A write that timed out may land after that undo, and the record
+// must then not be served.
+func finishOrUndo(finish []duty, record records.Record, deletion string, idOf func(v1alpha1.Ref, string) string) []duty {
 	ref, maker := v1alpha1.RefTo(record), record.GetAnnotations()[api.AnnotationMaker]
 	if maker == "" || ofTask(record) {
-		return nil
+		return finish
 	}
-	return []duty{{
-		workflow: deletion, id: idOf(ref, "undo"), argument: api.Deletion{Ref: ref, Maker: maker},
-		grace: firstRecheck, ifUndone: workflow.Execution{ID: idOf(ref, "create"), RunID: maker},
-	}}
+	run := workflow.Execution{ID: idOf(ref, "create"), RunID: maker}
+	for i := range finish {
+		finish[i].maker = run
+	}
+	return append(finish, duty{
+		workflow: deletion, id: idOf(ref, "undo"), argument: api.Deletion{Ref: ref, Maker: maker}, grace: firstRecheck, maker: run, undoes: true,
+	})
 }
 
 func snapshotDuties(snapshot *v1alpha1.Snapshot) []duty {
@@ -150,7 +156,7 @@ func snapshotDuties(snapshot *v1alpha1.Snapshot) []duty {
 	}
 	begun := snapshot.Annotations[api.AnnotationMaker] != ""
 	creation := duty{workflow: api.WorkflowCreateSnapshot, id: api.SnapshotWorkflowID(ref, "create"), argument: api.SnapshotRequest{Ref: ref}, grace: graceIf(begun)}
-	return append([]duty{creation}, undoDuties(snapshot, api.WorkflowDeleteSnapshot, api.SnapshotWorkflowID)...)
+	return finishOrUndo([]duty{creation}, snapshot, api.WorkflowDeleteSnapshot, api.SnapshotWorkflowID)
 }
 
 func deletionDue(record records.Record) bool {

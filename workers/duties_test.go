@@ -6,6 +6,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -70,4 +72,28 @@ func TestARetainedPVIsJudgedOnlyOnceItsVolumeIsGone(t *testing.T) {
 
 	pv.Status.Phase = corev1.VolumeBound
 	assert.Empty(t, persistentVolumeDuties(pv, known))
+}
+
+func TestARecordIsEitherFinishedOrUndoneAndNeitherWhileItsMakerIsInDoubt(t *testing.T) {
+	duties := volumeDuties(&v1alpha1.Volume{ObjectMeta: metav1.ObjectMeta{Name: "data", Annotations: map[string]string{api.AnnotationMaker: "run"}}})
+	for name, row := range map[string]struct {
+		status enums.WorkflowExecutionStatus
+		err    error
+		want   []string
+	}{
+		"terminated": {status: enums.WORKFLOW_EXECUTION_STATUS_TERMINATED, want: []string{api.WorkflowCreateVolume}},
+		"forgotten":  {err: serviceerror.NewNotFound("gone"), want: []string{api.WorkflowCreateVolume}},
+		"failed":     {status: enums.WORKFLOW_EXECUTION_STATUS_FAILED, want: []string{api.WorkflowDeleteVolume}},
+		"canceled":   {status: enums.WORKFLOW_EXECUTION_STATUS_CANCELED, want: []string{api.WorkflowDeleteVolume}},
+		"in doubt":   {err: serviceerror.NewUnavailable("down")},
+	} {
+		var got []string
+		for _, d := range duties {
+			require.Equal(t, "run", d.maker.RunID)
+			if d.allowedBy(row.status, row.err) {
+				got = append(got, d.workflow)
+			}
+		}
+		assert.Equal(t, row.want, got, name)
+	}
 }

@@ -2,11 +2,12 @@ package workers
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/workflow"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -129,16 +130,20 @@ func dispatch[T metav1.Object](ctx context.Context, p *Process, informer cache.S
 	})
 }
 
-// undone is false for a run that Temporal cannot describe, now or at all.
-func (p *Process) undone(ctx context.Context, run workflow.Execution) bool {
-	described, _ := p.Temporal.DescribeWorkflowExecution(ctx, run.ID, run.RunID)
-	status := described.GetWorkflowExecutionInfo().GetStatus()
-	return status == enums.WORKFLOW_EXECUTION_STATUS_FAILED || status == enums.WORKFLOW_EXECUTION_STATUS_CANCELED
+// allowedBy takes what Temporal says of the duty's maker. While that is in doubt, nothing is due.
+func (d duty) allowedBy(status enums.WorkflowExecutionStatus, err error) bool {
+	_, unknown := errors.AsType[*serviceerror.NotFound](err)
+	_, noRun := errors.AsType[*serviceerror.InvalidArgument](err)
+	undone := status == enums.WORKFLOW_EXECUTION_STATUS_FAILED || status == enums.WORKFLOW_EXECUTION_STATUS_CANCELED
+	return (err == nil || unknown || noRun) && undone == d.undoes
 }
 
 func (p *Process) start(ctx context.Context, d duty) {
-	if d.ifUndone.ID != "" && !p.undone(ctx, d.ifUndone) {
-		return
+	if d.maker.ID != "" {
+		described, err := p.Temporal.DescribeWorkflowExecution(ctx, d.maker.ID, d.maker.RunID)
+		if !d.allowedBy(described.GetWorkflowExecutionInfo().GetStatus(), err) {
+			return
+		}
 	}
 	options := client.StartWorkflowOptions{ID: d.id, TaskQueue: api.PoolControl.Queue()}
 	if _, err := p.Temporal.ExecuteWorkflow(ctx, options, d.workflow, d.argument); err != nil && ctx.Err() == nil {
