@@ -38,7 +38,10 @@ func (a *Activities) ExamineOwners(ctx context.Context) (api.Examination, error)
 
 func examineOwner(node *v1alpha1.StorageNode) (findings []api.Finding) {
 	if !placement.Online(node) {
-		return []api.Finding{{Check: ownerCheck, Verdict: api.VerdictFailed, Detail: node.Name + " is offline", Remedy: "see that its host is up, and read its agent's log"}}
+		return []api.Finding{{
+			Check: ownerCheck, Verdict: api.VerdictFailed, Detail: node.Name + " is offline",
+			Remedy: "see that its host is up, and read its agent's log; if it is retired and has no volumes, delete its StorageNode",
+		}}
 	}
 	for _, pool := range node.Status.Pools {
 		finding := api.Finding{Check: ownerCheck, Verdict: api.VerdictOK, Detail: node.Name + ": " + placement.Summary(node, pool)}
