@@ -49,24 +49,34 @@ func (c *Cluster) observeLineup(ctx context.Context, pod *corev1.Pod, running ap
 	if probing {
 		return api.Observation{Running: step.Kind == api.StepStage}, false, nil
 	}
-	if name := diedOutOfTurn(pod, running.Steps); alive && name != "" && len(seen.Remounts) == 0 {
-		return api.Observation{Lost: cmp.Or(casualty(pod), "the container "+name+" ended before its turn")}, false, nil
+	if !alive || len(seen.Remounts) > 0 {
+		return seen, len(seen.Remounts) == 0, nil
 	}
-	return seen, len(seen.Remounts) == 0, nil
+	for _, name := range endedEarly(pod, running.Steps) {
+		// Kubelet may hear of a quick failure before it hears of the step before it.
+		log, err := c.readTail(ctx, pod, name, 0)
+		if err != nil && !lastTry {
+			return seen, false, err
+		}
+		if report := log.Report; report == nil || report.Interrupted || report.StartTime.IsZero() {
+			return api.Observation{Lost: cmp.Or(casualty(pod), "the container "+name+" ended before its turn")}, false, nil
+		}
+	}
+	return seen, true, nil
 }
 
-// diedOutOfTurn returns an executor's container that was killed while an earlier
-// step's still runs, or "". If it never took its place, the others wait for ever.
-func diedOutOfTurn(pod *corev1.Pod, steps []api.Step) string {
+// endedEarly returns the executors' containers that have failed while an earlier
+// step's still runs. If one never took its place, the others wait for ever.
+func endedEarly(pod *corev1.Pod, steps []api.Step) (names []string) {
 	earlierRuns := false
 	for _, step := range steps {
 		state := containerState(pod, step.Container)
 		if earlierRuns && step.Kind == api.StepExecutor && state.Terminated != nil && state.Terminated.ExitCode != 0 {
-			return step.Container
+			names = append(names, step.Container)
 		}
 		earlierRuns = earlierRuns || state.Running != nil
 	}
-	return ""
+	return names
 }
 
 // casualty says how the worker died, if it did, since the other containers know only that they must stop.

@@ -22,13 +22,20 @@ const releasePatience = 10 * time.Second
 
 // StopJob ends a Job's Pod and keeps the Job, which may be the anchor. It frees
 // what sidecars would hold on to: the node's resources, and a ReadWriteOnce volume.
+// It waits for the steps that have not ended, since their retry must not run beside them.
 func (c *Cluster) StopJob(ctx context.Context, running api.RunningJob) error {
 	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"suspend":true}}`, running.Job.UID)
-	_, err := c.client.BatchV1().Jobs(running.Owner.Namespace).Patch(ctx, running.Job.Name, types.MergePatchType, patch, metav1.PatchOptions{})
-	if apierrors.IsNotFound(err) {
-		return nil
+	job, err := c.client.BatchV1().Jobs(running.Owner.Namespace).Patch(ctx, running.Job.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	if err != nil || len(running.Steps) == 0 {
+		return refused("suspend Job "+running.Job.Name, ignoreNotFound(err))
 	}
-	return refused("suspend Job "+running.Job.Name, err)
+	return settle(ctx, releasePatience, func() error {
+		pod, err := c.podOf(ctx, job)
+		if pod != nil && !podEnded(pod) && slices.ContainsFunc(running.Steps, func(s api.Step) bool { return containerState(pod, s.Container).Running != nil }) {
+			return api.Waitf(api.CauseOther, "the Pod %s is stopping", pod.Name)
+		}
+		return err
+	})
 }
 
 // Release removes all that a task owns, as far as it can at once. It stops

@@ -145,3 +145,21 @@ func TestAJobDeletedByHandEndsTheTaskWithAReason(t *testing.T) {
 		}
 	})
 }
+
+func TestAnExecutorThatDiesBeforeItsTurnCostsARetryThatWaitsForTheRunningOne(t *testing.T) {
+	t.Parallel()
+	in, held := install(t, policy.LayoutPod, ""), newGate(t)
+	task := in.Script("echo start >>/work/runs; trap 'sleep 4; echo stop >>/work/runs; exit' TERM; "+held.pass+" & wait $!", "cat /work/runs")
+	task.Volumes = []string{"/work"}
+	id := in.Submit(t, task)
+
+	held.await(t, in, id, 1)
+	// Its exit code says nothing: the container may take the command with it.
+	harness.Exec(t, in.Command(harness.Context(t), "kubectl", "exec", "--namespace", in.Namespace, livePod(t, in, id).Name, "-c", "executor-1", "--", "kill", "1"))
+	held.await(t, in, id, 2)
+	held.open()
+
+	status := in.Finish(t, id, tes.Complete).Status
+	assert.Contains(t, harness.Log(status), "executor-1 ended before its turn")
+	assert.Equal(t, []harness.Outcome{{}, {Stdout: "start\nstop\nstart\n"}}, harness.Streams(status))
+}
