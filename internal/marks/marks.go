@@ -1,6 +1,9 @@
-package admission
+// Package marks finds the labels, annotations and variables on whose strength
+// Stowage deletes an object, wherever they stand in it or in its templates.
+package marks
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -17,19 +20,19 @@ var (
 	guardedAnnotations = []string{api.AnnotationPlan, api.AnnotationWorkerContainer, api.AnnotationWorkspace, api.AnnotationClaim, api.AnnotationMaker}
 )
 
-// carrier is the part of any object, or of a template, in which a mark can stand.
-type carrier struct {
+// Carrier is the part of any object, or of a template, in which a mark can stand.
+type Carrier struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	Spec     struct {
 		Containers           []corev1.Container      `json:"containers"`
 		InitContainers       []corev1.Container      `json:"initContainers"`
-		Template             *carrier                `json:"template"`
-		JobTemplate          *carrier                `json:"jobTemplate"`
-		VolumeClaimTemplates []carrier               `json:"volumeClaimTemplates"`
+		Template             *Carrier                `json:"template"`
+		JobTemplate          *Carrier                `json:"jobTemplate"`
+		VolumeClaimTemplates []Carrier               `json:"volumeClaimTemplates"`
 		ClaimRef             *corev1.ObjectReference `json:"claimRef"`
 		Volumes              []struct {
 			Ephemeral struct {
-				VolumeClaimTemplate *carrier `json:"volumeClaimTemplate"`
+				VolumeClaimTemplate *Carrier `json:"volumeClaimTemplate"`
 			} `json:"ephemeral"`
 		} `json:"volumes"`
 	} `json:"spec"`
@@ -38,7 +41,7 @@ type carrier struct {
 // marks holds the value of each mark under its path.
 type marks map[fault.Path]string
 
-func (m marks) collect(at fault.Path, c *carrier) {
+func (m marks) collect(at fault.Path, c *Carrier) {
 	if c == nil {
 		return
 	}
@@ -75,8 +78,19 @@ func (m marks) pickPlans(at fault.Path, containers []corev1.Container) {
 	}
 }
 
-// changedMarks lists, in order, the marks that are added, altered or removed.
-func changedMarks(before, after *carrier) []string {
+// In returns the paths of the marks in a Pod template, which is given as JSON.
+func In(at fault.Path, template []byte) ([]fault.Path, error) {
+	var c Carrier
+	if err := json.Unmarshal(template, &c); err != nil {
+		return nil, err
+	}
+	found := marks{}
+	found.collect(at, &c)
+	return slices.Sorted(maps.Keys(found)), nil
+}
+
+// Changed lists, in order, the marks that are added, altered or removed.
+func Changed(before, after *Carrier) []string {
 	old, current := marks{}, marks{}
 	old.collect("", before)
 	current.collect("", after)
@@ -91,8 +105,8 @@ func changedMarks(before, after *carrier) []string {
 	return slices.Sorted(maps.Keys(changed))
 }
 
-// claimNamespaces returns the namespaces of the claims that a PV is tied to.
-func (c *carrier) claimNamespaces() []string {
+// ClaimNamespaces returns the namespaces of the claims that a PV is tied to.
+func (c *Carrier) ClaimNamespaces() []string {
 	var namespaces []string
 	if namespace, _, found := strings.Cut(c.Metadata.Annotations[api.AnnotationClaim], "/"); found {
 		namespaces = append(namespaces, namespace)

@@ -17,6 +17,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/fault"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/marks"
 	"github.com/stowage-dev/stowage/internal/strict"
 )
 
@@ -85,10 +86,16 @@ func podTemplate(set *v1alpha1.VolumeSet, volumes []v1alpha1.SetVolume) (corev1.
 		mount(pod.Containers, volume)
 	}
 	// Stowage creates the StatefulSet, so the admission webhook would trust these.
-	for _, key := range []string{api.LabelTaskID, api.LabelInstallation, api.LabelWorkerUID} {
-		if _, forged := template.Labels[key]; forged {
-			faults.Add(templatePath.Field("metadata.labels").Field(key), "marks what a task owns; remove it")
-		}
+	encoded, err := json.Marshal(template)
+	if err != nil {
+		return template, err
+	}
+	forged, err := marks.In(templatePath, encoded)
+	if err != nil {
+		return template, err
+	}
+	for _, at := range forged {
+		faults.Add(at, "marks what a task owns; remove it")
 	}
 	template.Labels = labels.Merge(template.Labels, Selector(set))
 	return template, faults.Err()

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/volumeset"
 )
@@ -41,5 +42,16 @@ func TestReadNamesTheFieldAtFault(t *testing.T) {
 	} {
 		_, err := volumeset.Read([]byte(strings.Replace(manifest, edit[0], edit[1], 1)))
 		assert.ErrorContains(t, err, fault)
+	}
+}
+
+func TestATemplateCannotCarryATasksMarksPastTheWebhook(t *testing.T) {
+	set := newCluster(t).Set
+	set.Spec.Template.Raw = []byte(`{"metadata": {"labels": {"stowage.dev/task-id": "a"}, "annotations": {"stowage.dev/storage-plan": "{}"}}, "spec": {
+		"containers": [{"name": "main", "env": [{"name": "STOWAGE_STORAGE_PLAN", "value": "{}"}]}],
+		"volumes": [{"name": "v", "ephemeral": {"volumeClaimTemplate": {"metadata": {"labels": {"stowage.dev/worker-uid": "a"}}, "spec": {}}}}]}}`)
+	_, err := volumeset.StatefulSet(set, 1)
+	for _, mark := range []string{api.LabelTaskID, api.AnnotationPlan, api.EnvPlan, api.LabelWorkerUID} {
+		assert.ErrorContains(t, err, mark)
 	}
 }
