@@ -55,6 +55,8 @@ type Checkpoint struct {
 	Executor int `json:"executor"`
 	// Dir is the name of the task's directory in the workspace. A rerun keeps it.
 	Dir string `json:"dir"`
+	// Namespace is that of the Snapshots.
+	Namespace string `json:"namespace,omitempty"`
 	// Snapshots holds the name of a Snapshot for each volume that is a dataset.
 	Snapshots map[string]string `json:"snapshots"`
 }

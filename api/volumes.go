@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -154,6 +155,8 @@ type Modification struct {
 	Volume v1alpha1.Ref `json:"volume"`
 	// AttributesClass is a VolumeAttributesClass to write into the spec first.
 	AttributesClass string `json:"attributesClass,omitempty"`
+	// Compression is written into the spec first, if there is no class.
+	Compression string `json:"compression,omitempty"`
 }
 
 // Deletion asks for a volume or a snapshot to be deleted.
@@ -238,9 +241,15 @@ func PersistentVolumeSpec(volume *v1alpha1.Volume) corev1.PersistentVolumeSpec {
 	if volume.Spec.Raw {
 		mode = corev1.PersistentVolumeBlock
 	}
+	// Kubelet gives a volume's files to a Pod's fsGroup only if the PV has a type,
+	// and an import's files must keep their owners.
+	var fsType string
+	if volume.Spec.Protocol == v1alpha1.NVMe && !volume.Spec.Raw && !volume.Imported() {
+		fsType = cmp.Or(volume.Spec.FSType, v1alpha1.DefaultFSType)
+	}
 	return corev1.PersistentVolumeSpec{
 		PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{
-			Driver: Driver, VolumeHandle: VolumeHandle(v1alpha1.RefTo(volume)), FSType: volume.Spec.FSType,
+			Driver: Driver, VolumeHandle: VolumeHandle(v1alpha1.RefTo(volume)), FSType: fsType,
 		}},
 		NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
 			MatchExpressions: []corev1.NodeSelectorRequirement{{

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/api/v1alpha1"
 )
 
 // ErrNotRerunnable says that a task has no state to resume from.
@@ -34,11 +35,27 @@ func (c *Client) Rerun(ctx context.Context, id api.TaskID, options ...SubmitOpti
 		return "", fmt.Errorf("task %s %w: no snapshot of its workspace was kept; that takes a dataset as the workspace, "+
 			"a Kubernetes.Retention that keeps failures, and staging that succeeded", id, ErrNotRerunnable)
 	case time.Now().After(status.RetainedUntil):
-		return "", fmt.Errorf("task %s %w: its workspace expired at %s", id, ErrNotRerunnable, status.RetainedUntil.Format(time.RFC3339))
+		// The task's record has closed, and cannot know whether its retention was extended since.
+		if kept, err := c.stillKept(ctx, status.Checkpoint); err != nil {
+			return "", err
+		} else if !kept {
+			return "", fmt.Errorf("task %s %w: its workspace expired at %s", id, ErrNotRerunnable, status.RetainedUntil.Format(time.RFC3339))
+		}
 	}
 	resume := func(o *submitOptions) {
 		o.resume = record.Status.Checkpoint
 		o.note = fmt.Sprintf("this is a rerun of task %s", id)
 	}
 	return c.Submit(ctx, record.Task, append([]SubmitOption{WithOwner(record.Owner), resume}, options...)...)
+}
+
+func (c *Client) stillKept(ctx context.Context, checkpoint *api.Checkpoint) (bool, error) {
+	for _, name := range checkpoint.Snapshots {
+		var page v1alpha1.SnapshotList
+		err := c.readRecords(ctx, api.WorkflowListSnapshots, api.RecordQuery{Namespace: checkpoint.Namespace, Name: name}, &page)
+		if err != nil || len(page.Items) == 0 {
+			return false, err
+		}
+	}
+	return true, nil
 }

@@ -56,6 +56,21 @@ func (c *Client) ExpandVolume(ctx context.Context, ref v1alpha1.Ref, size resour
 	return volume, err
 }
 
+// SetVolumeCompression chooses the ZFS algorithm for what is written to a volume from now on.
+func (c *Client) SetVolumeCompression(ctx context.Context, ref v1alpha1.Ref, algorithm string, options ...OperationOption) (*v1alpha1.Volume, error) {
+	if algorithm == "" {
+		return nil, fault.List{{Path: "compression", Message: "is required"}}
+	}
+	o := operation{
+		workflow: api.WorkflowModifyVolume, id: api.VolumeWorkflowID(ref, "compress-"+algorithm), subject: ref,
+		argument: api.Modification{Volume: ref, Compression: algorithm},
+	}
+	if err := c.operate(ctx, o, nil, options); err != nil {
+		return nil, err
+	}
+	return c.GetVolume(ctx, ref)
+}
+
 // DeleteVolume destroys a volume, or de-adopts an imported one, along with the
 // claim that was made with it. One that is in use is refused. Its snapshots and
 // clones are unharmed. Once begun, it goes on even if ctx ends.

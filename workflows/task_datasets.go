@@ -72,7 +72,7 @@ func (t *task) serveDatasets(ctx workflow.Context) (volumes []*v1alpha1.Volume, 
 // checkpoint snapshots the task's datasets before a step, so that a rerun can
 // start there, and then lets go of the checkpoint before.
 func (t *task) checkpoint(ctx workflow.Context, next api.Step) error {
-	taken := api.Checkpoint{Executor: next.Executor, Dir: t.plan.Storage.Dir, Snapshots: map[string]string{}}
+	taken := api.Checkpoint{Executor: next.Executor, Dir: t.plan.Storage.Dir, Namespace: t.plan.Storage.Namespace, Snapshots: map[string]string{}}
 	if next.Kind != api.StepExecutor {
 		taken.Executor = len(t.task.Executors)
 	}

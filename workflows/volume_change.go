@@ -40,7 +40,9 @@ func ModifyVolume(ctx workflow.Context, change api.Modification) error {
 	if err != nil {
 		return err
 	}
-	o.about(api.SubjectVolume, change.Volume)
+	if change.Volume.UID != "" {
+		o.about(api.SubjectVolume, change.Volume)
+	}
 	volume, err := obtain(ctx, o, onCluster("record the attributes"), volumePool.RecordAttributes, change)
 	if err != nil {
 		return err

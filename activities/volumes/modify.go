@@ -11,7 +11,7 @@ import (
 	"github.com/stowage-dev/stowage/internal/records"
 )
 
-// RecordAttributes writes a VolumeAttributesClass into a volume's spec.
+// RecordAttributes writes the wanted compression into a volume's spec.
 func (a *Activities) RecordAttributes(ctx context.Context, change api.Modification) (_ api.Located, err error) {
 	defer classify(&err)
 	volume, err := a.volume(ctx, change.Volume)
@@ -22,12 +22,14 @@ func (a *Activities) RecordAttributes(ctx context.Context, change api.Modificati
 		return api.Located{}, err
 	}
 	located := locate(volume, volume.Status.Placement)
-	if change.AttributesClass == "" {
+	compression := change.Compression
+	switch {
+	case change.AttributesClass != "":
+		if compression, err = a.attributes(ctx, change.AttributesClass); err != nil {
+			return api.Located{}, err
+		}
+	case compression == "":
 		return located, nil
-	}
-	compression, err := a.attributes(ctx, change.AttributesClass)
-	if err != nil {
-		return api.Located{}, err
 	}
 	_, err = records.Patch(ctx, a.Records.Volumes(volume.Namespace), located.Ref, func(*v1alpha1.Volume) records.Fields {
 		return records.Fields{"spec": records.Fields{"compression": compression}}

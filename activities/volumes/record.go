@@ -93,7 +93,10 @@ func (a *Activities) completeSpec(ctx context.Context, request api.VolumeRequest
 		spec.FSType = cmp.Or(spec.FSType, from.FSType)
 	}
 	if spec.Size.IsZero() {
-		spec.Size = from.Size
+		// However full its source was, a clone has room for what it may write.
+		if spec.Size = from.Size; spec.WriteLimit != nil && spec.Protocol == v1alpha1.NFS {
+			spec.Size.Add(*spec.WriteLimit)
+		}
 	}
 	spec.Encrypted = spec.Encrypted || from.key != nil
 	return spec, from.admits(spec)

@@ -11,8 +11,6 @@ import (
 	"github.com/stowage-dev/stowage/internal/records"
 )
 
-const defaultFSType = "ext4"
-
 // source is a volume or a snapshot, as its clones and snapshots see it.
 type source struct {
 	v1alpha1.Content
@@ -59,13 +57,13 @@ func (a *Activities) sourceVolume(ctx context.Context, ref v1alpha1.Ref, action 
 // admits checks that spec can be a clone of s. Whether a filesystem's data fits
 // its clone's quota is known only to the host.
 func (s source) admits(spec v1alpha1.VolumeSpec) error {
-	switch fsType := cmp.Or(s.FSType, defaultFSType); {
+	switch fsType := cmp.Or(s.FSType, v1alpha1.DefaultFSType); {
 	case spec.Protocol != s.Protocol:
 		return api.Permanentf("the source is an %s volume, so its clone cannot be %s", s.Protocol, spec.Protocol)
 	case spec.Raw != s.Raw:
 		return api.Permanentf("a clone must have the volume mode of its source, which is a raw block device: %t", s.Raw)
-	case cmp.Or(spec.FSType, defaultFSType) != fsType:
-		return api.Permanentf("the source holds %s, so its clone cannot hold %s", fsType, cmp.Or(spec.FSType, defaultFSType))
+	case cmp.Or(spec.FSType, v1alpha1.DefaultFSType) != fsType:
+		return api.Permanentf("the source holds %s, so its clone cannot hold %s", fsType, cmp.Or(spec.FSType, v1alpha1.DefaultFSType))
 	case spec.Encrypted && s.key == nil:
 		return api.Permanentf("the source is not encrypted, so its clone cannot be")
 	case spec.Protocol == v1alpha1.NVMe && spec.Size.Cmp(s.Size) < 0:

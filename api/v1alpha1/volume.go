@@ -124,6 +124,9 @@ type VolumeSpec struct {
 	Claim *VolumeClaim `json:"claim,omitempty"`
 }
 
+// DefaultFSType is the filesystem of an nvme volume that names none.
+const DefaultFSType = "ext4"
+
 // RootAccess is the owner and mode of a folder. It is set on the server, since
 // a Pod's fsGroup does not apply to NFS.
 type RootAccess struct {

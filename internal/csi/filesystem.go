@@ -11,9 +11,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	mount "k8s.io/mount-utils"
-)
 
-const defaultFilesystem = "ext4"
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+)
 
 // filesystems are those that a block volume may hold. A new zvol is empty, so
 // mkfs is spared discarding its blocks.
@@ -27,7 +27,7 @@ func (u usage) suitsBlockVolume() error {
 	if u.raw {
 		return nil
 	}
-	if _, known := filesystems[cmp.Or(u.fsType, defaultFilesystem)]; !known {
+	if _, known := filesystems[cmp.Or(u.fsType, v1alpha1.DefaultFSType)]; !known {
 		return status.Errorf(codes.InvalidArgument, "the fsType %q is not supported; use ext4 or xfs", u.fsType)
 	}
 	if u.sharedWrites {
@@ -63,7 +63,7 @@ func (p *Plugin) ensureFilesystem(ctx context.Context, device string, isNew bool
 	case use.readOnly:
 		return "", status.Error(codes.FailedPrecondition, "the volume is empty, and cannot be formatted while it is read-only")
 	}
-	fsType := cmp.Or(use.fsType, defaultFilesystem)
+	fsType := cmp.Or(use.fsType, v1alpha1.DefaultFSType)
 	return fsType, p.format(ctx, device, fsType)
 }
 

@@ -107,7 +107,7 @@ func (p *planner) makeAnchor(d *draft, t transfers, verb wire.Verb) {
 	task := *p.task
 	task.ID = p.dir
 	manifest, err := envVars(wire.EnvManifest, wire.Manifest{
-		Version: wire.Version, Task: task, Resumed: p.resume != nil,
+		Version: wire.Version, Task: task, Resumed: p.resume != nil, Checkpoints: p.plan.Checkpoints,
 		TailBytes: p.plan.TailBytes, RequireOutputs: p.policy.Worker.RequireOutputs, Transfers: t.Transfers,
 	})
 	if err != nil {
@@ -192,7 +192,7 @@ func wipeJob(worker *batchv1.Job, storage api.StoragePlan) *api.Job {
 		Image:           main.Image,
 		ImagePullPolicy: main.ImagePullPolicy,
 		SecurityContext: main.SecurityContext,
-		Resources:       defaultWorker("").Resources,
+		Resources:       main.Resources, // What quotas and limit ranges admitted once.
 		Command:         workerCommand(wire.VerbWipe, path.Join(storage.WorkDir, string(storage.TaskID))),
 		VolumeMounts:    []corev1.VolumeMount{{Name: workspace.Name, MountPath: storage.WorkDir}},
 	}}

@@ -30,6 +30,14 @@ func Exec(ctx context.Context, c Container, assignment wire.Assignment, log *wir
 	if assignment.Executor < 0 || assignment.Executor >= len(manifest.Task.Executors) {
 		return failed(fmt.Errorf("the task has no executors[%d]", assignment.Executor))
 	}
+	if manifest.Checkpoints {
+		defer flush(c.Task.results())
+		for _, in := range manifest.Task.Inputs {
+			if in.Snapshot() != "" {
+				defer flush(filepath.Join(c.Root, in.Path))
+			}
+		}
+	}
 	finished := resultOf(c.Task, manifest, assignment.Executor)
 	e := execution{
 		container: c,

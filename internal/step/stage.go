@@ -27,6 +27,9 @@ func Stage(ctx context.Context, dir Dir, program string, manifest wire.Manifest)
 	if err := checkVersion(manifest); err != nil {
 		return failed(err)
 	}
+	if manifest.Checkpoints {
+		defer flush(string(dir))
+	}
 	staged := record{dir: dir.control(), name: "staged-" + manifest.Task.ID + ".json"}
 	if report := staged.read(); report != nil {
 		if manifest.Resumed {

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/stowage-dev/stowage/internal/tree"
 	"github.com/stowage-dev/stowage/internal/wire"
 )
@@ -109,6 +111,15 @@ func replace(dir, name string, mode fs.FileMode, fill func(*os.File) error) erro
 		return fmt.Errorf("write to %s: %w", dir, err)
 	}
 	return nil
+}
+
+// flush writes out the filesystem that holds dir. A block volume's snapshot is
+// taken on its server, and would miss what this node still has in memory.
+func flush(dir string) {
+	if file, err := os.Open(dir); err == nil {
+		_ = unix.Syncfs(int(file.Fd())) // It also repeats errors that a command has met and survived.
+		_ = file.Close()
+	}
 }
 
 // openFiles returns the task's files as an executor sees them.

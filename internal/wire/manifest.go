@@ -76,6 +76,8 @@ type Manifest struct {
 	// Resumed is set when the task's directory is a clone of a failed task's.
 	// Task.ID is then that of the task that first made the directory.
 	Resumed bool `json:"resumed,omitempty"`
+	// Checkpoints is set when the task's volumes are snapshotted after each step.
+	Checkpoints bool `json:"checkpoints,omitempty"`
 	// RequireOutputs makes an output that was never written an error.
 	RequireOutputs bool      `json:"requireOutputs,omitempty"`
 	Transfers      Transfers `json:"transfers"`

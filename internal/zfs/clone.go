@@ -1,6 +1,7 @@
 package zfs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,8 +56,13 @@ func (p *Pool) Clone(ctx context.Context, source Ref, spec VolumeSpec) (Dataset,
 	// Once the clone exists, it no longer matters what has become of its source.
 	_, cloned := found[p.path(spec.Ref())]
 	if !cloned {
-		if err := p.prepareOrigin(ctx, found, source, spec); err != nil {
+		content, err := p.prepareOrigin(ctx, found, source, spec)
+		if err != nil {
 			return Dataset{}, err
+		}
+		if spec.Kind == Filesystem {
+			// A full filesystem may have overshot its quota, which ZFS will not set so low again.
+			spec.Size = max(spec.Size, content.Referenced)
 		}
 	}
 	return locked(ctx, p, spec.Name, func() (Dataset, error) {
@@ -79,28 +85,25 @@ func (p *Pool) Clone(ctx context.Context, source Ref, spec VolumeSpec) (Dataset,
 	})
 }
 
-// prepareOrigin checks that source can become spec, and leaves a snapshot to clone.
-func (p *Pool) prepareOrigin(ctx context.Context, found datasets, source Ref, spec VolumeSpec) error {
+// prepareOrigin checks that source can become spec, and returns the snapshot to clone.
+func (p *Pool) prepareOrigin(ctx context.Context, found datasets, source Ref, spec VolumeSpec) (Dataset, error) {
 	content, err := found.live(p.path(source), source.UID)
 	if err != nil {
-		return err
+		return Dataset{}, err
 	}
 	volume := found[p.path(Ref{Volume: source.Volume})]
 	if err := spec.canHold(volume, content); err != nil {
-		return err
+		return Dataset{}, err
 	}
-	if err := loadKey(ctx, volume, spec.Key); err != nil {
-		return err
+	if err := loadKey(ctx, volume, spec.Key); err != nil || source.Snapshot != "" {
+		return content, err
 	}
-	if source.Snapshot == "" {
-		_, err = p.snapshot(ctx, source, bridgeName(spec.Name), spec.Marks)
-	}
-	return err
+	return p.snapshot(ctx, source, bridgeName(spec.Name), spec.Marks)
 }
 
 // canHold checks s against content, which is volume or one of its snapshots.
 func (s VolumeSpec) canHold(volume, content Dataset) error {
-	needed := content.Referenced
+	needed := min(content.Referenced, cmp.Or(volume.Size, content.Referenced))
 	if volume.Kind == Zvol {
 		needed = content.Size
 	}

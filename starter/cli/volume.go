@@ -33,7 +33,7 @@ func showWaits(cmd *cobra.Command) starter.OperationOption {
 
 func volumeCommand() *cobra.Command {
 	return recordGroup("volume", "Manage ZFS volumes", volumeCreateCommand(), volumeGetCommand(), volumeListCommand(),
-		volumeExpandCommand(), volumeCloneCommand(), volumeImportCommand(), volumeDeleteCommand())
+		volumeExpandCommand(), volumeCompressCommand(), volumeCloneCommand(), volumeImportCommand(), volumeDeleteCommand())
 }
 
 // aboutVolume completes a command whose result is one volume.
@@ -156,6 +156,13 @@ func volumeExpandCommand() *cobra.Command {
 	cmd.PreRunE = func(*cobra.Command, []string) error { return requireSize(size) }
 	return aboutVolume(cmd, func(s session, args []string) (*v1alpha1.Volume, error) {
 		return s.ExpandVolume(cmd.Context(), s.ref(cmd, args[0]), size.Quantity, showWaits(cmd))
+	})
+}
+
+func volumeCompressCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "compress NAME ALGORITHM", Short: "Change how a volume's new data is compressed", Args: takes(cobra.ExactArgs(2))}
+	return aboutVolume(cmd, func(s session, args []string) (*v1alpha1.Volume, error) {
+		return s.SetVolumeCompression(cmd.Context(), s.ref(cmd, args[0]), args[1], showWaits(cmd))
 	})
 }
 

@@ -40,6 +40,20 @@ func TestACloneSharesItsBlocksButHasItsOwnQuotaAndMarks(t *testing.T) {
 	assert.ErrorIs(t, err, zfs.ErrConflict, "a clone of something else must not be adopted")
 }
 
+func TestAFilesystemThatOvershotItsQuotaIsClonedAtItsOwnSize(t *testing.T) {
+	t.Parallel()
+	volume := create(t, specOf(zfs.Filesystem, 2*mib))
+	sh(t, "for i in 1 2 3 4 5 6; do dd if=/dev/urandom of=%s/$i bs=768K count=1 || break; zpool sync %s; done", volume.Mountpoint, shared.Name())
+	taken := snapshot(t, volume)
+	require.Greater(t, taken.Referenced, volume.Size)
+
+	for _, source := range []zfs.Dataset{taken, volume} {
+		cloned := clone(t, source, specOf(zfs.Filesystem, volume.Size))
+		assert.Equal(t, read(t, volume.Mountpoint, "2"), read(t, cloned.Mountpoint, "2"))
+		assert.InDelta(t, taken.Referenced, cloned.Size, 64<<10)
+	}
+}
+
 func TestDependantsOutliveTheirSourcesAndTheLastOneTakesThemAll(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()

@@ -28,7 +28,9 @@ func TestABlockClaimGrowsWhileMountedAndItsSnapshotHoldsTheSameBytes(t *testing.
 	assert.True(t, volume.Status.Blank)
 	assert.Empty(t, n.allowedHosts(volume))
 
-	n.start(n.pod("writer", "data"))
+	writer := n.pod("writer", "data")
+	writer.Spec.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(int64(1000)), FSGroup: new(int64(2000))}
+	n.start(writer)
 	sum := n.in("writer", "grep -q ' /data ext4 ' /proc/mounts; dd if=/dev/urandom of=/data/file bs=1M count=2 conv=fsync; md5sum < /data/file")
 	assert.False(t, n.volume(volume.Name).Status.Blank)
 	assert.Equal(t, export.HostNQN(storagehost.Node), n.allowedHosts(volume))
@@ -54,7 +56,7 @@ func TestABlockClaimGrowsWhileMountedAndItsSnapshotHoldsTheSameBytes(t *testing.
 	// A record that is deleted while in use waits, and goes on serving.
 	require.NoError(t, n.records.Volumes(n.Namespace).Delete(n.ctx(), volume.Name, metav1.DeleteOptions{}))
 	n.awaitVolume(volume.Name, stalled("in use by the claim"))
-	assert.Equal(t, "later", n.in("writer", "sync; cat /data/file"))
+	assert.Equal(t, "later", n.in("writer", "sync -f /data; cat /data/file"))
 	n.deletePods("writer")
 	n.eventually(func(c *assert.CollectT) { assert.Empty(c, n.volume(volume.Name).Status.Attachments) })
 	n.eventually(func(c *assert.CollectT) { assert.Empty(c, n.allowedHosts(volume)) })
@@ -88,4 +90,8 @@ func TestAVolumeAttributesClassChangesCompression(t *testing.T) {
 		assert.Equal(c, &small, claim.Status.CurrentVolumeAttributesClassName)
 	})
 	assert.Equal(t, "gzip-9", n.property(volume.Status.Dataset, "compression"))
+
+	assert.Contains(t, n.refused("volume", "compress", volume.Name, "zip"), "compression")
+	n.stowage("volume", "compress", volume.Name, "zle")
+	assert.Equal(t, "zle", n.property(volume.Status.Dataset, "compression"))
 }

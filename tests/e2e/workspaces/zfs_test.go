@@ -130,6 +130,7 @@ func TestTasksStartInPrivateClonesOfASnapshotWithoutCopyingIt(t *testing.T) {
 	assert.GreaterOrEqual(t, z.property(clone, "referenced"), int64(1<<30))
 	assert.Less(t, z.property(clone, "used"), int64(1<<20), "the clone shares the snapshot's blocks")
 	assert.EqualValues(t, 256<<20, z.property(clone, "quota"), "it may write, and counts as, only disk_gb")
+	assert.EqualValues(t, (1100+256)<<20, z.property(clone, "refquota"), "however full its source was")
 
 	reader := z.Run(t, task("cat /ref/notes; stat -c %s /ref/genome"), tes.Complete)
 	assert.Equal(t, "original\n1073741824\n", harness.Streams(reader.Status)[0].Stdout)
@@ -171,12 +172,19 @@ func TestADatasetHoldsANonRootTaskToDiskGbAndIsSweptAfterTermination(t *testing.
 }
 
 func TestRerunResumesAtTheFailedExecutorFromTheStateBeforeIt(t *testing.T) {
-	z := onZFS(t)
+	t.Parallel()
+	for _, profile := range []string{"zfs-rerun", "zfs-rerun-nvme"} {
+		t.Run(profile, func(t *testing.T) { onZFS(t).rerun(profile) })
+	}
+}
+
+func (z *zfsLab) rerun(profile string) {
+	t := z.t
 	task := inProfile(z.Script(
 		"cat /proc/sys/kernel/random/uuid | tee /v/first",
 		// It spoils the workspace, and fails in every Pod of the first task.
 		`test ! -e /v/spoiled; touch /v/spoiled; case $(hostname) in $(cat /v/owner)*) exit 7;; esac; cat /v/first /in/a`,
-	), "zfs-rerun")
+	), profile)
 	task.Executors[0].Command[2] += "; hostname | cut -d- -f1 >/v/owner"
 	task.Volumes = []string{"/v"}
 	task.Inputs = []tes.Input{{Path: "/in/a", URL: z.serveOnce("staged\n")}}

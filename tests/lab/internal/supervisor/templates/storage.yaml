@@ -58,3 +58,12 @@ Profiles:
       Resources:
         Defaults: {DiskGb: 256Mi}
       Retention: {Policy: KeepOnFailure, Expiry: 1h}
+  zfs-rerun-nvme:
+    Kubernetes:
+      Storage:
+        WorkspaceVolume: workspace
+        Datasets:
+          - {Name: workspace, StorageClass: stowage-nvme}
+      Resources:
+        Defaults: {DiskGb: 256Mi}
+      Retention: {Policy: KeepOnFailure, Expiry: 1h}

@@ -1,0 +1,46 @@
+package storage
+
+import (
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func TestASetGrowsItsDatasetUnderARunningPodAndTakesItAlongWhenDeleted(t *testing.T) {
+	n := together(t)
+	set := func(size string) string {
+		return `apiVersion: stowage.dev/v1alpha1
+kind: VolumeSet
+metadata: {name: db}
+spec:
+  replicas: 1
+  template:
+    spec:
+      terminationGracePeriodSeconds: 1
+      containers: [{name: main, image: "` + n.Lab.Image + `", command: [sleep, "86400"]}]
+  storage:
+    storageClass: stowage-nfs
+    volumes: [{name: data, size: ` + size + `, mountPath: /data}]
+    pvcRetentionPolicy: {whenDeleted: Delete}`
+	}
+	n.apply(set("8Mi"))
+	volume := n.provisioned("data-db-0")
+	n.eventually(func(c *assert.CollectT) {
+		pod, err := n.Kube.CoreV1().Pods(n.Namespace).Get(t.Context(), "db-0", metav1.GetOptions{})
+		require.NoError(c, err)
+		assert.Equal(c, corev1.PodRunning, pod.Status.Phase)
+	})
+	n.in("db-0", "echo kept > /data/note")
+
+	n.apply(set("16Mi"))
+	n.awaitClaim("data-db-0", hasCapacity("16Mi"))
+	assert.Equal(t, strconv.Itoa(16<<20), n.property(volume.Status.Dataset, "refquota"))
+	assert.Equal(t, "kept", n.in("db-0", "cat /data/note"))
+
+	n.stowage("set", "delete", "db")
+	n.awaitGone(volume)
+}
