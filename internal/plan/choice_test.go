@@ -21,6 +21,7 @@ func TestATaskGetsOnePodUnlessItsExecutorsNeedTheirOwn(t *testing.T) {
 		"  ServiceAccount: cloud":                                                                                      several,
 		block("ExecutorTemplate", "spec: {template: {spec: {containers: [{name: main}]}}}"):                            several,
 		block("WorkerTemplate", "spec: {template: {spec: {shareProcessNamespace: true, containers: [{name: main}]}}}"): several,
+		block("WorkerTemplate", "spec: {template: {spec: {hostNetwork: true, containers: [{name: main}]}}}"):           several,
 	} {
 		r := request(t, "LocalStorage: {AllowedDirs: [/data]}"+classClaim+keys, task)
 		r.Document.Kubernetes.Layout = ""

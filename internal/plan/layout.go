@@ -47,6 +47,8 @@ func (p *planner) fitsOnePod(worker *draft, t transfers) bool {
 		obstacle = fmt.Sprintf("executors would run under the worker's service account %q; set ExecutorServiceAccount to it to allow that", pod.ServiceAccountName)
 	case pod.HostPID || ptr.Deref(pod.ShareProcessNamespace, false):
 		obstacle = "executors would see the worker's processes, and so its credentials"
+	case pod.HostNetwork || pod.HostIPC:
+		obstacle = "executors would share the node's network or IPC with the worker"
 	case p.plan.Checkpoints:
 		obstacle = "a dataset that Retention keeps is snapshotted between executors, which takes a Job for each"
 	case k.Layout == "" && k.WorkerTemplate != "" && slices.ContainsFunc(t.S3, func(e wire.S3Endpoint) bool { return e.Identity == wire.IdentityPod }):
@@ -114,7 +116,7 @@ func (p *planner) layOutPod(d *draft, t transfers) {
 		executors = append(executors, main)
 		steps = append(steps, api.Step{Kind: api.StepExecutor, Executor: i, Container: main.Name})
 		if !slices.ContainsFunc(probes, func(c corev1.Container) bool { return c.Image == executor.Image }) {
-			probe.Name, probe.Resources = fmt.Sprintf("%s-%d", ProbeContainer, i), probeResources()
+			probe.Name, probe.Resources = fmt.Sprintf("%s-%d", ProbeContainer, i), probeResources(d.container().Resources)
 			probes, lineup.Probes = append(probes, probe), append(lineup.Probes, i)
 		}
 	}
@@ -190,8 +192,12 @@ func reserveNothing(r *corev1.ResourceRequirements) {
 	}
 }
 
-func probeResources() corev1.ResourceRequirements {
+// probeResources has a CPU limit if the worker does, since a quota may demand one of every container.
+func probeResources(worker corev1.ResourceRequirements) corev1.ResourceRequirements {
 	r := defaultWorker("").Resources
+	if limit, limited := worker.Limits[corev1.ResourceCPU]; limited {
+		r.Limits[corev1.ResourceCPU] = limit
+	}
 	r.Limits[corev1.ResourceMemory] = resource.MustParse("64Mi")
 	reserveNothing(&r)
 	return r

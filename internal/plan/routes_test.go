@@ -40,6 +40,7 @@ func TestARouteIsRootedAtTheMountThatItSelects(t *testing.T) {
 		manifest, err := wire.Decode[wire.Manifest](wire.EnvManifest, envOf(worker))
 		require.NoError(t, err)
 		assert.Equal(t, &want, manifest.Transfers.S3[0].Read, selector)
+		assert.Equal(t, "https://s3.amazonaws.com", manifest.Transfers.S3[0].URL, "an entry that names no Endpoint")
 	}
 }
 

@@ -133,10 +133,12 @@ func (p *planner) reachesWorkspaces(name string) bool {
 	})
 }
 
+const amazonS3 = "s3.amazonaws.com"
+
 func (p *planner) endpoint(at fault.Path, s3 policy.GenericS3) wire.S3Endpoint {
-	endpoint := wire.S3Endpoint{URL: s3.Endpoint, Region: s3.Region, Bucket: s3.Bucket, KMSKeyID: s3.KmsKeyID, Identity: wire.IdentityPod}
-	if s3.Endpoint != "" && !strings.Contains(s3.Endpoint, "://") {
-		endpoint.URL = "https://" + s3.Endpoint
+	endpoint := wire.S3Endpoint{URL: cmp.Or(s3.Endpoint, amazonS3), Region: s3.Region, Bucket: s3.Bucket, KMSKeyID: s3.KmsKeyID, Identity: wire.IdentityPod}
+	if !strings.Contains(endpoint.URL, "://") {
+		endpoint.URL = "https://" + endpoint.URL
 	}
 	switch {
 	case s3.CredentialsSecret != "":

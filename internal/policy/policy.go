@@ -144,7 +144,7 @@ type HTTPStorage struct {
 // the worker Pod's own identity signs.
 type GenericS3 struct {
 	Disabled bool `json:"Disabled,omitempty"`
-	// Endpoint is a URL, or a host that is reached by HTTPS.
+	// Endpoint is a URL, or a host that is reached by HTTPS. The default is Amazon's.
 	Endpoint string `json:"Endpoint,omitempty"`
 	Region   string `json:"Region,omitempty"`
 	Bucket   string `json:"Bucket,omitempty"`

@@ -90,17 +90,18 @@ func TestAnExecutorCannotPointTheNextOnesMountAtAnotherTask(t *testing.T) {
 }
 
 func TestAFileURLFollowsNoLinkOutOfTheAllowedDirectories(t *testing.T) {
-	t.Parallel()
-	in := install(t, policy.LayoutPod, "")
-	dir := in.Dir(t)
-	require.NoError(t, os.Symlink("/proc/self/environ", dir+"/link"))
-	task := in.Script("cat /in/file")
-	task.Inputs = []tes.Input{{Path: "/in/file", URL: dir + "/link"}}
+	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+		in := install(t, layout, "")
+		dir := in.Dir(t)
+		require.NoError(t, os.Symlink("/proc/self/environ", dir+"/link"))
+		task := in.Script("cat /in/file")
+		task.Inputs = []tes.Input{{Path: "/in/file", URL: dir + "/link"}}
 
-	record := in.Run(t, task, tes.SystemError)
+		record := in.Run(t, task, tes.SystemError)
 
-	assert.Contains(t, record.Status.Reason, "outside the allowed directories")
-	assert.Empty(t, record.Status.Executors)
+		assert.Contains(t, record.Status.Reason, "outside the allowed directories")
+		assert.Empty(t, record.Status.Executors)
+	})
 }
 
 func TestTheWorkersCredentialIsInNoHistoryObjectLogOrExecutor(t *testing.T) {

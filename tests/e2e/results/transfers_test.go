@@ -170,14 +170,15 @@ func TestMountedRoutesServeTheirPrefixesAndAWriteIsVisibleWhenTheTaskEnds(t *tes
 }
 
 func TestAnOldObjectOfTheSameSizeDoesNotPassForAMountedWrite(t *testing.T) {
-	t.Parallel()
-	b := newBucket(t, map[string]string{"mirror/a": "", "runs/result": "old\n"})
-	in := installMounted(t, policy.LayoutPod, b, time.Hour, time.Second)
-	task := in.Script("echo new >/out/result")
-	task.Outputs = []tes.Output{{Path: "/out/result", URL: b.url("runs/result")}, {Path: "/out/result", URL: b.url("runs2/result")}}
+	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+		b := newBucket(t, map[string]string{"mirror/a": "", "runs/result": "old\n"})
+		in := installMounted(t, layout, b, time.Hour, time.Second)
+		task := in.Script("echo new >/out/result")
+		task.Outputs = []tes.Output{{Path: "/out/result", URL: b.url("runs/result")}, {Path: "/out/result", URL: b.url("runs2/result")}}
 
-	record := in.Run(t, task, tes.SystemError)
+		record := in.Run(t, task, tes.SystemError)
 
-	assert.Contains(t, record.Status.Reason, "still shows other content")
-	assert.Equal(t, map[string]string{"/result": "old\n", "2/result": "new\n"}, b.objects(t, "runs"))
+		assert.Contains(t, record.Status.Reason, "still shows other content")
+		assert.Equal(t, map[string]string{"/result": "old\n", "2/result": "new\n"}, b.objects(t, "runs"))
+	})
 }

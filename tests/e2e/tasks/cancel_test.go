@@ -57,37 +57,27 @@ func stall(t *testing.T, s *harness.Stowage) (string, <-chan struct{}) {
 
 func TestCancelWhileAnyStepRunsLeavesNothing(t *testing.T) {
 	t.Parallel()
-	shared := harness.Shared(t)
-	source, downloading := stall(t, shared)
-	bucket, uploading := stall(t, shared)
-	in := harness.Install(t, harness.Options{
-		Document: base + boundPair + jobsProfile + "GenericS3: [{Endpoint: " + bucket + ", Region: lab, Anonymous: true}]", ClusterRules: volumeRights,
-	})
-	cancel := func(t *testing.T, id api.TaskID) {
-		t.Helper()
-		in.Cancel(t, id)
-		assertWiped(t, in.Stowage, id)
-	}
-	t.Run("staging", func(t *testing.T) {
-		task := in.Script("true")
-		task.Inputs = []tes.Input{{Path: "/in/slow", URL: source + "/slow"}}
-		id := in.Submit(t, task)
-		await(t, downloading)
-		cancel(t, id)
-	})
-	t.Run("an executor", func(t *testing.T) {
-		inBothLayouts(t, func(t *testing.T, profile string) {
-			id := in.Submit(t, under(profile, in.Script("sleep 100000")))
-			in.Await(t, id, harness.Running)
-			cancel(t, id)
+	inBothLayouts(t, func(t *testing.T, profile string) {
+		shared := harness.Shared(t)
+		source, downloading := stall(t, shared)
+		bucket, uploading := stall(t, shared)
+		in := harness.Install(t, harness.Options{
+			Document: base + boundPair + jobsProfile + "GenericS3: [{Endpoint: " + bucket + ", Region: lab, Anonymous: true}]", ClusterRules: volumeRights,
 		})
-	})
-	t.Run("the upload", func(t *testing.T) {
-		task := in.Script("echo done >/out/a")
-		task.Outputs = []tes.Output{{Path: "/out/a", URL: "s3://slow/a"}}
-		id := in.Submit(t, task)
+		staging, upload := in.Script("true"), in.Script("echo done >/out/a")
+		staging.Inputs = []tes.Input{{Path: "/in/slow", URL: source + "/slow"}}
+		upload.Outputs = []tes.Output{{Path: "/out/a", URL: "s3://slow/a"}}
+		var ids []api.TaskID
+		for _, task := range []tes.Task{in.Script("sleep 100000"), staging, upload} {
+			ids = append(ids, in.Submit(t, under(profile, task)))
+		}
+		in.Await(t, ids[0], harness.Running)
+		await(t, downloading)
 		await(t, uploading)
-		cancel(t, id)
+		for _, id := range ids {
+			in.Cancel(t, id)
+			assertWiped(t, in.Stowage, id)
+		}
 	})
 }
 

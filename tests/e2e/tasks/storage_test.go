@@ -129,12 +129,14 @@ Kubernetes:
     volumeMounts:
       - {name: library, mountPath: /mnt/maps, subPath: maps, readOnly: true}
       - {name: library, mountPath: /mnt/results, subPath: results}
-`})
+` + jobsProfile})
 	dir := operatorsClaim(t, in, "library")
 	harness.WriteFiles(t, dir, map[string]string{"maps/coast": "cliffs"})
-	task := in.Script("test ! -e /mnt/maps; cp /in/coast /out/copy")
-	task.Inputs = []tes.Input{{Path: "/in/coast", URL: "file:///mnt/maps/coast"}}
-	task.Outputs = []tes.Output{{Path: "/out/copy", URL: "file:///mnt/results/copy"}}
-	in.Run(t, task, tes.Complete)
-	assert.Equal(t, map[string]string{"maps/coast": "cliffs", "results/copy": "cliffs"}, harness.ReadFiles(t, dir))
+	inBothLayouts(t, func(t *testing.T, profile string) {
+		task := in.Script("test ! -e /mnt/maps; cp /in/coast /out/copy")
+		task.Inputs = []tes.Input{{Path: "/in/coast", URL: "file:///mnt/maps/coast"}}
+		task.Outputs = []tes.Output{{Path: "/out/copy", URL: "file:///mnt/results/copy-" + profile}}
+		in.Run(t, under(profile, task), tes.Complete)
+	})
+	assert.Equal(t, map[string]string{"maps/coast": "cliffs", "results/copy-": "cliffs", "results/copy-jobs": "cliffs"}, harness.ReadFiles(t, dir))
 }
