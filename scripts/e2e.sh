@@ -45,6 +45,7 @@ storage_suites() {
   suite ./tests/host
   # Either package keeps the host busy. Side by side, a task outlasts its test's patience.
   suite -p 1 -parallel 4 -skip '^TestRetention$' ./tests/e2e/workspaces ./tests/e2e/storage
+  suite ./tests/chaos
   suite -tags livelab -run "$on_storage_host" ./tests/lab/live
 }
 

@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"regexp"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -121,6 +121,8 @@ func BenchmarkFiveHundredAtOnce(b *testing.B) {
 	b.ReportMetric(fiveHundred.Seconds()/10/fifty.Seconds(), "task/task-of-50")
 }
 
+var collection = regexp.MustCompile(`^/(api|apis/[^/]+)/[^/]+(/namespaces/[^/]+)?/[^/]+$`)
+
 // BenchmarkCostPerTask counts on an installation of its own, which has the
 // lab's storage document and a proxy in front of the API server.
 func BenchmarkCostPerTask(b *testing.B) {
@@ -136,7 +138,7 @@ func BenchmarkCostPerTask(b *testing.B) {
 				switch {
 				case r.Method != http.MethodGet:
 					writes.Add(1)
-				case strings.Contains(r.URL.Query().Get("labelSelector"), "stowage.dev/task-id=") || strings.Contains(r.URL.RawQuery, "controller-uid"):
+				case collection.MatchString(r.URL.Path) && !r.URL.Query().Has("watch"):
 					lists.Add(1)
 				}
 				next.ServeHTTP(w, r)
