@@ -21,8 +21,8 @@ import (
 const secretVariable = "SECRET_FILE"
 
 // The lab has no cluster DNS and no Secrets for Temporal, so its own Pods cannot show this.
+// It is not parallel: its mount namespace would keep other tests' datasets busy.
 func TestAPodThatEntersItsHostKeepsItsCredentialsAndNameServers(t *testing.T) {
-	t.Parallel()
 	self, err := os.Executable()
 	require.NoError(t, err)
 

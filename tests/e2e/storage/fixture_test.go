@@ -4,9 +4,7 @@ package storage
 import (
 	"context"
 	"encoding/json"
-	"flag"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -34,15 +32,6 @@ const (
 	beta  = "beta"
 )
 
-func TestMain(m *testing.M) {
-	// Up to five places go to tests that wait to have the host to themselves. With
-	// many more at work, each step would queue on the emulated host for minutes.
-	if err := flag.Set("test.parallel", "9"); err != nil {
-		panic(err)
-	}
-	os.Exit(m.Run())
-}
-
 // tenant is one test's namespace in the lab's own installation.
 type tenant struct {
 	*harness.Stowage
@@ -54,16 +43,15 @@ type tenant struct {
 // together starts a test that runs beside the others.
 func together(t *testing.T) *tenant {
 	t.Helper()
-	harness.ShareStorageHost(t)
 	t.Parallel()
+	harness.ShareStorageHost(t)
 	return newTenant(t)
 }
 
-// alone starts a test that disrupts the host. Every test that runs together has
-// its share before any goes on, so this one comes after them all.
+// alone starts a test that disrupts the host. It is not parallel, so it never
+// holds a place among those that run together while it waits for them.
 func alone(t *testing.T) *tenant {
 	t.Helper()
-	t.Parallel()
 	harness.SeizeStorageHost(t)
 	harness.SampleOften(t)
 	return newTenant(t)

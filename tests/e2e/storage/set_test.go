@@ -41,6 +41,6 @@ spec:
 	assert.Equal(t, strconv.Itoa(16<<20), n.property(volume.Status.Dataset, "refquota"))
 	assert.Equal(t, "kept", n.in("db-0", "cat /data/note"))
 
-	n.stowage("set", "delete", "db")
+	n.stowage("set", "delete", "db", "--namespace", n.Namespace)
 	n.awaitGone(volume)
 }
