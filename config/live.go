@@ -144,6 +144,7 @@ func (l *Live) announce(config *Config) {
 func (l *Live) RESTConfig() *rest.Config {
 	cluster, limits := rest.CopyConfig(l.cluster), l.Current().Kubernetes
 	cluster.QPS, cluster.Burst = limits.QPS, limits.Burst
+	doubtRefusals(cluster)
 	return cluster
 }
 

@@ -30,6 +30,8 @@ type duty struct {
 	// canceled, only a duty that undoes is due; otherwise only the others are.
 	maker  workflow.Execution
 	undoes bool
+	// lastResort makes an undo due after a termination too, since nothing else can finish the record.
+	lastResort bool
 }
 
 func graceIf(begun bool) time.Duration {
@@ -140,7 +142,8 @@ func finishOrUndo(finish []duty, record records.Record, deletion string, idOf fu
 		finish[i].maker = run
 	}
 	return append(finish, duty{
-		workflow: deletion, id: idOf(ref, "undo"), argument: api.Deletion{Ref: ref, Maker: maker}, grace: firstRecheck, maker: run, undoes: true,
+		workflow: deletion, id: idOf(ref, "undo"), argument: api.Deletion{Ref: ref, Maker: maker}, grace: firstRecheck,
+		maker: run, undoes: true, lastResort: len(finish) == 0,
 	})
 }
 

@@ -134,7 +134,8 @@ func dispatch[T metav1.Object](ctx context.Context, p *Process, informer cache.S
 func (d duty) allowedBy(status enums.WorkflowExecutionStatus, err error) bool {
 	_, unknown := errors.AsType[*serviceerror.NotFound](err)
 	_, noRun := errors.AsType[*serviceerror.InvalidArgument](err)
-	undone := status == enums.WORKFLOW_EXECUTION_STATUS_FAILED || status == enums.WORKFLOW_EXECUTION_STATUS_CANCELED
+	undone := status == enums.WORKFLOW_EXECUTION_STATUS_FAILED || status == enums.WORKFLOW_EXECUTION_STATUS_CANCELED ||
+		status == enums.WORKFLOW_EXECUTION_STATUS_TERMINATED && d.lastResort
 	return (err == nil || unknown || noRun) && undone == d.undoes
 }
 

@@ -104,7 +104,7 @@ func waitUntil(ctx context.Context, holds func() bool) {
 }
 
 // refusedRights matches the one reason for which an outage may fail a task that nothing else harmed.
-var refusedRights = regexp.MustCompile(`(?i)forbidden|permission|rights`)
+var refusedRights = regexp.MustCompile(`cannot \w+ resource "persistentvolumes"|may not \w+ persistentvolumes`)
 
 func (s *storm) runTask(ctx context.Context, index int) error {
 	random := dice('t', index)

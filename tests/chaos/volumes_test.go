@@ -30,7 +30,7 @@ type life struct {
 }
 
 // refusable matches the reasons for which an outage may refuse an operation.
-var refusable = regexp.MustCompile(`(?i)forbidden|free|space|overcommit`)
+var refusable = regexp.MustCompile(`cannot \w+ resource "persistentvolumes"|\bfree\b|\bspace\b|overcommit`)
 
 // operate runs an operation, and reports whether it succeeded and whether its effect may stand.
 func (l *life) operate(ctx context.Context, id, workflow string, argument any, recorded func(context.Context) error) (done, stands bool) {

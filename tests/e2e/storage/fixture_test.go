@@ -65,6 +65,10 @@ func newTenant(t *testing.T) *tenant {
 	require.NoError(t, err)
 	n.records, err = records.New(n.REST)
 	require.NoError(t, err)
+	// An earlier test may have just given this pool back.
+	n.awaitOwner(beta, func(c *assert.CollectT, node *v1alpha1.StorageNode) {
+		assert.Equal(c, "ONLINE", poolNamed(node, "annex").Health)
+	})
 	n.Namespace = harness.Name("zfs")
 	_, err = n.Kube.CoreV1().Namespaces().Create(n.ctx(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: n.Namespace}}, metav1.CreateOptions{})
 	require.NoError(t, err)

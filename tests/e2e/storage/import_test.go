@@ -67,28 +67,34 @@ func TestAnImportIsServedAsItIsAndSurvivesTheSweepAndDeadoption(t *testing.T) {
 	assert.Equal(t, "legacy", n.sh("head -c 6 /dev/zvol/%s", zvol))
 }
 
-func TestAnImportThatIsCanceledOnceItIsExportedLeavesOnlyItsDataset(t *testing.T) {
+func TestAnImportThatIsStoppedOnceItIsExportedLeavesOnlyItsDataset(t *testing.T) {
 	n := together(t)
 	dataset, fingerprint := n.legacy()
 	before := fingerprint()
 	// The quota holds the import at its last step.
 	n.apply("apiVersion: v1\nkind: ResourceQuota\nmetadata: {name: none}\nspec: {hard: {persistentvolumeclaims: 0}}")
 	n.succeeded(n.kubectl("", "wait", "--for=jsonpath={.status.used.persistentvolumeclaims}=0", "quota/none", "--timeout=5m"))
-	ctx, cancel := context.WithCancel(n.ctx())
-	defer cancel()
-	_, ended := background(func(waits starter.OperationOption) error {
-		spec := v1alpha1.VolumeSpec{ImportPath: dataset, Claim: &v1alpha1.VolumeClaim{Name: "old"}}
-		_, err := n.Client.ImportVolume(ctx, api.VolumeRequest{Ref: n.ref("old"), Spec: spec}, waits)
-		return err
-	})
-	n.awaitVolume("old", stalled("exceeded quota"))
-	require.Contains(t, n.exports(), dataset)
+	for _, name := range []string{"canceled", "terminated"} {
+		ctx, cancel := context.WithCancel(n.ctx())
+		t.Cleanup(cancel)
+		_, ended := background(func(waits starter.OperationOption) error {
+			spec := v1alpha1.VolumeSpec{ImportPath: dataset, Claim: &v1alpha1.VolumeClaim{Name: name}}
+			_, err := n.Client.ImportVolume(ctx, api.VolumeRequest{Ref: n.ref(name), Spec: spec}, waits)
+			return err
+		})
+		n.awaitVolume(name, stalled("exceeded quota"))
+		require.Contains(t, n.exports(), dataset)
 
-	cancel()
-	require.ErrorIs(t, <-ended, context.Canceled)
-	n.awaitNoRecord("old")
-	assert.NotContains(t, n.exports(), dataset)
-	assert.Equal(t, before, fingerprint())
+		if name == "canceled" {
+			cancel()
+		} else {
+			require.NoError(t, n.Temporal.TerminateWorkflow(ctx, api.VolumeWorkflowID(n.ref(name), "create"), "", "test"))
+		}
+		require.ErrorContains(t, <-ended, name)
+		n.awaitNoRecord(name)
+		assert.NotContains(t, n.exports(), dataset)
+		assert.Equal(t, before, fingerprint())
+	}
 }
 
 func TestOnlyAnUnencryptedUnmanagedDatasetOfTheRightKindIsImported(t *testing.T) {
