@@ -20,6 +20,9 @@ func (a *Activities) CondemnVolume(ctx context.Context, deletion api.Deletion) (
 	if err := a.checkEnabled(); err != nil {
 		return api.Located{}, unlessUndo(deletion, err)
 	}
+	if handed, err := a.handedOver(ctx, deletion); handed || err != nil {
+		return api.Located{}, err
+	}
 	volume, found, err := condemn(ctx, a.Records.Volumes(deletion.Ref.Namespace), deletion, func(volume *v1alpha1.Volume) error {
 		return a.checkUnused(ctx, volume)
 	})
@@ -27,6 +30,20 @@ func (a *Activities) CondemnVolume(ctx context.Context, deletion api.Deletion) (
 		return api.Located{}, err
 	}
 	return locate(volume, volume.Status.Placement), nil
+}
+
+// handedOver reports whether an undo comes too late. Once a volume is served, the
+// claim that asked for it may be bound at any moment, and then it alone ends the volume.
+func (a *Activities) handedOver(ctx context.Context, deletion api.Deletion) (bool, error) {
+	if deletion.Maker == "" {
+		return false, nil
+	}
+	volume, err := a.volume(ctx, deletion.Ref)
+	if err != nil || volume.Spec.Claim == nil || volume.Spec.Claim.UID == "" || records.Phase(volume) != v1alpha1.ReasonAvailable {
+		return false, records.IgnoreNotFound(err)
+	}
+	_, err = records.Get(ctx, a.claims(volume.Namespace), claimOf(volume))
+	return err == nil, records.IgnoreNotFound(err)
 }
 
 // unlessUndo lets the undo of a step that could never have happened succeed.

@@ -149,7 +149,13 @@ func (r *trial) until(holds func(context.Context) error) {
 // what they leave is for a sweep and the next check.
 func (r *trial) play(scenario func(*trial)) {
 	r.t.Helper()
-	scenario(r)
+	// One fault can keep a later step from coming, as in a sweep that gives up early.
+	for struck, again := 0, true; again; {
+		scenario(r)
+		r.update(func() {
+			again, struck = *sample == 0 && struck < len(r.struck) && len(r.struck) < len(r.targets), len(r.struck)
+		})
+	}
 	require.NoError(r.t, r.settle(r.t.Context(), r.scope()), "trial %s", r.mark)
 	var late []func(context.Context) error
 	r.update(func() { late, r.targets = r.late, nil })
