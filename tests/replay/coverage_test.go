@@ -29,8 +29,6 @@ var straight = []string{
 // unrecorded holds the endings that can occur, and that have no history. Nothing
 // guards them against a change.
 var unrecorded = map[string][]enums.EventType{
-	api.WorkflowExamine:        {completed},
-	api.WorkflowShowConfig:     {completed},
 	api.WorkflowVolumeSet:      {failed},
 	api.WorkflowCreateSnapshot: {canceled},
 	api.WorkflowDeleteVolume:   {canceled},

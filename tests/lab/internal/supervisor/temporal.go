@@ -23,6 +23,6 @@ func (s *supervisor) temporal() process.Spec {
 			"--dynamic-config-value=frontend.enableServerVersionCheck=false",
 		},
 		// An answer through the UI shows that the UI, the server and the namespace are all there.
-		Ready: process.HTTP("http://" + layout.Loopback(s.ports.TemporalUI) + "/api/v1/namespaces/default/workflows"),
+		Ready: process.HTTP("http://" + layout.Loopback(s.ports.TemporalUI) + "/api/v1/namespaces/default/workflows?pageSize=1"),
 	}
 }

@@ -56,14 +56,18 @@ func record(ctx context.Context, folder, tag string) error {
 	chosen := map[string]candidate{}
 	for _, namespace := range namespaces.GetNamespaces() {
 		name := namespace.GetNamespaceInfo().GetName()
-		listed, err := service.ListWorkflowExecutions(ctx, &workflowservice.ListWorkflowExecutionsRequest{
+		request := &workflowservice.ListWorkflowExecutionsRequest{
 			Namespace: name, Query: fmt.Sprintf("TaskQueue = %q AND ExecutionStatus != 'Running' AND ExecutionStatus != 'Terminated'", api.PoolControl.Queue()),
-		})
-		if err != nil {
-			return err
 		}
-		for _, info := range listed.GetExecutions() {
-			choose(chosen, candidate{name, info})
+		for more := true; more; more = len(request.NextPageToken) > 0 {
+			listed, err := service.ListWorkflowExecutions(ctx, request)
+			if err != nil {
+				return err
+			}
+			for _, info := range listed.GetExecutions() {
+				choose(chosen, candidate{name, info})
+			}
+			request.NextPageToken = listed.GetNextPageToken()
 		}
 	}
 	for name, c := range chosen {
