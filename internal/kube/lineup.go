@@ -52,17 +52,23 @@ func (c *Cluster) observeLineup(ctx context.Context, pod *corev1.Pod, running ap
 	if !alive || len(seen.Remounts) > 0 {
 		return seen, len(seen.Remounts) == 0, nil
 	}
-	for _, name := range endedEarly(pod, running.Steps) {
+	seen.Lost, err = c.lostOutOfTurn(ctx, pod, running.Steps, lastTry)
+	return seen, seen.Lost == "" && err == nil, err
+}
+
+// lostOutOfTurn says why a Pod is lost if an executor's container died before its command was tried.
+func (c *Cluster) lostOutOfTurn(ctx context.Context, pod *corev1.Pod, steps []api.Step, lastTry bool) (string, error) {
+	for _, name := range endedEarly(pod, steps) {
 		// Kubelet may hear of a quick failure before it hears of the step before it.
 		log, err := c.readTail(ctx, pod, name, 0)
 		if err != nil && !lastTry {
-			return seen, false, err
+			return "", err
 		}
 		if report := log.Report; report == nil || report.Interrupted || report.StartTime.IsZero() {
-			return api.Observation{Lost: cmp.Or(casualty(pod), "the container "+name+" ended before its turn")}, false, nil
+			return cmp.Or(casualty(pod), "the container "+name+" ended before its turn"), nil
 		}
 	}
-	return seen, true, nil
+	return "", nil
 }
 
 // endedEarly returns the executors' containers that have failed while an earlier
