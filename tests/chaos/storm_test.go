@@ -103,8 +103,9 @@ func waitUntil(ctx context.Context, holds func() bool) {
 	}
 }
 
-// refusedRights matches the one reason for which an outage may fail a task that nothing else harmed.
-var refusedRights = regexp.MustCompile(`cannot \w+ resource "persistentvolumes"|may not \w+ persistentvolumes`)
+// refusedRights matches the one reason for which an outage may fail a task that nothing else
+// harmed: that it lacks, or cannot confirm, the rights to its PVs.
+var refusedRights = regexp.MustCompile(`cannot \w+ resource "persistentvolumes"|may not \w+ persistentvolumes|permission check is unavailable`)
 
 func (s *storm) runTask(ctx context.Context, index int) error {
 	random := dice('t', index)
