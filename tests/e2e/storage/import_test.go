@@ -87,10 +87,11 @@ func TestAnImportThatIsStoppedOnceItIsExportedLeavesOnlyItsDataset(t *testing.T)
 
 		if name == "canceled" {
 			cancel()
+			require.ErrorIs(t, <-ended, context.Canceled)
 		} else {
 			require.NoError(t, n.Temporal.TerminateWorkflow(ctx, api.VolumeWorkflowID(n.ref(name), "create"), "", "test"))
+			require.ErrorContains(t, <-ended, "terminated")
 		}
-		require.ErrorContains(t, <-ended, name)
 		n.awaitNoRecord(name)
 		assert.NotContains(t, n.exports(), dataset)
 		assert.Equal(t, before, fingerprint())

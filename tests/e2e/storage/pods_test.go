@@ -86,12 +86,17 @@ func (n *tenant) start(pods ...*corev1.Pod) {
 	n.t.Helper()
 	n.createPods(pods...)
 	for _, pod := range pods {
-		n.eventually(func(c *assert.CollectT) {
-			current, err := n.Kube.CoreV1().Pods(n.Namespace).Get(n.t.Context(), pod.Name, metav1.GetOptions{})
-			require.NoError(c, err)
-			assert.Equal(c, corev1.PodRunning, current.Status.Phase)
-		})
+		n.awaitRunning(pod.Name)
 	}
+}
+
+func (n *tenant) awaitRunning(name string) {
+	n.t.Helper()
+	n.eventually(func(c *assert.CollectT) {
+		current, err := n.Kube.CoreV1().Pods(n.Namespace).Get(n.t.Context(), name, metav1.GetOptions{})
+		require.NoError(c, err)
+		assert.Equal(c, corev1.PodRunning, current.Status.Phase)
+	})
 }
 
 func (n *tenant) deletePods(names ...string) {

@@ -5,9 +5,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 func TestASetGrowsItsDatasetUnderARunningPodAndTakesItAlongWhenDeleted(t *testing.T) {
@@ -29,11 +26,7 @@ spec:
 	}
 	n.apply(set("8Mi"))
 	volume := n.provisioned("data-db-0")
-	n.eventually(func(c *assert.CollectT) {
-		pod, err := n.Kube.CoreV1().Pods(n.Namespace).Get(t.Context(), "db-0", metav1.GetOptions{})
-		require.NoError(c, err)
-		assert.Equal(c, corev1.PodRunning, pod.Status.Phase)
-	})
+	n.awaitRunning("db-0")
 	n.in("db-0", "echo kept > /data/note")
 
 	n.apply(set("16Mi"))
