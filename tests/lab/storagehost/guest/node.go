@@ -34,6 +34,10 @@ func (s *supervisor) startNode(ctx context.Context) error {
 	if err := shell(ctx, "modprobe -a overlay veth loop", "echo 1 >/proc/sys/net/ipv4/ip_forward"); err != nil {
 		return err
 	}
+	// CNI caches each Pod's result without a flush, and cannot read the empty file that a power cut leaves.
+	if err := shell(ctx, "mkdir -p /var/lib/cni", "mount -t tmpfs tmpfs /var/lib/cni"); err != nil {
+		return err
+	}
 	if !installed(kubeletProgram) {
 		if err := install(ctx, layout.StorageKubelet, kubeletProgram); err != nil {
 			return err
