@@ -63,6 +63,8 @@ const (
 	AnnotationMaker = "stowage.dev/maker"
 	// AnnotationVolume holds a VolumeHandle, on what was made or granted for that volume.
 	AnnotationVolume = "stowage.dev/volume"
+	// LabelPendingKey marks a key's Secret that no dataset has been given yet.
+	LabelPendingKey = "stowage.dev/pending-key"
 	// VolumeFinalizer keeps a record, a PV or an attachment until the storage host has let go.
 	VolumeFinalizer = "stowage.dev/volume"
 )

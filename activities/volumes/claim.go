@@ -13,6 +13,7 @@ import (
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/placement"
 	"github.com/stowage-dev/stowage/internal/records"
+	"github.com/stowage-dev/stowage/internal/zfs"
 )
 
 const (
@@ -20,8 +21,6 @@ const (
 	// provisioned: for WaitForFirstConsumer, only when it has a node.
 	annotationProvisioner  = "volume.kubernetes.io/storage-provisioner"
 	annotationSelectedNode = "volume.kubernetes.io/selected-node"
-
-	minSize = 1 << 20
 )
 
 // Unprovisioned reports whether a claim is waiting for a ZFS volume.
@@ -76,8 +75,8 @@ func specOf(claim *corev1.PersistentVolumeClaim) v1alpha1.VolumeSpec {
 		Raw:   claim.Spec.VolumeMode != nil && *claim.Spec.VolumeMode == corev1.PersistentVolumeBlock,
 		Claim: &v1alpha1.VolumeClaim{Name: claim.Name, UID: claim.UID, StorageClass: *claim.Spec.StorageClassName},
 	}
-	if spec.Size.Value() < minSize {
-		spec.Size.Set(minSize)
+	if spec.Size.Value() < zfs.MinSize {
+		spec.Size.Set(zfs.MinSize)
 	}
 	return spec
 }

@@ -79,7 +79,7 @@ func (a *Activities) place(ctx context.Context, volume *v1alpha1.Volume, patient
 			volume.Status.Origin = &from.origin
 		}
 		if spec.Encrypted || from.key != nil {
-			volume.Status.Key = a.keySecret(volume)
+			volume.Status.Key = a.keySecret(volume.UID)
 		}
 		return nil
 	})

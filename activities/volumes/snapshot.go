@@ -3,8 +3,6 @@ package volumes
 import (
 	"context"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/records"
@@ -37,7 +35,7 @@ func (a *Activities) PinSnapshot(ctx context.Context, ref v1alpha1.Ref) (_ api.L
 		return api.Located{}, err
 	}
 	if status := snapshot.Status; status.Key != nil && status.Dataset == "" {
-		err = a.createKey(ctx, ref, status.Key, a.keySecret(&metav1.ObjectMeta{UID: status.Content.VolumeUID}), func() error {
+		err = a.createKey(ctx, ref, status.Key, a.keySecret(status.Content.VolumeUID), func() error {
 			current, err := records.Get(ctx, snapshots, ref)
 			if err != nil {
 				return err
@@ -61,7 +59,7 @@ func (a *Activities) pin(ctx context.Context, snapshot *v1alpha1.Snapshot) (err 
 	}
 	snapshot.Status.Placement, snapshot.Status.Content = from.placement, &from.Content
 	if from.key != nil {
-		snapshot.Status.Key = a.keySecret(snapshot)
+		snapshot.Status.Key = a.keySecret(snapshot.UID)
 	}
 	records.SetPhase(snapshot, v1alpha1.ReasonCreating)
 	return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -97,7 +98,7 @@ func (a *Activities) stallAttachment(ctx context.Context, stall api.Stall) error
 		if records.Deleting(attachment) {
 			field = &attachment.Status.DetachError
 		}
-		switch message := stall.Message[:min(len(stall.Message), maxAttachmentMessage)]; {
+		switch message := strings.ToValidUTF8(stall.Message[:min(len(stall.Message), maxAttachmentMessage)], ""); {
 		case message == "":
 			*field = nil
 		case *field == nil || (*field).Message != message:

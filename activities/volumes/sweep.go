@@ -16,13 +16,16 @@ import (
 	"github.com/stowage-dev/stowage/internal/records"
 )
 
-// SweepLedgers releases the reservations that no volume will ever take up. They
-// hold no data, so it needs no proof of whose they were.
+// SweepLedgers releases the reservations and the pending keys that no volume will
+// ever take up. No data rests on them, so it needs no proof of whose they were.
 func (a *Activities) SweepLedgers(ctx context.Context, request api.SweepRequest) (swept api.LedgerSweep, err error) {
 	defer classify(&err)
 	nodes, err := a.Records.StorageNodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return swept, err
+	}
+	if swept.Report.Orphans, err = a.sweepKeys(ctx, request.DryRun); err != nil {
+		swept.Report.Warnings = append(swept.Report.Warnings, fmt.Sprintf("search the keys: %v", err))
 	}
 	for _, node := range nodes.Items {
 		if placement.Online(&node) {

@@ -21,7 +21,7 @@ func (c *cluster) raise(size string) { c.Set.Spec.Storage.Volumes[0].Size = reso
 func TestTheFinalizerComesBeforeAnythingIsMade(t *testing.T) {
 	c := newCluster(t)
 	assert.Equal(t, []string{"add the finalizer to db"}, c.steps())
-	assert.Equal(t, []string{"add the finalizer to db", "create StatefulSet db"}, c.settle())
+	assert.Equal(t, []string{"add the finalizer to db", "create StatefulSet db", "scale StatefulSet db to 2"}, c.settle())
 	assert.Empty(t, c.plan().Waiting)
 }
 

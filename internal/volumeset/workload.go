@@ -72,7 +72,7 @@ func (p *planner) planWorkload(size size) {
 	switch {
 	case have == nil:
 		if err == nil {
-			p.add(api.SetStep{Action: api.SetCreateStatefulSet, Name: p.Set.Name, Replicas: size.replicas})
+			p.add(p.create(size))
 		}
 	case leaving(have):
 	case size.replicas < sizeOf(have):
@@ -86,6 +86,16 @@ func (p *planner) planWorkload(size size) {
 	case size.replicas > sizeOf(have):
 		p.add(p.scale(size))
 	}
+}
+
+// create starts a StatefulSet empty, unless it has Pods to take over. A creation
+// has no precondition, so it may land after the set has gone, and must then make no claims.
+func (p *planner) create(size size) api.SetStep {
+	step := api.SetStep{Action: api.SetCreateStatefulSet, Name: p.Set.Name}
+	if len(p.pods) > 0 {
+		step.Replicas = size.replicas
+	}
+	return step
 }
 
 func (p *planner) scale(size size) api.SetStep {

@@ -86,7 +86,7 @@ subjects:
 {{- end }}
 
 {{- define "stowage.rules.keys" -}}
-- {apiGroups: [""], resources: [secrets], verbs: [get, create, delete]}
+- {apiGroups: [""], resources: [secrets], verbs: [get, list, create, update, delete]}
 {{- end }}
 
 {{/* Takes the owner's name. */}}
