@@ -18,7 +18,7 @@ const (
 	PoolCluster Pool = "cluster"
 )
 
-// Pools lists every Pool.
+// Pools lists the pools that every installation has.
 func Pools() []Pool { return []Pool{PoolControl, PoolCluster} }
 
 // Queue returns the pool's Temporal task queue.
@@ -81,7 +81,9 @@ const (
 	AnnotationWorkspace = "stowage.dev/workspace"
 	// AnnotationClaim holds the "namespace/name" of the claim that a PV was made for.
 	AnnotationClaim = "stowage.dev/claim"
-	// Finalizer keeps the worker Job, and so the plan, until the task's PVs are gone.
+	// AnnotationName holds the name that a task's claim or PV was made under, which tells it from a copy.
+	AnnotationName = "stowage.dev/name"
+	// Finalizer keeps the worker Job, and so the plan, until the task's PVs and directory are gone.
 	Finalizer = "stowage.dev/storage-cleanup"
 )
 

@@ -64,13 +64,13 @@ func (c *Cluster) Provision(ctx context.Context, request api.ProvisionRequest) e
 		if err := c.checkClaimName(ctx, owner, volume.Spec.ClaimRef.Name); err != nil {
 			return err
 		}
-		stamp(owner, &volume.ObjectMeta)
+		stampStorage(owner, &volume.ObjectMeta)
 		if _, err := ensureAnchored(ctx, c, owner, c.client.CoreV1().PersistentVolumes(), "PersistentVolume", &volume); err != nil {
 			return err
 		}
 	}
 	for _, claim := range request.Claims {
-		stamp(owner, &claim.ObjectMeta)
+		stampStorage(owner, &claim.ObjectMeta)
 		tieToWorker(owner, &claim.ObjectMeta)
 		if _, err := ensureAnchored(ctx, c, owner, c.client.CoreV1().PersistentVolumeClaims(owner.Namespace), "PersistentVolumeClaim", &claim); err != nil {
 			return err

@@ -195,9 +195,22 @@ func classifyWaiting(waiting *corev1.ContainerStateWaiting) waitingKind {
 	return waitingForConfig
 }
 
+// stranded reports whether a Pod will stay Pending for ever. Kubelet gives no second
+// sandbox to a Pod that has run a container, and does not fail it while another waits.
+func stranded(pod *corev1.Pod) bool {
+	var ran, waits, runs bool
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		ran, waits, runs = ran || status.State.Terminated != nil, waits || status.State.Waiting != nil, runs || status.State.Running != nil
+	}
+	return ran && waits && !runs && podCondition(pod, corev1.PodReadyToStartContainers).Status == corev1.ConditionFalse
+}
+
 // starting explains a scheduled Pod whose container has not started. Sidecars
 // are not looked at: they never hold a step up.
 func starting(pod *corev1.Pod, container string, warning *corev1.Event, slow bool) api.Observation {
+	if stranded(pod) {
+		return api.Observation{Lost: fmt.Sprintf("the Pod %s lost its sandbox while it was starting, as when its node restarts", pod.Name)}
+	}
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if status.Name != container && !isInit(pod, status.Name) {
 			continue

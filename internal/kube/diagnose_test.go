@@ -102,7 +102,17 @@ func TestAPodThatDoesNotStartIsExplained(t *testing.T) {
 	creating, mount := podWaiting("main", "ContainerCreating", ""), event("FailedMount", "server is down")
 	mounted := podWith(corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReadyToStartContainers, Status: corev1.ConditionTrue}}})
 	explain := func(pod *corev1.Pod) api.Observation { return starting(pod, "main", nil, false) }
+	sandboxed := func(sandbox corev1.ConditionStatus, setup corev1.ContainerState) *corev1.Pod {
+		pod := podWaiting("main", "PodInitializing", "")
+		pod.Status.InitContainerStatuses = []corev1.ContainerStatus{{Name: "setup", State: setup}}
+		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReadyToStartContainers, Status: sandbox}}
+		return pod
+	}
+	exited := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}
 	assertDiagnoses(t, []diagnosis{
+		{"it has no sandbox yet", explain(sandboxed(corev1.ConditionFalse, creating.Status.ContainerStatuses[0].State)), "", ""},
+		{"it is between two containers", explain(sandboxed(corev1.ConditionTrue, exited)), "", ""},
+		{"it has lost its sandbox", explain(sandboxed(corev1.ConditionFalse, exited)), "lost", "lost its sandbox"},
 		{"new", explain(creating), "", ""},
 		{"slow", starting(creating, "main", nil, true), "other", "on the node node"},
 		{"a mount fails", starting(creating, "main", mount, false), "mount", "FailedMount: server is down"},

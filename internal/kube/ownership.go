@@ -42,6 +42,17 @@ func stamp(owner api.Owner, meta *metav1.ObjectMeta) {
 	metav1.SetMetaDataLabel(meta, api.LabelWorkerUID, string(owner.WorkerUID))
 }
 
+// stampStorage is stamp for a claim or a PV.
+func stampStorage(owner api.Owner, meta *metav1.ObjectMeta) {
+	stamp(owner, meta)
+	metav1.SetMetaDataAnnotation(meta, api.AnnotationName, meta.Name)
+}
+
+// original reports whether a claim or a PV has the name that it was stamped with.
+func original(object metav1.Object) bool {
+	return object.GetAnnotations()[api.AnnotationName] == object.GetName()
+}
+
 // tieToWorker lets Kubernetes collect the object if Stowage never does.
 func tieToWorker(owner api.Owner, meta *metav1.ObjectMeta) {
 	meta.OwnerReferences = []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Name: string(owner.TaskID), UID: owner.WorkerUID}}

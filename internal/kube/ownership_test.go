@@ -67,18 +67,30 @@ func TestOwnershipNeedsTheTaskTheInstallationAndTheWorker(t *testing.T) {
 	}
 }
 
-func TestASweepCountsNeitherCopiesNorPVsThatWereGivenAway(t *testing.T) {
-	volume := func(name, claim string) *corev1.PersistentVolume {
-		v := &corev1.PersistentVolume{ObjectMeta: marked("task-a", "site", "uid-1")}
-		v.Name, v.Annotations = name, map[string]string{api.AnnotationClaim: "batch/task-a-workspace"}
-		v.Spec.ClaimRef = &corev1.ObjectReference{Namespace: "batch", Name: claim}
+func TestASweepCountsNoCopyNoPVThatWasGivenAwayAndNoneOfAnotherNamespace(t *testing.T) {
+	meta := func(name, madeAs string) metav1.ObjectMeta {
+		meta := marked("task-a", "site", "uid-1")
+		meta.Name, meta.Annotations = name, map[string]string{api.AnnotationName: madeAs}
+		return meta
+	}
+	volume := func(name, madeAs, namespace, claim string) *corev1.PersistentVolume {
+		v := &corev1.PersistentVolume{ObjectMeta: meta(name, madeAs)}
+		v.Annotations[api.AnnotationClaim] = namespace + "/task-a-workspace"
+		v.Spec.ClaimRef = &corev1.ObjectReference{Namespace: namespace, Name: claim}
 		return v
 	}
 	footprint := Footprint{Stray: api.Stray{Owner: taskOwner}}
-	for _, v := range []*corev1.PersistentVolume{volume("disk-task-a", "task-a-workspace"), volume("backup", "task-a-workspace"), volume("spare-task-a", "rescued")} {
-		footprint.add("PersistentVolume", v)
+	for _, object := range []metav1.Object{
+		volume("disk-task-a", "disk-task-a", "batch", "task-a-workspace"),
+		volume("disk-task-a-backup", "disk-task-a", "batch", "task-a-workspace"),
+		volume("spare-task-a", "spare-task-a", "batch", "rescued"),
+		volume("retained-task-a", "retained-task-a", "batch-before", "task-a-workspace"),
+		&corev1.PersistentVolumeClaim{ObjectMeta: meta("task-a-workspace", "task-a-workspace")},
+		&corev1.PersistentVolumeClaim{ObjectMeta: meta("task-a-workspace-backup", "task-a-workspace")},
+	} {
+		footprint.add("Storage", object)
 	}
-	assert.Equal(t, api.Holdings{PersistentVolumes: []string{"disk-task-a"}}, footprint.Holdings)
+	assert.Equal(t, api.Holdings{Claims: []string{"task-a-workspace"}, PersistentVolumes: []string{"disk-task-a"}}, footprint.Holdings)
 }
 
 func TestARefusalIsPermanentWaitingOrTransient(t *testing.T) {

@@ -117,11 +117,13 @@ func (f *Footprint) add(kind string, object metav1.Object) bool {
 	case *corev1.Pod:
 		proven = ownsPod(f.Owner, object)
 	case *corev1.PersistentVolumeClaim:
-		if proven && named {
+		if named = original(object); proven && named {
 			f.Holdings.Claims = append(f.Holdings.Claims, object.Name)
 		}
 	case *corev1.PersistentVolume:
-		if proven = proven && givenAway(object) == ""; proven && named {
+		// PVs are listed whole, but only in this namespace can a worker Job be seen to retain one.
+		proven = proven && givenAway(object) == "" && strings.HasPrefix(object.Annotations[api.AnnotationClaim], f.Owner.Namespace+"/")
+		if named = original(object); proven && named {
 			f.Holdings.PersistentVolumes = append(f.Holdings.PersistentVolumes, object.Name)
 		}
 	case *v1alpha1.Volume:

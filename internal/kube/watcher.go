@@ -202,6 +202,9 @@ func progress(pod *corev1.Pod) string {
 	if pod.DeletionTimestamp != nil {
 		facts = append(facts, "stopping")
 	}
+	if stranded(pod) {
+		facts = append(facts, "stranded")
+	}
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if kind := classifyWaiting(status.State.Waiting); kind != waitingNormally {
 			facts = append(facts, fmt.Sprint(status.Name, " waits ", kind))

@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -102,9 +103,16 @@ func TestARerunClonesTheCheckpointAndKeepsItsDirectory(t *testing.T) {
 	assertFault(t, err, "Kubernetes.Storage.WorkspaceVolume", "must be a dataset")
 }
 
-func TestADirectoryThatMayBeRetainedHoldsItsJobWithTheFinalizer(t *testing.T) {
-	assert.Empty(t, build(t, existingClaim, simpleTask()).Jobs[0].Object.Finalizers)
-	assert.Equal(t, []string{api.Finalizer}, build(t, existingClaim+keepFailures, simpleTask()).Jobs[0].Object.Finalizers)
+func TestATaskMayCloneSixteenSnapshots(t *testing.T) {
+	task := simpleTask()
+	for i := range 17 {
+		task.Inputs = append(task.Inputs, tes.Input{URL: "snapshot://genome-v2", Path: fmt.Sprint("/ref/", i)})
+	}
+	_, err := plan.Build(request(t, onDataset, task))
+	assertFault(t, err, "inputs[16].path", "the limit is 16")
+
+	task.Inputs = task.Inputs[:16]
+	assert.Len(t, build(t, onDataset, task).Datasets, 1+16)
 }
 
 func TestNoURLReachesTheTasksDirectoriesOnASharedClaim(t *testing.T) {

@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -87,4 +88,10 @@ LocalStorage: {AllowedDirs: [/data]}`, task, func(t *testing.T, built api.Plan) 
 			assert.Equal(t, corev1.RestartPolicyNever, pod.RestartPolicy, job.Object.Name)
 		}
 	})
+}
+
+func TestTheTailsOfAllExecutorsShareOneBudget(t *testing.T) {
+	task := simpleTask()
+	task.Executors = slices.Repeat(task.Executors, 64)
+	assert.Equal(t, 256<<10, 2*64*build(t, classClaim, task).TailBytes)
 }

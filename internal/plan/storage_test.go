@@ -22,7 +22,7 @@ func TestAnExistingClaimGivesEachTaskAPrivateDirectory(t *testing.T) {
 		job, worker := workerOf(t, built)
 		assert.Contains(t, claimsOf(job), "scratch")
 		assert.Contains(t, worker.VolumeMounts, corev1.VolumeMount{Name: "workspace", MountPath: "/work/task-a", SubPath: taskID})
-		assert.Empty(t, job.Finalizers)
+		assert.Equal(t, []string{api.Finalizer}, job.Finalizers, "only the plan leads to the directory")
 		require.NotNil(t, built.Wipe)
 		assert.Equal(t, []string{"stowage-step", "wipe", "/work/task-a"}, built.Wipe.Object.Spec.Template.Spec.Containers[0].Command)
 	})
@@ -32,6 +32,7 @@ func TestLeaveWorkDirPlansNoRemovalOfTheDirectory(t *testing.T) {
 	built := build(t, edit(t, existingClaim, "WorkDir: /work", "LeaveWorkDir: true"), simpleTask())
 	assert.False(t, built.Storage.RemoveDir)
 	assert.Nil(t, built.Wipe)
+	assert.Empty(t, built.Jobs[0].Object.Finalizers)
 }
 
 func TestAClaimTemplateIsNamedAfterItsTask(t *testing.T) {

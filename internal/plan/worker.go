@@ -122,8 +122,8 @@ func (p *planner) makeAnchor(d *draft, t transfers, verb wire.Verb) {
 	main.Env = slices.Concat(main.Env, []corev1.EnvVar{{Name: api.EnvPlan, Value: string(stored)}}, manifest)
 	metav1.SetMetaDataAnnotation(&d.ObjectMeta, api.AnnotationPlan, string(stored))
 	metav1.SetMetaDataAnnotation(&d.ObjectMeta, api.AnnotationWorkspace, string(api.WorkspaceNew))
-	// Kubernetes collects neither a PV nor a retained directory when the Job goes.
-	if storage := p.plan.Storage; len(storage.Holdings().PersistentVolumes) > 0 || storage.RemoveDir && storage.Retention.Policy != "" {
+	// Kubernetes collects neither a PV nor a directory when the Job goes.
+	if storage := p.plan.Storage; len(storage.Holdings().PersistentVolumes) > 0 || storage.RemoveDir {
 		d.Finalizers = append(d.Finalizers, api.Finalizer)
 	}
 }

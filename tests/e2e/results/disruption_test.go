@@ -3,7 +3,9 @@ package results
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -162,4 +164,22 @@ func TestAnExecutorThatDiesBeforeItsTurnCostsARetryThatWaitsForTheRunningOne(t *
 	status := in.Finish(t, id, tes.Complete).Status
 	assert.Contains(t, harness.Log(status), "executor-1 ended before its turn")
 	assert.Equal(t, []harness.Outcome{{}, {Stdout: "start\nstop\nstart\n"}}, harness.Streams(status))
+}
+
+func TestAPodThatLosesItsSandboxWhileStartingIsReplaced(t *testing.T) {
+	t.Parallel()
+	in := install(t, policy.LayoutPod, "")
+	// The image that cannot be pulled holds the Pod half started.
+	id := in.Submit(t, tes.Task{Volumes: []string{"/data"}, Executors: []tes.Executor{{Image: "lab.invalid/absent:1", Command: []string{"true"}}}})
+	in.Await(t, id, func(status api.Status) bool { return strings.Contains(status.Waiting, "cannot be pulled") })
+
+	const kill = `ctr="ctr --namespace=k8s.io"
+$ctr tasks kill --signal KILL $($ctr containers list --quiet "labels.\"io.kubernetes.pod.uid\"==$0,labels.\"io.cri-containerd.kind\"==sandbox")`
+	outcome := harness.Exec(t, in.Lab.Command(harness.Context(t), "sh", "-ec", kill, string(livePod(t, in, id).UID)))
+	require.Zero(t, outcome.ExitCode, outcome.Stderr)
+
+	in.Await(t, id, func(status api.Status) bool {
+		return regexp.MustCompile("lost its sandbox.*retrying").MatchString(harness.Log(status))
+	})
+	in.Cancel(t, id)
 }
