@@ -12,6 +12,7 @@ import (
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
 
 	"github.com/stowage-dev/stowage/activities/failure"
 	"github.com/stowage-dev/stowage/api"
@@ -90,4 +91,52 @@ func TestAWaitOfYearsFitsInItsHistory(t *testing.T) {
 			assert.Less(t, bytes, maxHistoryBytes)
 		})
 	}
+}
+
+func TestTheLargestJobWaitsForYearsInAFewTries(t *testing.T) {
+	const jobBytes = 2 << 20
+	for name, cause := range map[string]error{
+		"a full quota":   failure.Classify(api.Waitf(api.CauseQuota, "exceeded quota")),
+		"a dead webhook": temporal.NewNonRetryableApplicationError("failed calling webhook", "", nil),
+		"no worker":      temporal.NewTimeoutError(enums.TIMEOUT_TYPE_SCHEDULE_TO_START, nil),
+	} {
+		t.Run(name, func(t *testing.T) {
+			env := newEnvironment()
+			tries, covered := 0, time.Duration(0)
+			env.RegisterActivityWithOptions(func(ctx context.Context, request api.JobRequest) (api.JobRef, error) {
+				info := activity.GetInfo(ctx)
+				if info.Attempt == 1 {
+					tries++
+				}
+				if info.Attempt == 1 && request.Patient {
+					covered += info.ScheduleToCloseTimeout
+				}
+				if covered < longWait && tries*jobBytes < maxHistoryBytes {
+					return api.JobRef{}, cause
+				}
+				return api.JobRef{}, nil
+			}, activity.RegisterOptions{Name: "CreateJob"})
+
+			env.ExecuteWorkflow(func(ctx workflow.Context) error {
+				runner := jobRunner{waiter: &waiter{journal: &journal{}}, tally: &tally{}}
+				_, err := runner.create(ctx, api.JobRequest{Job: api.Job{Steps: make([]api.Step, 1)}})
+				return err
+			})
+
+			require.NoError(t, env.GetWorkflowError())
+			assert.Less(t, tries*jobBytes, maxHistoryBytes)
+		})
+	}
+}
+
+func TestAFullLogKeepsItsStartAndItsEnd(t *testing.T) {
+	var j journal
+	newEnvironment().ExecuteWorkflow(func(ctx workflow.Context) error {
+		for i := range 1000 {
+			j.note(ctx, "%d", i)
+		}
+		return nil
+	})
+	require.Len(t, j.Log, 120)
+	assert.Equal(t, []string{"0", "999"}, []string{j.Log[0].Message, j.Log[119].Message})
 }

@@ -10,8 +10,11 @@ import (
 	"github.com/stowage-dev/stowage/api"
 )
 
-// maxRemounts allows for an image whose tag moves between two probes.
-const maxRemounts = 3
+const (
+	// maxRemounts allows for an image whose tag moves between two probes.
+	maxRemounts = 3
+	maxSpell    = 365 * 24 * time.Hour
+)
 
 func inCluster(ctx workflow.Context, format string, args ...any) workflow.Context {
 	return step(ctx, api.PoolCluster.Queue(), fmt.Sprintf(format, args...))
@@ -72,7 +75,7 @@ func (t *tally) roster() api.Roster {
 	return t.finished
 }
 
-// create queues behind a full quota. Each try puts the whole Job in the history,
+// create waits out a full quota or an outage. Each try puts the whole Job in the history,
 // so once the wait is on record Temporal retries by itself, for ever longer spells.
 func (r *jobRunner) create(ctx workflow.Context, request api.JobRequest) (job api.JobRef, err error) {
 	request.Owner = r.owner
@@ -81,12 +84,13 @@ func (r *jobRunner) create(ctx workflow.Context, request api.JobRequest) (job ap
 	try, spell := ctx, time.Minute
 	err = r.insist(ctx, func() (err error) {
 		job, err = call(try, clusterPool.CreateJob, request)
-		if wait := waitOf(err); wait != nil && wait.Cause == api.CauseQuota {
-			if spell *= 2; r.deadlines[api.CauseQuota] > 0 {
-				spell = min(spell, r.deadlines[api.CauseQuota]/4)
+		if wait := waitOf(err); wait != nil {
+			if spell = min(2*spell, maxSpell); r.deadlines[wait.Cause] > 0 {
+				spell = min(spell, r.deadlines[wait.Cause]/4)
 			}
 			request.Patient = true
-			try = workflow.WithRetryPolicy(workflow.WithScheduleToCloseTimeout(ctx, spell), temporal.RetryPolicy{MaximumInterval: 15 * time.Second})
+			try = workflow.WithScheduleToStartTimeout(workflow.WithScheduleToCloseTimeout(ctx, spell), spell)
+			try = workflow.WithRetryPolicy(try, temporal.RetryPolicy{MaximumInterval: 15 * time.Second})
 		}
 		return err
 	})
