@@ -54,7 +54,7 @@ SAMPLE ?= 0
 .PHONY: chaos
 chaos: setup setup-storage build build-lab ## Inject every fault, then run a storm; see docs/chaos.md for SEED and the sizes
 	@bin/lab up --storage
-	cd tests/chaos && go test -v -timeout 2h -seed $(SEED) -sample $(SAMPLE) -tasks $(TASKS) -operations $(OPERATIONS) -crash-host | grep --line-buffered -Ev '^ *(=== |--- PASS)'
+	cd tests/chaos && go test -v -timeout 2h -seed $(SEED) -sample $(SAMPLE) -tasks $(TASKS) -operations $(OPERATIONS) -crash-host -patience 15m | grep --line-buffered -Ev '^ *(=== |--- PASS)'
 
 # The storage host comes last, since it takes processor time even when idle.
 measure := go test -v -run '^$$' -benchtime 1x -timeout 2h ./tests/bench

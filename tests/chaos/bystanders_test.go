@@ -38,6 +38,7 @@ func (w *world) plantBystanders(t *testing.T) {
 	harness.WriteFiles(t, filepath.Join(w.dir, "workspaces"), map[string]string{"operators/data": "theirs", string(w.finished) + "-notes/data": "theirs"})
 	if w.host != nil {
 		w.plantDatasets(t)
+		w.plantKeys(t)
 	}
 	harness.Eventually(t, func(c *assert.CollectT) {
 		claims, err := w.Kube.CoreV1().PersistentVolumeClaims(w.Namespace).List(ctx, metav1.ListOptions{})
@@ -81,6 +82,23 @@ func (w *world) plantDatasets(t *testing.T) {
 	require.NoError(t, err)
 	_, err = w.Client.ImportVolume(ctx, w.importOf("imported"))
 	require.NoError(t, err)
+}
+
+// plantKeys makes the key of a dataset whose record was lost, and a look-alike of a pending key.
+func (w *world) plantKeys(t *testing.T) {
+	t.Helper()
+	lost := w.ref("lost")
+	lost.UID = uuid.NewUUID()
+	secrets := w.Kube.CoreV1().Secrets(w.Lab.Namespace)
+	for name, labels := range map[string]map[string]string{"stowage-key-" + string(lost.UID): nil, w.Namespace: {api.LabelPendingKey: "true"}} {
+		_, err := secrets.Create(t.Context(), &corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels, Annotations: map[string]string{api.AnnotationVolume: api.VolumeHandle(lost)}},
+		}, metav1.CreateOptions{})
+		require.NoError(t, err)
+		t.Cleanup(func() {
+			assert.NoError(t, secrets.Delete(context.WithoutCancel(t.Context()), name, metav1.DeleteOptions{}))
+		})
+	}
 }
 
 // unrecorded returns the command that makes a dataset of the finished task, whose record is gone.

@@ -63,6 +63,7 @@ func (w *world) check(ctx context.Context, within scope) (findings []string, err
 // checkTask allows one more run of an executor for each Pod that was taken away,
 // and none once a later executor has shown that it had finished.
 func (w *world) checkTask(k *task) (findings []string) {
+	findings = slices.Clone(k.findings)
 	distinct := len(slices.Compact(slices.Clone(k.runs)))
 	if !slices.IsSorted(k.runs) || len(k.runs)-distinct > k.disruptions {
 		findings = append(findings, fmt.Sprintf("ran again: task %s (%s) started the executors %v, and lost %d Pods", k.id, k.name, k.runs, k.disruptions))
@@ -74,6 +75,25 @@ func (w *world) checkTask(k *task) (findings []string) {
 		findings = append(findings, fmt.Sprintf("wrong output: task %s (%s) is COMPLETE with %d bytes, from the executors %v", k.id, k.name, len(content), k.runs))
 	}
 	return findings
+}
+
+// checkReleased looks once, as soon as a task's workflow has closed, since a sweep
+// would soon make up for an undo that fell short. It leaves out Pods: Kubernetes may
+// make one for a Job that is gone, and then collects it.
+func (w *world) checkReleased(ctx context.Context, k *task) error {
+	found, err := w.inventory(ctx, false)
+	if err != nil {
+		return err
+	}
+	k.update(func() {
+		for name := range found {
+			kind, _, _ := strings.Cut(name, "/")
+			if strings.Contains(name, string(k.id)) && kind != "Pod" && kind != "Workflow" && (kind != "Directory" || !k.claimLost) {
+				k.findings = append(k.findings, "outlived its workflow: "+name)
+			}
+		}
+	})
+	return nil
 }
 
 // settle waits until the checker finds nothing, and otherwise returns what it finds.

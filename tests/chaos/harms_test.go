@@ -25,14 +25,19 @@ type harm struct {
 
 func (s *storm) harms() []harm {
 	background := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
+	terminate := func(ctx context.Context, k *task) bool {
+		return s.Temporal.TerminateWorkflow(ctx, string(k.id), "", "chaos") == nil
+	}
+	deleteJob := func(ctx context.Context, k *task) bool {
+		return s.Kube.BatchV1().Jobs(s.Namespace).Delete(ctx, string(k.id), background) == nil
+	}
 	return []harm{
 		{"evict a task's Pods", "", s.evict},
 		{"cancel a task", tes.Canceled, func(ctx context.Context, k *task) bool { return s.Client.Cancel(ctx, k.id) == nil }},
-		{"terminate a task's workflow", tes.SystemError, func(ctx context.Context, k *task) bool {
-			return s.Temporal.TerminateWorkflow(ctx, string(k.id), "", "chaos") == nil
-		}},
-		{"delete a task's Job by hand", tes.SystemError, func(ctx context.Context, k *task) bool {
-			return s.Kube.BatchV1().Jobs(s.Namespace).Delete(ctx, string(k.id), background) == nil
+		{"terminate a task's workflow", tes.SystemError, terminate},
+		{"delete a task's Job by hand", tes.SystemError, deleteJob},
+		{"terminate a task's workflow, and delete its Job", tes.SystemError, func(ctx context.Context, k *task) bool {
+			return terminate(ctx, k) && deleteJob(ctx, k)
 		}},
 		{"delete a task's claim by hand", tes.SystemError, func(ctx context.Context, k *task) bool {
 			err := s.Kube.CoreV1().PersistentVolumeClaims(s.Namespace).Delete(ctx, string(k.id)+"-workspace", background)
@@ -48,15 +53,16 @@ func (s *storm) evict(ctx context.Context, k *task) (evicted bool) {
 	if err != nil {
 		return false
 	}
-	k.update(func() { k.disruptions++ })
+	record, _ := s.Client.Get(ctx, k.id) // Without an answer, no executor is known to have exited.
+	k.update(func() { k.disruptions, k.exited = k.disruptions+1, len(record.Status.Executors) })
 	for _, pod := range list.Items {
 		evicted = pods.EvictV1(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}}) == nil || evicted
 	}
 	return evicted
 }
 
-// submitHarmed gives every third task one harm: while an executor runs, or at
-// some moment of its life. Once the task is over, done says which was tried.
+// submitHarmed gives every third task one harm: while an executor runs, once all
+// have exited, or at some moment of its life. Once the task is over, done says which was tried.
 func (s *storm) submitHarmed(ctx context.Context, k *task, index int, random *rand.Rand) (done func() harm, err error) {
 	if index%3 != 0 {
 		return func() harm { return harm{} }, s.submit(ctx, k)
@@ -74,8 +80,9 @@ func (s *storm) submitHarmed(ctx context.Context, k *task, index int, random *ra
 			}
 		})
 	}
+	switch at := random.IntN(2*executors + 1); {
 	// The first of each kind is sure to find a Pod.
-	if at := random.IntN(2 * executors); at < executors || index/3 < len(harms) {
+	case at < executors || index/3 < len(harms):
 		k.during = func(request context.Context, executor int) {
 			if executor != at%executors {
 				return
@@ -87,7 +94,14 @@ func (s *storm) submitHarmed(ctx context.Context, k *task, index int, random *ra
 			case <-time.After(spell):
 			}
 		}
-	} else {
+	case at == executors:
+		go func() {
+			<-submitted
+			if _, err := s.await(ctx, k, func(status api.Status) bool { return len(status.Executors) == executors }); err == nil {
+				strike()
+			}
+		}()
+	default:
 		time.AfterFunc(time.Duration(random.Float64()*random.Float64()*float64(20*time.Second)), strike)
 	}
 	return func() harm {

@@ -98,8 +98,9 @@ func (w *world) listObjects(ctx context.Context, found inventory) error {
 		for _, item := range list.Items {
 			m := item.Metadata
 			found[kind+"/"+m.Name] = thing{
-				text:        fmt.Sprint(m.Namespace, m.Labels, m.Annotations, string(item.Spec)),
-				fingerprint: fmt.Sprintf("%s deleted=%v %v %v %.6x", m.UID, m.DeletionTimestamp, m.Finalizers, m.Labels, sha256.Sum256(item.Spec)),
+				text: fmt.Sprint(m.Namespace, m.Labels, m.Annotations, string(item.Spec)),
+				fingerprint: fmt.Sprintf("%s deleted=%v %v %v annotations=%.6x owners=%d spec=%.6x", m.UID, m.DeletionTimestamp, m.Finalizers, m.Labels,
+					sha256.Sum256(fmt.Append(nil, m.Annotations)), len(m.OwnerReferences), sha256.Sum256(item.Spec)),
 			}
 		}
 	}
@@ -149,7 +150,7 @@ func (w *world) listReservations(ctx context.Context, found inventory) error {
 }
 
 func (w *world) listHost(ctx context.Context, found inventory) error {
-	listing, err := w.sh(ctx, `datasets=$(zfs list -H -t all -o name,guid,dev.stowage:record)
+	listing, err := w.sh(ctx, `datasets=$(zfs list -H -t all -o name,guid,dev.stowage:record,dev.stowage:uid,refquota,compression,mountpoint)
 echo "$datasets" | while read -r line; do echo "Dataset/$line"; done
 while read -r path clients; do echo "Export/$path served"; done </var/lib/nfs/etab
 for path in /etc/exports.d/* /sys/kernel/config/nvmet/subsystems/*; do [ ! -e "$path" ] || echo "Export/$path served"; done

@@ -39,6 +39,7 @@ func TestNothingLeaksAndNothingIsLost(t *testing.T) {
 	part("the checker sees each kind of harm", testChecker)
 	part("every step survives each fault", testMatrix)
 	part("a blocked undo shows and then finishes", testBlockedUndo)
+	part("a refusal or a cancellation ends each operation", testEndings)
 	part("a storm leaves nothing", testStorm)
 }
 

@@ -28,6 +28,7 @@ func clusterScenarios() []scenario {
 		{name: "a task in several Jobs", play: taskOn("jobs", false)},
 		{name: "a task with a sidecar", play: taskOn("sidecar", false)},
 		{name: "a terminated task", play: terminatedTask, slow: true},
+		{name: "a terminated task whose Job is deleted", play: abandonedTask, slow: true},
 		{name: "a task whose claim is held", play: heldClaim, slow: true},
 		{name: "a set", play: volumeSet, slow: true},
 		{name: "the doctor", play: doctor, slow: true},
@@ -89,6 +90,22 @@ func terminatedTask(r *trial) {
 	r.sweepUntilClean()
 }
 
+// abandonedTask has nothing but a directory on an operator's claim, and only its Job's plan leads to that.
+func abandonedTask(r *trial) {
+	r.withTask("existing", func(ctx context.Context, k *task) error {
+		_, resume, err := r.pause(ctx, k)
+		defer resume()
+		if err != nil {
+			return err
+		}
+		return errors.Join(r.Temporal.TerminateWorkflow(ctx, string(k.id), "", "chaos"),
+			r.Kube.BatchV1().Jobs(r.Namespace).Delete(ctx, string(k.id), metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}))
+	})
+	r.sweeps.RLock()
+	defer r.sweeps.RUnlock()
+	r.sweepUntilClean()
+}
+
 func (r *trial) sweepUntilClean() {
 	r.until(func(ctx context.Context) error {
 		r.call(api.WorkflowSweep, api.SweepRequest{})
@@ -133,6 +150,15 @@ spec:
     volumes: [{name: data, size: 1Gi, mountPath: /data}]
 `
 
+func (w *world) applySet(ctx context.Context, ref api.SetRef) error {
+	var set v1alpha1.VolumeSet
+	if err := yaml.UnmarshalStrict(fmt.Appendf(nil, setManifest, ref.Name, ref.Namespace, w.Lab.Image), &set); err != nil {
+		return err
+	}
+	_, err := w.Client.ApplySet(ctx, set)
+	return err
+}
+
 func volumeSet(r *trial) {
 	ref := api.SetRef{Namespace: r.Namespace, Name: r.name()}
 	// After a cancellation, a set rests until its next change or the next resync. This stands in for those.
@@ -149,14 +175,7 @@ func volumeSet(r *trial) {
 			return errors.Join(err, fmt.Errorf("the set is %+v", set.Status))
 		})
 	}
-	r.must(func(ctx context.Context) error {
-		var set v1alpha1.VolumeSet
-		if err := yaml.UnmarshalStrict(fmt.Appendf(nil, setManifest, ref.Name, ref.Namespace, r.Lab.Image), &set); err != nil {
-			return err
-		}
-		_, err := r.Client.ApplySet(ctx, set)
-		return err
-	})
+	r.must(func(ctx context.Context) error { return r.applySet(ctx, ref) })
 	until(func(set *v1alpha1.VolumeSet, err error) bool {
 		return err == nil && meta.IsStatusConditionTrue(set.Status.Conditions, v1alpha1.SetReady)
 	})

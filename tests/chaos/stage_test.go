@@ -101,15 +101,10 @@ func (s *stage) divert(w http.ResponseWriter, request *http.Request, next http.H
 	if r := s.trialOf(request.URL.Path + string(body)); r != nil && request.Method != http.MethodGet {
 		write := step{request: request.Method + " " + resourceOf(request.URL.Path)}
 		r.update(func() { write.activity, sender = r.latest.activity, r.execution })
-		late := func(ctx context.Context) error {
+		befalls = r.meet(write, func(ctx context.Context) error {
 			send(ctx, httptest.NewRecorder())
 			return nil
-		}
-		// What these two leave when they land late is a limit that docs/guarantees.md states.
-		if write.request == "POST secrets" || write.request == "POST statefulsets" {
-			late = nil
-		}
-		befalls = r.meet(write, late)
+		})
 	}
 	switch befalls {
 	case failBefore:

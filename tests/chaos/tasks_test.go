@@ -40,7 +40,11 @@ type task struct {
 	disruptions int
 	// claimLost is set when the test deleted the claim, and with it the way to the task's directory.
 	claimLost bool
-	state     tes.State
+	// exited counts the executors that had exited when the Pod was taken away.
+	exited int
+	state  tes.State
+	// findings are those that a later look could not make.
+	findings []string
 }
 
 const executors = 2
@@ -77,7 +81,11 @@ func (w *world) serveWitness(t *testing.T) {
 		found, _ := w.tasks.Load(r.PathValue("task"))
 		k := found.(*task)
 		executor, _ := strconv.Atoi(r.PathValue("executor")) // submit wrote it.
-		k.update(func() { k.runs = append(k.runs, executor) })
+		k.update(func() {
+			if k.runs = append(k.runs, executor); executor < k.exited {
+				k.findings = append(k.findings, fmt.Sprintf("ran again: task %s (%s) started executor %d after it had exited", k.id, k.name, executor))
+			}
+		})
 		if k.during != nil {
 			k.during(r.Context(), executor)
 		}
@@ -124,7 +132,10 @@ func (w *world) finish(ctx context.Context, k *task) (status api.Status, err err
 		return status, fmt.Errorf("task %s (%s, %s) is stuck: %w\n%s", k.id, k.name, k.profile, err, harness.Log(record.Status))
 	}
 	k.update(func() { k.state = status.State })
-	return status, nil
+	if !status.Released || !status.RetainedUntil.IsZero() {
+		return status, nil
+	}
+	return status, persevere(ctx, func(ctx context.Context) error { return w.checkReleased(ctx, k) })
 }
 
 // conclude is finish for a task that must end as it would unharmed.

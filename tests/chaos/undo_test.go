@@ -43,8 +43,10 @@ func testChecker(t *testing.T, w *world) {
 		status, err := w.finish(ctx, k)
 		require.NoError(t, err)
 		require.True(t, status.Released, "Stowage believes that all is gone")
-		finds(r, "remains: Job/", "remains: Pod/", "remains: PersistentVolumeClaim/", "remains: PersistentVolume/", "remains: Directory/")
+		finds(r, "remains: Job/", "remains: Pod/", "remains: PersistentVolumeClaim/", "remains: PersistentVolume/", "remains: Directory/",
+			"outlived its workflow: PersistentVolume/")
 
+		k.update(func() { k.findings = nil })
 		r.update(func() { r.fault = none })
 		r.sweepUntilClean()
 	})

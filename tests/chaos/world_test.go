@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -73,7 +72,7 @@ func newWorld(t *testing.T) *world {
 	t.Helper()
 	harness.SeizeStorageHost(t)
 	shared := harness.Shared(t)
-	w := &world{dir: shared.Dir(t), kills: map[api.Pool]func(){}, metrics: freeAddress(t)}
+	w := &world{dir: shared.Dir(t), kills: map[api.Pool]func(){}, metrics: harness.FreeAddress(t)}
 	var err error
 	if *withZFS {
 		w.host, err = shared.Lab.StorageHost(t.Context())
@@ -132,14 +131,6 @@ func standAside(t *testing.T, lab *harness.Stowage) {
 	defer override(nil)
 	t.Cleanup(restart)
 	restart()
-}
-
-func freeAddress(t *testing.T) string {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
 }
 
 func (w *world) kill(pool api.Pool) {

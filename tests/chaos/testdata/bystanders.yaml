@@ -32,13 +32,23 @@ metadata:
   labels: {stowage.dev/task-id: "${ID}"}
 spec: {storageClassName: absent, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
 ---
-# A copy of that task's claim, with all of its labels.
+# A copy of that task's claim, with all of its marks.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
-  name: backup
+  name: ${ID}-workspace-backup
+  annotations: {stowage.dev/name: "${ID}-workspace"}
   labels: {stowage.dev/task-id: "${ID}", stowage.dev/installation: "${INSTALLATION}", stowage.dev/worker-uid: copied}
 spec: {storageClassName: absent, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
+---
+# A PV of that task's from before the Jobs' namespace changed, where a worker Job may retain it.
+apiVersion: v1
+kind: PersistentVolume
+metadata:
+  name: earlier-${ID}
+  annotations: {stowage.dev/name: "earlier-${ID}", stowage.dev/claim: "${NAMESPACE}-before/${ID}-workspace"}
+  labels: {stowage.dev/task-id: "${ID}", stowage.dev/installation: "${INSTALLATION}", stowage.dev/worker-uid: earlier}
+spec: {storageClassName: "${NAMESPACE}-c", accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, hostPath: {path: "${DIR}"}}
 ---
 # A Job of Funnel's.
 apiVersion: batch/v1

@@ -9,6 +9,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"log/slog"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -170,4 +171,13 @@ func (s *Stowage) Apply(t testing.TB, manifest string) {
 	}
 	t.Cleanup(func() { kubectl(context.WithoutCancel(t.Context()), "delete", "--ignore-not-found", "--wait=false") })
 	kubectl(Context(t), "apply")
+}
+
+// FreeAddress returns a loopback address on which nothing listens.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer listener.Close()
+	return listener.Addr().String()
 }

@@ -138,3 +138,9 @@ func (s *Stowage) Pods(t testing.TB, id api.TaskID) []corev1.Pod {
 	require.NoError(t, err)
 	return pods.Items
 }
+
+// InProfile returns the task, asking for a storage profile.
+func InProfile(task tes.Task, profile string) tes.Task {
+	task.Resources.BackendParameters = map[string]string{string(tes.StorageProfile): profile}
+	return task
+}
