@@ -77,7 +77,7 @@ func (e exports) serve(ctx context.Context, offers ...offer) error {
 		}
 	}
 	if len(targets) > 0 {
-		failures = append(failures, e.nvme.Restore(ctx, targets))
+		failures = append(failures, e.nvme.Export(ctx, targets...))
 	}
 	return errors.Join(failures...)
 }

@@ -89,18 +89,6 @@ func (n *NFS) Export(ctx context.Context, share Share) error {
 	return exportfs(ctx, missing, "-i", "-o", share.options())
 }
 
-// Restore exports each of shares, whatever becomes of the others. It withdraws
-// nothing: an export that is newer than the list may be wanted.
-func (n *NFS) Restore(ctx context.Context, shares []Share) error {
-	var failures []error
-	for _, share := range shares {
-		if err := n.Export(ctx, share); err != nil {
-			failures = append(failures, fmt.Errorf("export %s: %w", share.ID, err))
-		}
-	}
-	return errors.Join(failures...)
-}
-
 // Unexport stops serving a share. It succeeds if there is none.
 func (n *NFS) Unexport(ctx context.Context, id string) error {
 	if err := validateName("ID", id); err != nil {

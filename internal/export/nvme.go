@@ -83,15 +83,10 @@ func (n *NVMe) NQN(id string) string { return nqnPrefix + "volume:" + n.owner + 
 
 func (n *NVMe) subsystem(id string) subsystem { return subsystem{subsystems.child(n.NQN(id))} }
 
-// Export serves target to its hosts at the device's present size. Any other
-// host is disconnected.
-func (n *NVMe) Export(ctx context.Context, target Target) error {
-	return n.Restore(ctx, []Target{target})
-}
-
-// Restore exports each of targets, whatever becomes of the others. It withdraws
-// nothing: an export that is newer than the list may be wanted.
-func (n *NVMe) Restore(ctx context.Context, targets []Target) error {
+// Export serves each target to its hosts at the device's present size, whatever
+// becomes of the others, and disconnects any other host. It withdraws no target:
+// one that is newer than the list may be wanted.
+func (n *NVMe) Export(ctx context.Context, targets ...Target) error {
 	return exclusively(ctx, func() error {
 		var failures []error
 		var built []subsystem
@@ -109,15 +104,6 @@ func (n *NVMe) Restore(ctx context.Context, targets []Target) error {
 		}
 		return errors.Join(failures...)
 	})
-}
-
-// Revalidate tells a target's clients that its device has grown. A target that
-// is not exported needs no telling.
-func (n *NVMe) Revalidate(ctx context.Context, id string) error {
-	if err := validateName("ID", id); err != nil {
-		return err
-	}
-	return exclusively(ctx, n.subsystem(id).revalidate)
 }
 
 // Unexport disconnects a target's clients and releases its device. It succeeds

@@ -61,7 +61,7 @@ type Kubernetes struct {
 	JobsNamespace string `json:"JobsNamespace,omitempty"`
 	Layout        Layout `json:"Layout,omitempty"`
 	WorkerImage   string `json:"WorkerImage,omitempty"`
-	// ServiceAccount is the worker's. Executors never run under it.
+	// ServiceAccount is the worker's. Executors have ExecutorServiceAccount.
 	ServiceAccount         string              `json:"ServiceAccount,omitempty"`
 	ExecutorServiceAccount string              `json:"ExecutorServiceAccount,omitempty"`
 	NodeSelector           map[string]string   `json:"NodeSelector,omitempty"`

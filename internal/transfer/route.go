@@ -1,7 +1,6 @@
 package transfer
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,10 +15,7 @@ import (
 	"github.com/stowage-dev/stowage/internal/wire"
 )
 
-const (
-	defaultWriteTimeout = 5 * time.Minute
-	firstPoll, lastPoll = 50 * time.Millisecond, 2 * time.Second
-)
+const firstPoll, lastPoll = 50 * time.Millisecond, 2 * time.Second
 
 // route is a mount of a part of a bucket. A nil route serves nothing.
 type route struct {
@@ -74,7 +70,7 @@ func (e *endpoint) await(ctx context.Context, o object, src *os.File) error {
 	if err != nil {
 		return err
 	}
-	timeout := cmp.Or(e.write.settings.Timeout, defaultWriteTimeout)
+	timeout := e.write.settings.Timeout
 	deadline := time.Now().Add(timeout)
 	var rejected string
 	for pause := firstPoll; ; pause = min(2*pause, lastPoll) {

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/tests/mutate"
 )
 
 // awkward returns n bytes of the kinds that JSON inflates or cannot hold.
@@ -190,4 +191,30 @@ func TestOnlyALargeLogMayRotate(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, want, log.MayRotate())
 	}
+}
+
+func FuzzAnyLogIsReadWithinItsBounds(f *testing.F) {
+	for text := range mutate.Corpus(2000,
+		`{"stdout":{"offset":3,"data":"abcdefgh"}}`+"\n"+`{"stderr":{"offset":9223372036854775800,"data":"abcdef"}}`+"\n",
+		`{"reportPart":{"index":0,"count":2,"data":"{"}}`+"\n"+`{"reportPart":{"index":1,"count":2,"data":"}"}}`+"\n",
+		`{"report":{"exitCode":3,"startTime":"2020-01-01T00:00:00Z","stdout":{"offset":1,"data":"0123456789"},"notes":["n"]}}`+"\n",
+	) {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		const limit = 4
+		log := readTail(t, text, limit)
+		stdout, stderr, _, err := ReadPage(strings.NewReader(text), 2, 0, limit)
+		require.NoError(t, err)
+		excerpts := []tes.Excerpt{log.Stdout, log.Stderr, stdout, stderr}
+		if log.Report != nil {
+			excerpts = append(excerpts, log.Report.Stdout, log.Report.Stderr)
+		}
+		for _, excerpt := range excerpts {
+			assert.LessOrEqual(t, len(excerpt.Data), limit)
+			assert.GreaterOrEqual(t, excerpt.Offset, int64(0))
+		}
+		_, err = json.Marshal(log)
+		assert.NoError(t, err, "it must fit in a history")
+	})
 }

@@ -96,7 +96,8 @@ func TestAnOpenFileSurvivesItsShareBeingRebuilt(t *testing.T) {
 
 	require.NoError(t, server.Unexport(ctx, share.ID))
 	unmounted := export.Share{ID: "unmounted", Path: shared.root + "/csi", Networks: loopback}
-	assert.ErrorIs(t, server.Restore(ctx, []export.Share{unmounted, share}), export.ErrNotReady)
+	assert.ErrorIs(t, server.Export(ctx, unmounted), export.ErrNotReady)
+	require.NoError(t, server.Export(ctx, share))
 
 	_, err = file.WriteString("carried on")
 	require.NoError(t, err)

@@ -46,7 +46,7 @@ func TestExt4GrowsWhileMountedAndOutlastsItsTarget(t *testing.T) {
 
 	_, err := shared.Expand(ctx, ref(t, volume), 64*mib)
 	require.NoError(t, err)
-	require.NoError(t, server.Revalidate(ctx, volume.Marks.UID))
+	require.NoError(t, server.Export(ctx, targetOf(volume, nodeName)))
 	pod.expand(t, 64*mib)
 	assert.Greater(t, pod.capacity(t), int64(48*mib))
 

@@ -26,21 +26,6 @@ var straight = []string{
 	api.WorkflowApplyVolumeSet, api.WorkflowGetVolumeSet, api.WorkflowListVolumeSets, api.WorkflowDeleteVolumeSet,
 }
 
-// unrecorded holds the endings that can occur, and that have no history. Nothing
-// guards them against a change.
-var unrecorded = map[string][]enums.EventType{
-	api.WorkflowVolumeSet:      {failed},
-	api.WorkflowCreateSnapshot: {canceled},
-	api.WorkflowDeleteVolume:   {canceled},
-	api.WorkflowExpandVolume:   {canceled},
-	api.WorkflowModifyVolume:   {canceled},
-	api.WorkflowProvisionClaim: {canceled},
-	api.WorkflowDeleteSnapshot: {failed, canceled},
-	api.WorkflowReclaimVolume:  {failed, canceled},
-	api.WorkflowAttachVolume:   {failed, canceled},
-	api.WorkflowDetachVolume:   {failed, canceled},
-}
-
 type registry []string
 
 func (r *registry) RegisterWorkflowWithOptions(_ any, options workflow.RegisterOptions) {
@@ -62,8 +47,7 @@ func TestEveryWorkflowHasAHistoryOfEachWayToEnd(t *testing.T) {
 			endings = endings[:1]
 		}
 		for _, ending := range endings {
-			assert.True(t, slices.Contains(recorded[name], ending) || slices.Contains(unrecorded[name], ending),
-				"%s has no history that ends in %s; make one on the lab, and run make record-histories", name, ending)
+			assert.Contains(t, recorded[name], ending, "%s has no history that ends in %s; make one on the lab, and run make record-histories", name, ending)
 		}
 	}
 }

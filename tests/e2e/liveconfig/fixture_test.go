@@ -5,7 +5,6 @@ package liveconfig_test
 import (
 	"encoding/json"
 	"io"
-	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -80,14 +79,6 @@ func entry(key, value, source string) config.Entry {
 func pending(running config.Entry, value string) config.Entry {
 	running.RestartPending, running.PendingValue = true, value
 	return running
-}
-
-func freeAddress(t *testing.T) string {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
 }
 
 func awaitMetrics(t *testing.T, address string, series ...string) {

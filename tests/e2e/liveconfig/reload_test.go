@@ -48,7 +48,7 @@ func TestAReloadReachesTheScheduleAndTheLog(t *testing.T) {
 }
 
 func TestABadUpdateIsRefusedWholeAndReportedUntilItIsMended(t *testing.T) {
-	health := freeAddress(t)
+	health := harness.FreeAddress(t)
 	in := install(t, settings{"health.listen": health})
 	in.override(t, settings{retries: "8"})
 	in.await(t, entry(retries, "8", overrides))

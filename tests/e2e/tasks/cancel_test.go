@@ -69,7 +69,7 @@ func TestCancelWhileAnyStepRunsLeavesNothing(t *testing.T) {
 		upload.Outputs = []tes.Output{{Path: "/out/a", URL: "s3://slow/a"}}
 		var ids []api.TaskID
 		for _, task := range []tes.Task{in.Script("sleep 100000"), staging, upload} {
-			ids = append(ids, in.Submit(t, under(profile, task)))
+			ids = append(ids, in.Submit(t, harness.InProfile(task, profile)))
 		}
 		in.Await(t, ids[0], harness.Running)
 		await(t, downloading)
@@ -131,7 +131,7 @@ func TestWorkersKilledMidTaskResumeWithoutRunningAnExecutorTwice(t *testing.T) {
 	in := harness.Install(t, harness.Options{Document: base + boundPair + jobsProfile, ClusterRules: volumeRights})
 	task := in.Script("echo first >>/signals/runs; "+untilTold+"; touch /signals/over", "echo second >>/signals/runs; cat /signals/runs")
 	task.Volumes = []string{"/signals"}
-	ids := []api.TaskID{in.Submit(t, task), in.Submit(t, under("jobs", task))}
+	ids := []api.TaskID{in.Submit(t, task), in.Submit(t, harness.InProfile(task, "jobs"))}
 	for _, id := range ids {
 		in.Await(t, id, harness.Running)
 	}

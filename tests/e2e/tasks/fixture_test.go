@@ -75,11 +75,6 @@ func profiles(sections map[string]string) string {
 	return text.String()
 }
 
-func under(profile string, task tes.Task) tes.Task {
-	task.Resources.BackendParameters = map[string]string{string(tes.StorageProfile): profile}
-	return task
-}
-
 // operatorsClaim makes a claim that is not Stowage's, and returns the folder behind it.
 func operatorsClaim(t *testing.T, in *harness.Installation, name string) string {
 	t.Helper()
@@ -114,7 +109,7 @@ func exchange(t *testing.T, in *harness.Installation, profile string) api.TaskID
 	task.Inputs = []tes.Input{{Path: "/in/cargo", URL: "file://" + dir + "/cargo"}, {Path: "/in/extra", Content: new("rice\n")}}
 	task.Volumes, task.Resources.DiskGb = []string{"/between"}, 0.1
 	task.Outputs = []tes.Output{{Path: "/out/loud", URL: "file://" + dir + "/loud"}}
-	record := in.Run(t, under(profile, task), tes.Complete)
+	record := in.Run(t, harness.InProfile(task, profile), tes.Complete)
 	assert.Equal(t, map[string]string{"cargo": "tea\n", "loud": "TEA\nRICE\n"}, harness.ReadFiles(t, dir))
 	return record.ID
 }
@@ -122,7 +117,7 @@ func exchange(t *testing.T, in *harness.Installation, profile string) api.TaskID
 // parked submits a task whose Pod has nowhere to run, and waits until it says so.
 func parked(t *testing.T, in *harness.Installation, profile string) api.TaskID {
 	t.Helper()
-	id := in.Submit(t, under(profile, in.Script("true")))
+	id := in.Submit(t, harness.InProfile(in.Script("true"), profile))
 	in.Await(t, id, waitsFor("unschedulable"))
 	return id
 }

@@ -64,7 +64,7 @@ func TestACreationWhoseReplyWasLostIsAcceptedOnRetry(t *testing.T) {
 	inBothLayouts(t, func(t *testing.T, profile string) {
 		task := in.Script("echo once >>/tally/runs; cat /tally/runs")
 		task.Volumes = []string{"/tally"}
-		record := in.Run(t, under(profile, task), tes.Complete)
+		record := in.Run(t, harness.InProfile(task, profile), tes.Complete)
 		assert.Equal(t, []harness.Outcome{{Stdout: "once\n"}}, harness.Streams(record.Status))
 	})
 	assert.GreaterOrEqual(t, len(tap.seen("POST", "persistentvolumes")), 4, "each PV was asked for twice")

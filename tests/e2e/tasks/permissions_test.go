@@ -92,8 +92,8 @@ func TestPermissionsAreCheckedForTheProfileThatATaskSelects(t *testing.T) {
 	t.Parallel()
 	var tap wiretap
 	in := harness.Install(t, harness.Options{Document: base + nowhere + classClaim + profiles(map[string]string{"pair": boundPair}), Intercept: tap.intercept})
-	assert.Contains(t, in.Run(t, under("pair", in.Script("true")), tes.SystemError).Status.Reason, "permission denied")
-	assert.Contains(t, in.Run(t, under("piar", in.Script("true")), tes.SystemError).Status.Reason, "storage_profile")
+	assert.Contains(t, in.Run(t, harness.InProfile(in.Script("true"), "pair"), tes.SystemError).Status.Reason, "permission denied")
+	assert.Contains(t, in.Run(t, harness.InProfile(in.Script("true"), "piar"), tes.SystemError).Status.Reason, "storage_profile")
 	assert.Empty(t, tap.creations())
 	in.Cancel(t, parked(t, in, ""))
 }

@@ -136,7 +136,7 @@ Kubernetes:
 		task := in.Script("test ! -e /mnt/maps; cp /in/coast /out/copy")
 		task.Inputs = []tes.Input{{Path: "/in/coast", URL: "file:///mnt/maps/coast"}}
 		task.Outputs = []tes.Output{{Path: "/out/copy", URL: "file:///mnt/results/copy-" + profile}}
-		in.Run(t, under(profile, task), tes.Complete)
+		in.Run(t, harness.InProfile(task, profile), tes.Complete)
 	})
 	assert.Equal(t, map[string]string{"maps/coast": "cliffs", "results/copy-": "cliffs", "results/copy-jobs": "cliffs"}, harness.ReadFiles(t, dir))
 }

@@ -83,7 +83,7 @@ func TestSidecarsNeverHoldUpAResult(t *testing.T) {
 			profiles(map[string]string{"jobs": "  ExecutorTemplate: " + withSidecars}),
 	})
 	inBothLayouts(t, func(t *testing.T, profile string) {
-		record := in.Run(t, under(profile, in.Script("echo said; exit 3")), tes.ExecutorError)
+		record := in.Run(t, harness.InProfile(in.Script("echo said; exit 3"), profile), tes.ExecutorError)
 		assert.Equal(t, []harness.Outcome{{Stdout: "said\n", ExitCode: 3}}, harness.Streams(record.Status))
 	})
 	t.Run("a worker that fails", func(t *testing.T) {

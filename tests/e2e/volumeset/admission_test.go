@@ -1,6 +1,7 @@
 package volumeset_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -12,6 +13,10 @@ import (
 func TestAdmissionRefusesAnUnsafeSetWithTheReason(t *testing.T) {
 	n := newTenant(t)
 	const deleting = `storage: {pvcRetentionPolicy: {whenScaled: Delete}}`
+	var nineVolumes strings.Builder
+	for _, name := range "abcdefghi" {
+		fmt.Fprintf(&nineVolumes, "{name: v%c, size: 1, mountPath: /%[1]c}, ", name)
+	}
 	for overlay, reason := range map[string]string{
 		`{spec: {autoscaling: {enabled: true, maxReplicas: 2}, ` + deleting + `}}`:                             "cannot be combined with autoscaling",
 		`{spec: {suspend: true, ` + deleting + `}}`:                                                            "cannot be combined with suspend",
@@ -20,8 +25,10 @@ func TestAdmissionRefusesAnUnsafeSetWithTheReason(t *testing.T) {
 		`{spec: {storage: {volumes: [{name: data, size: 0, mountPath: /data}]}}}`:                              "more than zero",
 		`{spec: {storage: {pvcRetentionPolicy: {whenDeleted: delete}}}}`:                                       `"Retain", "Delete"`,
 		`{spec: {storage: {volumes: [{name: a, size: 1, mountPath: /a}, {name: b, size: 1, mountPath: /a}]}}}`: "mountPath of its own",
-		`{metadata: {name: a.b}}`:                             "no dot",
-		`{metadata: {name: ` + strings.Repeat("a", 53) + `}}`: "at most 52",
+		`{spec: {replicas: 1001}}`:                                                                             "less than or equal to 1000",
+		`{spec: {storage: {volumes: [` + nineVolumes.String() + `]}}}`:                                         "at most 8 items",
+		`{metadata: {name: a.b}}`:                                                                              "no dot",
+		`{metadata: {name: ` + strings.Repeat("a", 53) + `}}`:                                                  "at most 52",
 	} {
 		_, err := n.sets.Create(n.ctx, n.draft("db", overlay), metav1.CreateOptions{})
 		assert.ErrorContains(t, err, reason, overlay)

@@ -40,11 +40,6 @@ Profiles:
               capacity: {storage: 1Gi}
 `
 
-func inProfile(task tes.Task, profile string) tes.Task {
-	task.Resources.BackendParameters = map[string]string{string(tes.StorageProfile): profile}
-	return task
-}
-
 func released(status api.Status) bool { return status.Released }
 
 func sweepUntilGone(t *testing.T, s *harness.Stowage, id api.TaskID) {
@@ -87,13 +82,13 @@ func TestRetention(t *testing.T) {
 	})
 
 	run("what has expired is swept", func(t *testing.T) {
-		id := in.Submit(t, inProfile(in.Script("true"), "briefly"))
+		id := in.Submit(t, harness.InProfile(in.Script("true"), "briefly"))
 		assert.NotZero(t, in.Await(t, id, released).RetainedUntil)
 		sweepUntilGone(t, in.Stowage, id)
 	})
 
 	run("Keep leaves the files on a PV until its Job is deleted", func(t *testing.T) {
-		task := inProfile(in.Script("echo kept >/v/file"), "pairs")
+		task := harness.InProfile(in.Script("echo kept >/v/file"), "pairs")
 		task.Volumes = []string{"/v"}
 		id := in.Submit(t, task)
 		require.Equal(t, tes.Complete, in.Await(t, id, released).State)

@@ -117,7 +117,7 @@ func TestTasksStartInPrivateClonesOfASnapshotWithoutCopyingIt(t *testing.T) {
 	z := onZFS(t)
 	input := tes.Input{URL: "snapshot://" + z.reference(), Path: "/ref"}
 	task := func(script string) tes.Task {
-		task := inProfile(z.Script(script), "zfs")
+		task := harness.InProfile(z.Script(script), "zfs")
 		task.Inputs = []tes.Input{input}
 		return task
 	}
@@ -142,7 +142,7 @@ func TestTasksStartInPrivateClonesOfASnapshotWithoutCopyingIt(t *testing.T) {
 func TestATaskThatNamesAMissingOrForbiddenSnapshotLeavesNothing(t *testing.T) {
 	z := onZFS(t)
 	for name, says := range map[string]string{"ref-absent": "ref-absent", "private": "AllowedSnapshots"} {
-		task := inProfile(z.Script("true"), "zfs")
+		task := harness.InProfile(z.Script("true"), "zfs")
 		task.Inputs = []tes.Input{{URL: "snapshot://" + name, Path: "/ref"}}
 		record := z.Run(t, task, tes.SystemError)
 		assert.Contains(t, record.Status.Reason, says)
@@ -152,7 +152,7 @@ func TestATaskThatNamesAMissingOrForbiddenSnapshotLeavesNothing(t *testing.T) {
 
 func TestADatasetHoldsANonRootTaskToDiskGbAndIsSweptAfterTermination(t *testing.T) {
 	z := onZFS(t)
-	task := inProfile(tes.Task{Volumes: []string{"/v"}, Executors: []tes.Executor{
+	task := harness.InProfile(tes.Task{Volumes: []string{"/v"}, Executors: []tes.Executor{
 		{Image: z.Lab.UserImage, Command: []string{"sh", "-c", "echo fits >/v/small && cat /v/small && ! dd if=/dev/urandom of=/v/big bs=1M count=64 conv=fsync && rm /v/big"}},
 		{Image: z.Lab.UserImage, Command: []string{"sleep", "600"}},
 	}}, "zfs")
@@ -180,7 +180,7 @@ func TestRerunResumesAtTheFailedExecutorFromTheStateBeforeIt(t *testing.T) {
 
 func (z *zfsLab) rerun(profile string) {
 	t := z.t
-	task := inProfile(z.Script(
+	task := harness.InProfile(z.Script(
 		"cat /proc/sys/kernel/random/uuid | tee /v/first",
 		// It spoils the workspace, and fails in every Pod of the first task.
 		`test ! -e /v/spoiled; touch /v/spoiled; case $(hostname) in $(cat /v/owner)*) exit 7;; esac; cat /v/first /in/a`,

@@ -1,9 +1,11 @@
 // Command record copies histories from the lab's Temporal into a folder: for
 // each workflow type and each way that it ended, the shortest and the longest.
-// It never replaces a history that is there.
+// It never replaces a history that is there, and passes over those that do not
+// replay, as when a test's interceptor has changed a workflow's commands.
 package main
 
 import (
+	"cmp"
 	"compress/gzip"
 	"context"
 	"errors"
@@ -11,6 +13,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"go.temporal.io/api/enums/v1"
@@ -21,6 +24,7 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/tests/replay"
 )
 
 // maxHistoryBytes keeps the tests' outsized tasks out of the repository.
@@ -53,7 +57,7 @@ func record(ctx context.Context, folder, tag string) error {
 	if err != nil {
 		return err
 	}
-	chosen := map[string]candidate{}
+	kinds := map[string][]candidate{}
 	for _, namespace := range namespaces.GetNamespaces() {
 		name := namespace.GetNamespaceInfo().GetName()
 		request := &workflowservice.ListWorkflowExecutionsRequest{
@@ -65,43 +69,48 @@ func record(ctx context.Context, folder, tag string) error {
 				return err
 			}
 			for _, info := range listed.GetExecutions() {
-				choose(chosen, candidate{name, info})
+				if info.GetHistorySizeBytes() <= maxHistoryBytes && info.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_TIMED_OUT {
+					kind := info.GetType().GetName() + "-" + strings.ToLower(info.GetStatus().String())
+					kinds[kind] = append(kinds[kind], candidate{name, info})
+				}
 			}
 			request.NextPageToken = listed.GetNextPageToken()
 		}
 	}
-	for name, c := range chosen {
-		if err := save(ctx, service, c, filepath.Join(folder, name+"-"+tag+".json.gz")); err != nil {
-			return err
+	for kind, candidates := range kinds {
+		slices.SortFunc(candidates, func(a, b candidate) int { return cmp.Compare(a.GetHistoryLength(), b.GetHistoryLength()) })
+		for _, length := range []string{"short", "long"} {
+			if err := saveFirst(ctx, service, candidates, filepath.Join(folder, kind+"-"+length+"-"+tag+".json.gz")); err != nil {
+				return err
+			}
+			slices.Reverse(candidates)
 		}
 	}
 	return nil
 }
 
-func choose(chosen map[string]candidate, c candidate) {
-	if c.GetHistorySizeBytes() > maxHistoryBytes || c.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_TIMED_OUT {
-		return
+func saveFirst(ctx context.Context, service workflowservice.WorkflowServiceClient, candidates []candidate, name string) error {
+	for _, c := range candidates {
+		request := &workflowservice.GetWorkflowExecutionHistoryRequest{Namespace: c.namespace, Execution: c.GetExecution()}
+		var history historypb.History
+		for more := true; more; more = len(request.NextPageToken) > 0 {
+			page, err := service.GetWorkflowExecutionHistory(ctx, request)
+			if err != nil {
+				return err
+			}
+			history.Events, request.NextPageToken = append(history.Events, page.GetHistory().GetEvents()...), page.GetNextPageToken()
+		}
+		if err := replay.Check(&history); err != nil {
+			fmt.Fprintf(os.Stderr, "record: passing over %s: %.200v\n", c.GetExecution().GetWorkflowId(), err)
+			continue
+		}
+		return save(&history, name)
 	}
-	kind := c.GetType().GetName() + "-" + strings.ToLower(c.GetStatus().String())
-	if best, found := chosen[kind+"-short"]; !found || c.GetHistoryLength() < best.GetHistoryLength() {
-		chosen[kind+"-short"] = c
-	}
-	if best, found := chosen[kind+"-long"]; !found || c.GetHistoryLength() > best.GetHistoryLength() {
-		chosen[kind+"-long"] = c
-	}
+	return nil
 }
 
-func save(ctx context.Context, service workflowservice.WorkflowServiceClient, c candidate, name string) error {
-	request := &workflowservice.GetWorkflowExecutionHistoryRequest{Namespace: c.namespace, Execution: c.GetExecution()}
-	var history historypb.History
-	for more := true; more; more = len(request.NextPageToken) > 0 {
-		page, err := service.GetWorkflowExecutionHistory(ctx, request)
-		if err != nil {
-			return err
-		}
-		history.Events, request.NextPageToken = append(history.Events, page.GetHistory().GetEvents()...), page.GetNextPageToken()
-	}
-	encoded, err := temporalproto.CustomJSONMarshalOptions{}.Marshal(&history)
+func save(history *historypb.History, name string) error {
+	encoded, err := temporalproto.CustomJSONMarshalOptions{}.Marshal(history)
 	if err != nil {
 		return err
 	}
