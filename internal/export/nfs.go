@@ -83,7 +83,7 @@ func (n *NFS) Export(ctx context.Context, share Share) error {
 	if err := writeAtomically(n.file(share.ID), share.entries().String()); err != nil {
 		return err
 	}
-	if err := exportfs(ctx, stale, "-u"); err != nil {
+	if err := withdraw(ctx, stale); err != nil {
 		return err
 	}
 	return exportfs(ctx, missing, "-i", "-o", share.options())
@@ -96,14 +96,16 @@ func (n *NFS) Unexport(ctx context.Context, id string) error {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if _, err := os.Stat(n.file(id)); err != nil {
+	// Emptied first, since ZFS runs "exportfs -r" whenever it mounts or unmounts
+	// anything, and that would serve the share again.
+	if err := os.Truncate(n.file(id), 0); err != nil {
 		return ignoreAbsent(err)
 	}
 	active, err := readTable(activeTable)
 	if err != nil {
 		return err
 	}
-	if err := exportfs(ctx, active.of(Share{ID: id}.FSID()), "-u"); err != nil {
+	if err := withdraw(ctx, active.of(Share{ID: id}.FSID())); err != nil {
 		return err
 	}
 	return ignoreAbsent(os.Remove(n.file(id)))
@@ -148,8 +150,21 @@ func (n *NFS) validate(share Share) error {
 	return nil
 }
 
-// exportfs applies flags to just these entries. "exportfs -r" would be simpler,
-// but withdraws whatever an administrator has exported by hand.
+// withdraw accepts entries that another exportfs has withdrawn first.
+func withdraw(ctx context.Context, entries table) error {
+	failure := exportfs(ctx, entries, "-u")
+	if failure == nil {
+		return nil
+	}
+	active, err := readTable(activeTable)
+	if err != nil || slices.ContainsFunc(entries, func(e entry) bool { return slices.ContainsFunc(active, e.sameTarget) }) {
+		return errors.Join(failure, err)
+	}
+	return nil
+}
+
+// exportfs applies flags to just these entries. It holds a lock from its first
+// read to its last write, so the owners of a host need none between them.
 func exportfs(ctx context.Context, entries table, flags ...string) error {
 	if len(entries) == 0 {
 		return nil

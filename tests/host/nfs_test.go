@@ -105,8 +105,26 @@ func TestAnOpenFileSurvivesItsShareBeingRebuilt(t *testing.T) {
 	assert.Equal(t, "carried on", read(t, volume.Mountpoint, "log"))
 }
 
+func TestAShareStaysWithdrawnWhileZFSReloadsTheExports(t *testing.T) {
+	ctx, server := t.Context(), newNFS(t)
+	share := shareOf(create(t, specOf(zfs.Filesystem, 8*mib)), loopback)
+	for range 3 {
+		require.NoError(t, server.Export(ctx, share))
+		// Each waits for exportfs's lock, so one is likely to follow the withdrawal at once.
+		var reloads errgroup.Group
+		reloads.Go(func() error {
+			_, err := command("sh", "-c", "for i in 1 2 3; do (exportfs -ra; exportfs -ra) & done; wait")
+			return err
+		})
+		require.NoError(t, server.Unexport(ctx, share.ID))
+		assert.NotContains(t, read(t, "/var/lib/nfs", "etab"), share.FSID())
+		require.NoError(t, reloads.Wait())
+		assert.NotContains(t, read(t, "/var/lib/nfs", "etab"), share.FSID())
+	}
+}
+
+// It runs alone: ZFS drops an export that is in no file whenever it mounts anything.
 func TestAnAdministratorsExportIsNeitherTakenNorWithdrawn(t *testing.T) {
-	t.Parallel()
 	server, volume := newNFS(t), create(t, specOf(zfs.Filesystem, 8*mib))
 	sh(t, "exportfs -o no_subtree_check 192.0.2.1:%s", volume.Mountpoint)
 
