@@ -103,13 +103,13 @@ func TestTheLargestJobWaitsForYearsInAFewTries(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			env := newEnvironment()
 			tries, covered := 0, time.Duration(0)
-			env.RegisterActivityWithOptions(func(ctx context.Context, request api.JobRequest) (api.JobRef, error) {
+			env.RegisterActivityWithOptions(func(ctx context.Context, _ api.JobRequest) (api.JobRef, error) {
 				info := activity.GetInfo(ctx)
 				if info.Attempt == 1 {
 					tries++
 				}
-				if info.Attempt == 1 && request.Patient {
-					covered += info.ScheduleToCloseTimeout
+				if info.Attempt == 1 && tries > 1 {
+					covered += info.ScheduleToCloseTimeout / 2
 				}
 				if covered < longWait && tries*jobBytes < maxHistoryBytes {
 					return api.JobRef{}, cause
@@ -124,6 +124,7 @@ func TestTheLargestJobWaitsForYearsInAFewTries(t *testing.T) {
 			})
 
 			require.NoError(t, env.GetWorkflowError())
+			assert.Greater(t, tries, 10, "the test environment gives an activity with no limit a long one")
 			assert.Less(t, tries*jobBytes, maxHistoryBytes)
 		})
 	}

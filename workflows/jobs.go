@@ -13,7 +13,7 @@ import (
 const (
 	// maxRemounts allows for an image whose tag moves between two probes.
 	maxRemounts = 3
-	maxSpell    = 365 * 24 * time.Hour
+	maxSpell    = 10 * 365 * 24 * time.Hour
 )
 
 func inCluster(ctx workflow.Context, format string, args ...any) workflow.Context {
@@ -88,9 +88,13 @@ func (r *jobRunner) create(ctx workflow.Context, request api.JobRequest) (job ap
 			if spell = min(2*spell, maxSpell); r.deadlines[wait.Cause] > 0 {
 				spell = min(spell, r.deadlines[wait.Cause]/4)
 			}
-			request.Patient = true
-			try = workflow.WithScheduleToStartTimeout(workflow.WithScheduleToCloseTimeout(ctx, spell), spell)
-			try = workflow.WithRetryPolicy(try, temporal.RetryPolicy{MaximumInterval: 15 * time.Second})
+			// Any other wait comes back at once, to be shown and to meet its deadline.
+			request.Patient = wait.Cause == api.CauseQuota
+			if try = workflow.WithScheduleToCloseTimeout(ctx, spell); unattended(err) {
+				try = workflow.WithScheduleToStartTimeout(try, spell/2)
+			} else {
+				try = workflow.WithRetryPolicy(try, temporal.RetryPolicy{MaximumInterval: 15 * time.Second})
+			}
 		}
 		return err
 	})

@@ -205,11 +205,20 @@ func stranded(pod *corev1.Pod) bool {
 	return ran && waits && !runs && podCondition(pod, corev1.PodReadyToStartContainers).Status == corev1.ConditionFalse
 }
 
+func lostSandbox(pod *corev1.Pod) api.Observation {
+	for _, status := range pod.Status.ContainerStatuses {
+		if cutOff(status.State.Terminated) {
+			return api.Observation{Failure: restarted(status.Name)}
+		}
+	}
+	return api.Observation{Lost: fmt.Sprintf("the Pod %s lost its sandbox while it was starting", pod.Name)}
+}
+
 // starting explains a scheduled Pod whose container has not started. Sidecars
 // are not looked at: they never hold a step up.
 func starting(pod *corev1.Pod, container string, warning *corev1.Event, slow bool) api.Observation {
 	if stranded(pod) {
-		return api.Observation{Lost: fmt.Sprintf("the Pod %s lost its sandbox while it was starting, as when its node restarts", pod.Name)}
+		return lostSandbox(pod)
 	}
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if status.Name != container && !isInit(pod, status.Name) {

@@ -31,6 +31,8 @@ func (e ending) judge() api.Observation {
 	report := e.log.Report
 	finished := report != nil && !report.Interrupted
 	switch {
+	case cutOff(e.state):
+		return api.Observation{Failure: restarted(e.container)}
 	// The step program never exits with zero when it is interrupted.
 	case !finished && e.disruption != "" && (e.state.ExitCode != 0 || report != nil):
 		return api.Observation{Lost: e.disruption}
@@ -48,6 +50,18 @@ func (e ending) judge() api.Observation {
 		return api.Observation{Lost: fmt.Sprintf("the node lost the container %s", e.container)}
 	}
 	return api.Observation{Results: []api.StepResult{e.unreported()}}
+}
+
+// cutOff reports whether the runtime found a container dead, as after a power
+// cut. Its exit code is then made up.
+func cutOff(state *corev1.ContainerStateTerminated) bool {
+	return state != nil && state.Reason == "Unknown"
+}
+
+// restarted is a failure and no reason to retry: a workspace is not flushed
+// between steps, so a step's record may have reached the disk without its files.
+func restarted(container string) string {
+	return fmt.Sprintf("the node restarted under the container %s, and may have lost what earlier steps wrote; run the task again", container)
 }
 
 func (e ending) outOfMemory() bool { return e.state.Reason == "OOMKilled" && e.state.ExitCode != 0 }

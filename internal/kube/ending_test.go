@@ -71,6 +71,8 @@ func TestAStepThatDidNotFinishGetsNoExitCode(t *testing.T) {
 		{"stopped by an eviction", stopped.evicted().judge(), "lost", "evicted"},
 		{"stopped by a signal", stopped.judge(), "lost", "told to stop"},
 		{"lost by its node", endingOf(api.StepExecutor, 137, "ContainerStatusUnknown", wire.Log{}).judge(), "lost", "node lost"},
+		{"cut off by a restart", endingOf(api.StepExecutor, 255, "Unknown", wire.Log{}).judge(), "failure", "node restarted"},
+		{"cut off, and then evicted", endingOf(api.StepExecutor, 255, "Unknown", wire.Log{}).evicted().judge(), "failure", "node restarted"},
 		{"after a failed init container", killed.in("setup").judge(), "failure", "setup ended with exit code 137"},
 		{"after a failed probe", endingOf(api.StepExecutor, 1, "Error", reporting(wire.Report{Error: "no room"})).in(plan.ProbeContainer).judge(), "failure", "no room"},
 	})

@@ -13,6 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/tests/e2e/harness"
 	"github.com/stowage-dev/stowage/tests/lab/storagehost"
 )
 
@@ -58,7 +60,7 @@ func (s *storm) deal(rounds int) (deck []outage) {
 	random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 	if s.host != nil && *crashHost {
 		// Not at the very end, where the whole storm would wait for the boot.
-		deck = slices.Insert(deck, random.IntN(len(deck)*2/3), outage{"cut the storage host's power", s.onHost(s.cutPower)})
+		deck = slices.Insert(deck, random.IntN(len(deck)*2/3), outage{"cut the storage host's power", s.cutPowerUnderATask})
 	}
 	return deck
 }
@@ -109,6 +111,23 @@ func (s *storm) fillPool(ctx context.Context) error {
 until zfs set refreservation=$(($(zfs get -Hpo value available $filler) - 131072)) $filler; do sleep 0.2; done
 sleep %.0f; zfs set refreservation=none $filler`, s.Namespace, 2*spell.Seconds())
 	return err
+}
+
+// cutPowerUnderATask makes sure that an executor is running on the host. Its exit
+// code is then made up by the runtime, and must not pass for the command's.
+func (s *storm) cutPowerUnderATask(ctx context.Context) {
+	k := &task{name: "in-the-dark", profile: "zfs"}
+	_, resume, err := s.pause(ctx, k)
+	defer resume()
+	require.NoError(s.t, err)
+	s.onHost(s.cutPower)(ctx)
+	s.errands.Go(func() {
+		// Kubernetes may remove the Pod first, and the task is then retried.
+		if status, err := s.finish(ctx, k); assert.NoError(s.t, err) && status.State != tes.Complete {
+			s.outcomes.add("the task under the power cut is " + string(status.State))
+			assert.Contains(s.t, status.Reason, "the node restarted", harness.Log(status))
+		}
+	})
 }
 
 func (s *storm) cutPower(ctx context.Context) error {

@@ -130,7 +130,10 @@ func (s *storm) runTask(ctx context.Context, index int) error {
 	s.outcomes.add("task " + string(status.State))
 	hostFailed := onHost && (before%2 == 1 || s.hostOutages.Load() != before)
 	switch {
-	case status.State == k.expected(), hostFailed, status.State == harm.mayEnd:
+	case status.State == k.expected(), status.State == harm.mayEnd:
+	case status.State == tes.SystemError && hostFailed:
+		s.t.Logf("task %s: %s", k.id, status.Reason)
+		s.outcomes.add("task " + string(status.State) + ", of which as its storage host failed")
 	case status.State == tes.SystemError && refusedRights.MatchString(status.Reason):
 		s.t.Logf("task %s: %s", k.id, status.Reason)
 		s.outcomes.add("task " + string(status.State) + ", of which for want of PV rights")
