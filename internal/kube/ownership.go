@@ -162,7 +162,7 @@ func difference(want, got metav1.Object) (fault.Path, bool) {
 }
 
 // changing are the fields that differ between an object as sent and as it lives.
-var changing = []fault.Path{"apiVersion", "kind", "status", "spec.suspend", "metadata.annotations." + api.AnnotationWorkspace}
+var changing = []fault.Path{"apiVersion", "kind", "status", "spec.suspend", "spec.podReplacementPolicy", "metadata.annotations." + api.AnnotationWorkspace}
 
 func firstUnmatched(at fault.Path, want, got json.RawMessage) (fault.Path, bool) {
 	if slices.Contains(changing, at) || bytes.Equal(want, got) || string(want) == "null" {

@@ -234,8 +234,9 @@ func (c *Cluster) suspendWorker(ctx context.Context, worker *batchv1.Job, only b
 			return worker, nil
 		}
 	}
-	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q,"annotations":{%q:%q}},"spec":{"suspend":true}}`,
-		worker.ResourceVersion, api.AnnotationWorkspace, state)
+	// Under the other policy, a deleted Pod that has no node stays until Kubernetes next collects Pods.
+	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q,"annotations":{%q:%q}},"spec":{"suspend":true,"podReplacementPolicy":%q}}`,
+		worker.ResourceVersion, api.AnnotationWorkspace, state, batchv1.TerminatingOrFailed)
 	patched, err := c.client.BatchV1().Jobs(worker.Namespace).Patch(ctx, worker.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return nil, api.Waitf(api.CauseOther, "the Job %s is changing", worker.Name)

@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
@@ -166,6 +167,9 @@ func (p *planner) equipConductor(d *draft, workspace string, lineup wire.Lineup)
 	if p.plan.Storage.RemoveDir && !p.plan.Storage.Retention.Keeps(tes.Complete) {
 		main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: workspace, MountPath: wholeVolume})
 		lineup.Wipe = path.Join(wholeVolume, string(p.id))
+		// An evicted Pod may yet finish, and wipe the records that would keep a retry from
+		// repeating it. By default its Job would have counted it as failed already.
+		d.Spec.PodReplacementPolicy = new(batchv1.Failed)
 	}
 	env, err := envVars(wire.EnvLineup, lineup)
 	if err != nil {

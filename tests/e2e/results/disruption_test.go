@@ -183,3 +183,31 @@ $ctr tasks kill --signal KILL $($ctr containers list --quiet "labels.\"io.kubern
 	})
 	in.Cancel(t, id)
 }
+
+func TestAnEvictedPodThatStillFinishesUnseenIsNotRunAgain(t *testing.T) {
+	t.Parallel()
+	// The hook holds back the signal, as a busy kubelet does.
+	const slowToStop = `'{spec: {template: {spec: {containers: [{name: main, lifecycle: {preStop: {sleep: {seconds: 8}}}}]}}}}'`
+	in, held := install(t, policy.LayoutPod, `
+Kubernetes:
+  WorkerTemplate: `+slowToStop+`
+  Storage:
+    WorkspaceVolume: workspace
+    volumes: [{name: workspace, persistentVolumeClaim: {claimName: shared}}]
+`), newGate(t)
+	dir := in.Dir(t)
+	bindClaim(t, in, "shared", dir)
+	// After this much output, an executor that has finished lingers for kubelet to rotate its log.
+	id := in.Submit(t, in.Script(held.pass+"; yes | head -c 12000000"))
+	held.await(t, in, id, 1)
+
+	in.Kill(t)
+	held.open()
+	harness.Eventually(t, func(c *assert.CollectT) { assert.FileExists(c, fmt.Sprintf("%s/%s/results/%[2]s-0.json", dir, id)) })
+	evict(t, in, id)
+	harness.Eventually(t, func(c *assert.CollectT) { assert.Empty(c, in.Pods(t, id)) })
+	in.Start(t)
+
+	in.Finish(t, id, tes.Complete)
+	assert.Equal(t, 1, held.count())
+}
