@@ -157,6 +157,10 @@ for path in /etc/exports.d/* /sys/kernel/config/nvmet/subsystems/*; do [ ! -e "$
 for path in /srv/tank/%s/imported/data; do [ ! -e $path ] || echo "File/$path $(md5sum <$path)"; done`, w.Namespace)
 	for line := range strings.Lines(listing) {
 		fields := strings.Fields(line)
+		// A pool gets the parent of Stowage's datasets with its first volume, and keeps it.
+		if strings.HasSuffix(fields[0], "/csi") {
+			continue
+		}
 		found[fields[0]] = thing{text: line, fingerprint: strings.Join(fields[1:], " "), onHost: true}
 	}
 	return err
