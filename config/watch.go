@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
@@ -15,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/stowage-dev/stowage/internal/clip"
 )
 
 // ReasonInvalid is the reason of the Warning Event on a ConfigMap that was refused.
@@ -108,7 +109,7 @@ func (l *Live) warn(ctx context.Context, object *corev1.ConfigMap, refused error
 		},
 		Type:           corev1.EventTypeWarning,
 		Reason:         ReasonInvalid,
-		Message:        strings.ToValidUTF8(message[:min(len(message), maxEventMessage)], ""),
+		Message:        clip.To(message, maxEventMessage),
 		Source:         corev1.EventSource{Component: "stowage"},
 		FirstTimestamp: now,
 		LastTimestamp:  now,

@@ -8,6 +8,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/clip"
 )
 
 // The bounds that keep a status within one payload.
@@ -30,7 +31,7 @@ func newJournal(ctx workflow.Context) (*journal, error) {
 
 // note adds to the system log. A full log keeps its start and its end.
 func (j *journal) note(ctx workflow.Context, format string, args ...any) {
-	message := clip(fmt.Sprintf(format, args...), maxMessageBytes)
+	message := clip.To(fmt.Sprintf(format, args...), maxMessageBytes)
 	if len(j.Log) == maxLogEntries {
 		j.Log = slices.Delete(j.Log, maxLogEntries/4, maxLogEntries/4+1)
 	}
@@ -41,7 +42,7 @@ func (j *journal) note(ctx workflow.Context, format string, args ...any) {
 
 // waitFor records what the workflow waits for; "" is nothing.
 func (j *journal) waitFor(ctx workflow.Context, message string) {
-	if message = clip(message, maxMessageBytes); message == j.Waiting {
+	if message = clip.To(message, maxMessageBytes); message == j.Waiting {
 		return
 	}
 	if j.Waiting = message; message != "" {
@@ -68,14 +69,7 @@ func (j *journal) publish(ctx workflow.Context) {
 	workflow.SetCurrentDetails(ctx, strings.Join(page, "\n\n"))
 }
 
-// quote makes text an indented code block, in which Markdown is inert.
-func quote(text string) string {
-	return "    " + strings.NewReplacer("\n", "\n    ", "\r", " ").Replace(text)
-}
-
-func clip(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit], "") + "…"
+// quote makes a message an indented code block, in which Markdown is inert.
+func quote(message string) string {
+	return "    " + strings.NewReplacer("\n", "\n    ", "\r", " ").Replace(message)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/clip"
 )
 
 // The metrics that workflows emit.
@@ -160,7 +161,7 @@ func (r *taskRecord) conclude(ctx workflow.Context, err error) {
 	case r.failed:
 		r.setState(ctx, tes.ExecutorError)
 	case err != nil:
-		r.Reason = clip(err.Error(), maxReasonBytes)
+		r.Reason = clip.To(err.Error(), maxReasonBytes)
 		r.setState(ctx, tes.SystemError)
 	default:
 		r.setState(ctx, tes.Complete)

@@ -11,6 +11,7 @@ import (
 	"github.com/stowage-dev/stowage/activities/volumes"
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/clip"
 )
 
 // These are nil. Their methods serve only to name activities, with types.
@@ -65,7 +66,7 @@ func (o *operation) about(kind api.SubjectKind, ref v1alpha1.Ref) {
 
 // show is best effort: the journal says the same.
 func (o *operation) show(ctx workflow.Context, message string, failed bool) {
-	message = clip(message, maxMessageBytes)
+	message = clip.To(message, maxMessageBytes)
 	if o.shown.Kind == "" || message == o.shown.Message || ctx.Err() != nil {
 		return
 	}

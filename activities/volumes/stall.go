@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/clip"
 	"github.com/stowage-dev/stowage/internal/records"
 )
 
@@ -98,7 +98,7 @@ func (a *Activities) stallAttachment(ctx context.Context, stall api.Stall) error
 		if records.Deleting(attachment) {
 			field = &attachment.Status.DetachError
 		}
-		switch message := strings.ToValidUTF8(stall.Message[:min(len(stall.Message), maxAttachmentMessage)], ""); {
+		switch message := clip.To(stall.Message, maxAttachmentMessage); {
 		case message == "":
 			*field = nil
 		case *field == nil || (*field).Message != message:

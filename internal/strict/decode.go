@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/stowage-dev/stowage/api/fault"
+	"github.com/stowage-dev/stowage/internal/clip"
 )
 
 // maxListedKeys is the most keys worth listing beside an unknown one.
@@ -170,9 +171,7 @@ func (d *decoder) list(n *Node, at fault.Path, v reflect.Value) {
 // shown makes text from a document safe to put in a one-line message.
 func shown(text string) string {
 	const limit = 100
-	if len(text) > limit {
-		text = strings.ToValidUTF8(text[:limit], "") + "..."
-	}
+	text = clip.To(text, limit)
 	if quoted := strconv.Quote(text); text == "" || quoted[1:len(quoted)-1] != text {
 		return quoted
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/clip"
 )
 
 // maxMessageBytes keeps a page of statuses within one payload.
@@ -20,10 +21,7 @@ func met(kind, reason, message string) metav1.Condition {
 }
 
 func unmet(kind, reason, message string) metav1.Condition {
-	if len(message) > maxMessageBytes {
-		message = strings.ToValidUTF8(message[:maxMessageBytes], "") + "…"
-	}
-	return metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: reason, Message: message}
+	return metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: reason, Message: clip.To(message, maxMessageBytes)}
 }
 
 // conclude sets the conditions, and derives from them what the set waits for.

@@ -28,8 +28,8 @@ const (
 
 // pure packages compute from their arguments alone.
 var pure = []string{
-	"internal/marks", "internal/mounts", "internal/paths", "internal/placement", "internal/plan", "internal/policy",
-	"internal/strict", "internal/volumeset", "internal/wire",
+	"internal/clip", "internal/marks", "internal/mounts", "internal/paths", "internal/placement", "internal/plan",
+	"internal/policy", "internal/strict", "internal/volumeset", "internal/wire",
 }
 
 // mayImport lists, for each folder, what it may import besides itself.
