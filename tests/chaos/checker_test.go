@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -71,7 +72,7 @@ func (w *world) checkTask(k *task) (findings []string) {
 	if k.state != tes.Complete {
 		return findings
 	}
-	if content, err := os.ReadFile(w.output(k)); err != nil || sha256.Sum256(content) != k.checksum() || distinct != executors {
+	if content, err := os.ReadFile(w.output(k)); err != nil || sha256.Sum256(content) != k.checksum() || distinct < executors {
 		findings = append(findings, fmt.Sprintf("wrong output: task %s (%s) is COMPLETE with %d bytes, from the executors %v", k.id, k.name, len(content), k.runs))
 	}
 	return findings
@@ -101,12 +102,19 @@ func (w *world) settle(ctx context.Context, within scope) error {
 	return persevere(ctx, func(ctx context.Context) error { return w.clean(ctx, within) })
 }
 
+// mayClear picks the findings that are about how things stand, and not about what has happened.
+var mayClear = regexp.MustCompile(`^(remains|lost|changed): `).MatchString
+
 func (w *world) clean(ctx context.Context, within scope) error {
 	findings, err := w.check(ctx, within)
-	if len(findings) > 0 {
-		return errors.New("the checker finds:\n" + strings.Join(findings, "\n"))
+	if len(findings) == 0 {
+		return err
 	}
-	return err
+	err = errors.New("the checker finds:\n" + strings.Join(findings, "\n"))
+	if slices.ContainsFunc(findings, mayClear) {
+		return err
+	}
+	return errors.Join(err, errLasting)
 }
 
 // overlookWhatIsThere keeps a test from being blamed for what came before it.

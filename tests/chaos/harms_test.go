@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -19,46 +20,57 @@ type harm struct {
 	name string
 	// mayEnd is a state in which the task may then end, besides its own.
 	mayEnd tes.State
-	// do reports whether there was anything to harm.
-	do func(ctx context.Context, k *task) bool
+	// do fails if there was nothing to harm.
+	do func(ctx context.Context, k *task) error
+}
+
+var inBackground = metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
+
+func (w *world) terminate(ctx context.Context, k *task) error {
+	return w.Temporal.TerminateWorkflow(ctx, string(k.id), "", "chaos")
+}
+
+func (w *world) deleteJob(ctx context.Context, k *task) error {
+	return w.Kube.BatchV1().Jobs(w.Namespace).Delete(ctx, string(k.id), inBackground)
+}
+
+func (w *world) abandon(ctx context.Context, k *task) error {
+	if err := w.terminate(ctx, k); err != nil {
+		return err
+	}
+	return w.deleteJob(ctx, k)
 }
 
 func (s *storm) harms() []harm {
-	background := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
-	terminate := func(ctx context.Context, k *task) bool {
-		return s.Temporal.TerminateWorkflow(ctx, string(k.id), "", "chaos") == nil
-	}
-	deleteJob := func(ctx context.Context, k *task) bool {
-		return s.Kube.BatchV1().Jobs(s.Namespace).Delete(ctx, string(k.id), background) == nil
-	}
 	return []harm{
 		{"evict a task's Pods", "", s.evict},
-		{"cancel a task", tes.Canceled, func(ctx context.Context, k *task) bool { return s.Client.Cancel(ctx, k.id) == nil }},
-		{"terminate a task's workflow", tes.SystemError, terminate},
-		{"delete a task's Job by hand", tes.SystemError, deleteJob},
-		{"terminate a task's workflow, and delete its Job", tes.SystemError, func(ctx context.Context, k *task) bool {
-			return terminate(ctx, k) && deleteJob(ctx, k)
-		}},
-		{"delete a task's claim by hand", tes.SystemError, func(ctx context.Context, k *task) bool {
-			err := s.Kube.CoreV1().PersistentVolumeClaims(s.Namespace).Delete(ctx, string(k.id)+"-workspace", background)
+		{"cancel a task", tes.Canceled, func(ctx context.Context, k *task) error { return s.Client.Cancel(ctx, k.id) }},
+		{"terminate a task's workflow", tes.SystemError, s.terminate},
+		{"delete a task's Job by hand", tes.SystemError, s.deleteJob},
+		{"terminate a task's workflow, and delete its Job", tes.SystemError, s.abandon},
+		{"delete a task's claim by hand", tes.SystemError, func(ctx context.Context, k *task) error {
+			err := s.Kube.CoreV1().PersistentVolumeClaims(s.Namespace).Delete(ctx, string(k.id)+"-workspace", inBackground)
 			k.update(func() { k.claimLost = !apierrors.IsNotFound(err) })
-			return err == nil
+			return err
 		}},
 	}
 }
 
-func (s *storm) evict(ctx context.Context, k *task) (evicted bool) {
+func (s *storm) evict(ctx context.Context, k *task) error {
 	pods := s.Kube.CoreV1().Pods(s.Namespace)
 	list, err := pods.List(ctx, metav1.ListOptions{LabelSelector: api.LabelTaskID + "=" + string(k.id)})
 	if err != nil {
-		return false
+		return err
 	}
 	record, _ := s.Client.Get(ctx, k.id) // Without an answer, no executor is known to have exited.
 	k.update(func() { k.disruptions, k.exited = k.disruptions+1, len(record.Status.Executors) })
+	err = errors.New("no Pod was evicted")
 	for _, pod := range list.Items {
-		evicted = pods.EvictV1(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}}) == nil || evicted
+		if pods.EvictV1(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}}) == nil {
+			err = nil
+		}
 	}
-	return evicted
+	return err
 }
 
 // submitHarmed gives every third task one harm: while an executor runs, once all
@@ -75,7 +87,7 @@ func (s *storm) submitHarmed(ctx context.Context, k *task, index int, random *ra
 	strike := func() {
 		<-submitted
 		once.Do(func() {
-			if tried = chosen; chosen.do(ctx, k) {
+			if tried = chosen; chosen.do(ctx, k) == nil {
 				s.faults.add(chosen.name)
 			}
 		})

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -149,6 +150,9 @@ func (w *world) listReservations(ctx context.Context, found inventory) error {
 	return nil
 }
 
+// datasetParent matches the parent of Stowage's datasets, which a pool gets with its first volume, and keeps.
+var datasetParent = regexp.MustCompile(`^Dataset/[^/]+/csi$`)
+
 func (w *world) listHost(ctx context.Context, found inventory) error {
 	listing, err := w.sh(ctx, `datasets=$(zfs list -H -t all -o name,guid,dev.stowage:record,dev.stowage:uid,refquota,compression,mountpoint)
 echo "$datasets" | while read -r line; do echo "Dataset/$line"; done
@@ -157,8 +161,7 @@ for path in /etc/exports.d/* /sys/kernel/config/nvmet/subsystems/*; do [ ! -e "$
 for path in /srv/tank/%s/imported/data; do [ ! -e $path ] || echo "File/$path $(md5sum <$path)"; done`, w.Namespace)
 	for line := range strings.Lines(listing) {
 		fields := strings.Fields(line)
-		// A pool gets the parent of Stowage's datasets with its first volume, and keeps it.
-		if strings.HasSuffix(fields[0], "/csi") {
+		if datasetParent.MatchString(fields[0]) {
 			continue
 		}
 		found[fields[0]] = thing{text: line, fingerprint: strings.Join(fields[1:], " "), onHost: true}

@@ -74,32 +74,28 @@ func (r *trial) call(workflow string, args ...any) {
 }
 
 func terminatedTask(r *trial) {
-	r.withTask("pair", func(ctx context.Context, k *task) error {
+	r.leaveToTheSweep("pair", func(ctx context.Context, k *task, status api.Status) error {
+		if err := r.ask(ctx, api.WorkflowReadOutput, api.OutputRequest{Container: *status.Live}); err != nil {
+			return err
+		}
+		return r.terminate(ctx, k)
+	})
+}
+
+// abandonedTask has nothing but a directory on an operator's claim, and only its Job's plan leads to that.
+func abandonedTask(r *trial) {
+	r.leaveToTheSweep("existing", func(ctx context.Context, k *task, _ api.Status) error { return r.abandon(ctx, k) })
+}
+
+// leaveToTheSweep has end strike a running task, and sweeps up after it.
+func (r *trial) leaveToTheSweep(profile string, end func(context.Context, *task, api.Status) error) {
+	r.withTask(profile, func(ctx context.Context, k *task) error {
 		status, resume, err := r.pause(ctx, k)
 		defer resume()
 		if err != nil {
 			return err
 		}
-		if err := r.ask(ctx, api.WorkflowReadOutput, api.OutputRequest{Container: *status.Live}); err != nil {
-			return err
-		}
-		return r.Temporal.TerminateWorkflow(ctx, string(k.id), "", "chaos")
-	})
-	r.sweeps.RLock()
-	defer r.sweeps.RUnlock()
-	r.sweepUntilClean()
-}
-
-// abandonedTask has nothing but a directory on an operator's claim, and only its Job's plan leads to that.
-func abandonedTask(r *trial) {
-	r.withTask("existing", func(ctx context.Context, k *task) error {
-		_, resume, err := r.pause(ctx, k)
-		defer resume()
-		if err != nil {
-			return err
-		}
-		return errors.Join(r.Temporal.TerminateWorkflow(ctx, string(k.id), "", "chaos"),
-			r.Kube.BatchV1().Jobs(r.Namespace).Delete(ctx, string(k.id), metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}))
+		return end(ctx, k, status)
 	})
 	r.sweeps.RLock()
 	defer r.sweeps.RUnlock()

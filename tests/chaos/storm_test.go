@@ -33,6 +33,8 @@ type storm struct {
 	outages []outage
 	// begun counts tasks, and passed counts outages. Each paces the other.
 	begun, passed atomic.Int64
+	// operated counts volume operations, and skipped those that are still to be made up for.
+	operated, skipped atomic.Int64
 	// hostOutages rises as each outage of the storage host begins and as it ends.
 	hostOutages atomic.Int64
 	// errands holds the volumes that outages start, to have something to interrupt.
@@ -78,6 +80,9 @@ func testStorm(t *testing.T, w *world) {
 	t.Logf("seed %d, %.0f s\nfaults injected:%s\noutcomes:%s\n%s", *seed, time.Since(start).Seconds(), &s.faults, &s.outcomes, findings)
 	require.NoError(t, verdict, "seed %d", *seed)
 	assert.Positive(t, s.outcomes.of("task "+string(tes.Complete)))
+	if w.host != nil {
+		assert.GreaterOrEqual(t, int(s.operated.Load()), *opCount, "volume operations")
+	}
 }
 
 // feed spreads work over the outages, so that each has some to strike.

@@ -56,11 +56,16 @@ func testChecker(t *testing.T, w *world) {
 		require.NoError(t, w.run(t.Context(), k))
 		require.NoError(t, w.settle(t.Context(), r.scope()))
 
+		k.update(func() { k.runs = append(k.runs, 0, 1) })
+		verdict := w.settle(t.Context(), r.scope())
+		require.ErrorIs(t, verdict, errLasting)
+		assert.NotContains(t, verdict.Error(), "wrong output")
+
 		workspaces := filepath.Join(w.dir, "workspaces")
 		defer harness.WriteFiles(t, workspaces, map[string]string{"operators/data": "theirs", string(w.finished) + "-notes/data": "theirs"})
 		harness.WriteFiles(t, w.dir, map[string]string{"workspaces/operators/data": "ours", "outputs/" + k.name: k.input()})
 		require.NoError(t, os.RemoveAll(filepath.Join(workspaces, string(w.finished)+"-notes")))
-		k.update(func() { k.runs = append(k.runs, executors-1) })
+		k.update(func() { k.runs = []int{0, 1, 1} })
 		finds(r, "changed: Directory/operators", "lost: Directory/", "wrong output: ", "ran again: ")
 	})
 	if w.host == nil {

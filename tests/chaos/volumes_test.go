@@ -25,8 +25,9 @@ type life struct {
 	// random is nil for operations that only outages may disturb.
 	random *rand.Rand
 	// deletions gives back what its user was told exists, or may exist. Anything else must go by itself.
-	deletions []func(context.Context)
-	errs      []error
+	deletions  []func(context.Context)
+	operations int64
+	errs       []error
 }
 
 // refusable matches the reasons for which an outage may refuse an operation.
@@ -34,6 +35,7 @@ var refusable = regexp.MustCompile(`cannot \w+ resource "persistentvolumes"|\bfr
 
 // operate runs an operation, and reports whether it succeeded and whether its effect may stand.
 func (l *life) operate(ctx context.Context, id, workflow string, argument any, recorded func(context.Context) error) (done, stands bool) {
+	l.operations++
 	run, err := l.start(ctx, id, workflow, argument)
 	var ending error
 	if err == nil {
@@ -140,9 +142,22 @@ func (l *life) end(ctx context.Context) error {
 	return errors.Join(l.errs...)
 }
 
+// runVolume takes a volume through its operations. A creation that is canceled or
+// refused skips those that need it, so further volumes make up the storm's count.
 func (s *storm) runVolume(ctx context.Context, index int) error {
-	l := &life{storm: s, random: dice('v', index)}
-	name := fmt.Sprintf("volume-%d", index)
+	random := dice('v', index)
+	for extra := 0; ; extra++ {
+		l := &life{storm: s, random: random}
+		err := l.live(ctx, fmt.Sprintf("volume-%d-%d", index, extra))
+		s.operated.Add(l.operations)
+		if err != nil || s.skipped.Add(operationsPerVolume-l.operations) <= 0 {
+			return err
+		}
+		s.skipped.Add(-operationsPerVolume)
+	}
+}
+
+func (l *life) live(ctx context.Context, name string) error {
 	spec := v1alpha1.VolumeSpec{Protocol: v1alpha1.NFS, Encrypted: l.random.IntN(3) == 0, Claim: &v1alpha1.VolumeClaim{Name: name}}
 	if l.random.IntN(2) == 0 {
 		spec.Protocol = v1alpha1.NVMe
@@ -155,7 +170,7 @@ func (s *storm) runVolume(ctx context.Context, index int) error {
 	ref := l.ref(name + "-snapshot")
 	taken, stands := l.operate(ctx, api.SnapshotWorkflowID(ref, "create"), api.WorkflowCreateSnapshot,
 		api.SnapshotRequest{Ref: ref, Spec: v1alpha1.SnapshotSpec{Volume: name}}, func(ctx context.Context) error {
-			_, err := s.records.Snapshots(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+			_, err := l.records.Snapshots(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
 			return err
 		})
 	if stands {

@@ -171,6 +171,9 @@ func (w *world) sh(ctx context.Context, format string, args ...any) (string, err
 	return strings.TrimSpace(output), err
 }
 
+// errLasting makes persevere give up at once.
+var errLasting = errors.New("waiting cannot mend this")
+
 // persevere repeats try until it succeeds, and returns its last error once patience runs out.
 func persevere(ctx context.Context, try func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, *patience)
@@ -178,8 +181,8 @@ func persevere(ctx context.Context, try func(context.Context) error) error {
 	var last error
 	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
 		err := try(ctx)
-		if err == nil {
-			return nil
+		if err == nil || errors.Is(err, errLasting) {
+			return err
 		}
 		if last == nil || ctx.Err() == nil {
 			last = err
