@@ -20,6 +20,7 @@ var unfinishedStates = []tes.State{tes.Queued, tes.Initializing, tes.Running, te
 // their increase also sees the first one.
 func (p *Process) primeCounters() {
 	p.sdkMetrics.Counter(workflows.MetricUndoFailures)
+	p.sdkMetrics.Counter(workflows.MetricUndoOverdue)
 	for _, outcome := range []api.SweepOutcome{api.SweepFound, api.SweepReleased, api.SweepReleasing, api.SweepKept} {
 		p.sdkMetrics.WithTags(map[string]string{"outcome": string(outcome)}).Counter(workflows.MetricOrphans)
 	}

@@ -24,6 +24,7 @@ var metricHelp = map[string]string{
 	workflows.MetricTaskStates:   "Tasks that have entered each state.",
 	workflows.MetricStepTime:     "The time of each kind of step, from the end of the one before.",
 	workflows.MetricUndoFailures: "Tries of an undo that did not finish it.",
+	workflows.MetricUndoOverdue:  "Times that an undo was found still blocked, after ten minutes.",
 	workflows.MetricOrphans:      "Orphans that sweeps have found, by outcome.",
 }
 

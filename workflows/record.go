@@ -21,6 +21,8 @@ const (
 	MetricStepTime = "stowage_step_time"
 	// MetricUndoFailures counts the tries of an undo that did not finish it.
 	MetricUndoFailures = "stowage_undo_failures"
+	// MetricUndoOverdue counts each time that an undo is found still blocked, after ten minutes.
+	MetricUndoOverdue = "stowage_undo_overdue"
 	// MetricOrphans counts what sweeps have found, by outcome.
 	MetricOrphans = "stowage_orphans"
 )

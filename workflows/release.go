@@ -75,7 +75,7 @@ func (r *release) run(ctx workflow.Context) api.Removal {
 
 func (r *release) wipe(ctx workflow.Context, owner api.Owner, request api.JobRequest) error {
 	runner := jobRunner{
-		waiter:  &waiter{journal: r.journal, deadlines: r.patience.Deadlines},
+		waiter:  &waiter{journal: r.journal, deadlines: r.patience.Deadlines, undo: true},
 		owner:   owner,
 		tally:   r.tally,
 		started: func(workflow.Context, api.Step, api.Container) {},
@@ -92,7 +92,7 @@ func (r *release) wipe(ctx workflow.Context, owner api.Owner, request api.JobReq
 // persist repeats an undo until it succeeds. For an undo, even a permanent
 // error is only something to wait for. ctx must be disconnected.
 func persist(ctx workflow.Context, j *journal, try func() error) {
-	w := waiter{journal: j, failures: MetricUndoFailures}
+	w := waiter{journal: j, undo: true}
 	// With no deadline, no cancellation and no permanent error, insist cannot fail.
 	_ = w.insist(ctx, func() error {
 		err := try()

@@ -63,7 +63,7 @@ func (o *operation) deleteSnapshot(ctx workflow.Context, deletion api.Deletion) 
 		return err
 	}
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	o.stubborn = true
+	o.undo = true
 	o.about(api.SubjectSnapshot, snapshot.Ref)
 	if snapshot.Owner != "" {
 		if err := effect(ctx, o, onHost(snapshot.Owner, "destroy the snapshot"), agent.DestroySnapshot, snapshot.Ref); err != nil {

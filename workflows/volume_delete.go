@@ -23,7 +23,7 @@ func (o *operation) delete(ctx workflow.Context, deletion api.Deletion) error {
 		return err
 	}
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	o.stubborn = true
+	o.undo = true
 	o.about(api.SubjectVolume, volume.Ref)
 	if err := effect(ctx, o, onCluster("wait until it is unused, and delete its PV"), volumePool.VacateVolume, volume.Ref); err != nil {
 		return err

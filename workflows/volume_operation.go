@@ -43,8 +43,6 @@ func registerVolumes(registry Registry) {
 // may never look at Temporal, so it also shows each wait on a Kubernetes object.
 type operation struct {
 	*waiter
-	// stubborn waits out even a permanent error, as an undo must.
-	stubborn bool
 	// shown is the object, and what was last shown on it.
 	shown api.Stall
 }
@@ -56,7 +54,7 @@ func newOperation(ctx workflow.Context) (*operation, error) {
 
 // undoing returns an operation that never gives up. Its context must be disconnected.
 func undoing(j *journal) *operation {
-	return &operation{waiter: &waiter{journal: j, failures: MetricUndoFailures}, stubborn: true}
+	return &operation{waiter: &waiter{journal: j, undo: true}}
 }
 
 // about names the object on which later steps show their waits.
@@ -112,7 +110,7 @@ func (o *operation) perform(ctx workflow.Context, at site, try func(workflow.Con
 		case unattended(err) && at.owner != "":
 			at.missed = true
 			err = api.Waitf(api.CauseOther, "the storage owner %s seems to be offline: its agent has not taken the work", at.owner)
-		case permanent(err) && o.stubborn:
+		case permanent(err) && o.undo:
 			err = api.Waitf(api.CauseOther, "%v", plain(err))
 		}
 		switch wait := waitOf(err); {

@@ -30,12 +30,15 @@ var (
 	expectant = pace{least: 4 * time.Second, most: time.Hour, share: 1}
 )
 
+// undoOverdue is longer than an undo waits for anything that ends by itself.
+const undoOverdue = 10 * time.Minute
+
 // waiter makes sure that no wait is silent or endless.
 type waiter struct {
 	journal   *journal
 	deadlines map[api.Cause]time.Duration
-	// failures names the counter of failed tries, if there is one.
-	failures string
+	// undo marks work that must not give up. Its waits are counted, since nobody may be watching.
+	undo bool
 
 	began time.Time
 	since map[api.Cause]time.Time
@@ -54,6 +57,9 @@ func (w *waiter) hold(ctx workflow.Context, wait *api.Wait, p pace) error {
 		return sleep(ctx, pause)
 	}
 	w.journal.waitFor(ctx, wait.Message)
+	if w.undo && now.Sub(w.began) >= undoOverdue {
+		workflow.GetMetricsHandler(ctx).Counter(MetricUndoOverdue).Inc(1)
+	}
 	if _, known := w.since[wait.Cause]; !known {
 		w.since[wait.Cause] = now
 	}
@@ -122,8 +128,8 @@ func (w *waiter) insist(ctx workflow.Context, try func() error) error {
 			}
 			return plain(err)
 		}
-		if w.failures != "" {
-			workflow.GetMetricsHandler(ctx).Counter(w.failures).Inc(1)
+		if w.undo {
+			workflow.GetMetricsHandler(ctx).Counter(MetricUndoFailures).Inc(1)
 		}
 		if err := w.hold(ctx, wait, unwatched); err != nil {
 			return err

@@ -77,6 +77,7 @@ func (r *release) completesATask(t *testing.T) {
 		`stowage_task_states_total{state="COMPLETE"} 1`,
 		`stowage_step_time_seconds_count{step="executor"} 1`,
 		`stowage_undo_failures_total `,
+		`stowage_undo_overdue_total 0`,
 		`stowage_orphans_total{outcome="released"} 0`,
 		`stowage_config_reloads_total{result="rejected"} 0`,
 		`temporal_workflow_completed_total{`,
