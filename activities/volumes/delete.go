@@ -20,11 +20,14 @@ func (a *Activities) CondemnVolume(ctx context.Context, deletion api.Deletion) (
 	if err := a.checkEnabled(); err != nil {
 		return api.Located{}, unlessUndo(deletion, err)
 	}
-	if handed, err := a.handedOver(ctx, deletion); handed || err != nil {
-		return api.Located{}, err
-	}
-	volume, found, err := condemn(ctx, a.Records.Volumes(deletion.Ref.Namespace), deletion, func(volume *v1alpha1.Volume) error {
-		return a.checkUnused(ctx, volume)
+	volume, found, err := condemn(ctx, a.Records.Volumes(deletion.Ref.Namespace), deletion, func(volume *v1alpha1.Volume) (bool, error) {
+		switch {
+		case deletion.Maker != "":
+			return a.handedOver(ctx, volume)
+		case deletion.Strict && !records.Deleting(volume):
+			return false, a.checkUnused(ctx, volume)
+		}
+		return false, nil
 	})
 	if !found {
 		return api.Located{}, err
@@ -34,15 +37,11 @@ func (a *Activities) CondemnVolume(ctx context.Context, deletion api.Deletion) (
 
 // handedOver reports whether an undo comes too late. Once a volume is served, the
 // claim that asked for it may be bound at any moment, and then it alone ends the volume.
-func (a *Activities) handedOver(ctx context.Context, deletion api.Deletion) (bool, error) {
-	if deletion.Maker == "" {
+func (a *Activities) handedOver(ctx context.Context, volume *v1alpha1.Volume) (bool, error) {
+	if volume.Spec.Claim == nil || volume.Spec.Claim.UID == "" || records.Phase(volume) != v1alpha1.ReasonAvailable {
 		return false, nil
 	}
-	volume, err := a.volume(ctx, deletion.Ref)
-	if err != nil || volume.Spec.Claim == nil || volume.Spec.Claim.UID == "" || records.Phase(volume) != v1alpha1.ReasonAvailable {
-		return false, records.IgnoreNotFound(err)
-	}
-	_, err = records.Get(ctx, a.claims(volume.Namespace), claimOf(volume))
+	_, err := records.Get(ctx, a.claims(volume.Namespace), claimOf(volume))
 	return err == nil, records.IgnoreNotFound(err)
 }
 
@@ -55,18 +54,17 @@ func unlessUndo(deletion api.Deletion, err error) error {
 }
 
 // condemn deletes a record, which its finalizer then holds, and returns it as
-// it was afterwards. check may refuse a strict deletion.
-func condemn[T records.Record](ctx context.Context, store recordStore[T], deletion api.Deletion, check func(T) error) (record T, found bool, err error) {
+// it was afterwards. spare may leave it alone, or refuse with an error.
+func condemn[T records.Record](ctx context.Context, store recordStore[T], deletion api.Deletion, spare func(T) (bool, error)) (record T, found bool, err error) {
 	record, err = records.Get(ctx, store, deletion.Ref)
 	switch {
 	case err != nil && deletion.Strict:
 		return record, false, err
 	case err != nil, deletion.Maker != "" && record.GetAnnotations()[api.AnnotationMaker] != deletion.Maker:
 		return record, false, records.IgnoreNotFound(err)
-	case deletion.Strict && !records.Deleting(record):
-		if err := check(record); err != nil {
-			return record, false, err
-		}
+	}
+	if spared, err := spare(record); spared || err != nil {
+		return record, false, err
 	}
 	ref := v1alpha1.RefTo(record)
 	// The phase comes first, and tells the informers that a workflow is at work.

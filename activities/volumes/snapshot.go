@@ -73,7 +73,7 @@ func (a *Activities) CondemnSnapshot(ctx context.Context, deletion api.Deletion)
 		return api.Located{}, unlessUndo(deletion, err)
 	}
 	// Clones do not need the record, so a snapshot is never in use.
-	snapshot, found, err := condemn(ctx, a.Records.Snapshots(deletion.Ref.Namespace), deletion, func(*v1alpha1.Snapshot) error { return nil })
+	snapshot, found, err := condemn(ctx, a.Records.Snapshots(deletion.Ref.Namespace), deletion, func(*v1alpha1.Snapshot) (bool, error) { return false, nil })
 	if !found {
 		return api.Located{}, err
 	}

@@ -22,6 +22,8 @@ func TestATaskGetsOnePodUnlessItsExecutorsNeedTheirOwn(t *testing.T) {
 		block("ExecutorTemplate", "spec: {template: {spec: {containers: [{name: main}]}}}"):                            several,
 		block("WorkerTemplate", "spec: {template: {spec: {shareProcessNamespace: true, containers: [{name: main}]}}}"): several,
 		block("WorkerTemplate", "spec: {template: {spec: {hostNetwork: true, containers: [{name: main}]}}}"):           several,
+		block("WorkerTemplate", "spec: {template: {spec: {hostIPC: true, containers: [{name: main}]}}}"):               several,
+		block("WorkerTemplate", "spec: {template: {spec: {hostPID: true, containers: [{name: main}]}}}"):               several,
 	} {
 		r := request(t, "LocalStorage: {AllowedDirs: [/data]}"+classClaim+keys, task)
 		r.Document.Kubernetes.Layout = ""
