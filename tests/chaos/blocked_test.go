@@ -19,7 +19,6 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 
 // blockage is something that stops a task's undo.
@@ -47,7 +46,7 @@ func testBlockedUndo(t *testing.T, w *world) {
 		blockage{
 			profile: "existing", state: tes.Canceled, cause: "exceeded quota", remains: "Directory/",
 			block: func(ctx context.Context, k *task) func() {
-				lift := w.refuseJobs(t)
+				lift := w.Quota(t, "no-jobs", "count/jobs.batch: 0")
 				require.NoError(t, w.Client.Cancel(ctx, k.id))
 				_, err := w.await(ctx, k, func(status api.Status) bool { return strings.Contains(status.Waiting, "quota") })
 				require.NoError(t, err)
@@ -87,20 +86,6 @@ func (b blockage) test(t *testing.T, w *world) {
 	require.NoError(t, err)
 	assert.Equal(t, b.state, status.State)
 	assert.NoError(t, w.settle(ctx, everything))
-}
-
-// refuseJobs returns once a quota allows no more Jobs.
-func (w *world) refuseJobs(t *testing.T) (lift func()) {
-	t.Helper()
-	const name = "no-jobs"
-	quotas := w.Kube.CoreV1().ResourceQuotas(w.Namespace)
-	w.Apply(t, "apiVersion: v1\nkind: ResourceQuota\nmetadata: {name: "+name+"}\nspec: {hard: {count/jobs.batch: 0}}")
-	harness.Eventually(t, func(c *assert.CollectT) {
-		quota, err := quotas.Get(t.Context(), name, metav1.GetOptions{})
-		require.NoError(c, err)
-		assert.NotEmpty(c, quota.Status.Used)
-	})
-	return func() { assert.NoError(t, quotas.Delete(t.Context(), name, metav1.DeleteOptions{})) }
 }
 
 // revokeVolumeRights returns once the API server refuses the pools every PV.

@@ -8,8 +8,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/policy"
@@ -56,12 +54,7 @@ Kubernetes:
 `)
 		dir := in.Dir(t)
 		bindClaim(t, in, "scratch", dir)
-		in.Apply(t, "apiVersion: v1\nkind: ResourceQuota\nmetadata: {name: limits}\nspec: {hard: {limits.cpu: 8, limits.memory: 8Gi}}")
-		harness.Eventually(t, func(c *assert.CollectT) {
-			quota, err := in.Kube.CoreV1().ResourceQuotas(in.Namespace).Get(t.Context(), "limits", metav1.GetOptions{})
-			require.NoError(c, err)
-			assert.NotEmpty(c, quota.Status.Used)
-		})
+		in.Quota(t, "limits", "limits.cpu: 8, limits.memory: 8Gi")
 
 		// After a failure, either layout wipes with a Job of its own.
 		in.Run(t, in.Script("exit 3"), tes.ExecutorError)

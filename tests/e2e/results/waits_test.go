@@ -6,8 +6,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/policy"
@@ -103,27 +101,18 @@ func TestATaskGoesOnOnceItsMissingSecretAppears(t *testing.T) {
 
 func TestAFullQuotaQueuesATaskUntilThereIsRoom(t *testing.T) {
 	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
-		in, ctx := install(t, layout, ""), harness.Context(t)
-		quotas := in.Kube.CoreV1().ResourceQuotas(in.Namespace)
+		in := install(t, layout, "")
 		// A task needs these in this order.
 		full := []struct{ name, resource string }{{"jobs", "count/jobs.batch"}, {"claims", "persistentvolumeclaims"}, {"pods", "pods"}}
+		lift := map[string]func(){}
 		for _, quota := range full {
-			_, err := quotas.Create(ctx, &corev1.ResourceQuota{
-				ObjectMeta: metav1.ObjectMeta{Name: quota.name},
-				Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourceName(quota.resource): {}}},
-			}, metav1.CreateOptions{})
-			require.NoError(t, err)
-			harness.Eventually(t, func(c *assert.CollectT) {
-				counted, err := quotas.Get(ctx, quota.name, metav1.GetOptions{})
-				require.NoError(c, err)
-				assert.NotEmpty(c, counted.Status.Used)
-			})
+			lift[quota.name] = in.Quota(t, quota.name, quota.resource+": 0")
 		}
 		id := in.Submit(t, in.Script("echo ran"))
 
 		for _, quota := range full {
 			assert.Equal(t, tes.Queued, in.Await(t, id, harness.Says("exceeded quota: "+quota.name)).State)
-			require.NoError(t, quotas.Delete(ctx, quota.name, metav1.DeleteOptions{}))
+			lift[quota.name]()
 		}
 
 		assert.Equal(t, []harness.Outcome{{Stdout: "ran\n"}}, harness.Streams(in.Finish(t, id, tes.Complete).Status))
