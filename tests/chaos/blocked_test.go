@@ -28,14 +28,15 @@ type blockage struct {
 	block func(ctx context.Context, k *task) (lift func())
 	state tes.State
 	cause string
-	// remains starts the name of something that the undo must still remove. The task's ID ends it.
-	remains string
+	// names starts the refused object in the wait's message, and remains something
+	// that the undo must still remove. The task's ID follows each.
+	names, remains string
 }
 
 func testBlockedUndo(t *testing.T, w *world) {
 	t.Run("the PV rights are revoked", func(t *testing.T) {
 		blockage{
-			profile: "pair", state: tes.Complete, cause: `persistentvolumes "disk-`, remains: "PersistentVolume/disk-",
+			profile: "pair", state: tes.Complete, cause: "forbidden", names: `persistentvolumes "disk-`, remains: "PersistentVolume/disk-",
 			block: func(context.Context, *task) func() {
 				w.revokeVolumeRights(t)
 				return func() { w.SetClusterRules(t, allRights) }
@@ -44,7 +45,7 @@ func testBlockedUndo(t *testing.T, w *world) {
 	})
 	t.Run("a quota refuses the Job that wipes", func(t *testing.T) {
 		blockage{
-			profile: "existing", state: tes.Canceled, cause: "exceeded quota", remains: "Directory/",
+			profile: "existing", state: tes.Canceled, cause: "exceeded quota", names: `jobs.batch "`, remains: "Directory/",
 			block: func(ctx context.Context, k *task) func() {
 				lift := w.Quota(t, "no-jobs", "count/jobs.batch: 0")
 				require.NoError(t, w.Client.Cancel(ctx, k.id))
@@ -71,7 +72,7 @@ func (b blockage) test(t *testing.T, w *world) {
 	if b.state == tes.Complete {
 		assert.Equal(t, b.state, status.State, "the result does not wait for the undo")
 	}
-	assert.Contains(t, status.Waiting, string(k.id))
+	assert.Contains(t, status.Waiting, b.names+string(k.id))
 	// This is the query by which the web UI fills a workflow's Current Details.
 	answer, err := w.Temporal.QueryWorkflow(ctx, string(k.id), "", "__temporal_workflow_metadata")
 	require.NoError(t, err)
