@@ -82,11 +82,13 @@ func (e exports) serve(ctx context.Context, offers ...offer) error {
 	return errors.Join(failures...)
 }
 
-func (e exports) withdraw(ctx context.Context, volume types.UID) error {
+// withdraw stops serving a volume, and has the kernel let go of its filesystem.
+// Only an import needs its path given, since any other volume's ends in its UID.
+func (e exports) withdraw(ctx context.Context, volume types.UID, path string) error {
 	if err := errors.Join(e.nfs.Unexport(ctx, string(volume)), e.nvme.Unexport(ctx, string(volume))); err != nil {
 		return err
 	}
-	return export.Unpin(ctx, string(volume))
+	return export.Unpin(ctx, cmp.Or(path, string(volume)))
 }
 
 // list returns what each export serves, by its volume's UID.

@@ -44,6 +44,15 @@ func TestAShareReadsBackWhateverItsPath(t *testing.T) {
 	assert.Equal(t, share, parseTable(share.entries().String()).share("id"))
 }
 
+func TestTheCacheIsSearchedByTheEndOfAPath(t *testing.T) {
+	const content = "#path domain(flags)\n" +
+		"# /srv/tank/old\\040data\t10.0.0.0/8(rw,sync)\n" +
+		"/srv/tank/csi/1234\t10.0.0.0/8()\n"
+	for suffix, want := range map[string]bool{"/srv/tank/old data": true, "1234": true, "/srv/tank/old": false, "123": false} {
+		assert.Equal(t, want, cached(content, suffix), suffix)
+	}
+}
+
 func TestOnlyTheNetworksThatChangedAreTouched(t *testing.T) {
 	before := Share{ID: "id", Path: "/srv/a", Networks: networks("10.0.0.0/8", "192.0.2.0/24")}
 	after := Share{ID: "id", Path: "/srv/a", Networks: networks("10.1.2.3/8", "2001:db8::/32")}

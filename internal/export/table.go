@@ -118,13 +118,16 @@ func (t table) String() string {
 func parseTable(text string) table {
 	var entries table
 	for _, match := range tableLine.FindAllStringSubmatch(text, -1) {
-		path := octalEscape.ReplaceAllStringFunc(match[1], func(escape string) string {
-			code, _ := strconv.ParseUint(escape[1:], 8, 8) // The pattern admits nothing else.
-			return string([]byte{byte(code)})
-		})
-		entries = append(entries, entry{path: path, client: match[2], options: strings.Split(match[3], ",")})
+		entries = append(entries, entry{path: unescape(match[1]), client: match[2], options: strings.Split(match[3], ",")})
 	}
 	return entries
+}
+
+func unescape(text string) string {
+	return octalEscape.ReplaceAllStringFunc(text, func(escape string) string {
+		code, _ := strconv.ParseUint(escape[1:], 8, 8) // The pattern admits nothing else.
+		return string([]byte{byte(code)})
+	})
 }
 
 func readTable(path string) (table, error) {

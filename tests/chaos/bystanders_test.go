@@ -72,8 +72,9 @@ func (w *world) plantDatasets(t *testing.T) {
 		defer cancel()
 		assert.NoError(t, w.Client.DeleteVolume(ctx, w.ref("imported")))
 		assert.NoError(t, w.Client.DeleteVolume(ctx, w.ref("persistent")))
-		_, err := w.sh(ctx, "zfs destroy %s; zfs destroy tank/csi/%s; until zfs destroy -r tank/%s; do sleep 1; done", byHand, foreign, w.Namespace)
-		assert.NoError(t, err)
+		for _, dataset := range []string{byHand, "tank/csi/" + foreign, "tank/" + w.Namespace} {
+			assert.NoError(t, w.host.Destroy(ctx, dataset))
+		}
 	})
 	_, err := w.Client.CreateVolume(ctx, w.volume("persistent", v1alpha1.VolumeSpec{Encrypted: true}))
 	require.NoError(t, err)

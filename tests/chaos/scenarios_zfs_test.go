@@ -125,10 +125,11 @@ func importedVolume(r *trial) {
 		return err
 	})
 	r.must(func(ctx context.Context) error { return r.Client.DeleteVolume(ctx, request.Ref) })
-	// The kernel may hold a withdrawn export for a moment.
 	r.until(func(ctx context.Context) error {
-		_, err := r.sh(ctx, "grep -q theirs /srv/%[1]s/data; exportfs -f; zfs destroy %[1]s", dataset)
-		return err
+		if _, err := r.sh(ctx, "grep -q theirs /srv/%s/data", dataset); err != nil {
+			return err
+		}
+		return r.host.Destroy(ctx, dataset)
 	})
 }
 

@@ -116,6 +116,19 @@ func (n *tenant) afterwards(format string, args ...any) {
 	})
 }
 
+// destroyAfterwards removes a dataset once the test has passed.
+func (n *tenant) destroyAfterwards(dataset string) {
+	n.t.Cleanup(func() {
+		// It may still be served, and waiting would not free it.
+		if n.t.Failed() {
+			return
+		}
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(n.t.Context()), harness.Patience)
+		defer cancel()
+		assert.NoError(n.t, n.host.Destroy(ctx, dataset))
+	})
+}
+
 func (n *tenant) property(dataset, name string) string {
 	n.t.Helper()
 	return n.sh("zfs get -Hp -o value %s %s", name, dataset)

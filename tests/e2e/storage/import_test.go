@@ -21,7 +21,7 @@ import (
 func (n *tenant) legacy() (dataset string, fingerprint func() string) {
 	n.t.Helper()
 	dataset = "tank/" + harness.Name("legacy")
-	n.afterwards("exportfs | grep -q %[1]s || zfs destroy -R %[1]s", dataset)
+	n.destroyAfterwards(dataset)
 	n.sh(`zfs create %[1]s; cd /srv/%[1]s; head -c 65536 /dev/urandom > data; chown 1234:5678 . data; chmod 750 .
 zfs snapshot %[1]s@old; zfs clone %[1]s@old %[1]s/copy`, dataset)
 	return dataset, func() string {
@@ -35,7 +35,7 @@ func TestAnImportIsServedAsItIsAndSurvivesTheSweepAndDeadoption(t *testing.T) {
 	dataset, fingerprint := n.legacy()
 	before := fingerprint()
 	zvol := dataset + "-zvol"
-	n.afterwards("zfs destroy %s", zvol)
+	n.destroyAfterwards(zvol)
 	n.sh("zfs create -s -V 8M %[1]s; until [ -e /dev/zvol/%[1]s ]; do sleep 1; done; echo legacy | dd of=/dev/zvol/%[1]s conv=fsync", zvol)
 
 	volume := n.made("volume", "import", dataset, "old")
@@ -60,7 +60,10 @@ func TestAnImportIsServedAsItIsAndSurvivesTheSweepAndDeadoption(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, n.exports(), dataset)
 
+	// A burst of export changes stops the kernel's cache from dropping anything for a while.
+	n.sh("for i in 1 2 3 4 5 6; do exportfs -f; done")
 	n.succeeded(n.kubectl("", "delete", "volume/old", "volume/raw"))
+	assert.NotContains(t, n.sh("cat /proc/net/rpc/nfsd.export/content"), dataset, "the kernel still holds the filesystem")
 	assert.NotContains(t, n.exports(), dataset)
 	assert.NotContains(t, n.exports(), string(device.UID))
 	assert.Equal(t, before, fingerprint())
@@ -101,7 +104,7 @@ func TestAnImportThatIsStoppedOnceItIsExportedLeavesOnlyItsDataset(t *testing.T)
 func TestOnlyAnUnencryptedUnmanagedDatasetOfTheRightKindIsImported(t *testing.T) {
 	n := together(t)
 	locked := "tank/" + harness.Name("locked")
-	n.afterwards("zfs destroy -r %s", locked)
+	n.destroyAfterwards(locked)
 	n.sh("head -c 32 /dev/urandom | zfs create -o encryption=on -o keyformat=raw %[1]s; zfs create -o encryption=off %[1]s/plain", locked)
 	managed := n.made("volume", "create", "managed", "--size", "8Mi", "--no-claim")
 

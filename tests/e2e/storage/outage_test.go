@@ -34,7 +34,7 @@ func TestOperationsOnAnOfflineOwnerWaitAndSaySoAndCanceledOnesLeaveNothing(t *te
 	onVault := v1alpha1.VolumeSpec{Protocol: v1alpha1.NVMe, Pool: "vault"}
 	existing := n.create("existing", "8Mi", onVault)
 	zvol := "vault/" + n.Namespace
-	n.afterwards("zfs destroy -r %s", zvol)
+	n.destroyAfterwards(zvol)
 	sum := n.sh(`zfs create -s -V 8M %[1]s; until [ -e /dev/zvol/%[1]s ]; do sleep 1; done
 echo legacy | dd of=/dev/zvol/%[1]s conv=fsync; zfs snapshot %[1]s@old; md5sum < /dev/zvol/%[1]s`, zvol)
 

@@ -25,8 +25,8 @@ func (n *tenant) leak(name string, labels map[string]string) *v1alpha1.Volume {
 	request.Labels = labels
 	volume, err := n.Client.CreateVolume(n.ctx(), request)
 	require.NoError(n.t, err)
-	n.afterwards(`[ ! -e %[1]s ] || { exportfs -u $(awk '{ sub(/\(.*/, "", $2); print $2 }' /etc/exports.d/*%[2]s*):%[1]s; rm /etc/exports.d/*%[2]s*; zfs destroy %[3]s; }`,
-		volume.Status.ExportPath, volume.UID, volume.Status.Dataset)
+	n.destroyAfterwards(volume.Status.Dataset)
+	n.afterwards("rm -f /etc/exports.d/*%s*; exportfs -r", volume.UID)
 	require.NoError(n.t, records.Release(n.ctx(), n.records.Volumes(n.Namespace), n.ref(name)))
 	require.NoError(n.t, n.records.Volumes(n.Namespace).Delete(n.ctx(), name, metav1.DeleteOptions{}))
 	return volume
@@ -48,7 +48,7 @@ func TestTheSweepDestroysOnlyWhatAFinishedTaskLeftAndReportsTheRest(t *testing.T
 	}
 	inUse := n.create("in-use", "8Mi", v1alpha1.VolumeSpec{})
 	unmarked := "tank/csi/" + harness.Name("manual")
-	n.afterwards("zfs destroy %s", unmarked)
+	n.destroyAfterwards(unmarked)
 	n.sh("zfs create %s", unmarked)
 	lost := v1alpha1.Reservation{Volume: v1alpha1.Ref{Namespace: n.Namespace, Name: "lost", UID: uuid.NewUUID()}, SizeBytes: 1 << 20, Bytes: 1 << 20}
 	_, err = records.UpdateStatus(n.ctx(), n.records.StorageNodes(), v1alpha1.Ref{Name: alpha}, func(node *v1alpha1.StorageNode) error {

@@ -66,6 +66,19 @@ func (h *Host) Run(ctx context.Context, argv ...string) (string, error) {
 	return stdout.String(), nil
 }
 
+// Destroy removes a dataset that a test made, with all that depends on it, and
+// waits while it is busy. Between tries it lets the clock of the NFS export cache
+// catch up, since each try moves that on, and the cache frees nothing until then.
+func (h *Host) Destroy(ctx context.Context, dataset string) error {
+	const script = `until failure=$(zfs destroy -R "$0" 2>&1); do
+  case $failure in *busy*) echo "$failure" >&2 ;; *"does not exist"*) exit 0 ;; *) echo "$failure" >&2; exit 1 ;; esac
+  while [ "$(cat /proc/net/rpc/nfsd.export/flush)" -ge "$(date +%s)" ]; do sleep 1; done
+  exportfs -f
+done`
+	_, err := h.Run(ctx, "sh", "-c", script, dataset)
+	return err
+}
+
 // RunProgram copies a static program, such as a test binary, to the host and
 // runs it there. All that it prints goes to output.
 func (h *Host) RunProgram(ctx context.Context, output io.Writer, program string, args ...string) error {
