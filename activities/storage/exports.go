@@ -82,13 +82,22 @@ func (e exports) serve(ctx context.Context, offers ...offer) error {
 	return errors.Join(failures...)
 }
 
-// withdraw stops serving a volume, and has the kernel let go of its filesystem.
-// Only an import needs its path given, since any other volume's ends in its UID.
-func (e exports) withdraw(ctx context.Context, volume types.UID, path string) error {
+// withdraw stops serving a volume, and has the kernel let go of its filesystem,
+// whose path ends in suffix.
+func (e exports) withdraw(ctx context.Context, volume types.UID, suffix string) error {
 	if err := errors.Join(e.nfs.Unexport(ctx, string(volume)), e.nvme.Unexport(ctx, string(volume))); err != nil {
 		return err
 	}
-	return export.Unpin(ctx, cmp.Or(path, string(volume)))
+	return export.Unpin(ctx, suffix)
+}
+
+// pathSuffix returns how the path of a volume's filesystem ends. An import that
+// was stopped before its path was recorded is taken to be mounted by its name.
+func pathSuffix(volume *v1alpha1.Volume) string {
+	if volume.Imported() {
+		return cmp.Or(volume.Status.ExportPath, volume.Spec.ImportPath)
+	}
+	return string(volume.UID)
 }
 
 // list returns what each export serves, by its volume's UID.

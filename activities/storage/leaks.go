@@ -141,7 +141,7 @@ func (s *Activities) DestroyLeak(ctx context.Context, leak api.Leak) error {
 			return pool.DestroySnapshot(ctx, ref)
 		}
 		a.served.Delete(leak.Record.UID)
-		if err := h.exports.withdraw(ctx, leak.Record.UID, ""); err != nil {
+		if err := h.exports.withdraw(ctx, leak.Record.UID, string(leak.Record.UID)); err != nil {
 			return err
 		}
 		_, err = pool.DestroyVolume(ctx, ref)

@@ -93,7 +93,7 @@ func (s *Activities) DestroyVolume(ctx context.Context, ref v1alpha1.Ref) error 
 			// Closing its zvol would hang, with the lock that every pool's targets need.
 			return err
 		}
-		if err := h.exports.withdraw(ctx, ref.UID, volume.Status.ExportPath); err != nil || volume.Imported() {
+		if err := h.exports.withdraw(ctx, ref.UID, pathSuffix(volume)); err != nil || volume.Imported() {
 			return err
 		}
 		if err != nil {
