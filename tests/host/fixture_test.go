@@ -74,7 +74,8 @@ func (p *testPool) destroy() error {
 		if err == nil || time.Now().After(deadline) {
 			return errors.Join(err, os.Remove(p.file))
 		}
-		time.Sleep(poll)
+		// Each try moves the export cache's clock on, and it frees nothing until time has caught up.
+		_, _ = command("sh", "-c", `until sleep 1; [ "$(cat /proc/net/rpc/nfsd.export/flush)" -lt "$(date +%s)" ]; do :; done; exportfs -f`)
 	}
 }
 

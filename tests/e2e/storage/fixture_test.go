@@ -110,22 +110,29 @@ func (n *tenant) sh(format string, args ...any) string {
 
 // afterwards runs a script on the storage host once the test has ended.
 func (n *tenant) afterwards(format string, args ...any) {
-	n.t.Cleanup(func() {
-		_, err := n.host.Run(context.WithoutCancel(n.t.Context()), "sh", "-c", fmt.Sprintf(format, args...))
-		assert.NoError(n.t, err)
+	n.cleanup(func(ctx context.Context) error {
+		_, err := n.host.Run(ctx, "sh", "-c", fmt.Sprintf(format, args...))
+		return err
 	})
 }
 
-// destroyAfterwards removes a dataset once the test has passed.
+// destroyAfterwards removes a dataset once the test has ended.
 func (n *tenant) destroyAfterwards(dataset string) {
-	n.t.Cleanup(func() {
-		// It may still be served, and waiting would not free it.
+	n.cleanup(func(ctx context.Context) error {
 		if n.t.Failed() {
-			return
+			// It may still be served, and waiting would not free it.
+			_, _ = n.host.Run(ctx, "zfs", "destroy", "-R", dataset)
+			return nil
 		}
+		return n.host.Destroy(ctx, dataset)
+	})
+}
+
+func (n *tenant) cleanup(undo func(context.Context) error) {
+	n.t.Cleanup(func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(n.t.Context()), harness.Patience)
 		defer cancel()
-		assert.NoError(n.t, n.host.Destroy(ctx, dataset))
+		assert.NoError(n.t, undo(ctx))
 	})
 }
 

@@ -30,13 +30,38 @@ zfs get -Hr -o name,property,value guid %[1]s; zfs get -Hr -s local all %[1]s`, 
 	}
 }
 
+// legacyZvol makes a zvol outside Stowage's care, which starts with "legacy".
+func (n *tenant) legacyZvol(zvol string) {
+	n.t.Helper()
+	n.destroyAfterwards(zvol)
+	// udev now and then misses a new device, so it is asked again.
+	n.sh(`zfs create -s -V 8M %[1]s; waited=0
+until [ -e /dev/zvol/%[1]s ]; do
+  sleep 1; waited=$((waited + 1))
+  [ $((waited %% 8)) != 0 ] || udevadm trigger --action=change --subsystem-match=block --sysname-match='zd*'
+done
+echo legacy | dd of=/dev/zvol/%[1]s conv=fsync`, zvol)
+}
+
+// deleteInABurst deletes an NFS volume that is in the kernel's export cache. Until
+// its export is withdrawn, that cache's clock is kept ahead, as by a burst of
+// export changes, so that the cache drops nothing.
+func (n *tenant) deleteInABurst(volume *v1alpha1.Volume) {
+	n.t.Helper()
+	const runAhead = `clock=/proc/net/rpc/nfsd.export/flush; until [ $(($(cat $clock) - $(date +%s))) -ge 5 ]; do echo 1 > $clock; done`
+	n.sh(`dir=$(mktemp -d); mount -t nfs -o vers=4.2 %s:%s "$dir"; %s; ls "$dir"; umount "$dir"; rmdir "$dir"`,
+		n.owner(alpha).Spec.NFS.Host, volume.Status.ExportPath, runAhead)
+	n.succeeded(n.kubectl("", "delete", "volume", volume.Name, "--wait=false"))
+	n.sh(`for i in $(seq 60); do grep -q '^%s\s' /var/lib/nfs/etab || break; %s; sleep 1; done`, volume.Status.ExportPath, runAhead)
+	n.succeeded(n.kubectl("", "delete", "volume", volume.Name, "--ignore-not-found"))
+}
+
 func TestAnImportIsServedAsItIsAndSurvivesTheSweepAndDeadoption(t *testing.T) {
 	n := together(t)
 	dataset, fingerprint := n.legacy()
 	before := fingerprint()
 	zvol := dataset + "-zvol"
-	n.destroyAfterwards(zvol)
-	n.sh("zfs create -s -V 8M %[1]s; until [ -e /dev/zvol/%[1]s ]; do sleep 1; done; echo legacy | dd of=/dev/zvol/%[1]s conv=fsync", zvol)
+	n.legacyZvol(zvol)
 
 	volume := n.made("volume", "import", dataset, "old")
 	device := n.made("volume", "import", zvol, "raw", "--protocol", "nvme", "--raw")
@@ -60,9 +85,8 @@ func TestAnImportIsServedAsItIsAndSurvivesTheSweepAndDeadoption(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, n.exports(), dataset)
 
-	// A burst of export changes stops the kernel's cache from dropping anything for a while.
-	n.sh("for i in 1 2 3 4 5 6; do exportfs -f; done")
-	n.succeeded(n.kubectl("", "delete", "volume/old", "volume/raw"))
+	n.succeeded(n.kubectl("", "delete", "volume/raw"))
+	n.deleteInABurst(volume)
 	assert.NotContains(t, n.sh("cat /proc/net/rpc/nfsd.export/content"), dataset, "the kernel still holds the filesystem")
 	assert.NotContains(t, n.exports(), dataset)
 	assert.NotContains(t, n.exports(), string(device.UID))

@@ -34,9 +34,8 @@ func TestOperationsOnAnOfflineOwnerWaitAndSaySoAndCanceledOnesLeaveNothing(t *te
 	onVault := v1alpha1.VolumeSpec{Protocol: v1alpha1.NVMe, Pool: "vault"}
 	existing := n.create("existing", "8Mi", onVault)
 	zvol := "vault/" + n.Namespace
-	n.destroyAfterwards(zvol)
-	sum := n.sh(`zfs create -s -V 8M %[1]s; until [ -e /dev/zvol/%[1]s ]; do sleep 1; done
-echo legacy | dd of=/dev/zvol/%[1]s conv=fsync; zfs snapshot %[1]s@old; md5sum < /dev/zvol/%[1]s`, zvol)
+	n.legacyZvol(zvol)
+	sum := n.sh("zfs snapshot %[1]s@old; md5sum < /dev/zvol/%[1]s", zvol)
 
 	require.NoError(t, n.host.Stop(n.ctx(), storagehost.Agent(beta)))
 	stopped := true
@@ -102,8 +101,8 @@ func TestARenamedPoolIsTheSameStorageAndItsNamesakeIsRefused(t *testing.T) {
 	release := fmt.Sprintf(`for namespace in /sys/kernel/config/nvmet/subsystems/*:beta:*/namespaces/1; do
   case $(cat "$namespace/device_path") in /dev/zvol/annex/*|/dev/zvol/renamed/*) echo 0 > "$namespace/enable";; esac
 done
-until zpool export $(zpool list -H -o guid,name | awk '$1 == "%s" { print $2 }'); do sleep 1; done`, guid)
-	n.afterwards("[ ! -e /tmp/namesake ] || { zpool destroy annex; rm /tmp/namesake; }\n%s\nzpool import -d /dev %s annex", release, guid)
+while pool=$(zpool list -H -o guid,name | awk '$1 == "%s" { print $2 }'); [ -n "$pool" ]; do zpool export "$pool" || sleep 1; done`, guid)
+	n.afterwards("[ ! -e /tmp/namesake ] || { while zpool list annex && ! zpool destroy annex; do sleep 1; done; rm /tmp/namesake; }\n%s\nzpool import -d /dev %s annex", release, guid)
 
 	n.sh("%s\ntruncate -s 128M /tmp/namesake; zpool create -m none annex /tmp/namesake", release)
 	n.awaitOwner(beta, func(c *assert.CollectT, node *v1alpha1.StorageNode) {

@@ -26,7 +26,8 @@ func (n *tenant) leak(name string, labels map[string]string) *v1alpha1.Volume {
 	volume, err := n.Client.CreateVolume(n.ctx(), request)
 	require.NoError(n.t, err)
 	n.destroyAfterwards(volume.Status.Dataset)
-	n.afterwards("rm -f /etc/exports.d/*%s*; exportfs -r", volume.UID)
+	// exportfs fails if another test's filesystem goes while it reads the table, and still withdraws this one.
+	n.afterwards("rm -f /etc/exports.d/*%s*; exportfs -r || true", volume.UID)
 	require.NoError(n.t, records.Release(n.ctx(), n.records.Volumes(n.Namespace), n.ref(name)))
 	require.NoError(n.t, n.records.Volumes(n.Namespace).Delete(n.ctx(), name, metav1.DeleteOptions{}))
 	return volume
