@@ -80,7 +80,7 @@ func (a *Activities) leaked(ctx context.Context, poolGUID string, held v1alpha1.
 		return false, nil
 	}
 	status, err := a.workflowStatus(ctx, api.Growth{Volume: held.Volume, Bytes: held.SizeBytes}.WorkflowID())
-	if err != nil || status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING {
+	if err != nil || isOpen(status) {
 		return false, err
 	}
 	// The growth may have been granted just before its workflow closed.
@@ -109,14 +109,19 @@ func (a *Activities) reasonToKeep(ctx context.Context, leak api.Leak) (string, e
 	case leak.Installation != a.Installation:
 		return "its task is another installation's", nil
 	}
-	switch status, err := a.workflowStatus(ctx, string(leak.Task)); status {
-	case enums.WORKFLOW_EXECUTION_STATUS_UNSPECIFIED:
+	switch status, err := a.workflowStatus(ctx, string(leak.Task)); {
+	case status == enums.WORKFLOW_EXECUTION_STATUS_UNSPECIFIED:
 		return "no workflow shows that its task has finished; destroy it by hand if it has", err
-	case enums.WORKFLOW_EXECUTION_STATUS_RUNNING:
+	case isOpen(status):
 		return "its task is still running", nil
 	default:
 		return "", nil
 	}
+}
+
+// isOpen includes a paused workflow, which goes on where it was.
+func isOpen(status enums.WorkflowExecutionStatus) bool {
+	return status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING || status == enums.WORKFLOW_EXECUTION_STATUS_PAUSED
 }
 
 // workflowStatus is unspecified for a workflow that does not exist.
