@@ -31,7 +31,23 @@ func TestNoReplicaIsAddedUntilTheStatefulSetHasTheRaisedSize(t *testing.T) {
 	c.Set.Spec.Replicas = 3
 	assert.Equal(t, []string{
 		"retire StatefulSet db", "expand claim data-db-0 to 2Gi", "expand claim data-db-1 to 2Gi", "create StatefulSet db",
+		"scale StatefulSet db to 3",
 	}, c.settle())
+}
+
+func TestASuccessorThatLandsAfterItsSetHasGoneAddsToNoRetainedClaims(t *testing.T) {
+	c := runningCluster(t)
+	c.raise("2Gi")
+	c.Set.Spec.Replicas = 5
+	c.apply(c.plan().Steps[0])
+	late := c.plan().Steps[0]
+	assert.Equal(t, api.SetCreateStatefulSet, late.Action)
+
+	c.delete(v1alpha1.SetRetain)
+	c.settle()
+	c.apply(late)
+	c.tend()
+	assert.Len(t, c.Claims, 2)
 }
 
 func TestASizeThatTheAPIServerRoundsRetiresNothing(t *testing.T) {

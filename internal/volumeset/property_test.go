@@ -104,6 +104,10 @@ func (c *cluster) requireSafe(step api.SetStep) {
 		}
 	case api.SetExpandClaim:
 		require.Positive(t, step.Size.Cmp(*c.claim(step.Name).Spec.Resources.Requests.Storage()))
+	case api.SetCreateStatefulSet:
+		if !spec.Suspend && !spec.Autoscaling.Enabled {
+			require.GreaterOrEqual(t, step.Replicas, min(int32(len(c.Pods)), cmp.Or(spec.Replicas, 3)), "it would stop a Pod that is to stay")
+		}
 	case api.SetScaleStatefulSet:
 		current := *c.StatefulSet.Spec.Replicas
 		require.False(t, spec.Autoscaling.Enabled && !spec.Suspend && current > 0, "the size is the autoscaler's")

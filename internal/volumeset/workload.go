@@ -88,14 +88,15 @@ func (p *planner) planWorkload(size size) {
 	}
 }
 
-// create starts a StatefulSet empty, unless it has Pods to take over. A creation
-// has no precondition, so it may land after the set has gone, and must then make no claims.
+// create starts a StatefulSet with no more replicas than the set has had. A creation
+// has no precondition, so it may land after the set has gone, and must then make no
+// new claims. It cannot start empty while there are Pods, since it would stop them.
 func (p *planner) create(size size) api.SetStep {
-	step := api.SetStep{Action: api.SetCreateStatefulSet, Name: p.Set.Name}
-	if len(p.pods) > 0 {
-		step.Replicas = size.replicas
+	var had int32
+	for ordinal := range p.pods {
+		had = max(had, ordinal+1, p.status.RunningReplicas)
 	}
-	return step
+	return api.SetStep{Action: api.SetCreateStatefulSet, Name: p.Set.Name, Replicas: min(had, size.replicas)}
 }
 
 func (p *planner) scale(size size) api.SetStep {
