@@ -68,9 +68,9 @@ func (g guard) proxy(choose func(*http.Request) (*url.URL, error)) func(*http.Re
 
 // newTransport speaks HTTP/1.1 only, so that parallel requests get a
 // connection each, and hands over bodies exactly as they were sent.
-func newTransport(g guard, silence time.Duration) *http.Transport {
+func newTransport(g guard, silence time.Duration) watchedTransport {
 	dialer := net.Dialer{Timeout: min(silence, 30*time.Second), Control: g.control}
-	return &http.Transport{
+	return watchedTransport{&http.Transport{
 		Proxy: g.proxy(http.ProxyFromEnvironment),
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
 			conn, err := dialer.DialContext(ctx, network, address)
@@ -79,10 +79,16 @@ func newTransport(g guard, silence time.Duration) *http.Transport {
 			}
 			return impatientConn{Conn: conn, silence: silence}, nil
 		},
+		OnProxyConnectResponse: func(_ context.Context, _ *url.URL, _ *http.Request, response *http.Response) error {
+			if response.StatusCode != http.StatusOK {
+				return fmt.Errorf("connect through the proxy: %w", newStatusError(response))
+			}
+			return nil
+		},
 		DisableCompression:  true,
 		MaxIdleConnsPerHost: 128,
 		IdleConnTimeout:     silence / 2,
-	}
+	}}
 }
 
 // impatientConn fails once no byte has moved in either direction for a while.

@@ -19,11 +19,11 @@ const testPartBytes = 5 << 20
 // newClient returns a client that retries without waiting and has small parts.
 func newClient(t *testing.T, settings wire.Transfers) *Client {
 	t.Helper()
-	c := New("task", settings)
+	c := New(settings, Options{Task: "task"})
 	t.Cleanup(c.Close)
-	c.web.backoff.pause = time.Millisecond
+	c.hosts.firstPause, c.hosts.maxPause = time.Millisecond, 10*time.Millisecond
 	for _, e := range c.s3 {
-		e.backoff.pause, e.partBytes = time.Millisecond, testPartBytes
+		e.partBytes = testPartBytes
 	}
 	return c
 }
@@ -36,12 +36,12 @@ func get(t *testing.T, c *Client, url string, hint tes.FileType) (map[string]str
 		if err != nil {
 			return nil, err
 		}
-		if item.Mode.IsDir() {
+		if item.Dir {
 			found[item.Rel] = "/"
 			continue
 		}
 		dst := fileOf(t, "")
-		if err := item.Fetch(t.Context(), dst); err != nil {
+		if _, err := item.Fetch(t.Context(), dst); err != nil {
 			return nil, err
 		}
 		found[item.Rel] = read(t, dst.Name())

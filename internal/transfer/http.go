@@ -12,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/stowage-dev/stowage/internal/tree"
 	"github.com/stowage-dev/stowage/internal/wire"
 )
 
@@ -27,21 +26,14 @@ var errRedirects = fmt.Errorf("the server redirected more than %d times", maxRed
 // as the one about a malformed redirect does.
 var secretParts = regexp.MustCompile(`\?[^"]*|[^/\s"]*@`)
 
-type statusError int
-
-func (s statusError) Error() string {
-	return fmt.Sprintf("the server answered %d %s", int(s), http.StatusText(int(s)))
-}
-
 // web serves http:// and https:// inputs.
 type web struct {
-	client  *http.Client
-	backoff backoff
+	client *http.Client
 }
 
 func newWeb(settings wire.HTTP) *web {
 	transport := newTransport(guardFor(settings), cmp.Or(settings.Timeout, defaultSilence))
-	return &web{client: &http.Client{Transport: transport, CheckRedirect: checkRedirect}, backoff: defaultBackoff}
+	return &web{client: &http.Client{Transport: transport, CheckRedirect: checkRedirect}}
 }
 
 func guardFor(settings wire.HTTP) guard {
@@ -60,14 +52,14 @@ func checkRedirect(next *http.Request, before []*http.Request) error {
 	return nil
 }
 
-func (w *web) item(url string) Item {
-	return Item{Rel: ".", Mode: tree.FileMode, Fetch: func(ctx context.Context, dst *os.File) error {
+func (w *web) item(from *host, url string) Item {
+	return Item{Rel: ".", Fetch: func(ctx context.Context, dst *os.File) (Attributes, error) {
 		d := download{client: w.client, url: url, dst: dst}
-		err := w.backoff.retry(ctx, func() error { return d.try(ctx) })
+		err := from.retry(ctx, true, d.try)
 		if err != nil && secretParts.MatchString(err.Error()) {
-			return errors.New(secretParts.ReplaceAllString(err.Error(), ""))
+			err = errors.New(secretParts.ReplaceAllString(err.Error(), ""))
 		}
-		return err
+		return d.attributes, err
 	}}
 }
 
@@ -83,8 +75,9 @@ type download struct {
 	size int64
 	// version names the file that those bytes came from. Without one, the rest
 	// might belong to another, so a new try starts again.
-	version string
-	digests digests
+	version    string
+	digests    digests
+	attributes Attributes
 }
 
 func (d *download) try(ctx context.Context) error {
@@ -107,7 +100,7 @@ func (d *download) try(ctx context.Context) error {
 		return d.digests.verify(ctx, d.dst, d.have)
 	case d.resumable() && d.have > d.best:
 		d.best = d.have
-		return fmt.Errorf("%w: %w", errProgress, err)
+		return brokeOff(err, true)
 	}
 	return err
 }
@@ -134,9 +127,10 @@ func (d *download) accept(response *http.Response) error {
 	case status == http.StatusOK || status == http.StatusNonAuthoritativeInfo:
 		d.have, d.size = 0, response.ContentLength
 		d.version, d.digests = version(response.Header), httpDigests(response.Header)
+		d.attributes = httpAttributes(response.Header)
 		return d.dst.Truncate(0)
 	case !d.resumable() || status != http.StatusPartialContent && status != http.StatusRequestedRangeNotSatisfiable:
-		return statusError(status)
+		return newStatusError(response)
 	case version(response.Header) != d.version ||
 		!strings.HasPrefix(response.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", d.have)):
 		d.version = ""

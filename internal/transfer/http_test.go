@@ -93,6 +93,7 @@ func TestADownloadSurvivesFaultsThatPass(t *testing.T) {
 }
 
 func TestADownloadThatCannotBeTrustedFailsAndKeepsItsSecrets(t *testing.T) {
+	const many = -1
 	sum := md5.Sum([]byte("other"))
 	wrong := base64.StdEncoding.EncodeToString(sum[:])
 	for name, c := range map[string]struct {
@@ -101,20 +102,26 @@ func TestADownloadThatCannotBeTrustedFailsAndKeepsItsSecrets(t *testing.T) {
 		requests int
 	}{
 		"absent":               {status(404), "404 Not Found", 1},
-		"always busy":          {status(503), "tried 6 times", defaultBackoff.tries},
-		"always short":         {cut(2, content("body")), "unexpected EOF", defaultBackoff.tries},
-		"wrong Content-MD5":    {content("body", "Content-MD5", wrong), "checksum", defaultBackoff.tries},
-		"wrong Digest":         {content("body", "Digest", "unknown=x, MD5="+wrong), "checksum", defaultBackoff.tries},
+		"always busy":          {status(503), "503 Service Unavailable (gave up", many},
+		"always short":         {cut(2, content("body")), "unexpected EOF", many},
+		"wrong Content-MD5":    {content("body", "Content-MD5", wrong), "checksum", maxDamaged},
+		"wrong Digest":         {content("body", "Digest", "unknown=x, MD5="+wrong), "checksum", maxDamaged},
 		"an unasked range":     {status(206), "206", 1},
 		"endless redirects":    {redirect("/again?token=hush"), "redirected", maxRedirects + 1},
-		"a malformed redirect": {redirect("http://me:hush@127.0.0.1/%zz?token=hush"), "Location", defaultBackoff.tries},
+		"a malformed redirect": {redirect("http://me:hush@127.0.0.1/%zz?token=hush"), "Location", 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			address, requests := serve(t, c.handler)
-			_, err := get(t, newClient(t, wire.Transfers{}), strings.Replace(address, "//", "//me:hush@", 1)+"?token=hush", tes.File)
+			var settings wire.Transfers
+			if c.requests == many {
+				settings.RetryWindow = 50 * time.Millisecond
+			}
+			_, err := get(t, newClient(t, settings), strings.Replace(address, "//", "//me:hush@", 1)+"?token=hush", tes.File)
 			require.ErrorContains(t, err, c.says)
 			assert.NotContains(t, err.Error(), "hush")
-			assert.EqualValues(t, c.requests, requests.Load())
+			if c.requests != many {
+				assert.EqualValues(t, c.requests, requests.Load())
+			}
 		})
 	}
 }
@@ -141,7 +148,7 @@ func TestASilentServerTimesOutBeforeOrDuringTheBody(t *testing.T) {
 			}
 			<-r.Context().Done()
 		})
-		_, err := get(t, newClient(t, wire.Transfers{HTTP: wire.HTTP{Timeout: 50 * time.Millisecond}}), address, tes.File)
+		_, err := get(t, newClient(t, wire.Transfers{RetryWindow: time.Millisecond, HTTP: wire.HTTP{Timeout: 50 * time.Millisecond}}), address, tes.File)
 		assert.ErrorContains(t, err, "silent for 50ms")
 	}
 }

@@ -4,24 +4,29 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"iter"
 	"os"
-	"path"
+	"syscall"
 
 	"github.com/stowage-dev/stowage/internal/tree"
 )
 
 // local serves file URLs.
 type local struct {
-	taskID  string
+	task    string
 	allowed []string
 	tree    *tree.Tree
+	journal *journal
 	flusher flusher
 }
 
-func newLocal(taskID string, allowed []string) *local {
-	return &local{taskID: taskID, allowed: allowed, tree: tree.Confine(allowed...), flusher: flusher{owed: map[uint64]*os.File{}}}
+func newLocal(task string, allowed []string, journal *journal) *local {
+	files := tree.Confine(allowed...)
+	files.HideTemporaries = true
+	return &local{
+		task: task, allowed: allowed, tree: files, journal: journal,
+		flusher: flusher{owed: map[uint64]*os.File{}, dirs: map[string]bool{}},
+	}
 }
 
 func (l *local) close() {
@@ -39,7 +44,16 @@ func (l *local) list(name string) iter.Seq2[Item, error] {
 	}
 }
 
-func (l *local) put(ctx context.Context, name string, src *os.File) error {
+// lacks reports whether it is known that nothing within reach has a name.
+func (l *local) lacks(name string) bool {
+	place, err := l.tree.Locate(name)
+	if err == nil {
+		_, err = place.Lstat()
+	}
+	return tree.Absent(err) || errors.Is(err, tree.ErrOutside) || errors.Is(err, syscall.ENAMETOOLONG)
+}
+
+func (l *local) put(ctx context.Context, name string, src *os.File, keepOld bool) error {
 	info, err := src.Stat()
 	if err != nil {
 		return err
@@ -48,15 +62,31 @@ func (l *local) put(ctx context.Context, name string, src *os.File) error {
 	if err != nil {
 		return l.explain(err)
 	}
-	return place.Replace(l.taskID, tree.ModeFor(info.Mode()), func(dst *os.File) error {
+	if err := l.journal.begin(); err != nil {
+		return err
+	}
+	how := tree.Publication{Writer: l.task, Mode: tree.ModeFor(info.Mode()), ModTime: info.ModTime(), KeepOld: keepOld}
+	err = place.Publish(how, func(dst *os.File) error {
 		if err := tree.Copy(ctx, dst, src); err != nil {
 			return err
 		}
-		return l.flusher.add(dst, path.Dir(place.Path))
+		return l.flusher.add(dst, place.Parent().Path)
 	})
+	if err == nil {
+		l.flusher.addDir(place.Parent())
+	} else if errors.Is(err, tree.ErrLeftover) {
+		l.journal.leftFile()
+	}
+	return err
 }
 
-func (l *local) putDir(name string) error { return l.explain(makeDir(l.tree, name)) }
+func (l *local) putDir(name string) error {
+	place, err := makeDir(l.tree, name)
+	if err == nil {
+		l.flusher.addDir(place)
+	}
+	return l.explain(err)
+}
 
 func (l *local) explain(err error) error {
 	if errors.Is(err, tree.ErrOutside) {
@@ -72,9 +102,11 @@ func listTree(files *tree.Tree, name string) iter.Seq2[Item, error] {
 			switch {
 			case err != nil:
 			case leaf.Info.IsDir():
-				item.Mode = fs.ModeDir
+				item.Dir = true
 			default:
-				item.Mode, item.Fetch = tree.ModeFor(leaf.Info.Mode()), leaf.Place.CopyTo
+				item.Fetch = func(ctx context.Context, dst *os.File) (Attributes, error) {
+					return fileAttributes(leaf.Info), leaf.Place.CopyTo(ctx, dst)
+				}
 			}
 			if !yield(item, err) {
 				return
@@ -83,10 +115,10 @@ func listTree(files *tree.Tree, name string) iter.Seq2[Item, error] {
 	}
 }
 
-func makeDir(files *tree.Tree, name string) error {
+func makeDir(files *tree.Tree, name string) (tree.Place, error) {
 	place, err := files.Locate(name)
 	if err != nil {
-		return err
+		return place, err
 	}
-	return place.MakeDir()
+	return place, place.MakeDir()
 }

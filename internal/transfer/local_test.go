@@ -97,3 +97,32 @@ func TestRedactDropsUserinfoAndQueries(t *testing.T) {
 		assert.Equal(t, want, Redact(url))
 	}
 }
+
+func TestEveryDirectoryAboveAnOutputIsSynced(t *testing.T) {
+	store := t.TempDir()
+	c := newClient(t, wire.Transfers{AllowedDirs: []string{store}})
+	require.NoError(t, put(t, c, store+"/a/b/file", "x"))
+	require.NoError(t, c.PutDir(t.Context(), store+"/c/d"))
+	assert.Equal(t, map[string]bool{store: true, store + "/a": true, store + "/a/b": true, store + "/c": true, store + "/c/d": true}, c.local.flusher.dirs)
+
+	require.NoError(t, c.Flush())
+
+	assert.Equal(t, 6, c.local.flusher.files)
+	assert.Empty(t, c.local.flusher.owed)
+}
+
+func TestAnInputIsDecodedOnlyIfNothingHasItsLiteralName(t *testing.T) {
+	top := t.TempDir()
+	store := top + "/my store"
+	require.NoError(t, os.Mkdir(store, 0o700))
+	c := newClient(t, wire.Transfers{AllowedDirs: []string{store}})
+	for _, name := range []string{"a b", "a%20b", "c d"} {
+		require.NoError(t, put(t, c, "file://"+store+"/"+name, name))
+	}
+
+	requireHolds(t, c, "file://"+store+"/a%20b", "a%20b")
+	requireHolds(t, c, "file://"+store+"/c%20d", "c d")
+	requireHolds(t, c, "file://"+top+"/my%20store/c%20d", "c d")
+	_, err := get(t, c, store+"/c%20d", tes.File)
+	assert.ErrorIs(t, err, fs.ErrNotExist)
+}

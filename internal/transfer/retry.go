@@ -2,74 +2,142 @@ package transfer
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
-	"net"
 	"net/http"
 	"net/url"
+	"strconv"
 	"time"
-
-	"github.com/minio/minio-go/v7"
 )
 
-// backoff is a schedule of tries, each after twice the pause of the last.
-type backoff struct {
-	tries int
-	pause time.Duration
-}
-
-// defaultBackoff rides out about six seconds of failure.
-var defaultBackoff = backoff{tries: 6, pause: 200 * time.Millisecond}
+// maxDamaged is the number of tries for data that arrives damaged. Waiting
+// does not mend a file that is wrong at its source.
+const maxDamaged = 4
 
 // errProgress marks a failed try that still got further than the one before,
-// and so does not count against the limit.
+// and so starts the retry window again.
 var errProgress = errors.New("the transfer broke off")
 
-func (b backoff) retry(ctx context.Context, try func() error) error {
-	for failures := 1; ; failures++ {
-		err := try()
-		if errors.Is(err, errProgress) {
-			failures = 1
-		}
-		switch {
-		case err == nil || ctx.Err() != nil || !transient(err):
-			return withoutURL(err)
-		case failures == b.tries:
-			return fmt.Errorf("%w (tried %d times)", withoutURL(err), failures)
-		}
-		pause := b.pause << (failures - 1)
-		if err := sleep(ctx, pause*3/4+rand.N(pause/2)); err != nil {
+func brokeOff(err error, gotFurther bool) error {
+	if gotFurther {
+		return fmt.Errorf("%w: %w", errProgress, withoutURL(err))
+	}
+	return err
+}
+
+// retry makes a request, and repeats it while it fails in a way that may pass,
+// until its own retry window or that of the host has run out. A request that
+// is limited waits its turn when the host takes only a few at a time.
+func (h *host) retry(ctx context.Context, limited bool, try func(context.Context) error) error {
+	r := &request{host: h, limited: limited}
+	defer r.setWaiting(nil)
+	var deadline time.Time
+	pause, damaged := h.firstPause, 0
+	for {
+		queued := time.Now()
+		if err := r.begin(ctx); err != nil {
 			return err
 		}
+		inQueue := time.Since(queued)
+		err := r.attempt(ctx, try)
+		kind := classify(err)
+		if ctx.Err() != nil {
+			kind = final
+		}
+		hostDeadline := r.end(err, kind)
+		if kind == damage {
+			damaged++
+		}
+		switch {
+		case kind == final:
+			return err
+		case damaged == maxDamaged:
+			return fmt.Errorf("%w (tried %d times)", err, damaged)
+		case deadline.IsZero() || errors.Is(err, errProgress):
+			deadline, pause = time.Now().Add(h.window), h.firstPause
+		default:
+			// Waiting for its turn is no failure of this request.
+			deadline = deadline.Add(inQueue)
+		}
+		left := min(time.Until(deadline), time.Until(hostDeadline))
+		if left <= 0 {
+			return h.giveUp(err)
+		}
+		r.setWaiting(err)
+		if stop := sleep(ctx, min(left, retryAfter(err)+pause*3/4+rand.N(pause/2))); stop != nil {
+			return fmt.Errorf("%w while waiting for %s: %s", stop, h.name, brief(err))
+		}
+		pause = min(2*pause, h.maxPause)
 	}
 }
 
-// transient is the one place that decides whether a failure is worth another try.
-func transient(err error) bool {
-	if status, ok := errors.AsType[statusError](err); ok {
-		return transientStatus(int(status))
+// attempt makes one try, which watchedTransport can end and report on.
+func (r *request) attempt(ctx context.Context, try func(context.Context) error) error {
+	trying, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	err := try(context.WithValue(trying, watchKey{}, watch{request: r, fail: fail}))
+	if err != nil && ctx.Err() == nil && trying.Err() != nil && !errors.Is(err, errProgress) {
+		err = context.Cause(trying)
 	}
-	if response, ok := errors.AsType[minio.ErrorResponse](err); ok {
-		return transientStatus(response.StatusCode) || response.Code == "BadDigest" || response.Code == "RequestTimeout"
-	}
-	if dns, ok := errors.AsType[*net.DNSError](err); ok {
-		return !dns.IsNotFound
-	}
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	if untrusted || errors.Is(err, errLinkLocal) || errors.Is(err, errRedirects) {
-		return false
-	}
-	_, request := errors.AsType[*url.Error](err)
-	_, connection := errors.AsType[*net.OpError](err)
-	return request || connection || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, errCorrupt)
+	return withoutURL(err)
 }
 
-func transientStatus(status int) bool {
-	return status == http.StatusRequestTimeout || status == http.StatusTooManyRequests ||
-		status >= http.StatusInternalServerError && status != http.StatusNotImplemented
+type watchKey struct{}
+
+type watch struct {
+	request *request
+	fail    context.CancelCauseFunc
+}
+
+// watchedTransport ends a try at its first failure. The S3 library would
+// otherwise drop Retry-After, and ask again without regard to it.
+type watchedTransport struct{ *http.Transport }
+
+func (t watchedTransport) RoundTrip(sent *http.Request) (*http.Response, error) {
+	response, err := t.Transport.RoundTrip(sent)
+	if err == nil && classifyStatus(response.StatusCode) != final {
+		_ = response.Body.Close() // The status says all that is needed.
+		response, err = nil, newStatusError(response)
+	}
+	switch w, watched := sent.Context().Value(watchKey{}).(watch); {
+	case !watched:
+	case err != nil:
+		w.fail(err)
+	case sent.Method == http.MethodGet && response.StatusCode < http.StatusMultipleChoices:
+		w.request.setWaiting(nil) // The body may take hours, and that is no wait.
+	}
+	return response, err
+}
+
+type statusError struct {
+	status     int
+	retryAfter time.Duration
+}
+
+func newStatusError(response *http.Response) statusError {
+	failure := statusError{status: response.StatusCode}
+	text := response.Header.Get("Retry-After")
+	if seconds, err := strconv.ParseUint(text, 10, 32); err == nil {
+		failure.retryAfter = time.Duration(seconds) * time.Second
+	} else if date, err := http.ParseTime(text); err == nil {
+		// The date is by the server's clock, which may differ from ours.
+		now, err := http.ParseTime(response.Header.Get("Date"))
+		if err != nil {
+			now = time.Now()
+		}
+		failure.retryAfter = min(max(0, date.Sub(now)), 365*24*time.Hour)
+	}
+	return failure
+}
+
+func (s statusError) Error() string {
+	return fmt.Sprintf("the server answered %d %s", s.status, http.StatusText(s.status))
+}
+
+func retryAfter(err error) time.Duration {
+	status, _ := errors.AsType[statusError](err)
+	return status.retryAfter
 }
 
 // withoutURL drops the URL that net/http quotes, query and all.

@@ -29,7 +29,7 @@ func newRoute(bucket string, settings *wire.Route) *route {
 		return nil
 	}
 	mount := tree.Confine(settings.MountPath)
-	mount.KeepModes = true
+	mount.KeepModes, mount.HideTemporaries = true, true
 	return &route{bucket: bucket, settings: settings, tree: mount}
 }
 
@@ -116,7 +116,7 @@ func (e *endpoint) compare(ctx context.Context, o object, info minio.ObjectInfo,
 	if len(want) > 0 {
 		return want.verify(ctx, src, info.Size)
 	}
-	err := e.call(ctx, func(api *minio.Core) error {
+	err := e.call(ctx, func(ctx context.Context, api *minio.Core) error {
 		body, _, _, err := api.GetObject(ctx, o.bucket, o.key, minio.GetObjectOptions{})
 		if err != nil {
 			return err

@@ -31,15 +31,17 @@ type object struct{ bucket, key string }
 // endpoint is one S3 service.
 type endpoint struct {
 	settings  wire.S3Endpoint
-	transport *http.Transport
+	transport watchedTransport
 	// connect is lazy, so that missing credentials fail only the tasks that need them.
 	connect     func() (*minio.Core, error)
 	read, write *route
-	backoff     backoff
+	host        *host
+	journal     *journal
 	partBytes   int64
 }
 
-func newEndpoint(index int, settings wire.S3Endpoint) *endpoint {
+func newEndpoint(index int, settings wire.S3Endpoint, hosts *hosts, journal *journal) *endpoint {
+	_, name, _ := strings.Cut(Redact(settings.URL), "://")
 	// The operator chose this address, so it needs no guard.
 	transport := newTransport(nil, s3Silence)
 	return &endpoint{
@@ -48,7 +50,8 @@ func newEndpoint(index int, settings wire.S3Endpoint) *endpoint {
 		connect:   sync.OnceValues(func() (*minio.Core, error) { return connect(index, settings, transport) }),
 		read:      newRoute(settings.Bucket, settings.Read),
 		write:     newRoute(settings.Bucket, settings.Write),
-		backoff:   defaultBackoff,
+		host:      hosts.named(strings.TrimSuffix(name, "/")),
+		journal:   journal,
 		partBytes: partBytes,
 	}
 }
@@ -60,16 +63,16 @@ func (e *endpoint) close() {
 }
 
 // call makes a request, and repeats it while it fails in a way that may pass.
-func (e *endpoint) call(ctx context.Context, request func(*minio.Core) error) error {
+func (e *endpoint) call(ctx context.Context, request func(context.Context, *minio.Core) error) error {
 	api, err := e.connect()
 	if err != nil {
 		return err
 	}
-	return e.backoff.retry(ctx, func() error { return request(api) })
+	return e.host.retry(ctx, true, func(ctx context.Context) error { return request(ctx, api) })
 }
 
 func (e *endpoint) stat(ctx context.Context, o object) (info minio.ObjectInfo, err error) {
-	err = e.call(ctx, func(api *minio.Core) error {
+	err = e.call(ctx, func(ctx context.Context, api *minio.Core) error {
 		info, err = api.StatObject(ctx, o.bucket, o.key, withChecksums())
 		return err
 	})

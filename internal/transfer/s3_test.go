@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/minio/minio-go/v7"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -146,9 +145,7 @@ func TestDataThatIsCorruptedOnTheWayIsNeverAccepted(t *testing.T) {
 		assert.Error(t, put(t, c, b.url("sent"), noise(2, size)))
 		_, err = get(t, b.client(), b.url("sent"), tes.File)
 		assert.ErrorIs(t, err, errNoObject)
-		uploads, err := minio.Core{Client: server.Admin}.ListMultipartUploads(t.Context(), b.name, "", "", "", "", 10)
-		require.NoError(t, err)
-		assert.Empty(t, uploads.Uploads)
+		assert.Empty(t, b.uploads())
 	}
 }
 

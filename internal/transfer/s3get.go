@@ -16,7 +16,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/tree"
 )
 
 var (
@@ -58,11 +57,17 @@ func (e *endpoint) list(ctx context.Context, o object, hint tes.FileType) iter.S
 
 // listBelow yields the objects below a key, and reports whether there were any.
 func (e *endpoint) listBelow(ctx context.Context, dir object, yield func(Item, error) bool) (bool, error) {
+	api, err := e.connect()
+	if err != nil {
+		return false, err
+	}
 	options := minio.ListObjectsOptions{Prefix: dirKey(dir.key), Recursive: true}
-	err := e.call(ctx, func(api *minio.Core) error {
+	// Not limited: yield may wait for downloads, which would wait for the listing.
+	err = e.host.retry(ctx, false, func(ctx context.Context) error {
+		from := options.StartAfter
 		for info := range api.ListObjectsIter(ctx, dir.bucket, options) {
 			if info.Err != nil {
-				return info.Err
+				return brokeOff(cmp.Or(context.Cause(ctx), info.Err), options.StartAfter != from)
 			}
 			options.StartAfter = info.Key // Another try goes on from here.
 			if !yield(e.listed(dir.bucket, options.Prefix, info)) {
@@ -89,35 +94,35 @@ func dirKey(key string) string {
 func (e *endpoint) listed(bucket, prefix string, info minio.ObjectInfo) (Item, error) {
 	rel, below := strings.CutPrefix(info.Key, prefix)
 	if below && rel == "" {
-		return Item{Rel: ".", Mode: fs.ModeDir}, nil
+		return Item{Rel: ".", Dir: true}, nil
 	}
 	rel, marker := strings.CutSuffix(rel, "/")
 	switch {
 	case !below || rel == "." || !fs.ValidPath(rel):
 		return Item{}, fmt.Errorf(`the key %q cannot be a file: it has an empty, "." or ".." part`, info.Key)
 	case marker:
-		return Item{Rel: rel, Mode: fs.ModeDir}, nil
+		return Item{Rel: rel, Dir: true}, nil
 	}
 	return e.item(rel, object{bucket: bucket, key: info.Key}, info.Size), nil
 }
 
 func (e *endpoint) item(rel string, o object, size int64) Item {
-	return Item{Rel: rel, Mode: tree.FileMode, Fetch: func(ctx context.Context, dst *os.File) error {
+	return Item{Rel: rel, Fetch: func(ctx context.Context, dst *os.File) (Attributes, error) {
 		if size <= e.partBytes {
 			return e.getWhole(ctx, o, dst)
 		}
-		err := e.getRanges(ctx, o, dst)
+		attributes, err := e.getRanges(ctx, o, dst)
 		if errors.Is(err, errReplaced) || errors.Is(err, errCorrupt) {
 			// No single range is to blame, so only a fresh start can help.
 			return e.getRanges(ctx, o, dst)
 		}
-		return err
+		return attributes, err
 	}}
 }
 
 // getWhole needs no pin: one response holds one version, and describes it.
-func (e *endpoint) getWhole(ctx context.Context, o object, dst *os.File) error {
-	return e.call(ctx, func(api *minio.Core) error {
+func (e *endpoint) getWhole(ctx context.Context, o object, dst *os.File) (attributes Attributes, err error) {
+	err = e.call(ctx, func(ctx context.Context, api *minio.Core) error {
 		body, info, header, err := api.GetObject(ctx, o.bucket, o.key, withChecksums())
 		if err != nil {
 			return err
@@ -134,29 +139,31 @@ func (e *endpoint) getWhole(ctx context.Context, o object, dst *os.File) error {
 		if err := dst.Truncate(n); err != nil {
 			return err
 		}
+		attributes = s3Attributes(header)
 		return s3Digests(header).verify(ctx, dst, n)
 	})
+	return attributes, err
 }
 
-func (e *endpoint) getRanges(ctx context.Context, o object, dst *os.File) error {
+func (e *endpoint) getRanges(ctx context.Context, o object, dst *os.File) (Attributes, error) {
 	info, err := e.stat(ctx, o)
 	if err != nil {
-		return err
+		return Attributes{}, err
 	}
 	if err := dst.Truncate(info.Size); err != nil {
-		return err
+		return Attributes{}, err
 	}
 	err = inParts(ctx, info.Size, e.partBytes, func(ctx context.Context, part span) error {
 		return e.getRange(ctx, o, info.ETag, part, dst)
 	})
 	if err != nil {
-		return err
+		return Attributes{}, err
 	}
-	return s3Digests(info.Headers).verify(ctx, dst, info.Size)
+	return s3Attributes(info.Headers), s3Digests(info.Headers).verify(ctx, dst, info.Size)
 }
 
 func (e *endpoint) getRange(ctx context.Context, o object, etag string, part span, dst *os.File) error {
-	return e.call(ctx, func(api *minio.Core) error {
+	return e.call(ctx, func(ctx context.Context, api *minio.Core) error {
 		var options minio.GetObjectOptions
 		if err := errors.Join(options.SetMatchETag(etag), options.SetRange(part.start, part.end-1)); err != nil {
 			return err
@@ -179,7 +186,7 @@ func (e *endpoint) getRange(ctx context.Context, o object, etag string, part spa
 			return nil
 		}
 		part.start += n // Another try goes on from here.
-		return cmp.Or(err, io.ErrUnexpectedEOF)
+		return brokeOff(cmp.Or(err, io.ErrUnexpectedEOF), n > 0)
 	})
 }
 

@@ -29,24 +29,25 @@ func (e *endpoint) put(ctx context.Context, o object, src *os.File) error {
 		return err
 	}
 	if info.Size() <= e.partBytes {
-		return e.putWhole(ctx, o, src, info.Size())
+		return e.putWhole(ctx, o, src, info.Size(), s3Metadata(info))
 	}
-	return e.putParts(ctx, o, src, info.Size())
+	return e.putParts(ctx, o, src, info.Size(), s3Metadata(info))
 }
 
 // putDir leaves a marker, without which the directory could not be an input.
 func (e *endpoint) putDir(ctx context.Context, o object) error {
 	if name, mounted := e.write.serves(o); mounted {
-		return makeDir(e.write.tree, name)
+		_, err := makeDir(e.write.tree, name)
+		return err
 	}
 	if o.key == "" {
 		return nil
 	}
-	return e.putWhole(ctx, object{bucket: o.bucket, key: dirKey(o.key)}, strings.NewReader(""), 0)
+	return e.putWhole(ctx, object{bucket: o.bucket, key: dirKey(o.key)}, strings.NewReader(""), 0, nil)
 }
 
-func (e *endpoint) putOptions() (minio.PutObjectOptions, error) {
-	options := minio.PutObjectOptions{DisableContentSha256: true}
+func (e *endpoint) putOptions(metadata map[string]string) (minio.PutObjectOptions, error) {
+	options := minio.PutObjectOptions{DisableContentSha256: true, UserMetadata: metadata}
 	var err error
 	if e.settings.KMSKeyID != "" {
 		options.ServerSideEncryption, err = encrypt.NewSSEKMS(e.settings.KMSKeyID, nil)
@@ -54,8 +55,8 @@ func (e *endpoint) putOptions() (minio.PutObjectOptions, error) {
 	return options, err
 }
 
-func (e *endpoint) putWhole(ctx context.Context, o object, src io.ReaderAt, size int64) error {
-	options, err := e.putOptions()
+func (e *endpoint) putWhole(ctx context.Context, o object, src io.ReaderAt, size int64, metadata map[string]string) error {
+	options, err := e.putOptions(metadata)
 	if err != nil {
 		return err
 	}
@@ -63,14 +64,14 @@ func (e *endpoint) putWhole(ctx context.Context, o object, src io.ReaderAt, size
 	if err != nil {
 		return err
 	}
-	return e.call(ctx, func(api *minio.Core) error {
+	return e.call(ctx, func(ctx context.Context, api *minio.Core) error {
 		_, err := api.PutObject(ctx, o.bucket, o.key, io.NewSectionReader(src, 0, size), size, sum, "", options)
 		return err
 	})
 }
 
-func (e *endpoint) putParts(ctx context.Context, o object, src *os.File, size int64) error {
-	options, err := e.putOptions()
+func (e *endpoint) putParts(ctx context.Context, o object, src *os.File, size int64, metadata map[string]string) error {
+	options, err := e.putOptions(metadata)
 	if err != nil {
 		return err
 	}
@@ -78,20 +79,26 @@ func (e *endpoint) putParts(ctx context.Context, o object, src *os.File, size in
 	if err != nil {
 		return err
 	}
-	options.UserMetadata = map[string]string{crcHeader: sum}
+	options.UserMetadata[crcHeader] = sum
 	u := multipart{endpoint: e, object: o, src: src, size: size, crc: sum}
-	err = e.call(ctx, func(api *minio.Core) error {
+	err = e.call(ctx, func(ctx context.Context, api *minio.Core) error {
 		u.id, err = api.NewMultipartUpload(ctx, o.bucket, o.key, options)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	if err := u.send(ctx); err != nil {
-		u.abort(ctx)
-		return err
+	noted := upload{Bucket: o.bucket, Key: o.key, ID: u.id}
+	if err = e.journal.started(noted); err == nil {
+		err = u.send(ctx)
 	}
-	return nil
+	// Stored parts are billed for, so this runs after a cancellation too.
+	aborting, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortTimeout)
+	defer cancel()
+	if err == nil || e.abort(aborting, noted) == nil {
+		e.journal.ended(noted)
+	}
+	return err
 }
 
 // multipart is an upload that has been begun.
@@ -114,12 +121,12 @@ func (u multipart) send(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	completeErr := u.call(ctx, func(api *minio.Core) error {
+	completeErr := u.call(ctx, func(ctx context.Context, api *minio.Core) error {
 		_, err := api.CompleteMultipartUpload(ctx, u.bucket, u.key, u.id, parts, minio.PutObjectOptions{})
 		return err
 	})
 	// When an answer is lost, the next try finds the upload gone. So the object decides.
-	if completeErr != nil && !hasStatus(completeErr, http.StatusNotFound) {
+	if completeErr != nil && !uploadGone(completeErr) {
 		return completeErr
 	}
 	switch info, err := u.stat(ctx, u.object); {
@@ -141,7 +148,7 @@ func (u multipart) sendPart(ctx context.Context, part span) (minio.CompletePart,
 		return minio.CompletePart{}, err
 	}
 	sent := minio.CompletePart{PartNumber: part.index + 1}
-	err = u.call(ctx, func(api *minio.Core) error {
+	err = u.call(ctx, func(ctx context.Context, api *minio.Core) error {
 		stored, err := api.PutObjectPart(ctx, u.bucket, u.key, u.id, sent.PartNumber,
 			io.NewSectionReader(u.src, part.start, part.size()), part.size(),
 			minio.PutObjectPartOptions{Md5Base64: sum, DisableContentSha256: true})
@@ -151,12 +158,19 @@ func (u multipart) sendPart(ctx context.Context, part span) (minio.CompletePart,
 	return sent, err
 }
 
-// abort runs after a cancellation too, because stored parts are billed for.
-// If it fails, the error that led here is still the one to report.
-func (u multipart) abort(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortTimeout)
-	defer cancel()
-	_ = u.call(ctx, func(api *minio.Core) error { return api.AbortMultipartUpload(ctx, u.bucket, u.key, u.id) })
+// abort discards the parts of an upload. Absence is success.
+func (e *endpoint) abort(ctx context.Context, u upload) error {
+	err := e.call(ctx, func(ctx context.Context, api *minio.Core) error {
+		return api.AbortMultipartUpload(ctx, u.Bucket, u.Key, u.ID)
+	})
+	if uploadGone(err) {
+		return nil
+	}
+	return err
+}
+
+func uploadGone(err error) bool {
+	return hasStatus(err, http.StatusNotFound) || minio.ToErrorResponse(err).Code == minio.NoSuchUpload
 }
 
 func encodedSum(ctx context.Context, algorithm string, src io.ReaderAt, part span) (string, error) {

@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"iter"
 	"os"
 	"slices"
@@ -30,10 +29,21 @@ const maxWaiting = 256
 type Item struct {
 	// Rel is a clean path below the URL, or "." for the URL itself.
 	Rel string
-	// Mode is the mode that a copy should have, with fs.ModeDir for a directory.
-	Mode fs.FileMode
+	Dir bool
 	// Fetch fills an empty file that is open for reading and writing.
-	Fetch func(ctx context.Context, dst *os.File) error
+	Fetch func(ctx context.Context, dst *os.File) (Attributes, error)
+}
+
+// Options are what a client knows of its task.
+type Options struct {
+	// Task names the task's temporary files.
+	Task string
+	// Journal is the path of a file in which unfinished work is noted for Tidy,
+	// or "" for none. Its directory must exist.
+	Journal string
+	// Waits, if set, is told what transfers wait for whenever that changes, and
+	// "" once none waits. It must not call the client.
+	Waits func(message string)
 }
 
 // Client reaches the URLs of one task. It is safe for concurrent use.
@@ -43,31 +53,43 @@ type Client struct {
 	web      *web
 	s3       []*endpoint
 	slots    *semaphore.Weighted
+	hosts    *hosts
+	journal  *journal
 }
 
 // New returns a client for a task. It connects to nothing until it is used.
-func New(taskID string, settings wire.Transfers) *Client {
+func New(settings wire.Transfers, options Options) *Client {
 	settings.Parallel = max(1, settings.Parallel)
+	hosts, journal := newHosts(settings.RetryWindow, options.Waits), &journal{path: options.Journal}
 	c := &Client{
+		hosts:    hosts,
+		journal:  journal,
 		settings: settings,
-		local:    newLocal(taskID, settings.AllowedDirs),
+		local:    newLocal(options.Task, settings.AllowedDirs, journal),
 		web:      newWeb(settings.HTTP),
 		slots:    semaphore.NewWeighted(int64(settings.Parallel)),
 	}
 	for i, s3 := range settings.S3 {
-		c.s3 = append(c.s3, newEndpoint(i, s3))
+		c.s3 = append(c.s3, newEndpoint(i, s3, hosts, journal))
 	}
 	return c
 }
 
-// Close releases the client's directories and connections.
+// Close releases the client's directories and connections, and removes the
+// journal if nothing unfinished is left.
 func (c *Client) Close() {
+	if c.journal.begun && !c.Untidy() {
+		_ = c.journal.remove() // If it stays, the next Tidy finds nothing to do.
+	}
 	c.local.close()
 	c.web.client.CloseIdleConnections()
 	for _, e := range c.s3 {
 		e.close()
 	}
 }
+
+// Notes returns a line for each host that was waited for at some length.
+func (c *Client) Notes() []string { return c.hosts.notes() }
 
 // List yields what a URL holds. The hint matters only where S3 has both an
 // object and a prefix of one name. An error for which tree.Unreadable holds is
@@ -79,6 +101,9 @@ func (c *Client) List(ctx context.Context, url string, hint tes.FileType) iter.S
 	}
 	switch location.Scheme {
 	case tes.SchemeFile:
+		if decoded, encoded := tes.Decoded(url); encoded && c.local.lacks(location.Path) {
+			location, _ = tes.ParseLocation(decoded) // Decoded has checked it.
+		}
 		return c.local.list(location.Path)
 	case tes.SchemeS3:
 		e, err := c.endpoint(location.Host)
@@ -87,7 +112,7 @@ func (c *Client) List(ctx context.Context, url string, hint tes.FileType) iter.S
 		}
 		return e.list(ctx, object{bucket: location.Host, key: location.Path}, hint)
 	default:
-		return only(c.web.item(url), nil)
+		return only(c.web.item(c.hosts.named(location.Host), url), nil)
 	}
 }
 
@@ -107,7 +132,10 @@ func (c *Client) Put(ctx context.Context, url string, src *os.File) error {
 		return err
 	}
 	if e == nil {
-		return c.inSlot(ctx, func() error { return c.local.put(ctx, location.Path, src) })
+		return c.inSlot(ctx, func() error { return c.local.put(ctx, location.Path, src, false) })
+	}
+	if err := c.journal.begin(); err != nil {
+		return err
 	}
 	target := object{bucket: location.Host, key: location.Path}
 	name, mounted := e.write.serves(target)
@@ -120,7 +148,7 @@ func (c *Client) Put(ctx context.Context, url string, src *os.File) error {
 	return e.await(ctx, target, src)
 }
 
-// Flush makes all that Put has stored durable. It must succeed before the
+// Flush makes all that Put, Create and PutDir have stored durable. It must succeed before the
 // task's own copies are given up.
 func (c *Client) Flush() error { return c.local.flusher.flush() }
 

@@ -2,7 +2,6 @@ package tree
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +10,7 @@ import (
 	"os"
 	"path"
 	"syscall"
+	"time"
 )
 
 // Whoever comes next may be any user, so what a Tree makes is open to all. The
@@ -49,7 +49,8 @@ func (p Place) Child(name string) Place {
 	return p
 }
 
-func (p Place) parent() Place {
+// Parent returns the directory that holds the place. A root is its own parent.
+func (p Place) Parent() Place {
 	if p.rel == "." {
 		return p
 	}
@@ -115,7 +116,7 @@ func (p Place) MakeDir() error {
 	case !Absent(err) || p.rel == ".":
 		return err
 	}
-	if err := p.parent().MakeDir(); err != nil {
+	if err := p.Parent().MakeDir(); err != nil {
 		return err
 	}
 	if err := p.root.Mkdir(p.rel, DirMode); err != nil && !errors.Is(err, fs.ErrExist) {
@@ -130,7 +131,19 @@ func (p Place) Chmod(mode fs.FileMode) error {
 	if p.keepModes {
 		return nil
 	}
-	err := p.root.Chmod(p.rel, mode)
+	return p.unlessRefused(p.root.Chmod(p.rel, mode))
+}
+
+// SetModTime sets the modification time, unless it is zero. A filesystem that
+// does not let us choose it keeps its own.
+func (p Place) SetModTime(t time.Time) error {
+	if t.IsZero() {
+		return nil
+	}
+	return p.unlessRefused(p.root.Chtimes(p.rel, time.Time{}, t))
+}
+
+func (p Place) unlessRefused(err error) error {
 	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, fs.ErrPermission) {
 		return nil
 	}
@@ -154,7 +167,7 @@ func (p Place) Overwrite(fill func(*os.File) error) error {
 }
 
 func (p Place) write(access int, mode fs.FileMode, fill func(*os.File) error) error {
-	if err := p.parent().MakeDir(); err != nil {
+	if err := p.Parent().MakeDir(); err != nil {
 		return err
 	}
 	file, err := p.root.OpenFile(p.rel, access|os.O_CREATE|os.O_TRUNC, mode)
@@ -167,33 +180,13 @@ func (p Place) write(access int, mode fs.FileMode, fill func(*os.File) error) er
 	return p.Chmod(mode)
 }
 
-// Replace is like Write, but the file appears whole or not at all. The
-// temporary name depends only on the place and the writer, so a second try
-// clears away what a killed one left.
-func (p Place) Replace(writer string, mode fs.FileMode, fill func(*os.File) error) error {
-	if info, err := p.Lstat(); err == nil && info.IsDir() {
-		return p.named(syscall.EISDIR)
-	}
-	sum := sha256.Sum256([]byte(writer + "/" + path.Base(p.rel)))
-	temporary := p.parent().Child(fmt.Sprintf(".stowage-%x.part", sum[:12]))
-	temporary.Path = p.Path // Errors name the file that was asked for.
-	err := temporary.Write(mode, fill)
-	if err == nil {
-		err = p.named(p.root.Rename(temporary.rel, p.rel))
-	}
-	if err != nil {
-		_ = temporary.Remove() // It may never have been made.
-	}
-	return err
-}
-
 // CopyLink makes the place a link with the same target as source.
 func (p Place) CopyLink(source Place) error {
 	target, err := source.root.Readlink(source.rel)
 	if err != nil {
 		return source.named(err)
 	}
-	if err := p.parent().MakeDir(); err != nil {
+	if err := p.Parent().MakeDir(); err != nil {
 		return err
 	}
 	if err := p.Remove(); err != nil {

@@ -27,6 +27,8 @@ var ErrOutside = errors.New("leads outside the allowed directories")
 type Tree struct {
 	// KeepModes turns off every chmod, for a filesystem that has none.
 	KeepModes bool
+	// HideTemporaries makes Leaves pass over the temporary files of Publish.
+	HideTemporaries bool
 
 	roots   []root
 	aliases map[string]string

@@ -165,9 +165,29 @@ func TestReplaceShowsTheOldFileUntilTheNewOneIsWholeAndLeavesNothingBehind(t *te
 	assert.NoError(t, place.Replace("task", FileMode, write(nil)))
 
 	holds("new")
+	require.NoError(t, place.Parent().RemoveTemporaries(t.Context(), "task", false))
 	entries, err := os.ReadDir(dir)
 	require.NoError(t, err)
 	assert.Len(t, entries, 1)
+}
+
+func TestPublishCanKeepAFileThatAppearsWhileItWrites(t *testing.T) {
+	tree, dir := chroot(t)
+	place, err := tree.Locate("/file")
+	require.NoError(t, err)
+
+	err = place.Publish(Publication{Writer: "task", Mode: FileMode, KeepOld: true}, func(file *os.File) error {
+		_, err := file.WriteString("late")
+		return errors.Join(err, place.Replace("task", FileMode, func(*os.File) error { return nil }))
+	})
+
+	assert.ErrorIs(t, err, os.ErrExist)
+	entries, err := os.ReadDir(dir)
+	require.NoError(t, err)
+	assert.Len(t, entries, 1)
+	info, err := place.Lstat()
+	require.NoError(t, err)
+	assert.Zero(t, info.Size())
 }
 
 func TestOpenRefusesAFIFOWithoutBlocking(t *testing.T) {

@@ -89,6 +89,9 @@ func (w *walk) descend(dir Leaf, above []string) {
 			w.emit(Leaf{}, err)
 			return
 		}
+		if w.tree.HideTemporaries && temporaryName.MatchString(name) {
+			continue
+		}
 		if w.visit(path.Join(dir.Rel, name), dir.Place.Child(name), above); w.stopped {
 			return
 		}
