@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,9 +12,10 @@ import (
 
 // PlanRequest asks for the Plan of a task.
 type PlanRequest struct {
-	ID     TaskID      `json:"id"`
-	Task   tes.Task    `json:"task"`
-	Resume *Checkpoint `json:"resume,omitempty"`
+	ID     TaskID         `json:"id"`
+	Task   tes.Task       `json:"task"`
+	Resume *Checkpoint    `json:"resume,omitempty"`
+	Upload *PendingUpload `json:"upload,omitempty"`
 }
 
 // Owner is the identity that a task's objects carry, and that must match
@@ -36,13 +38,28 @@ type JobRequest struct {
 	Patient bool `json:"patient,omitempty"`
 	// Remounts replace the planned mounts of executors, the later over the earlier.
 	Remounts []Remount `json:"remounts,omitempty"`
+	Progress Progress  `json:"progress,omitzero"`
 }
+
+// Progress is what has happened to a task since it was planned, as far as its Jobs must know.
+type Progress struct {
+	Attempt Attempt `json:"attempt,omitzero"`
+	// Failed is set when the executors did not all succeed.
+	Failed bool `json:"failed,omitempty"`
+	// Claims holds, by the name of a planned claim, the one that has taken its place.
+	Claims map[string]string `json:"claims,omitempty"`
+}
+
+// Claim returns the claim that now serves for a planned one.
+func (p Progress) Claim(planned string) string { return cmp.Or(p.Claims[planned], planned) }
 
 // Remount lists the mount points that suit the image of a probe.
 type Remount struct {
 	// Probe is the probe's container.
 	Probe  string   `json:"probe"`
 	Points []string `json:"points,omitempty"`
+	// Unmounted is set if the points leave an output in the container's own filesystem.
+	Unmounted bool `json:"unmounted,omitempty"`
 }
 
 // JobRef identifies a Job that was created.
@@ -68,15 +85,18 @@ type RunningJob struct {
 
 // Observation is where a RunningJob stands. Results holds its leading steps
 // that have ended. The other fields describe the step after those, and at most
-// one of Running, Wait, Lost, Remounts and Failure is set.
+// one of Running, Lost, Remounts and Failure is set. Wait comes alone, or with
+// Running when a transfer waits for its host.
 type Observation struct {
 	Pod     string       `json:"pod,omitempty"`
 	Results []StepResult `json:"results,omitempty"`
 	Running bool         `json:"running,omitempty"`
 	Wait    *Wait        `json:"wait,omitempty"`
 	// Lost says how the Pod ended before the step did. The step may run again.
-	Lost     string    `json:"lost,omitempty"`
-	Remounts []Remount `json:"remounts,omitempty"`
+	Lost string `json:"lost,omitempty"`
+	// Restarted is set with Lost when the Pod's node restarted.
+	Restarted bool      `json:"restarted,omitempty"`
+	Remounts  []Remount `json:"remounts,omitempty"`
 	// Failure says why the step can never run.
 	Failure string `json:"failure,omitempty"`
 	// Sidecars is set while containers that run no step keep the Pod alive.
@@ -88,8 +108,14 @@ type StepResult struct {
 	ExecutorResult
 	// Skipped is set for an executor that did not run, because an earlier one failed.
 	Skipped bool `json:"skipped,omitempty"`
-	// Wiped is set when the step has also removed the task's directory.
-	Wiped bool `json:"wiped,omitempty"`
+	// Resumable is set by a recovery that found the task's files fit to go on with.
+	Resumable bool `json:"resumable,omitempty"`
+	// Uncopied says which outputs could not be copied out of an executor's container.
+	Uncopied string `json:"uncopied,omitempty"`
+	// HeldBack is set when an upload may have left an output unstored, so as not to replace a good file.
+	HeldBack bool `json:"heldBack,omitempty"`
+	// Untidy is set when an upload may have left unfinished files at the outputs' URLs.
+	Untidy bool `json:"untidy,omitempty"`
 	// Error says why the step could not do its work.
 	Error       string              `json:"error,omitempty"`
 	OutOfMemory bool                `json:"outOfMemory,omitempty"`
@@ -117,6 +143,10 @@ type ReleaseRequest struct {
 	Known *Cleanup `json:"known,omitempty"`
 	// Found is what a sweep saw of the task.
 	Found Holdings `json:"found,omitzero"`
+	// Outcome is how the task ended, where that is known. It is stored with storage that is kept.
+	Outcome *Outcome `json:"outcome,omitempty"`
+	// Tidied is set once the removal of an upload's unfinished files has been tried.
+	Tidied bool `json:"tidied,omitempty"`
 	// Wiped is set once the task's directory has been removed.
 	Wiped bool `json:"wiped,omitempty"`
 	// RetainUntil asks for storage that has been used to be kept until then.
@@ -128,7 +158,8 @@ type Remains struct {
 	Owner    Owner    `json:"owner"`
 	Roster   Roster   `json:"roster,omitempty"`
 	Holdings Holdings `json:"holdings,omitzero"`
-	// Wipe is set when it must run before anything else is removed.
+	// Tidy or Wipe is set when it must run before anything else is removed.
+	Tidy *Job `json:"tidy,omitempty"`
 	Wipe *Job `json:"wipe,omitempty"`
 	// Kept says what is known already to be out of reach.
 	Kept []string `json:"kept,omitempty"`
@@ -149,8 +180,9 @@ type Stray struct {
 	Orphan   Orphan   `json:"orphan"`
 	Owner    Owner    `json:"owner"`
 	Holdings Holdings `json:"holdings,omitzero"`
-	// RetainUntil is set when the task's policy keeps what it has left.
+	// RetainUntil is set when the task's policy keeps what it has left, and Outcome if its Pods tell that.
 	RetainUntil time.Time `json:"retainUntil,omitzero"`
+	Outcome     *Outcome  `json:"outcome,omitempty"`
 	// Patience is that of today's configuration.
 	Patience Patience `json:"patience"`
 }

@@ -20,6 +20,9 @@ type Plan struct {
 	Datasets          []Dataset                      `json:"datasets,omitempty"`
 	// Checkpoints asks for the Datasets to be snapshotted before each Job after the first.
 	Checkpoints bool `json:"checkpoints,omitempty"`
+	// Recovers asks, when a Pod is lost, for a step that decides whether the
+	// task's files can still be trusted. Without it the lost step runs again on them.
+	Recovers bool `json:"recovers,omitempty"`
 	// Jobs run one after another. The first is the worker Job, which owns the rest.
 	Jobs     []Job    `json:"jobs"`
 	Patience Patience `json:"patience"`
@@ -47,7 +50,7 @@ type StoragePlan struct {
 	// Dir is the name of that directory. It is the TaskID, except in a rerun.
 	Dir       string    `json:"dir"`
 	Retention Retention `json:"retention,omitzero"`
-	// RemoveDir is set when that directory would outlive the task's claims.
+	// RemoveDir is set when that directory may outlive the task's claims.
 	RemoveDir    bool                 `json:"removeDir,omitempty"`
 	Volumes      []Volume             `json:"volumes"`
 	WorkerMounts []corev1.VolumeMount `json:"workerMounts,omitempty"`
@@ -132,6 +135,9 @@ func (h Holdings) Union(other Holdings) Holdings {
 type Job struct {
 	Steps  []Step      `json:"steps"`
 	Object batchv1.Job `json:"object"`
+	// Salvager joins the Pod of an executor whose mounts turn out to leave an
+	// output in its container. It saves that output if the container is killed.
+	Salvager *corev1.Container `json:"salvager,omitempty"`
 }
 
 // StepKind is what a Step does.
@@ -142,8 +148,14 @@ const (
 	StepStage    StepKind = "stage"
 	StepExecutor StepKind = "executor"
 	StepUpload   StepKind = "upload"
+	StepRecover  StepKind = "recover"
+	StepTidy     StepKind = "tidy"
 	StepWipe     StepKind = "wipe"
 )
+
+// Releases reports whether the step belongs to a task's release, and so must
+// run even when someone has deleted the worker Job.
+func (k StepKind) Releases() bool { return k == StepTidy || k == StepWipe }
 
 // Step is one piece of a task's work.
 type Step struct {
@@ -159,4 +171,7 @@ type Patience struct {
 	Deadlines map[Cause]time.Duration `json:"deadlines,omitempty"`
 	// Retries is the number of lost Pods that a task may replace.
 	Retries int `json:"retries"`
+	// Cancel is for how long a canceled task whose Pods are gone stays CANCELING
+	// while its storage cannot be released. Zero is no limit.
+	Cancel time.Duration `json:"cancel,omitempty"`
 }

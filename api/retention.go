@@ -15,8 +15,10 @@ const AnnotationRetainUntil = "stowage.dev/retain-until"
 // RetentionPolicy says when a task's storage outlives the task.
 type RetentionPolicy string
 
-// The retention policies. The empty one is RetentionDelete.
+// The retention policies. A configuration that names none gets
+// RetentionKeepUnsaved, and a plan that names none has RetentionDelete.
 const (
+	RetentionKeepUnsaved   RetentionPolicy = "KeepUnsaved"
 	RetentionDelete        RetentionPolicy = "Delete"
 	RetentionKeepOnFailure RetentionPolicy = "KeepOnFailure"
 	RetentionKeep          RetentionPolicy = "Keep"
@@ -28,14 +30,15 @@ type Retention struct {
 	Expiry time.Duration   `json:"expiry,omitempty"`
 }
 
-// Keeps reports whether a task that ends in this state keeps its storage. A
-// canceled one never does.
-func (r Retention) Keeps(state tes.State) bool {
+// Keeps reports whether a task that ends in this state keeps its storage.
+// unsaved says that the storage holds the only copy of a result. A canceled
+// task keeps nothing.
+func (r Retention) Keeps(state tes.State, unsaved bool) bool {
 	switch state {
 	case tes.Complete:
 		return r.Policy == RetentionKeep
 	case tes.ExecutorError, tes.SystemError:
-		return r.Policy == RetentionKeep || r.Policy == RetentionKeepOnFailure
+		return r.Policy == RetentionKeep || r.Policy == RetentionKeepOnFailure || r.Policy == RetentionKeepUnsaved && unsaved
 	default:
 		return false
 	}
@@ -59,6 +62,8 @@ type Checkpoint struct {
 	Namespace string `json:"namespace,omitempty"`
 	// Snapshots holds the name of a Snapshot for each volume that is a dataset.
 	Snapshots map[string]string `json:"snapshots"`
+	// Attempt is the one whose files the Snapshots hold.
+	Attempt Attempt `json:"attempt,omitzero"`
 }
 
 // Maker returns the VolumeRequest.Maker of the records that are made for a task.

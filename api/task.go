@@ -39,6 +39,8 @@ type Submission struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// Resume makes the task a rerun, from a failed task's Status.Checkpoint.
 	Resume *Checkpoint `json:"resume,omitempty"`
+	// Upload makes the task a rerun that only uploads, from a kept workspace.
+	Upload *PendingUpload `json:"upload,omitempty"`
 }
 
 // Status is all that has happened to a task so far. It stays below 1 MiB.

@@ -66,6 +66,7 @@ type Service struct {
 	ImagePullTimeout       time.Duration
 	MountTimeout           time.Duration
 	QuotaTimeout           time.Duration
+	StopTimeout            time.Duration
 	MaxRetries             int
 }
 

@@ -63,6 +63,8 @@ func taskKeys(s *Settings) []key {
 			help: "How long a Pod waits for its volumes to mount. 0 means no limit."},
 		{name: "service.quotaTimeout", field: duration(&s.Service.QuotaTimeout), standard: "0",
 			help: "How long a task waits for room in a ResourceQuota. 0 means no limit."},
+		{name: "service.stopTimeout", field: duration(&s.Service.StopTimeout), standard: "2m",
+			help: "How long after its grace period a deleted Pod is given up, as when its node is dead. 0 means no limit."},
 		{name: "service.maxRetries", field: count(&s.Service.MaxRetries, 0), standard: "3",
 			help: "How often a step is run again after its Pod is lost, as by eviction."},
 		{name: "sweep.interval", field: interval(&s.Sweep.Interval), standard: "5m",

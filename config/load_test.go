@@ -28,7 +28,7 @@ func TestNothingHasToBeConfigured(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, policy.Default(), config.Document)
 	assert.Equal(t, Service{
-		PolicyGroup: "storage", EnableConfigHotRefresh: true, MaxRetries: 3, ScheduleTimeout: 24 * time.Hour,
+		PolicyGroup: "storage", EnableConfigHotRefresh: true, StopTimeout: 2 * time.Minute, MaxRetries: 3, ScheduleTimeout: 24 * time.Hour,
 		VolumeBindTimeout: 10 * time.Minute, ImagePullTimeout: 10 * time.Minute, MountTimeout: 10 * time.Minute,
 	}, config.Service)
 	assert.Equal(t, Server{Listen: "127.0.0.1:8000", MaxBodyBytes: 4 << 20, RequestTimeout: 30 * time.Second}, config.Server)

@@ -24,6 +24,9 @@ type Summary struct {
 	Created time.Time         `json:"created"`
 	// Closed is set once the task's workflow has ended, and nothing can change.
 	Closed bool `json:"closed,omitempty"`
+	// RetainedUntil is when the task's kept workspace expires. Temporal does not
+	// know it: it is for the caller to fill in, from [Client.ListKept].
+	RetainedUntil time.Time `json:"retainedUntil,omitzero"`
 
 	run run
 	// events is the length of the history. A status changes only when it grows.

@@ -53,7 +53,9 @@ func (c *Client) Logs(ctx context.Context, id api.TaskID, stdout, stderr io.Writ
 		case record.Partial:
 			return taskError(id, fmt.Errorf("%w: %s", ErrUnavailable, waitingForWorker))
 		}
-		t.catchUp(record.Status.Executors)
+		if !leftNoStatus(record.Status) {
+			t.catchUp(record.Status.Executors)
+		}
 		done := !o.follow || record.Status.State.Final()
 		if live := record.Status.Live; live != nil && !done && t.follow(*live) {
 			p.interval = minPollInterval
@@ -81,6 +83,8 @@ type transcript struct {
 
 	// executor is the index of the executor that the streams' offsets belong to.
 	executor int
+	// finished holds when each executor before that one started.
+	finished []time.Time
 	attempt  attempt
 	// err is the first failure of a writer. Nothing is written after it.
 	err error
@@ -105,6 +109,15 @@ type attempt struct {
 
 // catchUp finishes each executor that has ended since the last call.
 func (t *transcript) catchUp(results []api.ExecutorResult) {
+	// A retry that starts over drops the results before it, and then has others.
+	same := 0
+	for same < min(len(results), t.executor) && results[same].StartTime.Equal(t.finished[same]) {
+		same++
+	}
+	if same < t.executor {
+		t.executor, t.finished = same, t.finished[:same]
+		t.restart()
+	}
 	for ; t.executor < len(results); t.executor++ {
 		result := results[t.executor]
 		if result.Stdout.End() < t.stdout.offset || result.Stderr.End() < t.stderr.offset {
@@ -119,6 +132,7 @@ func (t *transcript) catchUp(results []api.ExecutorResult) {
 		}
 		t.emit(&t.stdout, result.Stdout)
 		t.emit(&t.stderr, result.Stderr)
+		t.finished = append(t.finished, result.StartTime)
 		t.reset()
 	}
 }

@@ -33,8 +33,9 @@ type SubmitOption func(*submitOptions)
 
 type submitOptions struct {
 	key, owner string
-	// resume and note are set for a rerun.
+	// These are set for a rerun.
 	resume *api.Checkpoint
+	upload *api.PendingUpload
 	note   string
 }
 
@@ -64,7 +65,7 @@ func (c *Client) Submit(ctx context.Context, task tes.Task, options ...SubmitOpt
 	if err != nil {
 		return "", err
 	}
-	submission.Owner, submission.Resume = o.owner, o.resume
+	submission.Owner, submission.Resume, submission.Upload = o.owner, o.resume, o.upload
 	if o.note != "" {
 		submission.Warnings = append(submission.Warnings, o.note)
 	}

@@ -2,6 +2,7 @@ package workers
 
 import (
 	"context"
+	"time"
 
 	"go.temporal.io/sdk/worker"
 	"k8s.io/client-go/util/workqueue"
@@ -35,10 +36,17 @@ func clusterPool(ctx context.Context, p *Process, ready func()) error {
 		return err
 	}
 
+	p.Metrics.MustRegister(keptCollector(func() ([]api.KeptWorkspace, error) {
+		current := p.Config.Current()
+		return watcher.Kept(plan.JobsNamespace(current.Document.Policy, current.Namespace))
+	}))
+	tasks := kube.New(p.Kubernetes, watcher)
+	tasks.StopTimeout = func() time.Duration { return p.Config.Current().Service.StopTimeout }
+
 	options := worker.Options{DisableWorkflowWorker: true, MaxConcurrentActivityTaskPollers: 8}
 	return p.poll(ctx, api.PoolCluster.Queue(), options, func(w worker.Worker) {
 		w.RegisterActivity(&cluster.Activities{
-			Cluster: kube.New(p.Kubernetes, watcher), Config: p.Config, Temporal: p.Temporal, Installation: p.Installation,
+			Cluster: tasks, Watcher: watcher, Config: p.Config, Temporal: p.Temporal, Installation: p.Installation,
 			Records: volumes.Records,
 		})
 		w.RegisterActivity(volumes)

@@ -118,8 +118,8 @@ func TestTheLargestJobWaitsForYearsInAFewTries(t *testing.T) {
 			}, activity.RegisterOptions{Name: "CreateJob"})
 
 			env.ExecuteWorkflow(func(ctx workflow.Context) error {
-				runner := jobRunner{waiter: &waiter{journal: &journal{}}, tally: &tally{}}
-				_, err := runner.create(ctx, api.JobRequest{Job: api.Job{Steps: make([]api.Step, 1)}})
+				runner := jobRunner{waiter: &waiter{journal: &journal{}}, tally: newTally()}
+				_, err := runner.create(ctx, api.Job{Steps: make([]api.Step, 1)})
 				return err
 			})
 

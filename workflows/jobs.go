@@ -28,6 +28,10 @@ func describe(s api.Step) string {
 		return "staging"
 	case api.StepUpload:
 		return "the upload"
+	case api.StepRecover:
+		return "the check of the task's files"
+	case api.StepTidy:
+		return "the removal of the upload's unfinished files"
 	default:
 		return "the removal of the task's directory"
 	}
@@ -48,10 +52,14 @@ type jobRunner struct {
 	tally     *tally
 	tailBytes int
 	// retries is how many more lost Pods may be replaced.
-	retries int
+	retries  int
+	progress api.Progress
 	// started and ended hear of each step. An error from ended stops the Job.
 	started func(workflow.Context, api.Step, api.Container)
 	ended   func(workflow.Context, api.Step, api.StepResult) error
+	// lost, if set, hears of a lost Pod with the steps that it had left. Unless
+	// it returns an error, the same Job is made again.
+	lost func(workflow.Context, []api.Step, api.Observation) error
 }
 
 // tally keeps count of a task's Jobs.
@@ -59,7 +67,12 @@ type tally struct {
 	// unfinished counts those that may exist, and were not seen to finish.
 	unfinished int
 	finished   api.Roster
+	// made counts the attempts at each planned Job, and remounts holds what its probes have asked for.
+	made     map[string]int
+	remounts map[string][]api.Remount
 }
+
+func newTally() *tally { return &tally{made: map[string]int{}, remounts: map[string][]api.Remount{}} }
 
 func (t *tally) finish(job api.JobRef, pod string) {
 	if pod != "" {
@@ -77,9 +90,11 @@ func (t *tally) roster() api.Roster {
 
 // create waits out a full quota or an outage. Each try puts the whole Job in the history,
 // so once the wait is on record Temporal retries by itself, for ever longer spells.
-func (r *jobRunner) create(ctx workflow.Context, request api.JobRequest) (job api.JobRef, err error) {
-	request.Owner = r.owner
+func (r *jobRunner) create(ctx workflow.Context, planned api.Job) (job api.JobRef, err error) {
+	name := planned.Object.Name
+	request := api.JobRequest{Owner: r.owner, Job: planned, Attempt: r.tally.made[name], Remounts: r.tally.remounts[name], Progress: r.progress}
 	r.tally.unfinished++
+	r.tally.made[name]++
 	ctx = inCluster(ctx, "create the Job for %s", describeAll(request.Job.Steps))
 	try, spell := ctx, time.Minute
 	err = r.insist(ctx, func() (err error) {
@@ -102,18 +117,18 @@ func (r *jobRunner) create(ctx workflow.Context, request api.JobRequest) (job ap
 }
 
 // run creates a Job and sees it through.
-func (r *jobRunner) run(ctx workflow.Context, request api.JobRequest) error {
-	job, err := r.create(ctx, request)
+func (r *jobRunner) run(ctx workflow.Context, planned api.Job) error {
+	job, err := r.create(ctx, planned)
 	if err != nil {
 		return err
 	}
-	return r.finish(ctx, request, job)
+	return r.finish(ctx, planned, job)
 }
 
 // finish sees a created Job through. A step that has ended is not waited for
 // again, and the step program will not repeat it.
-func (r *jobRunner) finish(ctx workflow.Context, request api.JobRequest, job api.JobRef) error {
-	running := api.RunningJob{Owner: r.owner, Job: job, Steps: request.Job.Steps, TailBytes: r.tailBytes}
+func (r *jobRunner) finish(ctx workflow.Context, planned api.Job, job api.JobRef) error {
+	running := api.RunningJob{Owner: r.owner, Job: job, Steps: planned.Steps, TailBytes: r.tailBytes}
 	for remounts := 0; ; {
 		seen, err := r.follow(ctx, &running)
 		r.journal.Live = nil
@@ -131,7 +146,7 @@ func (r *jobRunner) finish(ctx workflow.Context, request api.JobRequest, job api
 		switch {
 		case len(seen.Remounts) > 0 && remounts < maxRemounts:
 			remounts++
-			request.Remounts = append(request.Remounts, seen.Remounts...)
+			r.tally.remounts[planned.Object.Name] = append(r.tally.remounts[planned.Object.Name], seen.Remounts...)
 			r.journal.note(ctx, "%s: starting again with mounts that hide none of the image's files", name)
 		case len(seen.Remounts) > 0:
 			return api.Permanentf("%s: the image's files differ each time that it starts; pin the image by its digest", name)
@@ -141,8 +156,12 @@ func (r *jobRunner) finish(ctx workflow.Context, request api.JobRequest, job api
 		default:
 			return api.Permanentf("%s: %s, and service.maxRetries allows no more retries", name, seen.Lost)
 		}
-		request.Attempt++
-		if running.Job, err = r.create(ctx, request); err != nil {
+		if seen.Lost != "" && r.lost != nil {
+			if err := r.lost(ctx, running.Steps, seen); err != nil {
+				return err
+			}
+		}
+		if running.Job, err = r.create(ctx, planned); err != nil {
 			return err
 		}
 	}
@@ -156,7 +175,7 @@ func (r *jobRunner) follow(ctx workflow.Context, running *api.RunningJob) (api.O
 	for {
 		name := describe(running.Steps[0])
 		ran := seen.Running
-		err := r.hold(ctx, seen.Wait, paceAfter(seen))
+		err := r.hold(ctx, seen.Wait, paceAfter(seen, running.Steps[0]))
 		if err == nil {
 			seen, err = until(inCluster(ctx, "look at %s", describeAll(running.Steps)), r.waiter, clusterPool.ObserveJob, *running)
 		}
@@ -185,8 +204,10 @@ func (r *jobRunner) follow(ctx workflow.Context, running *api.RunningJob) (api.O
 	}
 }
 
-func paceAfter(seen api.Observation) pace {
+func paceAfter(seen api.Observation, step api.Step) pace {
 	switch {
+	case seen.Running && (step.Kind == api.StepStage || step.Kind == api.StepUpload):
+		return transferring
 	case seen.Wait != nil && seen.Wait.Cause == api.CauseSchedule:
 		return queued
 	case seen.Running, seen.Wait != nil && seen.Wait.Cause != api.CauseOther:

@@ -35,8 +35,11 @@ type taskRecord struct {
 	failed bool
 	// reached is the latest state, which may not have been set yet.
 	reached tes.State
-	// wiped is set once a step has removed the task's directory.
-	wiped bool
+	// uncopied is set once an executor's outputs could not all be copied out of its container.
+	uncopied error
+	// uploaded and recovered are the results of the upload and of the latest recovery.
+	uploaded  *api.StepResult
+	recovered api.StepResult
 	// lastStep is when the step before the current one ended.
 	lastStep time.Time
 }
@@ -81,10 +84,21 @@ func (r *taskRecord) countState(ctx workflow.Context) {
 	r.publish(ctx)
 }
 
+// staging is the state of a task that fetches its inputs. One that does so again stays RUNNING.
+func (r *taskRecord) staging() tes.State {
+	if r.reached == tes.Running {
+		return tes.Running
+	}
+	return tes.Initializing
+}
+
+// halted reports whether the remaining executors are skipped.
+func (r *taskRecord) halted() bool { return r.failed || r.uncopied != nil }
+
 func (r *taskRecord) stepStarted(ctx workflow.Context, s api.Step, container api.Container) {
 	switch s.Kind {
 	case api.StepStage:
-		r.setState(ctx, tes.Initializing)
+		r.setState(ctx, r.staging())
 	case api.StepExecutor:
 		r.Live = &container
 		r.setState(ctx, tes.Running)
@@ -93,29 +107,33 @@ func (r *taskRecord) stepStarted(ctx workflow.Context, s api.Step, container api
 }
 
 func (r *taskRecord) stepEnded(ctx workflow.Context, s api.Step, result api.StepResult) error {
-	if s.Kind == api.StepExecutor && r.failed {
+	if s.Kind == api.StepExecutor && r.halted() {
 		return nil // It was skipped, whether or not its report says so.
 	}
 	if result.Skipped {
 		result.Error = "it was skipped, though no executor before it failed"
 	}
 	name, now := describe(s), workflow.Now(ctx)
-	r.wiped = r.wiped || result.Wiped
 	workflow.GetMetricsHandler(ctx).WithTags(map[string]string{"step": string(s.Kind)}).Timer(MetricStepTime).Record(now.Sub(r.lastStep))
 	r.lastStep = now
 	for _, note := range result.Notes {
 		r.note(ctx, "%s: %s", name, note)
 	}
 	r.Outputs = append(r.Outputs, result.Outputs...)
+	if s.Kind == api.StepUpload {
+		r.uploaded = &result
+	}
 	if result.Error != "" {
 		return api.Permanentf("%s failed: %s", name, result.Error)
 	}
 	switch s.Kind {
 	case api.StepStage:
 		r.note(ctx, "the workspace is ready, with %s", count(len(r.task.Inputs), "input"))
-		r.advance(ctx, tes.Initializing)
+		r.advance(ctx, r.staging())
 	case api.StepExecutor:
 		r.executorEnded(ctx, s.Executor, result)
+	case api.StepRecover:
+		r.recovered = result
 	default:
 		if len(r.task.Outputs) > 0 {
 			r.note(ctx, "the upload is done")
@@ -138,6 +156,9 @@ func (r *taskRecord) executorEnded(ctx workflow.Context, index int, result api.S
 		r.failed, r.Reason = true, message
 	}
 	r.note(ctx, "%s", message)
+	if result.Uncopied != "" {
+		r.uncopied = api.Permanentf("executor %d: %s", index, result.Uncopied)
+	}
 	r.advance(ctx, tes.Running)
 	r.publish(ctx)
 }

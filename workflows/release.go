@@ -16,37 +16,46 @@ func Release(ctx workflow.Context, stray api.Stray) (api.Removal, error) {
 		return api.Removal{}, err
 	}
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	request := api.ReleaseRequest{Owner: stray.Owner, Found: stray.Holdings, RetainUntil: stray.RetainUntil}
+	request := api.ReleaseRequest{Owner: stray.Owner, Found: stray.Holdings, RetainUntil: stray.RetainUntil, Outcome: stray.Outcome}
 	// Nothing is known of the Jobs that the task had.
-	r := release{journal: j, tally: &tally{unfinished: 1}, request: request, patience: stray.Patience}
+	r := release{journal: j, tally: newTally(), request: request, patience: stray.Patience}
+	r.tally.unfinished = 1
 	removal := r.run(ctx)
 	forgetWakes(ctx)
 	return removal, nil
 }
 
-// release takes a task's storage apart in order: Pods, the task's directory,
-// claims, PVs, datasets. It never gives up. What stops it shows as a wait, and it goes
+// release takes a task's storage apart in order: Pods, an upload's unfinished
+// files, the task's directory, claims, PVs, datasets. It never gives up. What stops it shows as a wait, and it goes
 // on by itself once that is put right.
 type release struct {
 	journal  *journal
 	tally    *tally
 	request  api.ReleaseRequest
 	patience api.Patience
+	// stopped is set once the task's Pods are gone.
+	stopped bool
 }
 
 func (r *release) run(ctx workflow.Context) api.Removal {
 	var remains api.Remains
-	wipes := 0
 	persist(ctx, r.journal, func() (err error) {
 		// Each round clears a failed wipe away, and notices a claim that has gone.
 		for {
 			r.request.Roster = r.tally.roster()
 			remains, err = call(inCluster(ctx, "stop the Pods and release the storage"), clusterPool.ReleaseTask, r.request)
-			if err != nil || remains.Wipe == nil {
+			if r.stopped = r.stopped || err == nil; err != nil || remains.Tidy == nil && remains.Wipe == nil {
 				return err
 			}
-			wipes++
-			if err := r.wipe(ctx, remains.Owner, api.JobRequest{Job: *remains.Wipe, Attempt: wipes - 1}); err != nil {
+			if remains.Tidy != nil {
+				// A store that refuses must not keep the task's storage from going.
+				if err := r.runJob(ctx, remains.Owner, *remains.Tidy); err != nil {
+					r.journal.note(ctx, "unfinished files may remain at the outputs' URLs: %v", err)
+				}
+				r.request.Tidied = true
+				continue
+			}
+			if err := r.runJob(ctx, remains.Owner, *remains.Wipe); err != nil {
 				return err
 			}
 			r.request.Wiped = true
@@ -62,7 +71,7 @@ func (r *release) run(ctx workflow.Context) api.Removal {
 		})
 	}
 	if until := removal.RetainedUntil; !until.IsZero() {
-		r.journal.note(ctx, "the task's storage is retained until %s; deleting the Job %s ends that", until.UTC().Format(time.RFC3339), remains.Owner.TaskID)
+		r.journal.note(ctx, "the task's storage is retained until %s; `stowage task release %s` ends that", until.UTC().Format(time.RFC3339), remains.Owner.TaskID)
 		return removal
 	}
 	deleteRecords(ctx, r.journal, remains.Owner, remains.Holdings)
@@ -73,7 +82,7 @@ func (r *release) run(ctx workflow.Context) api.Removal {
 	return removal
 }
 
-func (r *release) wipe(ctx workflow.Context, owner api.Owner, request api.JobRequest) error {
+func (r *release) runJob(ctx workflow.Context, owner api.Owner, job api.Job) error {
 	runner := jobRunner{
 		waiter:  &waiter{journal: r.journal, deadlines: r.patience.Deadlines, undo: true},
 		owner:   owner,
@@ -86,7 +95,7 @@ func (r *release) wipe(ctx workflow.Context, owner api.Owner, request api.JobReq
 			return nil
 		},
 	}
-	return runner.run(ctx, request)
+	return runner.run(ctx, job)
 }
 
 // persist repeats an undo until it succeeds. For an undo, even a permanent

@@ -4,7 +4,6 @@ import (
 	"strings"
 	"time"
 
-	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
@@ -51,13 +50,8 @@ func Sweep(ctx workflow.Context, request api.SweepRequest) (api.SweepReport, err
 
 func releaseOrphan(ctx workflow.Context, stray api.Stray, orphan *api.Orphan) {
 	orphan.Outcome = api.SweepReleasing
-	ctx = workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
-		WorkflowID:        stray.Owner.TaskID.ReleaseID(),
-		ParentClosePolicy: enums.PARENT_CLOSE_POLICY_ABANDON,
-		StaticSummary:     "Release what task " + string(stray.Owner.TaskID) + " left",
-	})
 	var removal api.Removal
-	switch err := workflow.ExecuteChildWorkflow(ctx, api.WorkflowRelease, stray).Get(ctx, &removal); {
+	switch err := startRelease(ctx, stray).Get(ctx, &removal); {
 	case err == nil && !removal.RetainedUntil.IsZero():
 		orphan.Outcome, orphan.Reason = api.SweepRetained, "until "+removal.RetainedUntil.UTC().Format(time.RFC3339)
 	case err == nil:

@@ -1,6 +1,8 @@
 package workflows
 
 import (
+	"cmp"
+	"errors"
 	"slices"
 	"time"
 
@@ -18,7 +20,7 @@ func Task(ctx workflow.Context, submission api.Submission) (api.Status, error) {
 	if err != nil {
 		return api.Status{}, err
 	}
-	t := &task{taskRecord: record, resume: submission.Resume, id: api.TaskID(workflow.GetInfo(ctx).WorkflowExecution.ID)}
+	t := &task{taskRecord: record, owner: submission.Owner, resume: submission.Resume, upload: submission.Upload, id: api.TaskID(workflow.GetInfo(ctx).WorkflowExecution.ID)}
 	t.conclude(ctx, t.run(ctx))
 	t.saga.Unwind(ctx)
 	return t.close(ctx)
@@ -30,15 +32,25 @@ type task struct {
 	plan api.Plan
 	jobs jobRunner
 	saga saga
-	// resume is set for a rerun.
+	// owner is who submitted the task.
+	owner string
+	// resume or upload is set for a rerun.
 	resume *api.Checkpoint
-	// snapshots names those of the task that may exist.
-	snapshots []string
+	upload *api.PendingUpload
+	// pending holds the Jobs that are still to run.
+	pending []api.Job
+	// snapshots and replacements name what may exist of the task, beyond its plan.
+	snapshots, replacements []string
 }
 
 func (t *task) run(ctx workflow.Context) error {
 	if err := t.makePlan(ctx); err != nil {
 		return err
+	}
+	if t.upload != nil {
+		if err := t.borrowWorkspace(ctx); err != nil {
+			return err
+		}
 	}
 	if err := t.checkPermissions(ctx); err != nil {
 		return err
@@ -49,10 +61,7 @@ func (t *task) run(ctx workflow.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := t.makeDatasets(ctx); err != nil {
-		return err
-	}
-	if err := t.provision(ctx); err != nil {
+	if err := t.provision(ctx, t.plan.Datasets, api.ProvisionRequest{PersistentVolumes: t.plan.PersistentVolumes, Claims: t.plan.Claims}); err != nil {
 		return err
 	}
 	return t.runJobs(ctx, worker)
@@ -64,17 +73,24 @@ func (t *task) makePlan(ctx workflow.Context) error {
 	})
 	w := &waiter{journal: t.journal}
 	err := w.insist(ctx, func() error {
-		return workflow.ExecuteLocalActivity(ctx, planner.PlanTask, api.PlanRequest{ID: t.id, Task: t.task, Resume: t.resume}).Get(ctx, &t.plan)
+		return workflow.ExecuteLocalActivity(ctx, planner.PlanTask, api.PlanRequest{ID: t.id, Task: t.task, Resume: t.resume, Upload: t.upload}).Get(ctx, &t.plan)
 	})
 	w.deadlines = t.plan.Patience.Deadlines
 	t.jobs = jobRunner{
 		waiter:    w,
-		tally:     &tally{},
+		tally:     newTally(),
 		owner:     api.Owner{TaskID: t.id, Installation: t.plan.Storage.Installation, Namespace: t.plan.Storage.Namespace},
 		tailBytes: t.plan.TailBytes,
 		retries:   t.plan.Patience.Retries,
 		started:   t.stepStarted,
 		ended:     t.stepEnded,
+		lost:      t.recover,
+	}
+	switch {
+	case t.upload != nil:
+		t.jobs.progress.Attempt, t.Executors = t.upload.Attempt, t.upload.Executors
+	case t.resume != nil:
+		t.jobs.progress.Attempt = t.resume.Attempt
 	}
 	return err
 }
@@ -98,46 +114,52 @@ func (t *task) checkPermissions(ctx workflow.Context) error {
 }
 
 func (t *task) createWorker(ctx workflow.Context) (api.JobRef, error) {
-	worker, err := t.jobs.create(ctx, api.JobRequest{Job: t.plan.Jobs[0]})
+	worker, err := t.jobs.create(ctx, t.plan.Jobs[0])
 	t.jobs.owner.WorkerUID = worker.UID
 	return worker, err
 }
 
-func (t *task) provision(ctx workflow.Context) error {
-	return untilDone(inCluster(ctx, "provision storage and start the worker"), t.jobs.waiter, clusterPool.ProvisionStorage,
-		api.ProvisionRequest{Owner: t.jobs.owner, PersistentVolumes: t.plan.PersistentVolumes, Claims: t.plan.Claims})
-}
-
-// runJobs skips the executors after one that fails, and still uploads.
-func (t *task) runJobs(ctx workflow.Context, worker api.JobRef) error {
-	if err := t.jobs.finish(ctx, api.JobRequest{Job: t.plan.Jobs[0]}, worker); err != nil {
+// provision makes the datasets, and then their PVs and claims along with those of the request.
+func (t *task) provision(ctx workflow.Context, datasets []api.Dataset, request api.ProvisionRequest) error {
+	request.Owner = t.jobs.owner
+	if err := t.makeDatasets(ctx, datasets, &request); err != nil {
 		return err
 	}
-	for _, job := range t.plan.Jobs[1:] {
-		if t.failed && job.Steps[0].Kind == api.StepExecutor {
-			continue
-		}
-		if t.plan.Checkpoints && !t.failed {
-			if err := t.checkpoint(ctx, job.Steps[0]); err != nil {
-				return err
-			}
-		}
-		if err := t.jobs.run(ctx, api.JobRequest{Job: job}); err != nil {
+	return untilDone(inCluster(ctx, "provision storage and start the worker"), t.jobs.waiter, clusterPool.ProvisionStorage, request)
+}
+
+func (t *task) runJobs(ctx workflow.Context, worker api.JobRef) error {
+	if t.upload != nil {
+		t.setState(ctx, tes.Running)
+	}
+	t.pending = t.plan.Jobs[1:]
+	err := t.jobs.finish(ctx, t.plan.Jobs[0], worker)
+	for len(t.pending) > 0 && (err == nil || errors.Is(err, errRescheduled)) {
+		next := t.pending[0]
+		t.pending = t.pending[1:]
+		err = t.runJob(ctx, next)
+	}
+	return cmp.Or(err, t.uncopied)
+}
+
+// runJob skips the executors after one that fails, and still uploads.
+func (t *task) runJob(ctx workflow.Context, job api.Job) error {
+	first := job.Steps[0]
+	if first.Kind == api.StepExecutor && t.halted() {
+		return nil
+	}
+	if t.plan.Checkpoints && first.Kind != api.StepStage && !t.halted() {
+		if err := t.checkpoint(ctx, first); err != nil {
 			return err
 		}
 	}
-	return nil
+	t.jobs.progress.Failed = first.Kind == api.StepUpload && !t.succeeded()
+	return t.jobs.run(ctx, job)
 }
 
-func (t *task) release(ctx workflow.Context) {
-	request := api.ReleaseRequest{Owner: t.jobs.owner, Known: &t.plan.Cleanup, Found: api.Holdings{Snapshots: t.snapshots}, Wiped: t.wiped}
-	if retention := t.plan.Storage.Retention; retention.Keeps(t.State) {
-		request.RetainUntil = workflow.Now(ctx).Add(retention.Expiry).Truncate(time.Second)
-	}
-	r := release{journal: t.journal, tally: t.jobs.tally, request: request, patience: t.plan.Patience}
-	if t.RetainedUntil = r.run(ctx).RetainedUntil; t.RetainedUntil.IsZero() {
-		t.Checkpoint = nil
-	}
+// succeeded reports whether every executor has run, and none has failed.
+func (t *task) succeeded() bool {
+	return t.upload != nil || !t.failed && len(t.Executors) == len(t.task.Executors)
 }
 
 // close ends the workflow in the way that the web UI shows for the task's state.
@@ -147,7 +169,7 @@ func (t *task) close(ctx workflow.Context) (api.Status, error) {
 	switch t.State {
 	case tes.Complete:
 		return t.Status, nil
-	case tes.Canceling:
+	case tes.Canceling, tes.Canceled:
 		t.EndTime = workflow.Now(ctx)
 		t.setState(ctx, tes.Canceled)
 		return api.Status{}, temporal.NewCanceledError(t.Status)

@@ -11,9 +11,9 @@ import (
 )
 
 // makeDatasets creates and exports the task's ZFS volumes, and adds their PVs
-// and claims to the plan. Their undo is the task's release, which knows their names.
-func (t *task) makeDatasets(ctx workflow.Context) error {
-	volumes, err := t.serveDatasets(ctx)
+// and claims to the request. Their undo is the task's release, which knows their names.
+func (t *task) makeDatasets(ctx workflow.Context, datasets []api.Dataset, request *api.ProvisionRequest) error {
+	volumes, err := t.serveDatasets(ctx, datasets)
 	if err != nil {
 		return err
 	}
@@ -21,8 +21,8 @@ func (t *task) makeDatasets(ctx workflow.Context) error {
 		if volume.Spec.Raw {
 			return api.Permanentf("the dataset %s is a raw block device, and a task needs a filesystem", volume.Name)
 		}
-		pv, claim := plan.Bind(t.plan.Datasets[i], volume)
-		t.plan.PersistentVolumes, t.plan.Claims = append(t.plan.PersistentVolumes, pv), append(t.plan.Claims, claim)
+		pv, claim := plan.Bind(datasets[i], volume)
+		request.PersistentVolumes, request.Claims = append(request.PersistentVolumes, pv), append(request.Claims, claim)
 		t.note(ctx, "the dataset %s is ready on %s", volume.Status.Dataset, volume.Status.Placement.Owner)
 	}
 	return nil
@@ -30,7 +30,7 @@ func (t *task) makeDatasets(ctx workflow.Context) error {
 
 // serveDatasets places the datasets in turn, since one Pod mounts them all and
 // so the first decides the network domain. Their hosts then make them side by side.
-func (t *task) serveDatasets(ctx workflow.Context) (volumes []*v1alpha1.Volume, failure error) {
+func (t *task) serveDatasets(ctx workflow.Context, datasets []api.Dataset) (volumes []*v1alpha1.Volume, failure error) {
 	ctx, abandon := workflow.WithCancel(ctx)
 	defer abandon()
 	var operations []*operation
@@ -46,10 +46,10 @@ func (t *task) serveDatasets(ctx workflow.Context) (volumes []*v1alpha1.Volume, 
 			}
 		}
 	}
-	volumes = make([]*v1alpha1.Volume, len(t.plan.Datasets))
+	volumes = make([]*v1alpha1.Volume, len(datasets))
 	serving := workflow.NewWaitGroup(ctx)
 	var domains []v1alpha1.Domain
-	for i, dataset := range t.plan.Datasets {
+	for i, dataset := range datasets {
 		request, o := dataset.Request, &operation{waiter: &waiter{journal: t.journal, deadlines: t.jobs.deadlines}}
 		if operations = append(operations, o); domains != nil {
 			request.Spec.NetworkDomains = domains
@@ -72,7 +72,9 @@ func (t *task) serveDatasets(ctx workflow.Context) (volumes []*v1alpha1.Volume, 
 // checkpoint snapshots the task's datasets before a step, so that a rerun can
 // start there, and then lets go of the checkpoint before.
 func (t *task) checkpoint(ctx workflow.Context, next api.Step) error {
-	taken := api.Checkpoint{Executor: next.Executor, Dir: t.plan.Storage.Dir, Namespace: t.plan.Storage.Namespace, Snapshots: map[string]string{}}
+	taken := api.Checkpoint{
+		Executor: next.Executor, Dir: t.plan.Storage.Dir, Namespace: t.plan.Storage.Namespace, Snapshots: map[string]string{}, Attempt: t.jobs.progress.Attempt,
+	}
 	if next.Kind != api.StepExecutor {
 		taken.Executor = len(t.task.Executors)
 	}
@@ -84,12 +86,13 @@ func (t *task) checkpoint(ctx workflow.Context, next api.Step) error {
 		if volume.Dataset == "" {
 			continue
 		}
-		name := fmt.Sprintf("%s-%d", volume.Dataset, taken.Executor)
+		dataset := t.jobs.progress.Claim(volume.Dataset)
+		name := fmt.Sprintf("%s-%d", dataset, taken.Executor)
 		// Noted first, for the release: a snapshot that timed out may still have been taken.
 		t.snapshots, taken.Snapshots[volume.Name] = append(t.snapshots, name), name
 		_, err := takeSnapshot(ctx, t.jobs.waiter, api.SnapshotRequest{
 			Ref:    v1alpha1.Ref{Namespace: owner.Namespace, Name: name},
-			Spec:   v1alpha1.SnapshotSpec{Volume: volume.Dataset},
+			Spec:   v1alpha1.SnapshotSpec{Volume: dataset},
 			Labels: t.plan.Datasets[0].Request.Labels,
 			Maker:  owner.Maker(),
 		})

@@ -29,7 +29,7 @@ func TestADatasetThatFailsEndsTheWaitForAnother(t *testing.T) {
 		for _, name := range []string{"clone", "workspace", "scratch"} {
 			task.plan.Datasets = append(task.plan.Datasets, api.Dataset{Request: api.VolumeRequest{Ref: v1alpha1.Ref{Name: name}}})
 		}
-		return task.makeDatasets(ctx)
+		return task.makeDatasets(ctx, task.plan.Datasets, new(api.ProvisionRequest))
 	})
 	require.ErrorContains(t, r.GetWorkflowError(), "the dataset workspace: no pool")
 	assert.Equal(t, []string{"RecordVolume", "PlaceVolume", "RecordVolume"}, r.done)

@@ -23,6 +23,8 @@ var (
 	unwatched = pace{least: time.Second, most: 15 * time.Minute, share: 8}
 	// watched suits a wait whose end an informer will signal.
 	watched = pace{least: time.Minute, most: time.Hour, share: 1}
+	// transferring suits a running transfer, which says only in its log that it waits for a host.
+	transferring = pace{least: 4 * time.Second, most: 2 * time.Minute, share: 4}
 	// queued suits a Pod that waits for a node, as thousands may at once.
 	queued = pace{least: 15 * time.Minute, most: time.Hour, share: 1}
 	// expectant suits a Pod that should be about to start. A Pod that nothing

@@ -29,6 +29,8 @@ func Register(registry Registry) {
 	registry.RegisterWorkflowWithOptions(Sweep, workflow.RegisterOptions{Name: api.WorkflowSweep})
 	registry.RegisterWorkflowWithOptions(ReadOutput, workflow.RegisterOptions{Name: api.WorkflowReadOutput})
 	registry.RegisterWorkflowWithOptions(ShowConfig, workflow.RegisterOptions{Name: api.WorkflowShowConfig})
+	registry.RegisterWorkflowWithOptions(ListKept, workflow.RegisterOptions{Name: api.WorkflowListKept})
+	registry.RegisterWorkflowWithOptions(ReleaseKept, workflow.RegisterOptions{Name: api.WorkflowReleaseKept})
 	registerVolumes(registry)
 	registerVolumeSets(registry)
 	registry.RegisterWorkflowWithOptions(Examine, workflow.RegisterOptions{Name: api.WorkflowExamine})

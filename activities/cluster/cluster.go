@@ -23,6 +23,7 @@ const logAttempts = 4
 // Activities are the cluster pool's activities for tasks.
 type Activities struct {
 	Cluster      *kube.Cluster
+	Watcher      *kube.Watcher
 	Config       *config.Live
 	Temporal     client.Client
 	Installation string

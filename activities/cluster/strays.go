@@ -24,15 +24,7 @@ const maxStrays = 200
 // asks about each workflow by its ID, since Temporal's lists lag.
 func (a *Activities) FindOrphans(ctx context.Context) (api.Strays, error) {
 	current := a.Config.Current()
-	survey := kube.Survey{
-		Installation:      a.Installation,
-		Namespace:         plan.JobsNamespace(current.Document.Policy, current.Namespace),
-		PersistentVolumes: plan.MakesPersistentVolumes(current.Document),
-	}
-	if current.Volumes.Enabled {
-		survey.Records = a.Records
-	}
-	footprints, warnings := a.Cluster.Footprints(ctx, survey)
+	footprints, warnings := a.Cluster.Footprints(ctx, a.survey(""))
 	strays := api.Strays{Warnings: warnings, Volumes: current.Volumes.Enabled}
 	releasable, stuck := 0, 0
 	for _, footprint := range footprints {
@@ -60,6 +52,26 @@ func (a *Activities) FindOrphans(ctx context.Context) (api.Strays, error) {
 	return strays, nil
 }
 
+// survey searches for one task's objects, or with no ID for those of all.
+func (a *Activities) survey(id api.TaskID) kube.Survey {
+	current := a.Config.Current()
+	survey := kube.Survey{
+		TaskID:            id,
+		Installation:      a.Installation,
+		Namespace:         plan.JobsNamespace(current.Document.Policy, current.Namespace),
+		PersistentVolumes: plan.MakesPersistentVolumes(current.Document),
+	}
+	if current.Volumes.Enabled {
+		survey.Records = a.Records
+	}
+	return survey
+}
+
+// open reports whether a workflow may yet go on, as a paused one may.
+func open(status enums.WorkflowExecutionStatus) bool {
+	return status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING || status == enums.WORKFLOW_EXECUTION_STATUS_PAUSED
+}
+
 // judge reports whether a footprint is an orphan, and completes its Orphan.
 func (a *Activities) judge(ctx context.Context, footprint *kube.Footprint, grace time.Duration) (bool, error) {
 	id := footprint.Owner.TaskID
@@ -70,7 +82,7 @@ func (a *Activities) judge(ctx context.Context, footprint *kube.Footprint, grace
 	}
 	task := described.GetWorkflowExecutionInfo()
 	switch {
-	case task.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_RUNNING,
+	case open(task.GetStatus()),
 		time.Since(footprint.Newest) < grace,
 		time.Now().Before(footprint.Expires),
 		!missing && time.Since(task.GetCloseTime().AsTime()) < grace:
@@ -83,8 +95,13 @@ func (a *Activities) judge(ctx context.Context, footprint *kube.Footprint, grace
 	}
 	// A workflow that was terminated never applied its policy. It counts as a failure.
 	until := task.GetCloseTime().AsTime().Add(footprint.Retention.Expiry)
-	if footprint.Expires.IsZero() && footprint.Retention.Keeps(tes.SystemError) && time.Now().Before(until) &&
-		task.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_TERMINATED {
+	if task.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_TERMINATED || !footprint.Expires.IsZero() || !time.Now().Before(until) {
+		return true, nil
+	}
+	if footprint.Outcome, err = a.Cluster.UnsavedOutcome(ctx, footprint.Owner); err != nil {
+		return false, err
+	}
+	if footprint.Retention.Keeps(tes.SystemError, footprint.Outcome != nil) {
 		footprint.RetainUntil = until
 	}
 	return true, nil
@@ -93,7 +110,7 @@ func (a *Activities) judge(ctx context.Context, footprint *kube.Footprint, grace
 // releaseWait says what an earlier sweep's release of a task is waiting for, or "".
 func (a *Activities) releaseWait(ctx context.Context, id api.TaskID) string {
 	described, err := a.Temporal.DescribeWorkflowExecution(ctx, id.ReleaseID(), "")
-	if err != nil || described.GetWorkflowExecutionInfo().GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_RUNNING {
+	if err != nil || !open(described.GetWorkflowExecutionInfo().GetStatus()) {
 		return ""
 	}
 	var status api.Status

@@ -28,6 +28,7 @@ func (a *Activities) PlanTask(ctx context.Context, request api.PlanRequest) (api
 		ID:           request.ID,
 		Task:         request.Task,
 		Resume:       request.Resume,
+		Upload:       request.Upload,
 		Document:     current.Document,
 		Namespace:    current.Namespace,
 		Installation: a.Installation,
@@ -58,5 +59,5 @@ func Patience(service config.Service) api.Patience {
 		api.CauseMount:     service.MountTimeout,
 	}
 	maps.DeleteFunc(deadlines, func(_ api.Cause, limit time.Duration) bool { return limit == 0 })
-	return api.Patience{Deadlines: deadlines, Retries: service.MaxRetries}
+	return api.Patience{Deadlines: deadlines, Retries: service.MaxRetries, Cancel: service.StopTimeout}
 }

@@ -3,6 +3,7 @@ package tes
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -18,11 +19,16 @@ const (
 	GPUResource Parameter = "gpu_resource"
 	// StorageProfile selects one of the operator's named profiles.
 	StorageProfile Parameter = "storage_profile"
+	// OptionalOutputs is "true" when an output need not be written.
+	OptionalOutputs Parameter = "optional_outputs"
+	// KeepWorkspaceOnRetry is "true" when a command that was cut off is to run
+	// again on the files that it left.
+	KeepWorkspaceOnRetry Parameter = "keep_workspace_on_retry"
 )
 
 // Parameters lists every Parameter.
 func Parameters() []Parameter {
-	return []Parameter{GPUCount, GPUResource, StorageProfile}
+	return []Parameter{GPUCount, GPUResource, StorageProfile, OptionalOutputs, KeepWorkspaceOnRetry}
 }
 
 // Parameter returns the value of a backend parameter, or "".
@@ -33,6 +39,12 @@ func (r Resources) Parameter(name Parameter) string {
 		}
 	}
 	return ""
+}
+
+// Enabled reports whether a backend parameter is true.
+func (r Resources) Enabled(name Parameter) bool {
+	enabled, _ := strconv.ParseBool(r.Parameter(name)) // Validate refuses any other word.
+	return enabled
 }
 
 // UnsupportedParameters lists, in order, the keys that Stowage does not know.

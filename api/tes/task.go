@@ -66,7 +66,7 @@ type Output struct {
 // Resources is what each executor needs. Sizes are in units of 2^30 bytes, and
 // zero selects the operator's default.
 type Resources struct {
-	CPUCores                int32             `json:"cpu_cores,omitempty"`
+	CPUCores                float64           `json:"cpu_cores,omitempty"`
 	Preemptible             bool              `json:"preemptible,omitempty"`
 	RAMGb                   float64           `json:"ram_gb,omitempty"`
 	DiskGb                  float64           `json:"disk_gb,omitempty"`

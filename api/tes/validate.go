@@ -1,6 +1,7 @@
 package tes
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"math"
@@ -53,9 +54,7 @@ func (t *Task) Validate() error {
 	v.description(t)
 	v.executors(t.Executors)
 	v.inputs(t.Inputs)
-	for i, out := range t.Outputs {
-		v.output(fault.Path("outputs").Index(i), out)
-	}
+	v.outputs(t.Outputs)
 	for i, volume := range t.Volumes {
 		v.belowRoot(fault.Path("volumes").Index(i), volume)
 	}
@@ -80,8 +79,8 @@ func (v *validator) description(t *Task) {
 
 func (v *validator) resources(r Resources) {
 	at := fault.Path("resources")
-	if r.CPUCores < 0 {
-		v.Add(at.Field("cpu_cores"), "must not be negative")
+	if math.IsNaN(r.CPUCores) || r.CPUCores < 0 || r.CPUCores > math.MaxInt32 {
+		v.Add(at.Field("cpu_cores"), "%v must be a number of cores from 0 to %d", r.CPUCores, math.MaxInt32)
 	}
 	v.size(at.Field("ram_gb"), r.RAMGb)
 	v.size(at.Field("disk_gb"), r.DiskGb)
@@ -94,6 +93,11 @@ func (v *validator) resources(r Resources) {
 	}
 	if name := r.Parameter(GPUResource); name != "" && !extendedResource.MatchString(name) {
 		v.Add(at.Field(string(GPUResource)), `%q must name a Kubernetes extended resource, such as "amd.com/gpu"`, name)
+	}
+	for _, name := range []Parameter{OptionalOutputs, KeepWorkspaceOnRetry} {
+		if _, err := strconv.ParseBool(cmp.Or(r.Parameter(name), "false")); err != nil {
+			v.Add(at.Field(string(name)), `%q must be "true" or "false"`, r.Parameter(name))
+		}
 	}
 	if r.BackendParametersStrict {
 		for _, key := range r.UnsupportedParameters() {
@@ -205,6 +209,26 @@ func sameSource(a, b Input) bool {
 		return *a.Content == *b.Content
 	}
 	return a.Inline() == b.Inline() && a.URL == b.URL
+}
+
+// outputs refuses two files for one URL. Directories and wildcards may share
+// one, and whether their files collide shows only at the upload.
+func (v *validator) outputs(outputs []Output) {
+	first := map[Location]int{}
+	for i, out := range outputs {
+		at := fault.Path("outputs").Index(i)
+		v.output(at, out)
+		location, err := ParseLocation(out.Destination())
+		if err != nil || out.Wildcard() || out.Type == Directory || strings.HasSuffix(out.URL, "/") {
+			continue
+		}
+		if j, seen := first[location]; !seen {
+			first[location] = i
+		} else if other := outputs[j].Path; path.Clean(other) != path.Clean(out.Path) {
+			v.Add(at.Field("url"), "%q is also the URL of outputs[%d], so %s and %s cannot both be stored; if they are directories, give them the type DIRECTORY",
+				out.URL, j, other, out.Path)
+		}
+	}
 }
 
 func (v *validator) output(at fault.Path, out Output) {

@@ -35,13 +35,13 @@ func (c *Cluster) CreateJob(ctx context.Context, request api.JobRequest) (api.Jo
 		}
 	}
 	job := plan.Attempt(planned.Object, request.Attempt)
+	plan.Apply(job, request.Progress)
 	jobs := c.client.BatchV1().Jobs(owner.Namespace)
 	var err error
 	switch {
 	case job.Name == string(owner.TaskID):
 		job, err = ensure(ctx, jobs, "Job", job)
-	case planned.Steps[0].Kind == api.StepWipe:
-		// It must run even when someone has deleted the worker Job.
+	case planned.Steps[0].Kind.Releases():
 		stamp(owner, &job.ObjectMeta)
 		stamp(owner, &job.Spec.Template.ObjectMeta)
 		job, err = ensure(ctx, jobs, "Job", job)
@@ -127,7 +127,7 @@ func (c *Cluster) hastenBinding(ctx context.Context, namespace, name string) err
 	return refused("bind PersistentVolumeClaim "+name, err)
 }
 
-// startWorker resumes the worker Job, once. The tests in the patch keep a late
+// startWorker resumes the worker Job, unless that has been done before. The tests in the patch keep a late
 // attempt from restarting a Job that has since been stopped.
 func (c *Cluster) startWorker(ctx context.Context, owner api.Owner) error {
 	patch := fmt.Appendf(nil, `[

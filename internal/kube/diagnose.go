@@ -208,7 +208,7 @@ func stranded(pod *corev1.Pod) bool {
 func lostSandbox(pod *corev1.Pod) api.Observation {
 	for _, status := range pod.Status.ContainerStatuses {
 		if cutOff(status.State.Terminated) {
-			return api.Observation{Failure: restarted(status.Name)}
+			return restarted(status.Name)
 		}
 	}
 	return api.Observation{Lost: fmt.Sprintf("the Pod %s lost its sandbox while it was starting", pod.Name)}

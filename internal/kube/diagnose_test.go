@@ -113,7 +113,7 @@ func TestAPodThatDoesNotStartIsExplained(t *testing.T) {
 	rebooted.Status.ContainerStatuses = append(rebooted.Status.ContainerStatuses,
 		corev1.ContainerStatus{Name: "worker", State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 255, Reason: "Unknown"}}})
 	assertDiagnoses(t, []diagnosis{
-		{"its node restarted", explain(rebooted), "failure", "the node restarted under the container worker"},
+		{"its node restarted", explain(rebooted), "lost", "the node restarted under the container worker"},
 		{"it has no sandbox yet", explain(sandboxed(corev1.ConditionFalse, creating.Status.ContainerStatuses[0].State)), "", ""},
 		{"it is between two containers", explain(sandboxed(corev1.ConditionTrue, exited)), "", ""},
 		{"it has lost its sandbox", explain(sandboxed(corev1.ConditionFalse, exited)), "lost", "lost its sandbox"},

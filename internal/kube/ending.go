@@ -32,14 +32,14 @@ func (e ending) judge() api.Observation {
 	finished := report != nil && !report.Interrupted
 	switch {
 	case cutOff(e.state):
-		return api.Observation{Failure: restarted(e.container)}
+		return restarted(e.container)
 	// The step program never exits with zero when it is interrupted.
 	case !finished && e.disruption != "" && (e.state.ExitCode != 0 || report != nil):
 		return api.Observation{Lost: e.disruption}
 	case report != nil && report.Interrupted:
 		return api.Observation{Lost: fmt.Sprintf("the container %s was told to stop", e.container)}
 	case plan.IsProbe(e.container) && finished && report.Remount:
-		return api.Observation{Remounts: []api.Remount{{Probe: e.container, Points: report.Mounts}}}
+		return api.Observation{Remounts: []api.Remount{{Probe: e.container, Points: report.Mounts, Unmounted: report.Unmounted}}}
 	case e.container != e.step.Container && finished:
 		return api.Observation{Failure: report.Error}
 	case e.container != e.step.Container:
@@ -48,6 +48,8 @@ func (e ending) judge() api.Observation {
 		return api.Observation{Results: []api.StepResult{e.reported(report)}}
 	case e.state.Reason == "ContainerStatusUnknown":
 		return api.Observation{Lost: fmt.Sprintf("the node lost the container %s", e.container)}
+	case e.step.Kind == api.StepUpload && e.state.ExitCode == exitKilled && !e.outOfMemory():
+		return api.Observation{Lost: fmt.Sprintf("the container %s was killed", e.container)}
 	}
 	return api.Observation{Results: []api.StepResult{e.unreported()}}
 }
@@ -58,10 +60,8 @@ func cutOff(state *corev1.ContainerStateTerminated) bool {
 	return state != nil && state.Reason == "Unknown"
 }
 
-// restarted is a failure and no reason to retry: a workspace is not flushed
-// between steps, so a step's record may have reached the disk without its files.
-func restarted(container string) string {
-	return fmt.Sprintf("the node restarted under the container %s, and may have lost what earlier steps wrote; run the task again", container)
+func restarted(container string) api.Observation {
+	return api.Observation{Lost: "the node restarted under the container " + container, Restarted: true}
 }
 
 func (e ending) outOfMemory() bool { return e.state.Reason == "OOMKilled" && e.state.ExitCode != 0 }
@@ -73,11 +73,18 @@ func (e ending) reported(report *wire.Report) api.StepResult {
 			ExitCode: e.state.ExitCode, StartTime: report.StartTime, EndTime: report.EndTime, Stdout: report.Stdout, Stderr: report.Stderr,
 		},
 		Skipped:     report.Skipped,
-		Wiped:       report.Wiped && e.step.Kind == api.StepUpload,
+		Resumable:   report.Resumable,
+		Uncopied:    report.Uncopied,
+		HeldBack:    report.HeldBack,
+		Untidy:      report.Untidy,
 		Error:       report.Error,
 		OutOfMemory: report.OutOfMemory || e.outOfMemory(),
 		Notes:       report.Notes,
 		Outputs:     report.Outputs,
+	}
+	// The step program may be unable to read its cgroup, where the runtime can.
+	if e.step.Kind == api.StepExecutor && e.state.Reason == "OOMKilled" && !report.Skipped {
+		result.ExitCode, result.OutOfMemory = exitKilled, true
 	}
 	if e.step.Kind != api.StepExecutor && e.state.ExitCode != 0 && result.Error == "" {
 		result.Error = e.crash()
@@ -93,6 +100,9 @@ func (e ending) unreported() api.StepResult {
 			ExitCode: e.state.ExitCode, StartTime: e.state.StartedAt.Time, EndTime: e.state.FinishedAt.Time, Stdout: e.log.Stdout, Stderr: e.log.Stderr,
 		},
 		OutOfMemory: e.outOfMemory(),
+		// Nothing shows otherwise.
+		HeldBack: e.step.Kind == api.StepUpload,
+		Untidy:   e.step.Kind == api.StepUpload && e.state.ExitCode != 0,
 	}
 	if e.logErr != nil {
 		result.Notes = []string{fmt.Sprintf("its report is missing: %v", e.logErr)}
@@ -106,11 +116,11 @@ func (e ending) unreported() api.StepResult {
 	return result
 }
 
-// succeededUnseen serves for a Pod that succeeded and was deleted before it was
-// read. It may have wiped the records that would keep a retry from repeating it.
+// succeededUnseen serves for a Pod that succeeded and was deleted before it was read.
 func succeededUnseen(steps []api.Step) api.Observation {
 	results := make([]api.StepResult, len(steps))
 	results[0].Notes = []string{"the Pod succeeded, but was deleted before its output and its list of uploads were read"}
+	results[len(steps)-1].HeldBack = steps[len(steps)-1].Kind == api.StepUpload
 	return api.Observation{Results: results}
 }
 

@@ -46,7 +46,6 @@ func TestAStepThatEndedGetsTheRuntimesExitCode(t *testing.T) {
 		"an eviction after the end":     {ending: endingOf(executor, 0, "Completed", reporting(wire.Report{})).evicted()},
 		"a log out of reach":            {ending: unread},
 		"a command killed for memory":   {ending: endingOf(executor, 137, "OOMKilled", wire.Log{Other: "noise"}), outOfMemory: true},
-		"a child killed for memory":     {ending: endingOf(executor, 0, "OOMKilled", reporting(wire.Report{}))},
 		"a container that cannot start": {ending: endingOf(executor, 128, "StartError", wire.Log{}), error: "StartError"},
 		"a crash of the step program":   {ending: endingOf(executor, 2, "Error", wire.Log{Other: "panic: oh"}), error: "panic: oh"},
 		"an upload that says why":       {ending: endingOf(upload, 1, "Error", reporting(wire.Report{Error: "disk full"})), error: "disk full"},
@@ -64,6 +63,12 @@ func TestAStepThatEndedGetsTheRuntimesExitCode(t *testing.T) {
 	}
 }
 
+func TestAnExecutorWhoseChildWasKilledForMemoryHasFailed(t *testing.T) {
+	result := endingOf(api.StepExecutor, 0, "OOMKilled", reporting(wire.Report{})).judge().Results[0]
+	assert.EqualValues(t, 137, result.ExitCode)
+	assert.True(t, result.OutOfMemory)
+}
+
 func TestAStepThatDidNotFinishGetsNoExitCode(t *testing.T) {
 	killed, stopped := endingOf(api.StepExecutor, 137, "Error", wire.Log{}), endingOf(api.StepExecutor, 143, "Error", reporting(wire.Report{Interrupted: true}))
 	assertDiagnoses(t, []diagnosis{
@@ -71,8 +76,9 @@ func TestAStepThatDidNotFinishGetsNoExitCode(t *testing.T) {
 		{"stopped by an eviction", stopped.evicted().judge(), "lost", "evicted"},
 		{"stopped by a signal", stopped.judge(), "lost", "told to stop"},
 		{"lost by its node", endingOf(api.StepExecutor, 137, "ContainerStatusUnknown", wire.Log{}).judge(), "lost", "node lost"},
-		{"cut off by a restart", endingOf(api.StepExecutor, 255, "Unknown", wire.Log{}).judge(), "failure", "node restarted"},
-		{"cut off, and then evicted", endingOf(api.StepExecutor, 255, "Unknown", wire.Log{}).evicted().judge(), "failure", "node restarted"},
+		{"cut off by a restart", endingOf(api.StepExecutor, 255, "Unknown", wire.Log{}).judge(), "lost", "node restarted"},
+		{"an upload that is killed", endingOf(api.StepUpload, 137, "Error", wire.Log{}).judge(), "lost", "was killed"},
+		{"cut off, and then evicted", endingOf(api.StepExecutor, 255, "Unknown", wire.Log{}).evicted().judge(), "lost", "node restarted"},
 		{"after a failed init container", killed.in("setup").judge(), "failure", "setup ended with exit code 137"},
 		{"after a failed probe", endingOf(api.StepExecutor, 1, "Error", reporting(wire.Report{Error: "no room"})).in(plan.ProbeContainer).judge(), "failure", "no room"},
 	})

@@ -22,11 +22,14 @@ import (
 type Cluster struct {
 	client  kubernetes.Interface
 	watcher *Watcher
+	// StopTimeout returns how long after its grace period a deleted Pod is
+	// given up. Zero is no limit.
+	StopTimeout func() time.Duration
 }
 
 // New returns a Cluster that reads Events, and finds Pods, through the watcher.
 func New(client kubernetes.Interface, watcher *Watcher) *Cluster {
-	return &Cluster{client: client, watcher: watcher}
+	return &Cluster{client: client, watcher: watcher, StopTimeout: func() time.Duration { return 0 }}
 }
 
 // lull is a wait that is not worth checking again for as long as it lasts.

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +17,8 @@ import (
 const (
 	outputPageBytes = 256 << 10
 	outputPatience  = 5 * time.Second
+	// waitReadTimeout keeps a node that does not answer from holding up an observation.
+	waitReadTimeout = 3 * time.Second
 )
 
 func (c *Cluster) readTail(ctx context.Context, pod *corev1.Pod, container string, tailBytes int) (wire.Log, error) {
@@ -30,6 +33,17 @@ func (c *Cluster) readTail(ctx context.Context, pod *corev1.Pod, container strin
 		return log, fmt.Errorf("read the log of Pod %s: %w", pod.Name, err)
 	}
 	return log, nil
+}
+
+// transferWait returns what the Pod's worker says that its transfers wait for, or nil.
+func (c *Cluster) transferWait(ctx context.Context, pod *corev1.Pod) *api.Wait {
+	ctx, cancel := context.WithTimeout(ctx, waitReadTimeout)
+	defer cancel()
+	log, err := c.readTail(ctx, pod, pod.Annotations[api.AnnotationWorkerContainer], 0)
+	if err != nil || log.Waiting == "" || log.Report != nil {
+		return nil
+	}
+	return api.Waitf(api.CauseOther, "%s", strings.TrimPrefix(log.Waiting, "waiting for "))
 }
 
 // ReadOutput returns the next output of a running executor, waiting a little for some.

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/plan"
 )
 
 // Observe reads where a Job's steps stand. It goes by the Pod, since a Job's
@@ -18,7 +19,7 @@ import (
 func (c *Cluster) Observe(ctx context.Context, running api.RunningJob, lastTry bool) (api.Observation, error) {
 	owner := running.Owner
 	c.watcher.Watch(owner.Namespace)
-	if running.Job.UID != owner.WorkerUID && running.Steps[0].Kind != api.StepWipe {
+	if running.Job.UID != owner.WorkerUID && !running.Steps[0].Kind.Releases() {
 		if err := c.checkAnchor(ctx, owner); isPermanent(err) {
 			return api.Observation{Failure: err.Error()}, nil
 		} else if err != nil {
@@ -39,11 +40,18 @@ func (c *Cluster) Observe(ctx context.Context, running api.RunningJob, lastTry b
 		return api.Observation{}, err
 	}
 	var seen api.Observation
-	if pod == nil && jobSucceeded(job) {
+	switch {
+	case pod == nil && jobSucceeded(job):
 		seen = succeededUnseen(running.Steps)
-	} else if pod == nil {
+	case pod == nil:
 		seen = withoutPod(job, c.watcher.warning(job))
-	} else if seen, err = c.observePod(ctx, pod, running, lastTry); err != nil {
+	case c.overdue(pod):
+		seen.Lost = fmt.Sprintf("%s, and did not stop within service.stopTimeout; the node %s may be dead", disruption(pod), pod.Spec.NodeName)
+		err = c.giveUp(ctx, pod)
+	default:
+		seen, err = c.observePod(ctx, pod, running, lastTry)
+	}
+	if err != nil {
 		return api.Observation{}, err
 	}
 	if reason := pastDeadline(job, pod); reason != "" && seen.Lost != "" {
@@ -62,10 +70,15 @@ func (c *Cluster) observePod(ctx context.Context, pod *corev1.Pod, running api.R
 	if err != nil {
 		return seen, err
 	}
+	if seen.Running && len(results) < len(running.Steps) && transfers(running.Steps[len(results)]) {
+		seen.Wait = c.transferWait(ctx, pod)
+	}
 	seen.Pod, seen.Results = pod.Name, results
 	seen.Sidecars = anyAlive(pod)
 	return seen, nil
 }
+
+func transfers(step api.Step) bool { return step.Kind == api.StepStage || step.Kind == api.StepUpload }
 
 func (c *Cluster) observeStep(ctx context.Context, pod *corev1.Pod, step api.Step, tailBytes int, lastTry bool) (api.Observation, error) {
 	state, disrupted := containerState(pod, step.Container), disruption(pod)
@@ -74,6 +87,8 @@ func (c *Cluster) observeStep(ctx context.Context, pod *corev1.Pod, step api.Ste
 		container, state = name, containerState(pod, name)
 	}
 	switch {
+	case state.Terminated != nil && state.Terminated.ExitCode == exitKilled && disrupted == "" && containerState(pod, plan.SalvagerContainer).Running != nil:
+		return api.Observation{Running: true}, nil // The executor's outputs are still being saved.
 	case state.Terminated != nil:
 		return c.observeEnding(ctx, pod, ending{step: step, container: container, state: state.Terminated}, tailBytes, lastTry)
 	case podEnded(pod):
@@ -96,7 +111,7 @@ func (c *Cluster) observeEnding(ctx context.Context, pod *corev1.Pod, end ending
 	if end.logErr != nil && end.disruption == "" && !lastTry {
 		return api.Observation{}, end.logErr
 	}
-	// A worker that failed has kept the records, so a retry gives back the tails that went with this Pod.
+	// A retry repeats the records, and so gives back the tails that went with this Pod.
 	worker := containerState(pod, pod.Annotations[api.AnnotationWorkerContainer]).Terminated
 	if end.log.Report == nil && end.disruption != "" && worker != nil && worker.ExitCode != 0 {
 		return api.Observation{Lost: end.disruption}, nil

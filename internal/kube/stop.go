@@ -2,9 +2,7 @@ package kube
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"time"
 
@@ -15,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stowage-dev/stowage/api"
-	"github.com/stowage-dev/stowage/internal/plan"
 )
 
 const releasePatience = 10 * time.Second
@@ -31,6 +28,9 @@ func (c *Cluster) StopJob(ctx context.Context, running api.RunningJob) error {
 	}
 	return settle(ctx, releasePatience, func() error {
 		pod, err := c.podOf(ctx, job)
+		if pod != nil && c.overdue(pod) {
+			return c.giveUp(ctx, pod)
+		}
 		if pod != nil && !podEnded(pod) && slices.ContainsFunc(running.Steps, func(s api.Step) bool { return containerState(pod, s.Container).Running != nil }) {
 			return api.Waitf(api.CauseOther, "the Pod %s is stopping", pod.Name)
 		}
@@ -38,120 +38,22 @@ func (c *Cluster) StopJob(ctx context.Context, running api.RunningJob) error {
 	})
 }
 
-// Release removes all that a task owns, as far as it can at once. It stops
-// short when the task's directory must be wiped first. Once deletion has begun
-// the worker Job may be gone, so a fault from then on is left for Remove to
-// meet again: the Remains must reach the workflow.
-func (c *Cluster) Release(ctx context.Context, request api.ReleaseRequest) (api.Remains, error) {
-	remains, err := c.stopTask(ctx, request)
-	if err != nil || remains.Wipe != nil || remains.Removal != nil {
-		return remains, err
-	}
-	remains.Holdings = remains.Holdings.Union(request.Found)
-	if removal, err := c.Remove(ctx, remains); err == nil {
-		remains.Removal = &removal
-	}
-	return remains, nil
+// overdue reports whether a deleted Pod should have stopped long ago. Only its
+// node can say that it has, so one on a dead node would stay for ever.
+func (c *Cluster) overdue(pod *corev1.Pod) bool {
+	timeout := c.StopTimeout()
+	return pod.DeletionTimestamp != nil && timeout > 0 && time.Since(pod.DeletionTimestamp.Time) > timeout
 }
 
-// stopTask ends every Pod of a task, and then works out what else it has. The
-// Pods come first, since that needs no plan: a task whose plan is in doubt is
-// stopped, though its storage is kept.
-func (c *Cluster) stopTask(ctx context.Context, request api.ReleaseRequest) (api.Remains, error) {
-	c.watcher.Watch(request.Owner.Namespace)
-	remains := api.Remains{Owner: request.Owner, Roster: request.Roster}
-	var worker *batchv1.Job
-	err := settle(ctx, releasePatience, func() (err error) {
-		worker, err = c.stopPods(ctx, remains.Owner, remains.Roster)
-		return err
+// giveUp deletes a Pod without its node's consent. Its processes may live on.
+func (c *Cluster) giveUp(ctx context.Context, pod *corev1.Pod) error {
+	err := c.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{
+		Preconditions: metav1.NewUIDPreconditions(string(pod.UID)), GracePeriodSeconds: new(int64(0)),
 	})
-	if err != nil {
-		return remains, err
+	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+		return fmt.Errorf("force the deletion of Pod %s: %w", pod.Name, err)
 	}
-	cleanup, used := request.Known, remains.Owner.WorkerUID != ""
-	if worker != nil {
-		remains.Owner.WorkerUID, used = worker.UID, workspaceState(worker) != api.WorkspaceUnused
-		if cleanup, err = recoverCleanup(worker, request.Known); err != nil {
-			return remains, api.Waitf(api.CauseOther, "%s", keptForPlan(worker, err))
-		}
-	}
-	// The Job as it is now decides, not the list from which a sweep chose it.
-	if until, err := retainedUntil(worker); err != nil {
-		return remains, api.Waitf(api.CauseOther, "%v", err)
-	} else if time.Now().Before(until) {
-		request.RetainUntil = until
-	}
-	if used && worker != nil && worker.DeletionTimestamp == nil && !request.RetainUntil.IsZero() {
-		remains.Removal = &api.Removal{RetainedUntil: request.RetainUntil}
-		return remains, c.retain(ctx, remains, request.RetainUntil)
-	}
-	if cleanup == nil {
-		return remains, nil
-	}
-	remains.Holdings = cleanup.Storage.Holdings()
-	if !used || request.Wiped || cleanup.Wipe == nil {
-		return remains, nil
-	}
-	reachable, err := c.workspaceReachable(ctx, remains.Owner, cleanup.Storage)
-	if reachable {
-		remains.Wipe = cleanup.Wipe
-	} else {
-		remains.Kept = []string{"any files of the task are still on its volume: the claim was gone before they could be removed"}
-	}
-	return remains, err
-}
-
-// retainedUntil is zero unless the worker Job is there, undeleted and retained.
-func retainedUntil(worker *batchv1.Job) (time.Time, error) {
-	if worker == nil || worker.DeletionTimestamp != nil || worker.Annotations[api.AnnotationRetainUntil] == "" {
-		return time.Time{}, nil
-	}
-	until, err := time.Parse(time.RFC3339, worker.Annotations[api.AnnotationRetainUntil])
-	if err != nil {
-		return until, fmt.Errorf("the annotation %s of the Job %s must be an RFC 3339 time: %w", api.AnnotationRetainUntil, worker.Name, err)
-	}
-	return until, nil
-}
-
-// retain leaves the worker Job, which owns the storage and holds the plan, with
-// the time at which the sweep is to release them.
-func (c *Cluster) retain(ctx context.Context, remains api.Remains, until time.Time) error {
-	owner := remains.Owner
-	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"annotations":{%q:%q}}}`, owner.WorkerUID, api.AnnotationRetainUntil, until.UTC().Format(time.RFC3339))
-	if _, err := c.client.BatchV1().Jobs(owner.Namespace).Patch(ctx, string(owner.TaskID), types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
-		return fmt.Errorf("retain Job %s: %w", owner.TaskID, err)
-	}
-	return settle(ctx, releasePatience, func() error { return c.awaitPods(ctx, owner, remains.Roster) })
-}
-
-// recoverCleanup reads the plan from the worker Job, and holds it against the
-// one in history where there is one. A Job with no finalizer owns all of its
-// storage through Kubernetes, and so can do without.
-func recoverCleanup(worker *batchv1.Job, known *api.Cleanup) (*api.Cleanup, error) {
-	cleanup, err := plan.Recover(worker)
-	switch {
-	case errors.Is(err, plan.ErrNoPlan) && !slices.Contains(worker.Finalizers, api.Finalizer):
-		return known, nil
-	case err != nil:
-		return nil, err
-	case known != nil && !reflect.DeepEqual(known.Storage, cleanup.Storage):
-		return nil, errors.New("its storage plan and the one in the task's history conflict")
-	}
-	return &cleanup, nil
-}
-
-func keptForPlan(worker *batchv1.Job, err error) string {
-	return fmt.Sprintf("the Job %s/%s is kept with its finalizers and storage: %v; restore the annotation %s from the task's history",
-		worker.Namespace, worker.Name, err, api.AnnotationPlan)
-}
-
-func (c *Cluster) workspaceReachable(ctx context.Context, owner api.Owner, storage api.StoragePlan) (bool, error) {
-	workspace, _ := storage.WorkspaceVolume()
-	claim, err := c.client.CoreV1().PersistentVolumeClaims(owner.Namespace).Get(ctx, workspace.Claim, metav1.GetOptions{})
-	if err != nil {
-		return false, ignoreNotFound(fmt.Errorf("get PersistentVolumeClaim %s: %w", workspace.Claim, err))
-	}
-	return claim.DeletionTimestamp == nil && claim.Status.Phase == corev1.ClaimBound && (!workspace.Owned || owns(owner, claim)), nil
+	return nil
 }
 
 // stopPods suspends the worker Job, deletes the task's other Jobs and all of
@@ -179,7 +81,7 @@ func (c *Cluster) stopPods(ctx context.Context, owner api.Owner, roster api.Rost
 		}
 	}
 	pods, err := c.removePods(ctx, owner, roster)
-	if i := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return !podEnded(&pod) }); i >= 0 {
+	if i := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return !podEnded(&pod) && !c.overdue(&pod) }); i >= 0 {
 		return worker, c.whileUnchanged(&pods[i], api.Waitf(api.CauseOther, "the Pod %s is stopping", pods[i].Name))
 	}
 	return worker, err
@@ -193,10 +95,15 @@ func (c *Cluster) removePods(ctx context.Context, owner api.Owner, roster api.Ro
 	}
 	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !ownsPod(owner, &pod) })
 	for _, pod := range pods {
-		if len(roster) > 0 && !anyAlive(&pod) && !podEnded(&pod) {
-			continue // Kubelet is about to end it. Deleted now, it would count as a failure of its Job.
+		switch {
+		case c.overdue(&pod):
+			err = c.giveUp(ctx, &pod)
+		case len(roster) > 0 && !anyAlive(&pod) && !podEnded(&pod):
+			// Kubelet is about to end it. Deleted now, it would count as a failure of its Job.
+		default:
+			err = remove(ctx, c.client.CoreV1().Pods(owner.Namespace), "Pod", &pod)
 		}
-		if err := remove(ctx, c.client.CoreV1().Pods(owner.Namespace), "Pod", &pod); err != nil {
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -25,6 +25,8 @@ import (
 type Survey struct {
 	Installation string
 	Namespace    string
+	// TaskID, if set, narrows the search to one task.
+	TaskID api.TaskID
 	// PersistentVolumes extends the search to PVs, which needs cluster-wide rights.
 	PersistentVolumes bool
 	// Records, if set, extends it to the Volumes and Snapshots of tasks.
@@ -68,6 +70,9 @@ func (c *Cluster) Footprints(ctx context.Context, survey Survey) (found []Footpr
 	}
 	tasks := map[api.TaskID]*Footprint{}
 	options := metav1.ListOptions{LabelSelector: fmt.Sprintf("%s,%s=%s", api.LabelTaskID, api.LabelInstallation, survey.Installation)}
+	if survey.TaskID != "" {
+		options.LabelSelector = selector(api.Owner{TaskID: survey.TaskID, Installation: survey.Installation}).LabelSelector
+	}
 	for _, s := range sources {
 		err := pager.New(s.list).EachListItem(ctx, options, func(item runtime.Object) error {
 			object, err := meta.Accessor(item)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -80,7 +81,7 @@ func (w *Watcher) informers(namespace string) *informers {
 		warnings: coreinformers.NewFilteredEventInformer(w.client, namespace, 0,
 			indexBy(func(event *corev1.Event) string { return string(event.InvolvedObject.UID) }), warnings),
 	}
-	follow(w, i.jobs, func(job *batchv1.Job) { job.Spec.Template, job.Annotations = corev1.PodTemplateSpec{}, nil }, w.jobChanged)
+	follow(w, i.jobs, slimJob, w.jobChanged)
 	follow(w, i.pods, slimPod, w.podChanged)
 	follow(w, i.claims, func(*corev1.PersistentVolumeClaim) {}, func(old, claim *corev1.PersistentVolumeClaim) { w.claimChanged(i, old, claim) })
 	follow(w, i.warnings, func(*corev1.Event) {}, func(old, event *corev1.Event) {
@@ -130,6 +131,11 @@ func follow[T metav1.Object](w *Watcher, informer cache.SharedIndexInformer, sli
 		w.logger.Error("cannot watch; tasks will go by their timers", "error", err)
 	}
 	w.start(informer)
+}
+
+func slimJob(job *batchv1.Job) {
+	job.Spec.Template = corev1.PodTemplateSpec{}
+	maps.DeleteFunc(job.Annotations, func(key, _ string) bool { return key != api.AnnotationRetainUntil && key != api.AnnotationOutcome })
 }
 
 func slimPod(pod *corev1.Pod) {

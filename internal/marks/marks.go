@@ -17,7 +17,9 @@ import (
 
 var (
 	guardedLabels      = []string{api.LabelTaskID, api.LabelInstallation, api.LabelWorkerUID}
-	guardedAnnotations = []string{api.AnnotationPlan, api.AnnotationWorkerContainer, api.AnnotationWorkspace, api.AnnotationClaim, api.AnnotationName, api.AnnotationMaker}
+	guardedAnnotations = []string{
+		api.AnnotationOutcome, api.AnnotationPlan, api.AnnotationWorkerContainer, api.AnnotationWorkspace, api.AnnotationClaim, api.AnnotationName, api.AnnotationMaker,
+	}
 )
 
 // Carrier is the part of any object, or of a template, in which a mark can stand.

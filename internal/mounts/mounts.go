@@ -46,6 +46,14 @@ func Choose(task *tes.Task, taken Taken) []string {
 	})
 }
 
+// LeaveOutput reports whether the mount points leave an output or a redirect among
+// a task's paths in the container's own filesystem.
+func LeaveOutput(uses []tes.PathUse, points []string) bool {
+	return slices.ContainsFunc(uses, func(use tes.PathUse) bool {
+		return (use.Role == tes.RoleOutput || use.Role == tes.RoleRedirect) && !Covers(points, use.Path)
+	})
+}
+
 // Covers reports whether one of the mount points holds name.
 func Covers(points []string, name string) bool {
 	return slices.ContainsFunc(points, func(point string) bool { return paths.Within(point, name) })

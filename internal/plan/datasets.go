@@ -35,12 +35,13 @@ func (p *planner) planRetention() {
 	if retention.Expiry.Duration < 0 {
 		p.faults.Add(at.Field("Expiry"), "must not be negative")
 	}
-	switch kind := api.RetentionPolicy(retention.Policy); kind {
-	case "", api.RetentionDelete:
-	case api.RetentionKeep, api.RetentionKeepOnFailure:
+	switch kind := cmp.Or(api.RetentionPolicy(retention.Policy), api.RetentionKeepUnsaved); kind {
+	case api.RetentionDelete:
+	case api.RetentionKeepUnsaved, api.RetentionKeep, api.RetentionKeepOnFailure:
 		p.plan.Storage.Retention = api.Retention{Policy: kind, Expiry: cmp.Or(retention.Expiry.Duration, defaultExpiry)}
 	default:
-		p.faults.Add(at.Field("Policy"), "%q must be %s, %s or %s", kind, api.RetentionDelete, api.RetentionKeepOnFailure, api.RetentionKeep)
+		p.faults.Add(at.Field("Policy"), "%q must be %s, %s, %s or %s",
+			kind, api.RetentionDelete, api.RetentionKeepUnsaved, api.RetentionKeepOnFailure, api.RetentionKeep)
 	}
 }
 
@@ -113,25 +114,50 @@ func (p *planner) addDataset(at fault.Path, volume string, request api.VolumeReq
 		request.Spec.Source = &v1alpha1.VolumeSource{Snapshot: snapshot}
 	}
 	p.addVolume(at, api.Volume{Name: volume, Claim: name, Owned: true, PersistentVolume: name, Dataset: name})
-	p.plan.Datasets = append(p.plan.Datasets, api.Dataset{
+	p.plan.Datasets = append(p.plan.Datasets, newDataset(request))
+}
+
+// newDataset gives a volume a PV and a claim of its own name.
+func newDataset(request api.VolumeRequest) api.Dataset {
+	name, namespace := request.Ref.Name, request.Ref.Namespace
+	return api.Dataset{
 		Request: request,
 		PersistentVolume: corev1.PersistentVolume{
 			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolume"},
-			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: request.Labels, Annotations: map[string]string{api.AnnotationClaim: p.namespace + "/" + name}},
-			Spec:       corev1.PersistentVolumeSpec{ClaimRef: &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: p.namespace, Name: name}},
+			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: request.Labels, Annotations: map[string]string{api.AnnotationClaim: namespace + "/" + name}},
+			Spec:       corev1.PersistentVolumeSpec{ClaimRef: &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: namespace, Name: name}},
 		},
 		Claim: corev1.PersistentVolumeClaim{
 			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolumeClaim"},
-			ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: p.namespace, Labels: request.Labels},
+			ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: namespace, Labels: request.Labels},
 			Spec:       corev1.PersistentVolumeClaimSpec{VolumeName: name, StorageClassName: new("")},
 		},
-	})
+	}
+}
+
+// Replacements returns the datasets that a task needs in order to start over,
+// by the claim that each replaces. From a checkpoint those are clones of its
+// snapshots. Without one, only the clones that are inputs are made again.
+func Replacements(plan api.Plan, from *api.Checkpoint, round int) (datasets []api.Dataset, claims map[string]string) {
+	claims = map[string]string{}
+	for _, dataset := range plan.Datasets {
+		request := dataset.Request
+		if from != nil {
+			volume := slices.IndexFunc(plan.Storage.Volumes, func(v api.Volume) bool { return v.Dataset == request.Ref.Name })
+			request.Spec.Source = &v1alpha1.VolumeSource{Snapshot: from.Snapshots[plan.Storage.Volumes[volume].Name]}
+		}
+		if request.Spec.Source != nil {
+			request.Ref.Name = fmt.Sprintf("%s-r%d", request.Ref.Name, round)
+			datasets, claims[dataset.Claim.Name] = append(datasets, newDataset(request)), request.Ref.Name
+		}
+	}
+	return datasets, claims
 }
 
 // planCheckpoints asks for snapshots between executors where a rerun could use them.
 func (p *planner) planCheckpoints() {
 	workspace, _ := p.plan.Storage.WorkspaceVolume()
-	p.plan.Checkpoints = workspace.Dataset != "" && p.plan.Storage.Retention.Keeps(tes.ExecutorError)
+	p.plan.Checkpoints = workspace.Dataset != "" && p.plan.Storage.Retention.Keeps(tes.ExecutorError, false)
 	if p.resume != nil && workspace.Dataset == "" {
 		p.faults.Add(storagePath.Field("WorkspaceVolume"), "must be a dataset for a task to be rerun; its storage is no longer configured as it was")
 	}

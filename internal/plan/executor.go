@@ -64,18 +64,29 @@ func (p *planner) executorDraft(index int) (*draft, bool) {
 
 // executorJob runs one executor under the step program, which staging has put
 // in the workspace. The Pod has the workspace and none of the worker's volumes.
-func (p *planner) executorJob(d *draft, index int) api.Job {
+// worker is nil when its template has a fault.
+func (p *planner) executorJob(d *draft, index int, worker *draft) api.Job {
 	d.Name = fmt.Sprintf("%s-%d", p.id, index)
 	workspace, _ := p.plan.Storage.WorkspaceVolume()
 	volume := p.attach(d, workspace)
 	clones, cloned := p.mountClones(d)
 	reserved := append(p.reservedPaths(d), cloned...)
 	probe := p.equipExecutor(d.container(), volume, clones, wire.Assignment{Executor: index, Mounts: p.guessMounts(reserved), Reserved: reserved})
+	p.mountSharedMemory(d, d.container())
 	p.checkWithinLimits(d)
 	if len(p.uses) > 0 {
 		d.pod().InitContainers = append(d.pod().InitContainers, probe)
 	}
-	return d.finish(api.StepExecutor, index)
+	job := d.finish(api.StepExecutor, index)
+	if worker != nil && mounts.LeaveOutput(p.uses, nil) {
+		job.Salvager = p.salvager(probe, volume, index, worker.container().Resources)
+	}
+	if guess := p.guessMounts(reserved); len(guess) <= mounts.Limit && mounts.LeaveOutput(p.uses, guess) {
+		if err := addSalvager(&job); err != nil {
+			p.faults.Add("", "%v", err)
+		}
+	}
+	return job
 }
 
 // equipExecutor makes a container run an executor, and returns its probe.
@@ -84,11 +95,7 @@ func (p *planner) equipExecutor(main *corev1.Container, workspace string, clones
 		p.faults.Add("inputs", "need %d separate mounts, and the limit is %d; put them under one directory", len(assignment.Mounts), mounts.Limit)
 		assignment.Mounts = nil
 	}
-	own := func(dir string) corev1.VolumeMount {
-		return corev1.VolumeMount{
-			Name: workspace, MountPath: path.Join(wire.ExecutorRoot, dir), SubPath: path.Join(p.dir, dir), ReadOnly: dir == wire.DirControl,
-		}
-	}
+	own := func(dir string) corev1.VolumeMount { return p.ownMount(workspace, dir) }
 	program, fixed := path.Join(wire.ExecutorRoot, wire.DirControl, wire.Program), append(slices.Clone(clones), own(wire.DirControl), own(wire.DirFiles))
 	if assignment.InTurn {
 		program, fixed = path.Join(sharedMount().MountPath, wire.Program), slices.Insert(fixed, 0, sharedMount())
@@ -114,6 +121,20 @@ func (p *planner) equipExecutor(main *corev1.Container, workspace string, clones
 		p.faults.Add("", "%v", err)
 	}
 	return probe
+}
+
+// ownMount mounts one of the three parts of the task's directory.
+func (p *planner) ownMount(workspace, dir string) corev1.VolumeMount {
+	return corev1.VolumeMount{
+		Name: workspace, MountPath: path.Join(wire.ExecutorRoot, dir), SubPath: path.Join(p.dir, dir), ReadOnly: dir == wire.DirControl,
+	}
+}
+
+// filesMount returns the index of the mount of DirFiles, or -1.
+func filesMount(container *corev1.Container) int {
+	return slices.IndexFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool {
+		return m.MountPath == path.Join(wire.ExecutorRoot, wire.DirFiles)
+	})
 }
 
 // reservedPaths lists what the template mounts, which the task must not hide.
@@ -147,12 +168,10 @@ func assign(container *corev1.Container, assignment wire.Assignment) error {
 		return err
 	}
 	container.Env = append(slices.DeleteFunc(container.Env, func(e corev1.EnvVar) bool { return wire.Carries(wire.EnvAssignment, e.Name) }), env...)
-	if IsProbe(container.Name) {
+	if IsProbe(container.Name) || container.Name == SalvagerContainer {
 		return nil
 	}
-	last := slices.IndexFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool {
-		return m.MountPath == path.Join(wire.ExecutorRoot, wire.DirFiles)
-	})
+	last := filesMount(container)
 	if last < 0 {
 		return errors.New("the executor's container lacks the task's files")
 	}
@@ -204,7 +223,7 @@ func Remount(job api.Job, remount api.Remount) (api.Job, error) {
 			if !assigned(container) || container.Image != all[probe].Image {
 				continue
 			}
-			assignment, err := wire.Decode[wire.Assignment](wire.EnvAssignment, func(name string) string { return envValue(container, name) })
+			assignment, err := assignmentOf(container)
 			if assignment.Mounts = remount.Points; err == nil {
 				err = assign(container, assignment)
 			}
@@ -213,7 +232,15 @@ func Remount(job api.Job, remount api.Remount) (api.Job, error) {
 			}
 		}
 	}
+	if remount.Unmounted {
+		err := addSalvager(&job)
+		return job, err
+	}
 	return job, nil
+}
+
+func assignmentOf(container *corev1.Container) (wire.Assignment, error) {
+	return wire.Decode[wire.Assignment](wire.EnvAssignment, func(name string) string { return envValue(container, name) })
 }
 
 func envValue(container *corev1.Container, name string) string {

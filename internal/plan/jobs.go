@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -21,6 +20,13 @@ import (
 const stopGraceSeconds int64 = 10
 
 var jobKind = metav1.TypeMeta{APIVersion: "batch/v1", Kind: "Job"}
+
+// keepFromAutoscalers are the annotations that stop Karpenter and the cluster
+// autoscaler from evicting a Pod to free its node.
+var keepFromAutoscalers = map[string]string{
+	"karpenter.sh/do-not-disrupt":                    "true",
+	"cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+}
 
 // draft is a Job on its way from a template to the plan.
 type draft struct {
@@ -77,6 +83,11 @@ func (p *planner) prepare(d *draft, serviceAccount string) {
 	d.Status = batchv1.JobStatus{}
 	d.Spec = batchv1.JobSpec{Template: d.Spec.Template, ActiveDeadlineSeconds: d.Spec.ActiveDeadlineSeconds, BackoffLimit: new(int32(0))}
 
+	for key, value := range keepFromAutoscalers {
+		if !metav1.HasAnnotation(d.Spec.Template.ObjectMeta, key) {
+			metav1.SetMetaDataAnnotation(&d.Spec.Template.ObjectMeta, key, value)
+		}
+	}
 	pod := d.pod()
 	p.checkReservedEnv(d.at.Field("spec.template.spec.initContainers"), pod.InitContainers)
 	p.checkReservedEnv(d.at.Field("spec.template.spec.containers"), pod.Containers)
@@ -97,7 +108,7 @@ func (p *planner) prepare(d *draft, serviceAccount string) {
 }
 
 func reservedEnv(name string) bool {
-	return name == api.EnvPlan || name == funnelPlanEnv || strings.HasPrefix(name, "STOWAGE_S3_") ||
+	return name == api.EnvPlan || name == wire.EnvAttempt || name == funnelPlanEnv || strings.HasPrefix(name, "STOWAGE_S3_") ||
 		wire.Carries(wire.EnvManifest, name) || wire.Carries(wire.EnvAssignment, name) || wire.Carries(wire.EnvLineup, name)
 }
 
@@ -143,19 +154,4 @@ func envVars[T wire.Order](name string, order T) ([]corev1.EnvVar, error) {
 		env[i] = corev1.EnvVar{Name: variable.Name, Value: variable.Value}
 	}
 	return env, err
-}
-
-// Attempt returns the Job for an attempt at a planned one. A later attempt has
-// a name of its own, so that no retry can be mistaken for another. It starts
-// at once and anchors nothing, even where it repeats the worker Job's steps.
-func Attempt(planned batchv1.Job, attempt int) *batchv1.Job {
-	job := planned.DeepCopy()
-	if attempt > 0 {
-		job.Name = fmt.Sprintf("%s-r%d", job.Name, attempt)
-		job.Spec.Suspend = nil
-		job.Finalizers = slices.DeleteFunc(job.Finalizers, func(name string) bool { return name == api.Finalizer })
-		delete(job.Annotations, api.AnnotationPlan)
-		delete(job.Annotations, api.AnnotationWorkspace)
-	}
-	return job
 }

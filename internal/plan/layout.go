@@ -5,13 +5,11 @@ import (
 	"path"
 	"slices"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
 
 	"github.com/stowage-dev/stowage/api"
-	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/paths"
 	"github.com/stowage-dev/stowage/internal/policy"
 	"github.com/stowage-dev/stowage/internal/wire"
@@ -19,14 +17,16 @@ import (
 
 const sharedVolume = "stowage-shared"
 
-// wholeVolume is where a worker that wipes its own directory mounts the workspace's root.
-var wholeVolume = path.Join(wire.ExecutorRoot, "volume")
-
 func (p *planner) planJobs(t transfers) {
 	worker, ok := p.workerDraft()
-	if ok && p.fitsOnePod(worker, t) {
+	switch {
+	case ok && p.upload != nil:
+		p.grant(worker, t, access{}, t.outputs)
+		p.makeAnchor(worker, t, wire.VerbUpload)
+		p.plan.Jobs = []api.Job{worker.finish(api.StepUpload, 0)}
+	case ok && p.fitsOnePod(worker, t):
 		p.layOutPod(worker, t)
-	} else {
+	default:
 		p.layOutJobs(worker, t)
 	}
 	if ok && len(p.plan.Jobs) > 0 {
@@ -71,7 +71,8 @@ func (p *planner) fitsOnePod(worker *draft, t transfers) bool {
 func (p *planner) layOutJobs(worker *draft, t transfers) {
 	if worker != nil {
 		stage := worker.clone()
-		p.grant(stage, t, t.inputs, access{})
+		// It reaches the outputs too, since a Job that tidies up after the upload is made from it.
+		p.grant(stage, t, t.inputs, t.outputs)
 		p.makeAnchor(stage, t, wire.VerbStage)
 		p.plan.Jobs = append(p.plan.Jobs, stage.finish(api.StepStage, 0))
 	}
@@ -80,7 +81,7 @@ func (p *planner) layOutJobs(worker *draft, t transfers) {
 		if !ok {
 			return // The others have the same template.
 		}
-		job := p.executorJob(executor, i)
+		job := p.executorJob(executor, i, worker)
 		if p.plan.Jobs = append(p.plan.Jobs, job); !p.fits(job.Object.Size()) {
 			return
 		}
@@ -108,6 +109,7 @@ func (p *planner) layOutPod(d *draft, t transfers) {
 	for i, executor := range p.task.Executors {
 		main := corev1.Container{Name: fmt.Sprintf("executor-%d", i)}
 		probe := p.equipExecutor(&main, workspace, clones, wire.Assignment{Executor: i, Mounts: guess, Reserved: reserved, InTurn: true})
+		p.mountSharedMemory(d, &main)
 		if i > 0 {
 			reserveNothing(&main.Resources)
 		}
@@ -121,7 +123,7 @@ func (p *planner) layOutPod(d *draft, t transfers) {
 			probes, lineup.Probes = append(probes, probe), append(lineup.Probes, i)
 		}
 	}
-	p.equipConductor(d, workspace, lineup)
+	p.equipConductor(d, lineup)
 
 	job := d.finish(api.StepUpload, 0)
 	job.Steps = slices.Concat([]api.Step{{Kind: api.StepStage, Container: probes[0].Name}}, steps, job.Steps)
@@ -132,7 +134,7 @@ func (p *planner) layOutPod(d *draft, t transfers) {
 		}
 		pod.Containers = append(pod.Containers, added)
 	}
-	pod.Volumes = append(pod.Volumes, corev1.Volume{Name: sharedVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+	pod.Volumes = append(pod.Volumes, sharedEmptyDir())
 	p.plan.Jobs = []api.Job{job}
 }
 
@@ -156,7 +158,7 @@ func (p *planner) workspaceName(d *draft) string {
 	return d.container().VolumeMounts[i].Name
 }
 
-func (p *planner) equipConductor(d *draft, workspace string, lineup wire.Lineup) {
+func (p *planner) equipConductor(d *draft, lineup wire.Lineup) {
 	main := d.container()
 	for _, mount := range main.VolumeMounts {
 		if paths.Overlap(mount.MountPath, wire.ExecutorRoot) {
@@ -164,13 +166,6 @@ func (p *planner) equipConductor(d *draft, workspace string, lineup wire.Lineup)
 		}
 	}
 	main.VolumeMounts = append(main.VolumeMounts, sharedMount())
-	if p.plan.Storage.RemoveDir && !p.plan.Storage.Retention.Keeps(tes.Complete) {
-		main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: workspace, MountPath: wholeVolume})
-		lineup.Wipe = path.Join(wholeVolume, string(p.id))
-		// An evicted Pod may yet finish, and wipe the records that would keep a retry from
-		// repeating it. By default its Job would have counted it as failed already.
-		d.Spec.PodReplacementPolicy = new(batchv1.Failed)
-	}
 	env, err := envVars(wire.EnvLineup, lineup)
 	if err != nil {
 		p.faults.Add("", "%v", err)
@@ -182,6 +177,10 @@ func (p *planner) equipConductor(d *draft, workspace string, lineup wire.Lineup)
 		p.faults.Add(d.at, "the worker's postStart hook is Stowage's in the Pod layout; remove it, or set Kubernetes.Layout to Jobs")
 	}
 	main.Lifecycle.PostStart = &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{wire.Program, string(wire.VerbReady)}}}
+}
+
+func sharedEmptyDir() corev1.Volume {
+	return corev1.Volume{Name: sharedVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}
 }
 
 func sharedMount() corev1.VolumeMount {

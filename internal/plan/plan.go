@@ -34,13 +34,25 @@ type Request struct {
 	ID       api.TaskID
 	Task     tes.Task
 	Document policy.Document
-	// Resume is set for a rerun.
+	// Resume or Upload is set for a rerun.
 	Resume *api.Checkpoint
+	Upload *api.PendingUpload
 	// Namespace and WorkerImage serve where the document names none.
 	Namespace    string
 	WorkerImage  string
 	Installation string
 	Patience     api.Patience
+}
+
+// dir names the task's directory in the workspace. A rerun has its first task's.
+func (r Request) dir() string {
+	switch {
+	case r.Upload != nil:
+		return r.Upload.Dir
+	case r.Resume != nil:
+		return r.Resume.Dir
+	}
+	return string(r.ID)
 }
 
 // Build plans a task. Its error is a fault.List.
@@ -49,8 +61,8 @@ func Build(request Request) (api.Plan, error) {
 	if err := request.ID.Validate(); err != nil {
 		faults.Add("id", "%v", err)
 	}
-	if request.Resume != nil {
-		if err := api.TaskID(request.Resume.Dir).Validate(); err != nil {
+	if dir := request.dir(); dir != string(request.ID) {
+		if err := api.TaskID(dir).Validate(); err != nil {
 			faults.Add("resume.dir", "%v", err)
 		}
 	}
@@ -157,6 +169,9 @@ type planner struct {
 	// dir names the task's directory in the workspace.
 	dir    string
 	resume *api.Checkpoint
+	upload *api.PendingUpload
+	// unborrowed is the claim that a rerun of an upload would have had. A template may name it.
+	unborrowed string
 
 	uses    []tes.PathUse
 	guesses map[string][]string
@@ -171,14 +186,11 @@ type planner struct {
 }
 
 func newPlanner(request Request, effective policy.Policy) *planner {
-	dir := string(request.ID)
-	if request.Resume != nil {
-		dir = request.Resume.Dir
-	}
 	return &planner{
 		id:           request.ID,
-		dir:          dir,
+		dir:          request.dir(),
 		resume:       request.Resume,
+		upload:       request.Upload,
 		task:         &request.Task,
 		uses:         request.Task.Paths(),
 		guesses:      map[string][]string{},
@@ -187,7 +199,7 @@ func newPlanner(request Request, effective policy.Policy) *planner {
 		workerImage:  cmp.Or(effective.Kubernetes.WorkerImage, request.WorkerImage),
 		home:         cmp.Or(effective.Kubernetes.Namespace, request.Namespace),
 		namespace:    JobsNamespace(effective, request.Namespace),
-		plan:         api.Plan{Patience: request.Patience},
+		plan:         api.Plan{Patience: request.Patience, Recovers: true},
 	}
 }
 

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"math"
+	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api/fault"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/paths"
 )
 
 const (
@@ -41,10 +43,15 @@ func wholeMebibytes(bytes float64) resource.Quantity {
 	return *resource.NewQuantity(int64(math.Ceil(bytes/mebibyte))*mebibyte, resource.BinarySI)
 }
 
+// millicores gives a request above zero at least the smallest that Kubernetes has.
+func millicores(cores float64) resource.Quantity {
+	return *resource.NewMilliQuantity(int64(max(math.Round(cores*1000), min(math.Ceil(cores), 1))), resource.DecimalSI)
+}
+
 func (p *planner) resolveAmounts() amounts {
 	asked, configured := p.task.Resources, p.policy.Kubernetes.Resources
 	resolved := amounts{
-		cpu: p.resolve("cpu_cores", "Cpus", *resource.NewQuantity(int64(asked.CPUCores), resource.DecimalSI),
+		cpu: p.resolve("cpu_cores", "Cpus", millicores(asked.CPUCores),
 			configured.Defaults.Cpus, configured.Limits.Cpus),
 		memory: p.resolve("ram_gb", "RamGb", wholeMebibytes(asked.RAMGb*gibibyte),
 			configured.Defaults.RAMGb, configured.Limits.RAMGb),
@@ -108,6 +115,24 @@ func (p *planner) applyAmounts(r *corev1.ResourceRequirements) {
 			r.Requests[name] = resource.Quantity{}
 		}
 	}
+}
+
+// mountSharedMemory lets an executor use all of its memory as /dev/shm, where a
+// container otherwise gets 64 MiB. A template's own mount there stands.
+func (p *planner) mountSharedMemory(d *draft, executor *corev1.Container) {
+	const name, mountPath = "stowage-shm", "/dev/shm"
+	if slices.ContainsFunc(executor.VolumeMounts, func(m corev1.VolumeMount) bool { return paths.Within(m.MountPath, mountPath) }) || d.pod().HostIPC {
+		return
+	}
+	executor.VolumeMounts = slices.Insert(executor.VolumeMounts, filesMount(executor), corev1.VolumeMount{Name: name, MountPath: mountPath})
+	if slices.ContainsFunc(d.pod().Volumes, func(v corev1.Volume) bool { return v.Name == name }) {
+		return
+	}
+	memory := &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}
+	if limit, limited := executor.Resources.Limits[corev1.ResourceMemory]; limited {
+		memory.SizeLimit = &limit
+	}
+	d.pod().Volumes = append(d.pod().Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{EmptyDir: memory}})
 }
 
 // checkWithinLimits refuses now what Kubernetes would refuse only after staging.

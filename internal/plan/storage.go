@@ -55,7 +55,9 @@ func (p *planner) planStorage() {
 		Dir:          p.dir,
 	}
 	p.planRetention()
-	p.planClones()
+	if p.upload == nil {
+		p.planClones()
+	}
 	switch storage := p.policy.Kubernetes.Storage; {
 	case storage != nil:
 		p.planNativeStorage(storage)
@@ -64,17 +66,32 @@ func (p *planner) planStorage() {
 	default:
 		p.planNativeStorage(defaultStorage())
 	}
-	p.plan.Storage.RemoveDir = !p.policy.Worker.LeaveWorkDir && p.workspaceOutlivesTask()
+	if p.upload != nil {
+		p.borrowWorkspace()
+		return
+	}
+	// Whether a StorageClass reclaims the files is known only at the release.
+	workspace, _ := p.plan.Storage.WorkspaceVolume()
+	p.plan.Storage.RemoveDir = !p.policy.Worker.LeaveWorkDir && workspace.Dataset == ""
 	p.planCheckpoints()
 }
 
-// workspaceOutlivesTask reports whether deleting the task's objects would
-// leave its files. Only a StorageClass, or the end of a dataset, reclaims them.
-func (p *planner) workspaceOutlivesTask() bool {
-	workspace, _ := p.plan.Storage.WorkspaceVolume()
-	return workspace.Dataset == "" && !slices.ContainsFunc(p.plan.Claims, func(claim corev1.PersistentVolumeClaim) bool {
-		return claim.Name == workspace.Claim && claim.Spec.VolumeName == ""
-	})
+// borrowWorkspace puts the claim of the task whose upload is being rerun in the
+// place of this task's own workspace. That task goes on owning it.
+func (p *planner) borrowWorkspace() {
+	p.plan.Storage.Retention.Policy = api.RetentionDelete
+	if p.upload.Namespace != p.namespace {
+		p.faults.Add(kubernetesPath.Field("JobsNamespace"), "is %q, and the workspace to upload from is in %q", p.namespace, p.upload.Namespace)
+	}
+	i := slices.IndexFunc(p.plan.Storage.Volumes, func(v api.Volume) bool { return v.Name == p.plan.Storage.Workspace })
+	if i < 0 {
+		return // The workspace has a fault already.
+	}
+	own := p.plan.Storage.Volumes[i]
+	p.plan.Storage.Volumes[i], p.unborrowed = api.Volume{Name: own.Name, Claim: p.upload.Claim}, own.Claim
+	p.plan.Claims = slices.DeleteFunc(p.plan.Claims, func(claim corev1.PersistentVolumeClaim) bool { return claim.Name == own.Claim })
+	p.plan.PersistentVolumes = slices.DeleteFunc(p.plan.PersistentVolumes, func(pv corev1.PersistentVolume) bool { return pv.Name == own.PersistentVolume })
+	p.plan.Datasets = slices.DeleteFunc(p.plan.Datasets, func(dataset api.Dataset) bool { return dataset.Claim.Name == own.Claim })
 }
 
 func (p *planner) planNativeStorage(storage *policy.Storage) {

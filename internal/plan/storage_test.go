@@ -44,8 +44,8 @@ func TestAClaimTemplateIsNamedAfterItsTask(t *testing.T) {
 	assert.Equal(t, new("fast"), claim.Spec.StorageClassName)
 	assert.Equal(t, []api.Volume{{Name: "workspace", Claim: "task-a-workspace", Owned: true}}, built.Storage.Volumes)
 	assert.Empty(t, built.PersistentVolumes)
-	assert.Empty(t, built.Jobs[0].Object.Finalizers)
-	assert.Nil(t, built.Wipe, "the StorageClass reclaims the files")
+	assert.Equal(t, []string{api.Finalizer}, built.Jobs[0].Object.Finalizers)
+	assert.NotNil(t, built.Wipe, "the StorageClass may retain the files")
 }
 
 func TestNoConfigurationGivesAClaimOfTheDefaultClass(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/fault"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/mounts"
 	"github.com/stowage-dev/stowage/internal/paths"
 	"github.com/stowage-dev/stowage/internal/policy"
 	"github.com/stowage-dev/stowage/internal/wire"
@@ -33,8 +34,9 @@ type access struct {
 
 func (p *planner) planTransfers() transfers {
 	t := transfers{Transfers: wire.Transfers{
-		Parallel: p.policy.Worker.MaxParallelTransfers,
-		HTTP:     wire.HTTP{Timeout: p.policy.HTTPStorage.Timeout.Duration, AllowLinkLocal: p.policy.HTTPStorage.AllowLinkLocal},
+		Parallel:    p.policy.Worker.MaxParallelTransfers,
+		RetryWindow: p.policy.Worker.TransferRetryWindow.Duration,
+		HTTP:        wire.HTTP{Timeout: p.policy.HTTPStorage.Timeout.Duration, AllowLinkLocal: p.policy.HTTPStorage.AllowLinkLocal},
 	}}
 	allowed := p.allowedDirs()
 	for i, s3 := range p.policy.GenericS3 {
@@ -48,15 +50,31 @@ func (p *planner) planTransfers() transfers {
 		}
 	}
 	for i, in := range p.task.Inputs {
-		if !in.Inline() {
-			p.reach(fault.Path("inputs").Index(i).Field("url"), in.URL, allowed, t.Transfers, &t.inputs)
+		if !in.Inline() && p.upload == nil {
+			for _, url := range readings(in.URL, allowed) {
+				p.reach(fault.Path("inputs").Index(i).Field("url"), url, allowed, t.Transfers, &t.inputs)
+			}
 		}
 	}
 	for i, out := range p.task.Outputs {
-		p.reach(fault.Path("outputs").Index(i).Field("url"), out.URL, allowed, t.Transfers, &t.outputs)
+		p.reach(fault.Path("outputs").Index(i).Field("url"), out.Destination(), allowed, t.Transfers, &t.outputs)
 	}
 	t.AllowedDirs = distinct(t.inputs.dirs, t.outputs.dirs)
 	return t
+}
+
+// readings returns the URLs that an input's may stand for: itself, and its
+// decoded form. One that is not allowed is left out, unless neither is.
+func readings(url string, allowed []string) []string {
+	decoded, encoded := tes.Decoded(url)
+	urls := slices.DeleteFunc([]string{url, decoded}, func(reading string) bool {
+		location, _ := tes.ParseLocation(reading)
+		return !encoded || !mounts.Covers(allowed, location.Path)
+	})
+	if len(urls) == 0 {
+		return []string{url}
+	}
+	return urls
 }
 
 func distinct[T cmp.Ordered](a, b []T) []T {

@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
-	"path"
 	"slices"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -63,6 +60,9 @@ func (p *planner) workerDraft() (*draft, bool) {
 		return nil, false
 	}
 	p.prepare(d, k.ServiceAccount)
+	if p.upload != nil {
+		replaceClaims(d.pod(), map[string]string{p.unborrowed: p.upload.Claim})
+	}
 	metav1.SetMetaDataAnnotation(&d.Spec.Template.ObjectMeta, api.AnnotationWorkerContainer, d.container().Name)
 	if d.container().Image = cmp.Or(d.container().Image, p.workerImage); d.container().Image == "" {
 		p.faults.Add(kubernetesPath.Field("WorkerImage"),
@@ -107,7 +107,7 @@ func (p *planner) makeAnchor(d *draft, t transfers, verb wire.Verb) {
 	task := *p.task
 	task.ID = p.dir
 	manifest, err := envVars(wire.EnvManifest, wire.Manifest{
-		Version: wire.Version, Task: task, Resumed: p.resume != nil, Checkpoints: p.plan.Checkpoints,
+		Version: wire.Version, Task: task, Resumed: p.resume != nil,
 		TailBytes: p.plan.TailBytes, RequireOutputs: p.policy.Worker.RequireOutputs, Transfers: t.Transfers,
 	})
 	if err != nil {
@@ -162,7 +162,7 @@ func (p *planner) grant(d *draft, t transfers, reads, writes access) {
 // checkOutputsKept refuses a file output that none of the worker's mounts would keep.
 func (p *planner) checkOutputsKept(mounted []corev1.VolumeMount, allowed []string) {
 	for i, out := range p.task.Outputs {
-		location, err := tes.ParseLocation(out.URL)
+		location, err := tes.ParseLocation(out.Destination())
 		if err != nil || location.Scheme != tes.SchemeFile || !mounts.Covers(allowed, location.Path) {
 			continue
 		}
@@ -170,50 +170,4 @@ func (p *planner) checkOutputsKept(mounted []corev1.VolumeMount, allowed []strin
 			p.faults.Add(fault.Path("outputs").Index(i).Field("url"), "%q is on no writable mount of the worker", out.URL)
 		}
 	}
-}
-
-// wipeJob removes the task's directory. It is made from the worker Job alone,
-// so that the sweep can make it too, and it depends on as little as it can.
-func wipeJob(worker *batchv1.Job, storage api.StoragePlan) *api.Job {
-	workspace, found := storage.WorkspaceVolume()
-	main := workerContainer(worker)
-	if !storage.RemoveDir || !found || main == nil {
-		return nil
-	}
-	d := &draft{Job: batchv1.Job{TypeMeta: jobKind, Spec: batchv1.JobSpec{BackoffLimit: new(int32(0))}}}
-	d.Name, d.Namespace = fmt.Sprintf("%s-wipe", storage.TaskID), storage.Namespace
-	d.Labels, d.Spec.Template.Labels = withoutJobLabels(worker.Labels), withoutJobLabels(worker.Spec.Template.Labels)
-	d.Spec.Template.Annotations = worker.Spec.Template.Annotations
-	worker.Spec.Template.Spec.DeepCopyInto(d.pod())
-	d.pod().InitContainers = nil
-	d.pod().Volumes = []corev1.Volume{podVolume(workspace)}
-	d.pod().Containers = []corev1.Container{{
-		Name:            main.Name,
-		Image:           main.Image,
-		ImagePullPolicy: main.ImagePullPolicy,
-		SecurityContext: main.SecurityContext,
-		Resources:       main.Resources, // What quotas and limit ranges admitted once.
-		Command:         workerCommand(wire.VerbWipe, path.Join(storage.WorkDir, string(storage.TaskID))),
-		VolumeMounts:    []corev1.VolumeMount{{Name: workspace.Name, MountPath: storage.WorkDir}},
-	}}
-	return new(d.finish(api.StepWipe, 0))
-}
-
-func workerContainer(worker *batchv1.Job) *corev1.Container {
-	template := &worker.Spec.Template
-	for i, container := range template.Spec.Containers {
-		if container.Name == template.Annotations[api.AnnotationWorkerContainer] {
-			return &template.Spec.Containers[i]
-		}
-	}
-	return nil
-}
-
-// withoutJobLabels drops the labels by which the Job controller claims Pods.
-func withoutJobLabels(labels map[string]string) map[string]string {
-	kept := maps.Clone(labels)
-	for _, key := range []string{batchv1.ControllerUidLabel, batchv1.JobNameLabel, "controller-uid", "job-name"} {
-		delete(kept, key)
-	}
-	return kept
 }

@@ -27,6 +27,7 @@ func checkPolicy(p Policy) fault.List {
 		c.Add("Worker.LogTailSize", "must be at most %d; to keep a whole stream, redirect it to an output", wire.MaxTailBytes)
 	}
 	c.notNegative("Worker.MaxParallelTransfers", int64(p.Worker.MaxParallelTransfers))
+	c.notNegative("Worker.TransferRetryWindow", int64(p.Worker.TransferRetryWindow.Duration))
 	c.notNegative("HTTPStorage.Timeout", int64(p.HTTPStorage.Timeout.Duration))
 	oneOf(&c, "Kubernetes.Layout", p.Kubernetes.Layout, LayoutJobs, LayoutPod)
 	for i, toleration := range p.Kubernetes.Tolerations {

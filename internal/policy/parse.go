@@ -11,6 +11,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api/fault"
 	"github.com/stowage-dev/stowage/internal/strict"
+	"github.com/stowage-dev/stowage/internal/wire"
 )
 
 const (
@@ -30,7 +31,10 @@ type written struct {
 func Default() Document {
 	return Document{
 		Policy: Policy{
-			Worker:      Worker{WorkDir: "/var/lib/stowage/work", LogTailSize: 10000, MaxParallelTransfers: 16},
+			Worker: Worker{
+				WorkDir: "/var/lib/stowage/work", LogTailSize: 10000, MaxParallelTransfers: 16,
+				TransferRetryWindow: metav1.Duration{Duration: wire.DefaultRetryWindow},
+			},
 			HTTPStorage: HTTPStorage{Timeout: metav1.Duration{Duration: time.Minute}},
 		},
 		Server: Server{ServiceName: "Stowage", TaskAccess: AccessAll},
@@ -79,6 +83,7 @@ func Parse(data []byte) (Document, error) {
 func (p *Policy) fillBlanks(base Policy) {
 	p.Worker.WorkDir = cmp.Or(p.Worker.WorkDir, base.Worker.WorkDir)
 	p.Worker.MaxParallelTransfers = cmp.Or(p.Worker.MaxParallelTransfers, base.Worker.MaxParallelTransfers)
+	p.Worker.TransferRetryWindow = cmp.Or(p.Worker.TransferRetryWindow, base.Worker.TransferRetryWindow)
 	p.HTTPStorage.Timeout = cmp.Or(p.HTTPStorage.Timeout, base.HTTPStorage.Timeout)
 	p.Kubernetes.Namespace = cmp.Or(p.Kubernetes.Namespace, base.Kubernetes.Namespace)
 	p.Kubernetes.JobsNamespace = cmp.Or(p.Kubernetes.JobsNamespace, base.Kubernetes.JobsNamespace)

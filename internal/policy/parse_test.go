@@ -47,7 +47,7 @@ Kubernetes:
 
 func TestFunnelsSpellingsAreRead(t *testing.T) {
 	document := parse(t, funnelStyle)
-	assert.Equal(t, policy.Worker{WorkDir: "/scratch", MaxParallelTransfers: 16}, document.Worker)
+	assert.Equal(t, policy.Worker{WorkDir: "/scratch", MaxParallelTransfers: 16, TransferRetryWindow: policy.Default().Worker.TransferRetryWindow}, document.Worker)
 	assert.Equal(t, 45*time.Second, document.HTTPStorage.Timeout.Duration)
 	assert.Equal(t, new(""), document.GenericS3[0].MountedRead.SubPath)
 	assert.Nil(t, document.GenericS3[0].MountedWrite.SubPath)

@@ -35,11 +35,14 @@ type Worker struct {
 	WorkDir string `json:"WorkDir,omitempty"`
 	// LeaveWorkDir keeps the task's directory on a volume that outlives the task.
 	LeaveWorkDir bool `json:"LeaveWorkDir,omitempty"`
-	// RequireOutputs makes an output that was never written an error.
+	// RequireOutputs makes an error of whatever is left out of an output, and
+	// makes no exception for workflow engines.
 	RequireOutputs bool `json:"RequireOutputs,omitempty"`
 	// LogTailSize is the number of bytes kept of each stream of each executor.
 	LogTailSize          int `json:"LogTailSize"`
 	MaxParallelTransfers int `json:"MaxParallelTransfers,omitempty"`
+	// TransferRetryWindow is for how long a host may keep failing before its transfers are given up.
+	TransferRetryWindow metav1.Duration `json:"TransferRetryWindow,omitzero"`
 }
 
 // Layout is a way to group a task's steps into Jobs.

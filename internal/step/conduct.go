@@ -4,11 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/stowage-dev/stowage/internal/paths"
 	"github.com/stowage-dev/stowage/internal/tree"
@@ -31,11 +28,6 @@ const (
 	gateStaged = "staged"
 
 	exitKilled = 137
-	// An eviction kills all containers at once. This is how long the worker
-	// gives it to arrive before it believes that an executor died alone.
-	deathGrace = time.Second
-	// The result shows when the worker exits, so it wipes only what is quick to wipe.
-	maxWipedInPod = 2000
 )
 
 func gateProbe(executor int) string { return fmt.Sprintf("probe-%d", executor) }
@@ -48,7 +40,7 @@ func clean(report wire.Report) bool {
 
 // Conductor is the worker of a Pod that runs every step.
 type Conductor struct {
-	Task Dir
+	Worker
 	// Shared is a directory that all of the Pod's containers mount.
 	Shared   string
 	Program  string
@@ -78,10 +70,15 @@ func (c Conductor) Conduct(ctx context.Context) wire.Report {
 	if err := installProgram(ctx, c.Shared, c.Program); err != nil {
 		return conclude(ctx, wire.Report{}, err)
 	}
+	s, err := newSalvager(c.dir(), c.Shared)
+	if err != nil {
+		return failed(err)
+	}
+	defer s.close()
 	report := conclude(ctx, wire.Report{}, c.makeMountSources())
 	ready.open(wire.Report{})
 	if clean(report) {
-		report = Stage(ctx, c.Task, "", c.Manifest)
+		report = c.Stage(ctx, "", c.Manifest)
 	}
 	staged.open(report)
 	// Even a failure waits for the probes: they are how the workflow hears of it.
@@ -93,25 +90,21 @@ func (c Conductor) Conduct(ctx context.Context) wire.Report {
 	if !clean(report) {
 		return wire.Report{Interrupted: true}
 	}
-	succeeded, err := c.runExecutors(ctx, turns)
+	succeeded, err := c.runExecutors(ctx, turns, s)
 	if err != nil {
 		return wire.Report{Interrupted: true}
 	}
-	report = Upload(ctx, c.Task)
-	// After a failure the Job fails, and a lost Pod would be run again: its records must stay.
-	if succeeded && clean(report) && c.Lineup.Wipe != "" && fewFiles(c.Task) {
-		report.Wiped = clean(Wipe(Dir(c.Lineup.Wipe)))
-	}
-	return report
+	c.Attempt.Failed = !succeeded
+	return c.Upload(ctx, c.Manifest)
 }
 
 // makeMountSources comes before kubelet could make them, which it would do with
 // modes that shut other users out.
 func (c Conductor) makeMountSources() error {
-	if err := makeTaskDirs(c.Task); err != nil {
+	if err := makeTaskDirs(c.dir()); err != nil {
 		return err
 	}
-	files, err := openFiles(c.Task)
+	files, err := openFiles(c.dir())
 	if err != nil {
 		return err
 	}
@@ -134,8 +127,8 @@ func (c Conductor) makeMountSources() error {
 
 var errHalted = errors.New("an executor did not finish")
 
-// runExecutors reports whether every executor exited with code zero.
-func (c Conductor) runExecutors(ctx context.Context, turns []*gate) (bool, error) {
+// runExecutors reports whether every executor ran, and none failed.
+func (c Conductor) runExecutors(ctx context.Context, turns []*gate, s *salvager) (bool, error) {
 	var done []*os.File
 	for i := range turns {
 		file, err := gates(c.Shared).find(ctx, gateDone(i))
@@ -148,43 +141,17 @@ func (c Conductor) runExecutors(ctx context.Context, turns []*gate) (bool, error
 	for i, executor := range c.Manifest.Task.Executors {
 		turns[i].open(wire.Report{Skipped: skip})
 		if skip {
+			succeeded = false
 			continue
 		}
-		report := pass(ctx, done[i])
-		if report == nil {
-			report = c.recordDeath(ctx, i)
-		}
-		if !clean(*report) {
+		report := s.await(ctx, done[i], c.Manifest, i)
+		if !clean(report) {
 			return false, errHalted
 		}
-		succeeded = succeeded && report.ExitCode == 0
-		skip = report.ExitCode != 0 && !executor.IgnoreError
+		succeeded = report.ExitCode == 0 || executor.IgnoreError
+		skip = !succeeded || report.Uncopied != ""
 	}
 	return succeeded, nil
-}
-
-// recordDeath stands in for an executor that was killed along with its step
-// program, as happens when memory runs out, so that no retry runs it again.
-func (c Conductor) recordDeath(ctx context.Context, executor int) *wire.Report {
-	select {
-	case <-ctx.Done():
-		return &wire.Report{Interrupted: true}
-	case <-time.After(deathGrace):
-	}
-	report := wire.Report{ExitCode: exitKilled}
-	_ = resultOf(c.Task, c.Manifest, executor).write(report) // The task goes on without it.
-	return &report
-}
-
-func fewFiles(dir Dir) bool {
-	count := 0
-	err := filepath.WalkDir(dir.files(), func(_ string, _ fs.DirEntry, err error) error {
-		if count++; count > maxWipedInPod {
-			return fs.ErrInvalid
-		}
-		return err
-	})
-	return err == nil
 }
 
 // AwaitReady is the worker's postStart hook. Kubelet starts the Pod's other
@@ -221,6 +188,6 @@ func ExecInTurn(ctx context.Context, c Container, assignment wire.Assignment, lo
 	if clean(report) && !report.Skipped {
 		report = Exec(ctx, c, assignment, log)
 	}
-	done.open(wire.Report{ExitCode: report.ExitCode, Error: report.Error, Interrupted: report.Interrupted})
+	done.open(wire.Report{ExitCode: report.ExitCode, Error: report.Error, Interrupted: report.Interrupted, Uncopied: report.Uncopied})
 	return report
 }

@@ -30,7 +30,7 @@ func (f *fixture) pod(ctx context.Context, standIns map[int]func()) podReports {
 	program := filepath.Join(f.TempDir(), "program")
 	require.NoError(f, os.WriteFile(program, []byte("program"), 0o600))
 	points := mounts.Choose(&f.manifest.Task, func(string, bool) bool { return false })
-	worker := Conductor{Task: f.dir, Shared: f.dir.shared(), Program: program, Manifest: f.manifest, Lineup: wire.Lineup{Probes: []int{0}, Wipe: string(f.dir)}}
+	worker := Conductor{Worker: f.worker(), Shared: f.dir.shared(), Program: program, Manifest: f.manifest, Lineup: wire.Lineup{Probes: []int{0}}}
 
 	reports := podReports{executors: make([]wire.Report, len(f.manifest.Task.Executors))}
 	var containers sync.WaitGroup
@@ -51,18 +51,16 @@ func (f *fixture) pod(ctx context.Context, standIns map[int]func()) podReports {
 	return reports
 }
 
-func TestOnePodRunsExecutorsInOrderThenUploadsAndWipes(t *testing.T) {
+func TestOnePodRunsExecutorsInOrderThenUploads(t *testing.T) {
 	f := newFixture(t)
 	f.inline("/in/a", "a")
 	f.script(`mkdir -p $ROOT/out; cat $ROOT/in/a >$ROOT/out/all`)
 	f.script(`echo b >>$ROOT/out/all`)
 	f.output("/out/all", "all")
 
-	reports := f.pod(t.Context(), nil)
+	assert.Empty(t, f.pod(t.Context(), nil).worker.Error)
 
 	assert.Equal(t, files{"all": "ab\n"}, survey(t, f.store))
-	assert.True(t, reports.worker.Wiped)
-	assert.NoDirExists(t, string(f.dir))
 }
 
 func TestAFailureSkipsLaterExecutorsStillUploadsAndKeepsTheRecords(t *testing.T) {
@@ -77,7 +75,7 @@ func TestAFailureSkipsLaterExecutorsStillUploadsAndKeepsTheRecords(t *testing.T)
 		assert.EqualValues(t, 2, reports.executors[0].ExitCode)
 		assert.EqualValues(t, 3, reports.executors[1].ExitCode)
 		assert.Equal(t, wire.Report{Skipped: true}, reports.executors[2])
-		assert.False(t, reports.worker.Wiped)
+		assert.False(t, reports.worker.HeldBack, "its own file is no older one")
 	}
 	assert.Equal(t, files{"log": "why\n"}, survey(t, f.store))
 	assert.Equal(t, "ran\n", survey(t, f.image)["runs"], "a second Pod must not run it again")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -30,15 +31,10 @@ func Exec(ctx context.Context, c Container, assignment wire.Assignment, log *wir
 	if assignment.Executor < 0 || assignment.Executor >= len(manifest.Task.Executors) {
 		return failed(fmt.Errorf("the task has no executors[%d]", assignment.Executor))
 	}
-	if manifest.Checkpoints {
-		defer flush(c.Task.results())
-		for _, in := range manifest.Task.Inputs {
-			if in.Snapshot() != "" {
-				defer flush(filepath.Join(c.Root, in.Path))
-			}
-		}
-	}
 	finished := resultOf(c.Task, manifest, assignment.Executor)
+	if report := finished.read(); report != nil {
+		return *report
+	}
 	e := execution{
 		container: c,
 		executor:  manifest.Task.Executors[assignment.Executor],
@@ -50,23 +46,36 @@ func Exec(ctx context.Context, c Container, assignment wire.Assignment, log *wir
 		return failed(err)
 	}
 	defer e.ferry.close()
-	// This can be slow, so it comes after the record, and is done again on a replay.
-	defer e.ferry.share()
-	if report := finished.read(); report != nil {
-		return *report
+	own := turn{dir: c.Task, executor: assignment.Executor, attempt: c.Attempt.Number}
+	if err := own.take(); err != nil && manifest.Version > 1 {
+		if errors.Is(err, fs.ErrNotExist) {
+			return wire.Report{Interrupted: true}
+		}
+		return failed(fmt.Errorf("%s: note that it starts: %w", e.field, err))
 	}
 
+	began := fileClock()
 	report, err := e.run(ctx)
 	if err != nil || report.Interrupted {
+		mayRunAgain := report.StartTime.IsZero() || manifest.Task.Resources.Enabled(tes.KeepWorkspaceOnRetry)
+		if mayRunAgain && e.save() == nil {
+			_ = own.offer() // Without it, a retry starts afresh.
+		}
 		report.Notes = e.notes.list()
 		return conclude(ctx, report, err)
 	}
-	// The command must not run twice, so a signal from here on changes nothing.
-	if err := e.ferry.carryOut(context.WithoutCancel(ctx)); err != nil {
-		report.Error = err.Error()
+	// The command has finished, so a signal from here on changes nothing.
+	finishing := context.WithoutCancel(ctx)
+	if err := errors.Join(e.ferry.carryOut(finishing), e.ferry.copyLinked(finishing, began)); err != nil {
+		report.Uncopied = err.Error()
 	}
 	report.Notes = e.notes.list()
-	if err := finished.write(report); err != nil {
+	if err = e.save(); err == nil {
+		err = finished.write(report)
+	} else if report.ExitCode == 0 {
+		report.Error = err.Error()
+	}
+	if err != nil {
 		report.Notes = append(report.Notes, fmt.Sprintf("%s: its result was not recorded: %v", e.field, err))
 	}
 	if log.MayRotate() {
@@ -88,6 +97,14 @@ type execution struct {
 	notes     messages
 }
 
+// save puts on disk what the command wrote, in the workspace and in its clones.
+func (e *execution) save() error {
+	for _, clone := range e.ferry.clones() {
+		syncFilesystem(filepath.Join(e.container.Root, clone))
+	}
+	return e.ferry.save()
+}
+
 // run returns an error only if the command was never tried.
 func (e *execution) run(ctx context.Context) (wire.Report, error) {
 	if err := e.ferry.carryIn(ctx); err != nil {
@@ -106,6 +123,7 @@ func (e *execution) run(ctx context.Context) (wire.Report, error) {
 		return wire.Report{}, err
 	}
 
+	e.ferry.lendRoot(e.container)
 	cmd := command{
 		args:  e.executor.Command,
 		env:   environment(e.container.Env, e.executor.Env),
@@ -120,10 +138,13 @@ func (e *execution) run(ctx context.Context) (wire.Report, error) {
 		_, _ = fmt.Fprintf(streams.stderr.file, "%s: %v\n", wire.Program, refusal) // The note says it too.
 		report.ExitCode = refusal.code
 	} else if report.ExitCode, err = proc.wait(ctx); err != nil {
-		return wire.Report{}, fmt.Errorf("%s: %w", e.field, err)
+		return report, fmt.Errorf("%s: %w", e.field, err)
 	}
 	report.EndTime, report.Interrupted = time.Now().UTC(), ctx.Err() != nil
-	report.OutOfMemory = oomKills(e.container.Root) > killsBefore
+	// A shell may exit with zero though one stage of its pipe was killed.
+	if report.OutOfMemory = oomKills(e.container.Root) > killsBefore; report.OutOfMemory {
+		report.ExitCode = exitKilled
+	}
 
 	streams.linger()
 	proc.killRest()

@@ -166,9 +166,11 @@ func TestOutOfMemoryIsARiseInTheCgroupsCount(t *testing.T) {
 		f := newFixture(t)
 		plant(t, f.image, files{"proc/self/cgroup": groups, "sys/fs/cgroup/" + file: "oom_kill_disable 0\noom_kill 1\n"})
 		f.script("exit 137")
-		f.script("echo oom_kill 2 >$ROOT/sys/fs/cgroup/" + file + "; exit 137")
+		f.script("echo oom_kill 2 >$ROOT/sys/fs/cgroup/" + file + "; exit 0")
 
 		assert.False(t, f.run().OutOfMemory, file)
-		assert.True(t, f.exec(1).OutOfMemory, file)
+		survivor := f.exec(1)
+		assert.True(t, survivor.OutOfMemory, file)
+		assert.EqualValues(t, 137, survivor.ExitCode, file)
 	}
 }

@@ -15,10 +15,14 @@ import (
 	"github.com/stowage-dev/stowage/internal/wire"
 )
 
+// runtimeDirs are in every executor, and belong to neither its image nor its command.
+var runtimeDirs = []string{wire.ExecutorRoot, "/proc", "/sys", "/dev"}
+
 // ferry carries the paths that no mount covers between the task's files and
 // the container's own filesystem.
 type ferry struct {
 	files, image *tree.Tree
+	task         *tes.Task
 	assignment   wire.Assignment
 	cargo        []cargo
 	notes        *messages
@@ -44,7 +48,7 @@ func newFerry(c Container, task *tes.Task, assignment wire.Assignment, notes *me
 		files.Close()
 		return nil, err
 	}
-	f := &ferry{files: files, image: image, assignment: assignment, notes: notes, stranded: map[string]bool{}}
+	f := &ferry{files: files, image: image, task: task, assignment: assignment, notes: notes, stranded: map[string]bool{}}
 	outputs := task.Outputs
 	for _, use := range task.Paths() {
 		load := cargo{PathUse: use}
@@ -76,7 +80,7 @@ func (f *ferry) isStranded(name string) bool {
 func (f *ferry) skips(load cargo, name string) bool {
 	foreign := func(reserved string) bool { return paths.Within(reserved, name) && !paths.Within(reserved, load.Path) }
 	return f.mounted(name) || f.isStranded(name) || slices.ContainsFunc(f.assignment.Reserved, foreign) ||
-		slices.ContainsFunc([]string{wire.ExecutorRoot, "/proc", "/sys", "/dev"}, foreign)
+		slices.ContainsFunc(runtimeDirs, foreign)
 }
 
 // carryIn adds the inputs, and what earlier executors wrote, to the container.
@@ -116,6 +120,7 @@ func (f *ferry) isEmptyDir(name string) bool {
 }
 
 // carryOut makes the task's files match the container's outputs and redirects.
+// It copies all that it can.
 func (f *ferry) carryOut(ctx context.Context) error {
 	var failures messages
 	for _, load := range f.cargo {
@@ -123,11 +128,15 @@ func (f *ferry) carryOut(ctx context.Context) error {
 			continue
 		}
 		m := mirror{from: f.image, to: f.files, exact: true, skip: func(name string) bool { return f.skips(load, name) }}
-		m.failed = func(_ string, err error) error {
-			if !forbidden(err) {
-				return err
+		m.failed = func(name string, err error) error {
+			if _, _, err := lstat(f.image, name); name == load.Path && forbidden(err) {
+				return nil // The command could not have written it either.
 			}
-			f.notes.add("%s: the image's user could not save it: %v", load.Field, err)
+			failures.add("%s: copy %s out of the container: %v", load.Field, name, err)
+			// Neither half a file nor an earlier executor's may pass for this one.
+			if stale, info, err := lstat(f.files, name); err == nil && !info.IsDir() {
+				return stale.Remove()
+			}
 			return nil
 		}
 		if err := m.carry(ctx, load); err != nil {
@@ -137,11 +146,28 @@ func (f *ferry) carryOut(ctx context.Context) error {
 	return failures.err()
 }
 
-// share opens what this executor wrote to the users of the steps that follow.
-func (f *ferry) share() {
-	if root, err := f.files.Locate("/"); err == nil {
+// save opens what this executor wrote to the users of the steps that follow,
+// and puts it on disk.
+func (f *ferry) save() error {
+	root, err := f.files.Locate("/")
+	if err == nil {
 		root.Share()
+		err = root.SyncAll()
 	}
+	if err != nil {
+		return fmt.Errorf("write the task's files to disk: %w", err)
+	}
+	return nil
+}
+
+// clones returns the paths at which snapshots are mounted.
+func (f *ferry) clones() (points []string) {
+	for _, in := range f.task.Inputs {
+		if in.Snapshot() != "" {
+			points = append(points, in.Path)
+		}
+	}
+	return points
 }
 
 func forbidden(err error) bool {

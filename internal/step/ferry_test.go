@@ -1,10 +1,15 @@
 package step
 
 import (
+	"errors"
 	"io/fs"
+	"os"
+	"runtime"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/wire"
@@ -66,4 +71,51 @@ func TestWhatAnExecutorWroteIsOpenedToLaterUsers(t *testing.T) {
 	for name, want := range map[string]fs.FileMode{"d": 0o777, "d/private": 0o666, "d/tool": 0o777, "d/locked": 0o444} {
 		assert.Equal(t, want, permissions(t, f.dir.files(), name), name)
 	}
+}
+
+func TestAnOutputThatCannotBeCopiedOutFailsTheUploadOfOnlyItself(t *testing.T) {
+	f := newFixture(t)
+	f.output("/locked", "locked")
+	f.output("/open", "open")
+	f.script("cd $ROOT; echo 1 | tee locked open; chmod 0 locked")
+	f.mustStage()
+	require.NoError(t, os.Chmod(f.image, 0o777))
+
+	assert.Contains(t, f.execAs(f.unprivileged(), 0).Uncopied, "/locked")
+
+	assert.Contains(t, f.worker().Upload(t.Context(), f.manifest).Error, "copy /locked out")
+	assert.Equal(t, files{"open": "1\n"}, survey(t, f.store))
+}
+
+func TestALinkStoresWhatTheCommandMadeInItsContainerAndNothingOfTheImage(t *testing.T) {
+	f := newFixture(t)
+	plant(t, f.image, files{"etc/passwd": "image"})
+	for planted := fileClock(); !fileClock().After(planted.Add(20 * time.Millisecond)); {
+		runtime.Gosched()
+	}
+	f.output("/out", "out").Type = tes.Directory
+	f.script(`cd $ROOT; mkdir -p tmp/d; echo 1 >tmp/f; echo 2 >tmp/d/g; ln -s /tmp/f tmp/hop; ln -s . tmp/d/loop; ln -s /etc/passwd tmp/d/theirs
+		ln -s /tmp/hop out/file; ln -s ../tmp/d out/dir; ln -s /etc/passwd out/image`)
+	assert.Empty(t, f.run().Uncopied)
+
+	report := f.worker().Upload(t.Context(), f.manifest)
+
+	assert.Equal(t, files{"out/file": "1\n", "out/dir/g": "2\n"}, survey(t, f.store))
+	assert.Contains(t, notes(report), "/out/image")
+}
+
+func TestTheOutputsOfAnExecutorThatDiesWithItsStepAreSalvaged(t *testing.T) {
+	f := newFixture(t)
+	f.output("/report.txt", "report")
+	f.executor("true")
+	dies := func() {
+		g := gates(f.dir.shared())
+		done, err := g.hold(gateDone(0))
+		g.await(t.Context(), gateTurn(0))
+		assert.NoError(t, errors.Join(err, sendRoot(f.container(), loan{}), os.WriteFile(f.image+"/report.txt", []byte("why"), 0o600), done.file.Close()))
+	}
+
+	f.pod(t.Context(), map[int]func(){0: dies})
+
+	assert.Equal(t, files{"report": "why"}, survey(t, f.store))
 }

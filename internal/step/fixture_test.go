@@ -3,6 +3,8 @@ package step
 import (
 	"bytes"
 	"context"
+	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -22,11 +24,16 @@ type fixture struct {
 	dir          Dir
 	store, image string
 	manifest     wire.Manifest
+	attempt      wire.Attempt
 }
 
 func newFixture(t *testing.T) *fixture {
 	t.Helper()
-	f := &fixture{T: t, dir: Dir(filepath.Join(t.TempDir(), "task")), store: t.TempDir(), image: t.TempDir()}
+	// A socket's path is short, and t.TempDir's holds the test's name.
+	volume, err := os.MkdirTemp("", "step") //nolint:usetesting // As above.
+	require.NoError(t, errors.Join(err, os.Chmod(volume, 0o755)))
+	t.Cleanup(func() { _ = os.RemoveAll(volume) })
+	f := &fixture{T: t, dir: Dir(filepath.Join(volume, "task")), store: t.TempDir(), image: t.TempDir()}
 	f.manifest = wire.Manifest{
 		Version:   wire.Version,
 		Task:      tes.Task{ID: "task"},
@@ -58,10 +65,14 @@ func (f *fixture) executor(command ...string) *tes.Executor {
 
 func (f *fixture) script(text string) *tes.Executor { return f.executor("sh", "-c", text) }
 
+func (f *fixture) worker() Worker {
+	return Worker{Root: f.dir, Attempt: f.attempt, Log: wire.NewLogWriter(io.Discard)}
+}
+
 func (f *fixture) stage() wire.Report {
 	program := filepath.Join(f.TempDir(), "program")
 	require.NoError(f, os.WriteFile(program, []byte("program"), 0o600))
-	return Stage(f.Context(), f.dir, program, f.manifest)
+	return f.worker().Stage(f.Context(), program, f.manifest)
 }
 
 func (f *fixture) mustStage() {
@@ -70,7 +81,7 @@ func (f *fixture) mustStage() {
 }
 
 func (f *fixture) container() Container {
-	return Container{Root: f.image, Task: f.dir, Env: []string{"PATH=" + os.Getenv("PATH"), "ROOT=" + f.image}}
+	return Container{Root: f.image, Task: f.worker().dir(), Attempt: f.attempt, Env: []string{"PATH=" + os.Getenv("PATH"), "ROOT=" + f.image}}
 }
 
 // exec runs an executor with no mounts, so that every path is carried.

@@ -95,7 +95,7 @@ func TestAUserWhoCannotWriteTheImageStillRedirectsThere(t *testing.T) {
 	assert.Equal(t, "top\n", f.execAs(f.unprivileged(), 0).Stdout.Text())
 	assert.Equal(t, "top\n", f.execAs(f.unprivileged(), 1).Stdout.Text())
 
-	assert.Empty(t, Upload(t.Context(), f.dir).Error)
+	assert.Empty(t, f.worker().Upload(t.Context(), f.manifest).Error)
 	assert.Equal(t, files{"log": "top\n"}, survey(t, f.store))
 }
 
@@ -134,6 +134,20 @@ func TestMainStagesFromTheEnvironmentAndUploads(t *testing.T) {
 		assert.Empty(t, lastReport(t, log.Bytes()).Error)
 	}
 	assert.Equal(t, files{"a": "a"}, survey(t, f.store))
+}
+
+func TestMainRefusesALaterVersionAndNamesTheWayOut(t *testing.T) {
+	f := newFixture(t)
+	f.manifest.Version++
+	variables, err := wire.Encode(wire.EnvManifest, f.manifest)
+	require.NoError(t, err)
+	t.Setenv(variables[0].Name, variables[0].Value)
+
+	var log bytes.Buffer
+	assert.Equal(t, 1, Main(t.Context(), []string{string(wire.VerbStage), string(f.dir)}, &log))
+
+	assert.Contains(t, lastReport(t, log.Bytes()).Error, "WorkerImage")
+	assert.NoDirExists(t, string(f.dir))
 }
 
 func TestMainReportsEvenWhenItIsMisused(t *testing.T) {

@@ -29,6 +29,12 @@ func (m *messages) add(format string, args ...any) {
 	}
 }
 
+func (m *messages) addAll(lines []string) {
+	for _, line := range lines {
+		m.add("%s", line)
+	}
+}
+
 func (m *messages) list() []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -59,7 +59,7 @@ func (m mirror) copy(ctx context.Context, name string) error {
 	case info.IsDir():
 		err = m.copyDir(ctx, name, src)
 	default:
-		err = m.copyEntry(ctx, name, src, info.Mode())
+		err = m.copyEntry(ctx, name, src, info)
 	}
 	if err != nil {
 		return m.failed(name, err)
@@ -67,7 +67,7 @@ func (m mirror) copy(ctx context.Context, name string) error {
 	return nil
 }
 
-func (m mirror) copyEntry(ctx context.Context, name string, src tree.Place, mode fs.FileMode) error {
+func (m mirror) copyEntry(ctx context.Context, name string, src tree.Place, info fs.FileInfo) error {
 	dst, err := m.to.LocateLink(name)
 	if err != nil {
 		return err
@@ -82,18 +82,25 @@ func (m mirror) copyEntry(ctx context.Context, name string, src tree.Place, mode
 		}
 	}
 	switch {
-	case mode.Type() == fs.ModeSymlink:
+	case info.Mode().Type() == fs.ModeSymlink:
 		return dst.CopyLink(src)
-	case !mode.IsRegular():
+	case !info.Mode().IsRegular():
 		return nil
 	}
+	return copyFile(ctx, dst, src, info)
+}
+
+func copyFile(ctx context.Context, dst, src tree.Place, info fs.FileInfo) error {
 	// Opened first, so that a file which cannot be read leaves no empty copy.
 	file, err := src.Open()
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	return dst.Write(mode.Perm(), func(out *os.File) error { return tree.Copy(ctx, out, file) })
+	if err := dst.Write(info.Mode().Perm(), func(out *os.File) error { return tree.Copy(ctx, out, file) }); err != nil {
+		return err
+	}
+	return dst.SetModTime(info.ModTime())
 }
 
 func (m mirror) copyDir(ctx context.Context, name string, src tree.Place) error {

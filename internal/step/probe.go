@@ -31,7 +31,7 @@ func Probe(c Container, assignment wire.Assignment) wire.Report {
 		return failed(fmt.Errorf("executors[%d]: the task's paths need %d mounts in this image, and the limit is %d; "+
 			"put them below a directory that the image does not fill", assignment.Executor, len(points), mounts.Limit))
 	case !slices.Equal(points, assignment.Mounts):
-		return wire.Report{Remount: true, Mounts: points}
+		return wire.Report{Remount: true, Mounts: points, Unmounted: mounts.LeaveOutput(manifest.Task.Paths(), points)}
 	}
 	files, err := tree.Chroot(c.Task.files())
 	if err != nil {

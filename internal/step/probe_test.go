@@ -28,7 +28,7 @@ func TestProbeAsksForMountsThatHideNothingOfTheImage(t *testing.T) {
 	report := Probe(f.container(), assignment)
 
 	assignment.Mounts = []string{"/etc/app.conf", "/mnt", "/new", "/run/job", "/top"}
-	assert.Equal(t, wire.Report{Remount: true, Mounts: assignment.Mounts}, report)
+	assert.Equal(t, wire.Report{Remount: true, Mounts: assignment.Mounts, Unmounted: true}, report)
 	assert.Zero(t, Probe(f.container(), assignment))
 }
 

@@ -20,34 +20,38 @@ import (
 	"github.com/stowage-dev/stowage/internal/wire"
 )
 
-// Stage fills a task's directory, and puts a copy of program, if one is named,
-// in it for the executors to run. Once it has succeeded it changes nothing more, because
-// executors may have begun.
-func Stage(ctx context.Context, dir Dir, program string, manifest wire.Manifest) wire.Report {
-	if err := checkVersion(manifest); err != nil {
-		return failed(err)
-	}
-	if manifest.Checkpoints {
-		defer flush(string(dir))
-	}
-	staged := record{dir: dir.control(), name: "staged-" + manifest.Task.ID + ".json"}
+// Stage fills the attempt's directory, and puts a copy of program, if one is
+// named, in it for the executors to run. Once it has succeeded it changes
+// nothing more, because executors may have begun.
+func (w Worker) Stage(ctx context.Context, program string, manifest wire.Manifest) wire.Report {
+	staged := stagedRecord(w.dir(), manifest)
 	if report := staged.read(); report != nil {
 		if manifest.Resumed {
 			// The directory is an earlier task's, and so are its program and its routes.
-			return conclude(ctx, *report, prepare(ctx, dir, program, manifest))
+			return conclude(ctx, *report, w.prepare(ctx, program, manifest))
 		}
 		return *report
 	}
 	var notes messages
-	err := prepare(ctx, dir, program, manifest)
+	err := discardEarlier(w.Root, w.Attempt.Files)
 	if err == nil {
-		err = fill(ctx, dir, manifest, &notes)
+		err = w.prepare(ctx, program, manifest)
+	}
+	if err == nil {
+		err = w.fill(ctx, manifest, &notes)
+	}
+	if err == nil {
+		err = cmp.Or(inDir(w.dir().files(), tree.Place.SyncAll), inDir(string(w.dir()), tree.Place.SyncEntry), inDir(string(w.Root), tree.Place.SyncEntry))
 	}
 	report := wire.Report{Notes: notes.list()}
 	if err == nil {
 		err = staged.write(report)
 	}
 	return conclude(ctx, report, err)
+}
+
+func stagedRecord(dir Dir, manifest wire.Manifest) record {
+	return record{dir: dir.control(), name: "staged-" + manifest.Task.ID + ".json"}
 }
 
 func makeTaskDirs(dir Dir) error {
@@ -61,7 +65,8 @@ func makeTaskDirs(dir Dir) error {
 	return nil
 }
 
-func prepare(ctx context.Context, dir Dir, program string, manifest wire.Manifest) error {
+func (w Worker) prepare(ctx context.Context, program string, manifest wire.Manifest) error {
+	dir := w.dir()
 	if err := makeTaskDirs(dir); err != nil {
 		return err
 	}
@@ -70,17 +75,29 @@ func prepare(ctx context.Context, dir Dir, program string, manifest wire.Manifes
 			return err
 		}
 	}
+	for i := range manifest.Task.Executors {
+		if resultOf(dir, manifest, i).read() == nil {
+			if err := (turn{dir: dir, executor: i, attempt: w.Attempt.Number}).offer(); err != nil {
+				return err
+			}
+		}
+	}
 	return writeManifest(dir, manifest)
 }
 
-func fill(ctx context.Context, dir Dir, manifest wire.Manifest, notes *messages) error {
-	files, err := openFiles(dir)
+func (w Worker) client(manifest wire.Manifest) *transfer.Client {
+	return transfer.New(manifest.Transfers, transfer.Options{Task: manifest.Task.ID, Journal: w.journal(), Waits: w.Log.Waiting})
+}
+
+func (w Worker) fill(ctx context.Context, manifest wire.Manifest, notes *messages) error {
+	files, err := openFiles(w.dir())
 	if err != nil {
 		return err
 	}
 	defer files.Close()
-	client := transfer.New(manifest.Task.ID, manifest.Transfers)
+	client := w.client(manifest)
 	defer client.Close()
+	defer func() { notes.addAll(client.Notes()) }()
 
 	s := stager{files: files, client: client, notes: notes, layout: layOut(manifest.Task.Inputs)}
 	if err := s.fetchAll(ctx, manifest.Task.Inputs, max(1, manifest.Transfers.Parallel)); err != nil {
@@ -187,7 +204,8 @@ func (s stager) list(ctx context.Context, i int, in tes.Input, start func(fetch 
 	var skipped error
 	found := false
 	for item, err := range s.items(ctx, in) {
-		if tree.Unreadable(err) {
+		// A FIFO or a socket holds no data, but a link that leads nowhere stands for some.
+		if errors.Is(err, tree.ErrSpecial) {
 			skipped = err
 			s.notes.add("inputs[%d]: left out: %v", i, err)
 			continue
@@ -200,7 +218,7 @@ func (s stager) list(ctx context.Context, i int, in tes.Input, start func(fetch 
 		inner, isParent := s.layout.parents[name]
 		switch {
 		case s.layout.owner(name) != i:
-		case !isParent || item.Mode.IsDir():
+		case !isParent || item.Dir:
 			start(func() error { return s.fetch(ctx, name, item) })
 		case item.Rel == ".":
 			return fmt.Errorf("it is a file, but inputs[%d] lies inside it", inner)
@@ -217,9 +235,9 @@ func (s stager) items(ctx context.Context, in tes.Input) iter.Seq2[transfer.Item
 		return s.client.List(ctx, in.URL, in.Type)
 	}
 	return func(yield func(transfer.Item, error) bool) {
-		yield(transfer.Item{Rel: ".", Mode: tree.FileMode, Fetch: func(_ context.Context, dst *os.File) error {
+		yield(transfer.Item{Rel: ".", Fetch: func(_ context.Context, dst *os.File) (transfer.Attributes, error) {
 			_, err := dst.WriteString(*in.Content)
-			return err
+			return transfer.Attributes{}, err
 		}}, nil)
 	}
 }
@@ -229,10 +247,20 @@ func (s stager) fetch(ctx context.Context, name string, item transfer.Item) erro
 	switch {
 	case err != nil:
 		return err
-	case item.Mode.IsDir():
+	case item.Dir:
 		return place.MakeDir()
 	}
-	err = place.Write(item.Mode, func(dst *os.File) error { return item.Fetch(ctx, dst) })
+	var source transfer.Attributes
+	err = place.Write(tree.FileMode, func(dst *os.File) (err error) {
+		source, err = item.Fetch(ctx, dst)
+		return err
+	})
+	if err == nil && source.Executable {
+		err = place.Chmod(tree.ModeFor(fs.ModePerm))
+	}
+	if err == nil {
+		err = place.SetModTime(source.ModTime)
+	}
 	if err != nil && item.Rel != "." {
 		return fmt.Errorf("%s: %w", item.Rel, err)
 	}

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -113,16 +114,28 @@ func TestAFailedInputIsNamedWithItsCauseAndWithoutItsSecrets(t *testing.T) {
 	}
 }
 
-func TestADanglingLinkInsideADirectoryInputIsOnlyNoted(t *testing.T) {
+func TestADanglingLinkInsideADirectoryInputIsNamed(t *testing.T) {
 	f := newFixture(t)
 	plant(t, f.store, files{"dir/a": "a", "dir/link": "-> gone"})
 	f.input("/in", "dir")
 
-	report := f.stage()
+	assert.Contains(t, f.stage().Error, "dir/link is a link to nothing")
+}
 
-	assert.Empty(t, report.Error)
-	assert.Contains(t, notes(report), "dir/link")
-	assert.Equal(t, files{"in/a": "a"}, survey(t, f.dir.files()))
+func TestAnInputKeepsItsTimeInTheWorkspaceAndInTheContainer(t *testing.T) {
+	f, written := newFixture(t), time.Unix(1e9, 5)
+	plant(t, f.store, files{"a": "a"})
+	require.NoError(t, os.Chtimes(f.store+"/a", written, written))
+	f.input("/in/a", "a")
+	f.executor("true")
+
+	f.run()
+
+	for _, root := range []string{f.dir.files(), f.image} {
+		info, err := os.Stat(root + "/in/a")
+		require.NoError(t, err)
+		assert.Equal(t, written.UTC(), info.ModTime().UTC())
+	}
 }
 
 func TestAPathInsideAnInputThatTurnsOutToBeAFileIsAnError(t *testing.T) {
@@ -150,14 +163,6 @@ func TestStageRepairsAnUnfinishedRunAndLeavesAFinishedOneAlone(t *testing.T) {
 	assert.Equal(t, files{"in/a": "edited by an executor"}, survey(t, f.dir.files()))
 }
 
-func TestStageRefusesAnotherVersionAndNamesTheWayOut(t *testing.T) {
-	f := newFixture(t)
-	f.manifest.Version++
-
-	assert.Contains(t, f.stage().Error, "WorkerImage")
-	assert.NoDirExists(t, string(f.dir))
-}
-
 func TestStageThatIsStoppedMidDownloadIsInterruptedAndNotFailed(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
@@ -169,5 +174,5 @@ func TestStageThatIsStoppedMidDownloadIsInterruptedAndNotFailed(t *testing.T) {
 	f := newFixture(t)
 	f.manifest.Task.Inputs = []tes.Input{{Path: "/in/a", URL: server.URL}}
 
-	assert.Equal(t, wire.Report{Interrupted: true}, Stage(ctx, f.dir, os.DevNull, f.manifest))
+	assert.Equal(t, wire.Report{Interrupted: true}, f.worker().Stage(ctx, os.DevNull, f.manifest))
 }

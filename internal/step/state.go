@@ -1,6 +1,7 @@
 package step
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -22,9 +23,8 @@ const (
 )
 
 func checkVersion(manifest wire.Manifest) error {
-	if manifest.Version != wire.Version {
-		return fmt.Errorf("the manifest has version %d, and this %s reads version %d; %s",
-			manifest.Version, wire.Program, wire.Version, useMatchingImage)
+	if manifest.Version < 1 || manifest.Version > wire.Version {
+		return fmt.Errorf("the manifest has version %d, and this %s reads up to version %d", manifest.Version, wire.Program, wire.Version)
 	}
 	return nil
 }
@@ -65,7 +65,8 @@ func installProgram(ctx context.Context, dir, program string) error {
 }
 
 // record is the file that holds the Report of a step that has finished, so
-// that a second Pod for the step repeats the report and not the work.
+// that a second Pod for the step repeats the report and not the work. It is
+// written only once the step's files are on disk.
 type record struct{ dir, name string }
 
 func resultOf(dir Dir, manifest wire.Manifest, executor int) record {
@@ -97,6 +98,7 @@ func (r record) read() *wire.Report {
 	return log.Report
 }
 
+// replace writes a file whole, and returns once it is on disk.
 func replace(dir, name string, mode fs.FileMode, fill func(*os.File) error) error {
 	root, err := tree.Chroot(dir)
 	if err != nil {
@@ -107,15 +109,30 @@ func replace(dir, name string, mode fs.FileMode, fill func(*os.File) error) erro
 	if err == nil {
 		err = place.Replace(wire.Program, mode, fill)
 	}
+	if err == nil {
+		err = cmp.Or(place.SyncEntry(), place.Child("..").SyncEntry())
+	}
 	if err != nil {
 		return fmt.Errorf("write to %s: %w", dir, err)
 	}
 	return nil
 }
 
-// flush writes out the filesystem that holds dir. A block volume's snapshot is
-// taken on its server, and would miss what this node still has in memory.
-func flush(dir string) {
+func inDir(dir string, do func(tree.Place) error) error {
+	root, err := tree.Chroot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	place, err := root.Locate("/")
+	if err != nil {
+		return err
+	}
+	return do(place)
+}
+
+// syncFilesystem writes out the filesystem that holds dir, however many files that has.
+func syncFilesystem(dir string) {
 	if file, err := os.Open(dir); err == nil {
 		_ = unix.Syncfs(int(file.Fd())) // It also repeats errors that a command has met and survived.
 		_ = file.Close()

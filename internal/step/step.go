@@ -1,6 +1,6 @@
 // Package step is what stowage-step does inside a task's Pods: stage inputs,
-// probe an image, run an executor, upload outputs and wipe the task's
-// directory. Each verb returns a wire.Report, and can run again after being
+// probe an image, run an executor, upload outputs, recover from a lost Pod and
+// wipe the task's directory. Each verb returns a wire.Report, and can run again after being
 // killed at any point. Whatever an executor could have written is untrusted,
 // and is reached only through package tree.
 package step
@@ -8,11 +8,13 @@ package step
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/stowage-dev/stowage/internal/wire"
@@ -24,9 +26,9 @@ const stopTimeout = commandGrace + 3*time.Second
 
 const self = "/proc/self/exe"
 
-var errUsage = errors.New("usage: " + wire.Program + " stage DIR | probe | exec | upload DIR | wipe DIR | conduct DIR | ready")
+var errUsage = errors.New("usage: " + wire.Program + " stage DIR | probe | exec | salvage | upload DIR | recover DIR | tidy DIR | wipe DIR | conduct DIR | ready")
 
-// Dir is the path of a task's directory.
+// Dir is the path of a task's directory, or of an attempt's.
 type Dir string
 
 func (d Dir) control() string { return filepath.Join(string(d), wire.DirControl) }
@@ -34,12 +36,26 @@ func (d Dir) files() string   { return filepath.Join(string(d), wire.DirFiles) }
 func (d Dir) results() string { return filepath.Join(string(d), wire.DirResults) }
 func (d Dir) shared() string  { return filepath.Join(string(d), wire.DirShared) }
 
+// Worker is what the verbs of the worker see.
+type Worker struct {
+	// Root is the task's directory.
+	Root    Dir
+	Attempt wire.Attempt
+	Log     *wire.LogWriter
+}
+
+func (w Worker) dir() Dir { return Dir(filepath.Join(string(w.Root), w.Attempt.Dir())) }
+
+// journal outlasts the attempt's directory, as what an upload leaves at a URL does.
+func (w Worker) journal() string { return filepath.Join(string(w.Root), "uploads") }
+
 // Container is what the verbs of an executor see.
 type Container struct {
 	// Root is the root of the image's filesystem.
 	Root string
-	// Task is where the task's directory is mounted.
-	Task Dir
+	// Task is where the attempt's directory is mounted.
+	Task    Dir
+	Attempt wire.Attempt
 	// Env is the container's environment.
 	Env []string
 }
@@ -72,55 +88,68 @@ func Main(ctx context.Context, args []string, stdout io.Writer) int {
 }
 
 func dispatch(ctx context.Context, args []string, log *wire.LogWriter) wire.Report {
+	var attempt wire.Attempt
+	if err := json.Unmarshal([]byte(cmp.Or(os.Getenv(wire.EnvAttempt), "{}")), &attempt); err != nil {
+		return failed(fmt.Errorf("decode %s: %w", wire.EnvAttempt, err))
+	}
 	switch len(args) {
 	case 1:
-		if wire.Verb(args[0]) == wire.VerbReady {
-			return AwaitReady(ctx, Dir(wire.ExecutorRoot).shared())
-		}
-		return inExecutor(ctx, wire.Verb(args[0]), log)
+		return inExecutor(ctx, wire.Verb(args[0]), Container{Root: "/", Task: wire.ExecutorRoot, Attempt: attempt, Env: os.Environ()}, log)
 	case 2:
-		return inWorker(ctx, wire.Verb(args[0]), Dir(args[1]))
+		return inWorker(ctx, wire.Verb(args[0]), Worker{Root: Dir(args[1]), Attempt: attempt, Log: log})
 	}
 	return failed(errUsage)
 }
 
-func inWorker(ctx context.Context, verb wire.Verb, dir Dir) wire.Report {
-	switch verb {
-	case wire.VerbStage:
-		manifest, err := wire.Decode[wire.Manifest](wire.EnvManifest, os.Getenv)
-		if err != nil {
-			return failed(fmt.Errorf("%w; %s", err, useMatchingImage))
+func inWorker(ctx context.Context, verb wire.Verb, w Worker) wire.Report {
+	manifest, err := wire.Decode[wire.Manifest](wire.EnvManifest, os.Getenv)
+	lineup, lineupErr := wire.Decode[wire.Lineup](wire.EnvLineup, os.Getenv)
+	if err = cmp.Or(err, checkVersion(manifest)); verb == wire.VerbConduct {
+		err = cmp.Or(err, lineupErr)
+	}
+	switch {
+	case verb == wire.VerbWipe:
+		return Wipe(w.Root)
+	case verb == wire.VerbRecover:
+		return w.Recover(ctx)
+	case verb == wire.VerbUpload && errors.Is(err, wire.ErrNoOrder):
+		if manifest, err = readManifest(w.dir()); err != nil {
+			return failed(err)
 		}
-		return Stage(ctx, dir, self, manifest)
-	case wire.VerbConduct:
-		manifest, err := wire.Decode[wire.Manifest](wire.EnvManifest, os.Getenv)
-		lineup, lineupErr := wire.Decode[wire.Lineup](wire.EnvLineup, os.Getenv)
-		if err := cmp.Or(err, lineupErr); err != nil {
-			return failed(fmt.Errorf("%w; %s", err, useMatchingImage))
-		}
-		return Conductor{Task: dir, Shared: Dir(wire.ExecutorRoot).shared(), Program: self, Manifest: manifest, Lineup: lineup}.Conduct(ctx)
-	case wire.VerbUpload:
-		return Upload(ctx, dir)
-	case wire.VerbWipe:
-		return Wipe(dir)
-	default:
+		return w.Upload(ctx, manifest)
+	case !slices.Contains([]wire.Verb{wire.VerbStage, wire.VerbConduct, wire.VerbUpload, wire.VerbTidy}, verb):
 		return failed(errUsage)
+	case err != nil:
+		return failed(fmt.Errorf("%w; %s", err, useMatchingImage))
+	case verb == wire.VerbStage:
+		return w.Stage(ctx, self, manifest)
+	case verb == wire.VerbConduct:
+		return Conductor{Worker: w, Shared: Dir(wire.ExecutorRoot).shared(), Program: self, Manifest: manifest, Lineup: lineup}.Conduct(ctx)
+	case verb == wire.VerbTidy:
+		return w.Tidy(ctx, manifest)
+	default:
+		return w.Upload(ctx, manifest)
 	}
 }
 
-func inExecutor(ctx context.Context, verb wire.Verb, log *wire.LogWriter) wire.Report {
-	container := Container{Root: "/", Task: wire.ExecutorRoot, Env: os.Environ()}
+func inExecutor(ctx context.Context, verb wire.Verb, container Container, log *wire.LogWriter) wire.Report {
 	switch assignment, err := wire.Decode[wire.Assignment](wire.EnvAssignment, os.Getenv); {
-	case verb != wire.VerbProbe && verb != wire.VerbExec:
+	case verb == wire.VerbReady:
+		return AwaitReady(ctx, container.Task.shared())
+	case verb != wire.VerbProbe && verb != wire.VerbExec && verb != wire.VerbSalvage:
 		return failed(errUsage)
 	case err != nil:
 		return failed(err)
+	case verb == wire.VerbSalvage:
+		return Salvage(ctx, container.Task, assignment.Executor)
 	case verb == wire.VerbProbe && assignment.InTurn:
 		return ProbeInTurn(ctx, container, assignment)
 	case verb == wire.VerbProbe:
 		return Probe(container, assignment)
 	case assignment.InTurn:
 		return ExecInTurn(ctx, container, assignment, log)
+	case assignment.Salvaged:
+		return ExecBesideSalvager(ctx, container, assignment, log)
 	default:
 		return Exec(ctx, container, assignment, log)
 	}

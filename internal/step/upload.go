@@ -4,12 +4,11 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
+	"net/url"
 	"path"
-	"slices"
-	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -20,49 +19,80 @@ import (
 	"github.com/stowage-dev/stowage/internal/wire"
 )
 
-// maxFailuresInARow ends the upload of one output whose destination is plainly
-// down, which would otherwise take hours of retries for a large directory.
+// maxFailuresInARow ends the upload of one output whose destination plainly
+// refuses it, which would otherwise take hours for a large directory.
 const maxFailuresInARow = 50
 
 // Upload stores a task's outputs at their URLs. It tries every output, whatever
-// becomes of the others.
-func Upload(ctx context.Context, dir Dir) wire.Report {
-	manifest, err := readManifest(dir)
-	if err != nil {
+// becomes of the others. Its report has no error only if all of them are stored,
+// held back after a failure, or allowed to be absent.
+func (w Worker) Upload(ctx context.Context, manifest wire.Manifest) wire.Report {
+	if _, err := readManifest(w.dir()); err != nil {
 		return failed(err)
 	}
-	files, err := openFiles(dir)
+	files, err := openFiles(w.dir())
 	if err != nil {
 		return failed(err)
 	}
 	defer files.Close()
-	client := transfer.New(manifest.Task.ID, manifest.Transfers)
+	client := w.client(manifest)
 	defer client.Close()
 
-	u := uploader{files: files, client: client, sources: map[fingerprint]fingerprint{}}
-	u.missing = &u.notes
-	if manifest.RequireOutputs {
-		u.missing = &u.failures
+	u := uploader{files: files, client: client, manifest: manifest, afterFailure: w.Attempt.Failed, sources: map[fingerprint]fingerprint{}}
+	if err := client.Tidy(ctx, destinations(manifest)); err != nil {
+		u.notes.add("what an earlier upload left could not be removed: %v", err)
+	}
+	for i := range manifest.Task.Executors {
+		if result := resultOf(w.dir(), manifest, i).read(); result != nil && result.Uncopied != "" {
+			u.failures.add("%s", result.Uncopied)
+		}
 	}
 	u.running.SetLimit(client.Window())
 	for i, out := range manifest.Task.Outputs {
 		u.output(ctx, &output{Output: out, index: i})
 	}
-	err = cmp.Or(u.running.Wait(), u.failures.err(), ctx.Err(), client.Flush())
-	return conclude(ctx, u.stored.report(u.notes.list()), err)
+	err = cmp.Or(u.running.Wait(), client.Flush())
+	if err = cmp.Or(u.failures.err(), ctx.Err(), err); err == nil {
+		u.noteOlderFiles(ctx)
+	}
+	if _, gone := readManifest(w.dir()); gone != nil {
+		err = errors.New("the task's directory was removed during the upload")
+	}
+	u.notes.addAll(client.Notes())
+	report := u.stored.report(append(u.heldBack.list(), u.notes.list()...))
+	report.HeldBack, report.Untidy = len(u.heldBack.list()) > 0, client.Untidy()
+	return conclude(ctx, report, err)
+}
+
+// Tidy removes the unfinished files that a killed upload left at the outputs' URLs.
+func (w Worker) Tidy(ctx context.Context, manifest wire.Manifest) wire.Report {
+	client := w.client(manifest)
+	defer client.Close()
+	return conclude(ctx, wire.Report{}, client.Tidy(ctx, destinations(manifest)))
+}
+
+func destinations(manifest wire.Manifest) (urls []string) {
+	for _, out := range manifest.Task.Outputs {
+		urls = append(urls, out.Destination())
+	}
+	return urls
 }
 
 type uploader struct {
-	files   *tree.Tree
-	client  *transfer.Client
+	files    *tree.Tree
+	client   *transfer.Client
+	manifest wire.Manifest
+	// afterFailure is set when the files may be half written, and must replace nothing.
+	afterFailure bool
+
 	running errgroup.Group
 	// sources holds the file behind each URL so far, as outputs may overlap.
 	sources map[fingerprint]fingerprint
-	stored  inventory
+	// directories holds the outputs that turned out to be one.
+	directories []*output
+	stored      inventory
 
-	notes, failures messages
-	// missing is whichever of the two hears of an output that is not there.
-	missing *messages
+	notes, heldBack, failures messages
 }
 
 // fingerprint stands for a path or a URL, in a size that does not depend on it.
@@ -73,15 +103,48 @@ func fingerprintOf(text string) fingerprint {
 	return fingerprint(sum[:16])
 }
 
+// fingerprintOfURL is the same for every spelling of a location.
+func fingerprintOfURL(raw string) fingerprint {
+	location, _ := tes.ParseLocation(raw) // Put reports a bad URL.
+	return fingerprintOf(location.Host + ":" + cmp.Or(location.Path, raw))
+}
+
 type output struct {
 	tes.Output
 	index          int
 	failuresInARow atomic.Int32
 }
 
+// at returns the URL of a path below the output's own, to be taken as written.
+func (out *output) at(rel string) string { return below(out.Destination(), rel) }
+
+// listed is at, in the form in which the task gave the URL.
+func (out *output) listed(rel string) string {
+	if out.Destination() != out.URL {
+		rel = (&url.URL{Path: rel}).EscapedPath()
+	}
+	return below(out.URL, rel)
+}
+
+// below joins by hand, because cleaning a URL would merge its two slashes.
+func below(url, rel string) string {
+	if rel == "" || rel == "." {
+		return url
+	}
+	return strings.TrimSuffix(url, "/") + "/" + rel
+}
+
+// relOfFile returns where a single file goes: under its own name, if it was given a folder's URL.
+func (out *output) relOfFile(name, rel string) string {
+	if rel == "" && strings.HasSuffix(out.URL, "/") {
+		return path.Base(name)
+	}
+	return rel
+}
+
 func (u *uploader) output(ctx context.Context, out *output) {
 	if !out.Wildcard() {
-		u.walk(ctx, out, path.Clean(out.Path), out.URL)
+		u.walk(ctx, out, path.Clean(out.Path), "")
 		return
 	}
 	matched := false
@@ -94,18 +157,20 @@ func (u *uploader) output(ctx context.Context, out *output) {
 		}
 		if err != nil {
 			u.failures.add("outputs[%d]: %v", out.index, err)
-		} else if !u.walk(ctx, out, name, below(out.URL, rest)) {
+		} else if !u.walk(ctx, out, name, rest) {
 			return
 		}
 	}
 	if !matched {
-		u.missing.add("outputs[%d]: nothing matches %s", out.index, out.Path)
+		u.remarks().add("outputs[%d]: nothing matches %s", out.index, out.Path)
 	}
 }
 
-// walk starts the upload of all that is at name, and reports whether to go on
-// with the output.
-func (u *uploader) walk(ctx context.Context, out *output, name, url string) bool {
+// walk starts the upload of all that is at name, to rel below the output's URL.
+// It reports whether to go on with the output.
+func (u *uploader) walk(ctx context.Context, out *output, name, rel string) bool {
+	_, info, err := stat(u.files, name)
+	isDir, found := err == nil && info.IsDir(), false
 	for leaf, err := range u.files.Leaves(name) {
 		switch {
 		case ctx.Err() != nil:
@@ -113,105 +178,77 @@ func (u *uploader) walk(ctx context.Context, out *output, name, url string) bool
 		case out.failuresInARow.Load() >= maxFailuresInARow:
 			u.notes.add("outputs[%d]: gave up after %d failures in a row", out.index, maxFailuresInARow)
 			return false
-		case tree.Absent(err):
-			u.missing.add("outputs[%d]: %s was never written", out.index, name)
+		case tree.Absent(err) && !isDir:
+			u.missing(ctx, out, name)
+		case tree.Unreadable(err) && !isDir:
+			u.faults().add("outputs[%d]: not stored: %v; only the task's own files can be outputs", out.index, err)
 		case tree.Unreadable(err):
-			u.missing.add("outputs[%d]: not uploaded: %v; only the task's own files can be outputs", out.index, err)
+			u.remarks().add("outputs[%d]: left out: %v; only the task's own files can be outputs", out.index, err)
 		case err != nil:
 			u.failures.add("outputs[%d]: %v", out.index, err)
-		case leaf.Rel == "." && !leaf.Info.IsDir() && strings.HasSuffix(url, "/"):
-			u.start(ctx, out, leaf, tes.OutputFileLog{Path: name, URL: url + path.Base(name)})
+		case !isDir:
+			u.start(ctx, out, leaf, name, out.relOfFile(name, rel))
 		default:
-			u.start(ctx, out, leaf, tes.OutputFileLog{Path: path.Join(name, leaf.Rel), URL: below(url, leaf.Rel)})
+			found = true
+			u.start(ctx, out, leaf, path.Join(name, leaf.Rel), path.Join(rel, leaf.Rel))
 		}
+	}
+	switch {
+	case isDir && !found:
+		u.faults().add("outputs[%d]: not stored: %s leads to a directory that holds it", out.index, name)
+	case isDir && !out.Wildcard():
+		u.directories = append(u.directories, out)
 	}
 	return true
 }
 
-// below joins by hand, because cleaning a URL would merge its two slashes.
-func below(url, rel string) string {
-	if rel == "" || rel == "." {
-		return url
-	}
-	return strings.TrimSuffix(url, "/") + "/" + rel
-}
-
-func (u *uploader) start(ctx context.Context, out *output, leaf tree.Leaf, file tes.OutputFileLog) {
+func (u *uploader) start(ctx context.Context, out *output, leaf tree.Leaf, name, rel string) {
 	if leaf.Info.IsDir() && leaf.Rel == "." && !out.Wildcard() {
-		u.notes.add("outputs[%d]: the directory %s is empty", out.index, file.Path)
+		u.notes.add("outputs[%d]: the directory %s is empty", out.index, name)
 	}
-	if !leaf.Info.IsDir() && !u.claim(out, leaf, file) {
+	target := out.at(rel)
+	if !leaf.Info.IsDir() && !u.claim(out, leaf, name, target) {
 		return
 	}
 	u.running.Go(func() error {
-		if err := u.put(ctx, leaf, file); err != nil {
+		switch err := u.put(ctx, leaf, target); {
+		case errors.Is(err, transfer.ErrOccupied):
+			u.heldBack.add("outputs[%d]: %s is held back from %s, since an executor failed: %v", out.index, name, transfer.Redact(target), err)
+		case err != nil:
 			out.failuresInARow.Add(1)
-			u.failures.add("outputs[%d]: upload %s to %s: %v", out.index, file.Path, transfer.Redact(file.URL), err)
-		} else {
+			u.failures.add("outputs[%d]: upload %s to %s: %v", out.index, name, transfer.Redact(target), err)
+		case !leaf.Info.IsDir():
 			out.failuresInARow.Store(0)
+			u.stored.add(tes.OutputFileLog{Path: name, URL: out.listed(rel)}, leaf.Info.Size())
 		}
 		return nil
 	})
 }
 
 // claim reports whether a file is the first to ask for its URL.
-func (u *uploader) claim(out *output, leaf tree.Leaf, file tes.OutputFileLog) bool {
-	location, _ := tes.ParseLocation(file.URL) // Put reports a bad URL.
-	url, source := fingerprintOf(location.Host+":"+cmp.Or(location.Path, file.URL)), fingerprintOf(leaf.Place.Path)
+func (u *uploader) claim(out *output, leaf tree.Leaf, name, target string) bool {
+	url, source := fingerprintOfURL(target), fingerprintOf(leaf.Place.Path)
 	earlier, taken := u.sources[url]
 	switch {
 	case !taken:
 		u.sources[url] = source
 	case earlier != source:
-		u.missing.add("outputs[%d]: not uploaded: %s would replace another output at %s", out.index, file.Path, transfer.Redact(file.URL))
+		u.failures.add("outputs[%d]: not stored: %s would replace another output at %s", out.index, name, transfer.Redact(target))
 	}
 	return !taken
 }
 
-func (u *uploader) put(ctx context.Context, leaf tree.Leaf, file tes.OutputFileLog) error {
+func (u *uploader) put(ctx context.Context, leaf tree.Leaf, target string) error {
 	if leaf.Info.IsDir() {
-		return u.client.PutDir(ctx, file.URL)
+		return u.client.PutDir(ctx, target)
 	}
 	src, err := leaf.Place.Open()
 	if err != nil {
 		return err
 	}
 	defer src.Close()
-	if err := u.client.Put(ctx, file.URL, src); err != nil {
-		return err
+	if u.afterFailure {
+		return u.client.Create(ctx, target, src)
 	}
-	u.stored.add(file, leaf.Info.Size())
-	return nil
-}
-
-// inventory lists as many stored files as a Report holds, and counts them all.
-// It is safe for concurrent use.
-type inventory struct {
-	mu           sync.Mutex
-	listed       []tes.OutputFileLog
-	listedBytes  int
-	files, bytes int64
-}
-
-func (v *inventory) add(file tes.OutputFileLog, size int64) {
-	file.SizeBytes = strconv.FormatInt(size, 10)
-	cost := wire.ListedBytes(file)
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.files++
-	v.bytes += size
-	if v.listedBytes+cost <= wire.MaxOutputListBytes {
-		v.listed = append(v.listed, file)
-		v.listedBytes += cost
-	}
-}
-
-func (v *inventory) report(notes []string) wire.Report {
-	slices.SortFunc(v.listed, func(a, b tes.OutputFileLog) int {
-		return cmp.Or(strings.Compare(a.Path, b.Path), strings.Compare(a.URL, b.URL))
-	})
-	if int64(len(v.listed)) < v.files {
-		notes = append(notes, fmt.Sprintf("uploaded %d files of %d bytes in all; %d of them are listed", v.files, v.bytes, len(v.listed)))
-	}
-	return wire.Report{Outputs: v.listed, Notes: notes}
+	return u.client.Put(ctx, target, src)
 }

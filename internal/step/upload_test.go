@@ -21,7 +21,7 @@ func (f *fixture) upload(written files) wire.Report {
 	f.Helper()
 	f.mustStage()
 	plant(f.T, f.dir.files(), written)
-	return Upload(f.Context(), f.dir)
+	return f.worker().Upload(f.Context(), f.manifest)
 }
 
 func TestADirectoryIsUploadedWhateverItsTypeAndListedFileByFile(t *testing.T) {
@@ -57,25 +57,80 @@ func TestAMatchCannotClimbOutOfItsURL(t *testing.T) {
 	assert.Empty(t, survey(t, f.store))
 }
 
-func TestAnOutputThatIsNotThereIsANoteUnlessOutputsAreRequired(t *testing.T) {
-	for _, required := range []bool{false, true} {
-		f := newFixture(t)
-		f.manifest.RequireOutputs = required
-		f.output("/out/maybe", "maybe")
-		f.output("/out/*.bam", "bams").PathPrefix = "/out"
-		f.output("/out/sure", "sure")
-
-		report := f.upload(files{"out/sure": "y"})
-
-		said, silent := notes(report), report.Error
-		if required {
-			said, silent = silent, said
-		}
-		assert.Contains(t, said, "outputs[0]: /out/maybe was never written")
-		assert.Contains(t, said, "outputs[1]: nothing matches /out/*.bam")
-		assert.Empty(t, silent)
-		assert.Equal(t, files{"sure": "y"}, survey(t, f.store))
+func TestWhoMayLeaveAnOutputUnwritten(t *testing.T) {
+	optional := func(f *fixture) {
+		f.manifest.Task.Resources.BackendParameters = map[string]string{"optional_outputs": "true"}
 	}
+	nextflow := func(f *fixture) { f.inline("/out/.command.run", "") }
+	older := func(f *fixture) { plant(f.T, f.store, files{"maybe": "older"}) }
+	required := func(f *fixture) { f.manifest.RequireOutputs = true }
+	for name, c := range map[string]struct {
+		given       []func(*fixture)
+		fails, says string
+	}{
+		"no ordinary task":             {fails: "/out/maybe was never written", says: "nothing matches /out/*.bam"},
+		"one that says so":             {given: []func(*fixture){optional}, says: "/out/maybe was never written, which optional_outputs allows"},
+		"an engine's":                  {given: []func(*fixture){nextflow}, says: "Nextflow"},
+		"none above an older file":     {given: []func(*fixture){optional, older}, fails: "/out/maybe was never written, and an older file"},
+		"no engine's that is the same": {given: []func(*fixture){nextflow, older}, fails: "an older file"},
+		"no engine's if required":      {given: []func(*fixture){nextflow, required}, fails: "never written; outputs[1]: nothing matches"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			f.output("/out/maybe", "maybe")
+			f.output("/out/*.bam", "bams").PathPrefix = "/out"
+			f.output("/out/sure", "sure")
+			for _, apply := range c.given {
+				apply(f)
+			}
+
+			report := f.upload(files{"out/sure": "y"})
+
+			assert.Equal(t, c.fails == "", report.Error == "", report.Error)
+			assert.Contains(t, report.Error, c.fails)
+			assert.Contains(t, notes(report), c.says)
+			assert.Equal(t, "y", survey(t, f.store)["sure"])
+		})
+	}
+}
+
+func TestAfterAFailureNothingIsReplaced(t *testing.T) {
+	f := newFixture(t)
+	f.attempt.Failed = true
+	plant(t, f.store, files{"out/old": "good", "out/same": "same"})
+	f.output("/out", "out")
+	f.output("/absent", "absent")
+
+	report := f.upload(files{"out/old": "half", "out/same": "same", "out/new": "new"})
+
+	assert.Equal(t, files{"out/old": "good", "out/same": "same", "out/new": "new"}, survey(t, f.store))
+	assert.Empty(t, report.Error)
+	assert.True(t, report.HeldBack)
+	assert.Regexp(t, "^outputs.0.: /out/old is held back", notes(report))
+	assert.Len(t, report.Outputs, 2)
+}
+
+func TestADirectoryAmongOlderFilesSaysSoAndDeletesNone(t *testing.T) {
+	f := newFixture(t)
+	plant(t, f.store, files{"mixed/old": "old", "replaced/a": "old"})
+	f.output("/out", "mixed")
+	f.output("/out", "replaced")
+
+	report := f.upload(files{"out/a": "a"})
+
+	assert.Equal(t, files{"mixed/old": "old", "mixed/a": "a", "replaced/a": "a"}, survey(t, f.store))
+	assert.Equal(t, []string{"outputs[0]: the directory /out landed among older files, such as " + f.url("mixed/old") + "; none was deleted"}, report.Notes)
+}
+
+func TestAnOutputsURLIsDecodedOnlyIfItsPathShowsTheEncoding(t *testing.T) {
+	f := newFixture(t)
+	f.output("/out/a b", "x%231/a%20b")
+	f.output("/out/c%20d", "c%20d")
+
+	report := f.upload(files{"out/a b/50%": "1", "out/c%20d": "2"})
+
+	assert.Equal(t, files{"x#1/a b/50%": "1", "c%20d": "2"}, survey(t, f.store))
+	assert.Equal(t, f.url("x%231/a%20b/50%25"), report.Outputs[0].URL)
 }
 
 func TestLinksAreFollowedOnlyToTheTasksOwnFiles(t *testing.T) {
@@ -95,9 +150,9 @@ func TestLinksAreFollowedOnlyToTheTasksOwnFiles(t *testing.T) {
 		"out/self": "-> self", "out/parent": "-> ..", "direct": "-> " + workers,
 	})
 
-	assert.Empty(t, report.Error)
+	assert.Regexp(t, `^outputs\[1\]: not stored: /direct [^;]*; only the task's own files can be outputs$`, report.Error)
 	assert.Equal(t, files{"out/absolute": "own", "out/relative": "own", "out/dir/a": "own", "out/long": "own"}, survey(t, f.store))
-	for _, name := range []string{"/out/worker", "/out/control", "/out/self", "/out/parent", "/out/fifo", "/direct"} {
+	for _, name := range []string{"/out/worker", "/out/control", "/out/self", "/out/parent", "/out/fifo"} {
 		assert.Contains(t, notes(report), name)
 	}
 }
@@ -143,7 +198,7 @@ func TestOverlappingOutputsAndAnInputAsOutputAreEachStoredOnce(t *testing.T) {
 
 	assert.Equal(t, files{"run/script": "script", "run/rc": "0", "copy": "0"}, survey(t, f.store))
 	assert.Len(t, report.Outputs, 3)
-	assert.Contains(t, notes(report), "outputs[3]: not uploaded: /other would replace another output")
+	assert.Contains(t, report.Error, "outputs[3]: not stored: /other would replace another output")
 }
 
 func TestMoreFilesThanAReportHoldsAreAllStoredAndCounted(t *testing.T) {
@@ -171,7 +226,7 @@ func TestAStoppedUploadIsInterrupted(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	stop()
 
-	assert.Equal(t, wire.Report{Interrupted: true}, Upload(ctx, f.dir))
+	assert.Equal(t, wire.Report{Interrupted: true}, f.worker().Upload(ctx, f.manifest))
 }
 
 func TestWipeRemovesTheDirectoryFollowsNoLinkAndAcceptsAbsence(t *testing.T) {

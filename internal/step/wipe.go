@@ -2,6 +2,8 @@ package step
 
 import (
 	"fmt"
+	"math"
+	"os"
 	"path/filepath"
 
 	"github.com/stowage-dev/stowage/internal/tree"
@@ -30,5 +32,35 @@ func wipe(name string) error {
 	if err != nil {
 		return err
 	}
+	if err := discardEarlier(Dir(name), math.MaxInt); err != nil {
+		return err
+	}
 	return place.RemoveAll()
+}
+
+// discardEarlier gives up the files that attempts before this number staged.
+// Each manifest goes first: an upload that is still reading then knows that it
+// saw only a part. The rest may be held open, and is then left to the wipe.
+func discardEarlier(root Dir, number int) error {
+	if info, err := os.Lstat(string(root)); number == 0 || err != nil || !info.IsDir() {
+		return nil //nolint:nilerr // There is nothing to discard, and whoever writes there next meets the error.
+	}
+	return inDir(string(root), func(task tree.Place) error {
+		earlier := []tree.Place{task}
+		for name, err := range task.Names() {
+			if err != nil {
+				return err
+			}
+			if attempt, found := wire.AttemptOf(name); found && attempt.Files < number {
+				earlier = append(earlier, task.Child(name))
+			}
+		}
+		for _, dir := range earlier {
+			if err := dir.Child(wire.DirControl).Child(manifestFile).Remove(); err != nil {
+				return err
+			}
+			_ = dir.Child(wire.DirFiles).RemoveAll()
+		}
+		return nil
+	})
 }

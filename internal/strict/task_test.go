@@ -83,7 +83,7 @@ executors:
     workdir: here
 inputs: [{path: /in, url: [x]}]
 `))
-	require.EqualError(t, err, `resources.cpu_cores: must be a whole number, not "many" (line 1)
+	require.EqualError(t, err, `resources.cpu_cores: must be a number such as 2 or 0.5, with no unit, not "many" (line 1)
 executors[0].imgae: is an unknown key (did you mean "image"?) (line 3)
 executors[0].command: must be a list such as [a, b], not text (line 4)
 executors[1].command[0]: is null; remove it, or quote it if it is meant as text (line 6)

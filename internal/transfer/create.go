@@ -45,6 +45,11 @@ func (c *Client) Create(ctx context.Context, url string, src *os.File) error {
 	return c.Put(ctx, url, src)
 }
 
+// Forbidden reports whether a store or a filesystem denied access.
+func Forbidden(err error) bool {
+	return hasStatus(err, http.StatusForbidden) || errors.Is(err, fs.ErrPermission)
+}
+
 // Occupied reports whether a file, or a directory with a file in it, lies at a URL.
 func (c *Client) Occupied(ctx context.Context, url string) (bool, error) {
 	location, e, err := c.destination(url)

@@ -14,7 +14,7 @@ import (
 	"syscall"
 )
 
-// upload names a multipart upload.
+// upload names a multipart upload. Its ID is empty until the server has given it.
 type upload struct {
 	Bucket string `json:"bucket"`
 	Key    string `json:"key"`

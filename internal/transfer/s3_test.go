@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/minio/minio-go/v7"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -231,4 +232,23 @@ func TestThePodsIdentityIsItsVariablesOrItsTokenAndNeverTheNodes(t *testing.T) {
 	t.Setenv(string(wire.AccessKeyID), seaweed.AccessKey)
 	t.Setenv(string(wire.SecretAccessKey), seaweed.SecretKey)
 	requireHolds(t, s3Client(t, pod), b.url("key"), "x")
+}
+
+func TestAnUploadWhoseIDNeverArrivedIsAborted(t *testing.T) {
+	b := newBucket(t)
+	var lost atomic.Bool
+	c := s3Client(t, b.through(func(w http.ResponseWriter, r *http.Request, next http.HandlerFunc) {
+		if r.Method == http.MethodPost && r.URL.Query().Has("uploads") && !lost.Swap(true) {
+			next(httptest.NewRecorder(), r)
+			panic(http.ErrAbortHandler)
+		}
+		next(w, r)
+	}))
+
+	require.NoError(t, put(t, c, b.url("key"), noise(1, largeBytes)))
+
+	uploads, err := minio.Core{Client: server.Admin}.ListMultipartUploads(t.Context(), b.name, "", "", "", "", 10)
+	require.NoError(t, err)
+	assert.Empty(t, uploads.Uploads)
+	assert.False(t, c.Untidy())
 }

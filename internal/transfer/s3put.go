@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/minio/minio-go/v7"
@@ -17,8 +19,9 @@ import (
 
 const (
 	// maxParts is the most that S3 takes in one multipart upload.
-	maxParts     = 10_000
-	abortTimeout = 5 * time.Second
+	maxParts         = 10_000
+	maxListedUploads = 1000
+	abortTimeout     = 5 * time.Second
 )
 
 // put sends straight from the file. Each request carries the MD5 sum of its
@@ -81,24 +84,36 @@ func (e *endpoint) putParts(ctx context.Context, o object, src *os.File, size in
 	}
 	options.UserMetadata[crcHeader] = sum
 	u := multipart{endpoint: e, object: o, src: src, size: size, crc: sum}
-	err = e.call(ctx, func(ctx context.Context, api *minio.Core) error {
-		u.id, err = api.NewMultipartUpload(ctx, o.bucket, o.key, options)
-		return err
-	})
+	// An upload may be begun and its ID never arrive, so the key is noted first.
+	unnamed := upload{Bucket: o.bucket, Key: o.key}
+	var requests atomic.Int32
+	counted := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { requests.Add(1) }})
+	if err = e.journal.started(unnamed); err == nil {
+		err = e.call(counted, func(ctx context.Context, api *minio.Core) error {
+			u.id, err = api.NewMultipartUpload(ctx, o.bucket, o.key, options)
+			return err
+		})
+	}
+	defer e.end(ctx, unnamed, requests.Load() > 1 || err != nil && !Forbidden(err))
 	if err != nil {
 		return err
 	}
-	noted := upload{Bucket: o.bucket, Key: o.key, ID: u.id}
-	if err = e.journal.started(noted); err == nil {
+	named := upload{Bucket: o.bucket, Key: o.key, ID: u.id}
+	if err = e.journal.started(named); err == nil {
 		err = u.send(ctx)
 	}
-	// Stored parts are billed for, so this runs after a cancellation too.
-	aborting, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortTimeout)
-	defer cancel()
-	if err == nil || e.abort(aborting, noted) == nil {
-		e.journal.ended(noted)
-	}
+	e.end(ctx, named, err != nil)
 	return err
+}
+
+// end takes an upload off the journal, unless it is unfinished and cannot be
+// aborted. Stored parts are billed for, so this runs after a cancellation too.
+func (e *endpoint) end(ctx context.Context, u upload, unfinished bool) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortTimeout)
+	defer cancel()
+	if !unfinished || e.abort(ctx, u) == nil {
+		e.journal.ended(u)
+	}
 }
 
 // multipart is an upload that has been begun.
@@ -160,11 +175,39 @@ func (u multipart) sendPart(ctx context.Context, part span) (minio.CompletePart,
 
 // abort discards the parts of an upload. Absence is success.
 func (e *endpoint) abort(ctx context.Context, u upload) error {
+	if u.ID == "" {
+		return e.abortEmpty(ctx, u)
+	}
 	err := e.call(ctx, func(ctx context.Context, api *minio.Core) error {
 		return api.AbortMultipartUpload(ctx, u.Bucket, u.Key, u.ID)
 	})
 	if uploadGone(err) {
 		return nil
+	}
+	return err
+}
+
+// abortEmpty aborts the uploads of a key that have no part. One whose ID never
+// arrived has none, and another writer's has some within moments.
+func (e *endpoint) abortEmpty(ctx context.Context, of upload) error {
+	err := e.call(ctx, func(ctx context.Context, api *minio.Core) error {
+		listed, err := api.ListMultipartUploads(ctx, of.Bucket, of.Key, "", "", "", maxListedUploads)
+		for _, u := range listed.Uploads {
+			if u.Key != of.Key {
+				continue
+			}
+			parts, err := api.ListObjectParts(ctx, of.Bucket, u.Key, u.UploadID, 0, 1)
+			if err == nil && len(parts.ObjectParts) == 0 {
+				err = api.AbortMultipartUpload(ctx, of.Bucket, u.Key, u.UploadID)
+			}
+			if err != nil && !uploadGone(err) {
+				return err
+			}
+		}
+		return err
+	})
+	if Forbidden(err) || uploadGone(err) {
+		return nil // No later try would find it either.
 	}
 	return err
 }

@@ -32,7 +32,7 @@ func (r Report) Bounded(tailBytes int) Report {
 		r.Remount, r.Mounts = false, nil
 	}
 	r.Outputs, _ = fit(r.Outputs, MaxOutputListBytes-used)
-	r.Error = clip(r.Error, MaxErrorBytes)
+	r.Error, r.Uncopied = clip(r.Error, MaxErrorBytes), clip(r.Uncopied, MaxErrorBytes)
 	r.Notes = boundedNotes(r.Notes)
 	r.Stdout, r.Stderr = boundedTail(r.Stdout, tailBytes), boundedTail(r.Stderr, tailBytes)
 	r.StartTime, r.EndTime = encodable(r.StartTime), encodable(r.EndTime)

@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,6 +13,9 @@ import (
 
 // Linux refuses a variable of 128 KiB.
 const variableBytes = 96 << 10
+
+// ErrNoOrder is wrapped by the error for an order that is not in the environment.
+var ErrNoOrder = errors.New("is not set")
 
 // Order is what travels in the environment.
 type Order interface{ Manifest | Assignment | Lineup }
@@ -45,7 +49,7 @@ func Decode[T Order](name string, getenv func(string) string) (T, error) {
 		text.WriteString(getenv(chunkName(name, i)))
 	}
 	if text.Len() == 0 {
-		return order, fmt.Errorf("%s is not set", chunkName(name, 0))
+		return order, fmt.Errorf("%s %w", chunkName(name, 0), ErrNoOrder)
 	}
 	zip, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(text.String())))
 	if err == nil {

@@ -26,10 +26,11 @@ const (
 
 // line is one line of a step's log. Exactly one field is set.
 type line struct {
-	Stdout *tes.Excerpt `json:"stdout,omitempty"`
-	Stderr *tes.Excerpt `json:"stderr,omitempty"`
-	Report *Report      `json:"report,omitempty"`
-	Part   *part        `json:"reportPart,omitempty"`
+	Stdout  *tes.Excerpt `json:"stdout,omitempty"`
+	Stderr  *tes.Excerpt `json:"stderr,omitempty"`
+	Report  *Report      `json:"report,omitempty"`
+	Part    *part        `json:"reportPart,omitempty"`
+	Waiting *string      `json:"waiting,omitempty"`
 }
 
 // part is a piece of the JSON form of a Report that is too long for one line.
@@ -80,6 +81,13 @@ func (w *LogWriter) Report(report Report) error {
 	defer w.mu.Unlock()
 	// An executor may have left an unfinished line in the same log.
 	return w.write(bytes.NewBufferString("\n"), lines)
+}
+
+// Waiting says what the step now waits for; "" is nothing.
+func (w *LogWriter) Waiting(message string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	_ = w.write(new(bytes.Buffer), []line{{Waiting: new(clip(message, MaxNoteBytes))}}) // The step goes on unexplained.
 }
 
 // MayRotate reports whether the log is large enough for kubelet to set it aside,

@@ -11,8 +11,9 @@ import (
 	"github.com/stowage-dev/stowage/api/tes"
 )
 
-// Version is the version of this contract.
-const Version = 1
+// Version is the version of this contract. Tasks that were planned under
+// version 1 still run; their executors take no turn from DirResults.
+const Version = 2
 
 // Program is the name of the step program, on the PATH of the worker image.
 const Program = "stowage-step"
@@ -31,6 +32,13 @@ const (
 	VerbExec Verb = "exec"
 	// VerbUpload uploads the outputs.
 	VerbUpload Verb = "upload"
+	// VerbSalvage runs beside an executor that has a Pod to itself, and saves its
+	// outputs if its container is killed.
+	VerbSalvage Verb = "salvage"
+	// VerbRecover decides, after a Pod was lost, whether the task can go on with its files.
+	VerbRecover Verb = "recover"
+	// VerbTidy removes what an unfinished upload left at the outputs' URLs.
+	VerbTidy Verb = "tidy"
 	// VerbWipe removes the task's directory.
 	VerbWipe Verb = "wipe"
 	// VerbConduct stages and uploads in a Pod that runs every step, and gives
@@ -41,19 +49,20 @@ const (
 	VerbReady Verb = "ready"
 )
 
-// The task's directory holds three others. An executor sees each below
+// An attempt's directory holds three others. An executor sees each below
 // ExecutorRoot.
 const (
 	// DirControl holds the Program and the Manifest. Executors cannot write it.
 	DirControl = "control"
 	// DirFiles mirrors the container paths of the task: /in/a is files/in/a.
 	DirFiles = "files"
-	// DirResults holds the Report of each executor that has finished.
+	// DirResults holds the Report of each executor that has finished, and the
+	// turn of each that has yet to start.
 	DirResults = "results"
 
-	// DirShared is no part of the task's directory. In a Pod that runs every
-	// step, it is a scratch volume below ExecutorRoot in every container, and
-	// holds the Program.
+	// DirShared is no part of the task's directory. It is a scratch volume
+	// below ExecutorRoot, through which the containers of one Pod talk. In a
+	// Pod that runs every step it also holds the Program.
 	DirShared = "shared"
 
 	// ExecutorRoot is reserved in every executor.
@@ -76,17 +85,22 @@ type Manifest struct {
 	// Resumed is set when the task's directory is a clone of a failed task's.
 	// Task.ID is then that of the task that first made the directory.
 	Resumed bool `json:"resumed,omitempty"`
-	// Checkpoints is set when the task's volumes are snapshotted after each step.
-	Checkpoints bool `json:"checkpoints,omitempty"`
-	// RequireOutputs makes an output that was never written an error.
+	// RequireOutputs makes an error of whatever is left out of an output, and
+	// makes no exception for workflow engines.
 	RequireOutputs bool      `json:"requireOutputs,omitempty"`
 	Transfers      Transfers `json:"transfers"`
 }
+
+// DefaultRetryWindow outlasts an ordinary outage of a store.
+const DefaultRetryWindow = 30 * time.Minute
 
 // Transfers says how URLs are reached.
 type Transfers struct {
 	// Parallel is the number of files in flight at once.
 	Parallel int `json:"parallel"`
+	// RetryWindow is for how long a host may keep failing before its transfers
+	// are given up. Zero is DefaultRetryWindow.
+	RetryWindow time.Duration `json:"retryWindow,omitempty"`
 	// AllowedDirs are the directories of the worker that file URLs may name.
 	AllowedDirs []string     `json:"allowedDirs,omitempty"`
 	HTTP        HTTP         `json:"http,omitzero"`
@@ -162,6 +176,8 @@ type Assignment struct {
 	Reserved []string `json:"reserved,omitempty"`
 	// InTurn is set where a worker in the same Pod says when to begin.
 	InTurn bool `json:"inTurn,omitempty"`
+	// Salvaged is set where a container of the same Pod runs VerbSalvage.
+	Salvaged bool `json:"salvaged,omitempty"`
 }
 
 // Lineup tells a worker about the other containers of its Pod.
@@ -170,7 +186,4 @@ type Lineup struct {
 	Probes []int `json:"probes"`
 	// Dirs are the directories of DirFiles that executors mount.
 	Dirs []string `json:"dirs,omitempty"`
-	// Wipe is the task's directory inside a mount of the whole volume, where
-	// it is to be removed.
-	Wipe string `json:"wipe,omitempty"`
 }

@@ -21,6 +21,8 @@ type Log struct {
 	// Stdout and Stderr are the ends of the framed streams. They stand in for
 	// the Report's when the step was killed.
 	Stdout, Stderr tes.Excerpt
+	// Waiting is what the step last said that it waits for.
+	Waiting string
 	// Other is the end of the lines that no LogWriter wrote, such as a panic.
 	Other string
 }
@@ -37,6 +39,9 @@ func ReadTail(r io.Reader, tailBytes int) (Log, error) {
 		}
 		if e.report != nil {
 			log.Report = new(e.report.Bounded(tailBytes))
+		}
+		if e.waiting != nil {
+			log.Waiting = *e.waiting
 		}
 		stdout.add(e.stdout)
 		stderr.add(e.stderr)
@@ -98,6 +103,7 @@ func (p *page) add(frame *tes.Excerpt) {
 type entry struct {
 	stdout, stderr *tes.Excerpt
 	report         *Report
+	waiting        *string
 	// other is valid only until the next entry.
 	other []byte
 }
@@ -139,6 +145,8 @@ func (a *assembly) parse(text []byte) entry {
 		return entry{stderr: l.Stderr}
 	case l.Report != nil:
 		return entry{report: l.Report}
+	case l.Waiting != nil:
+		return entry{waiting: l.Waiting}
 	case l.Part != nil:
 		return entry{report: a.add(*l.Part)}
 	}

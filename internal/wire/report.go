@@ -22,14 +22,16 @@ type Report struct {
 	Interrupted bool `json:"interrupted,omitempty"`
 	// Skipped is set for an executor that did not run, because an earlier one failed.
 	Skipped bool `json:"skipped,omitempty"`
-	// Wiped is set by a worker that has removed the task's directory.
-	Wiped bool `json:"wiped,omitempty"`
+	// Resumable is set by a recovery that found no command cut off.
+	Resumable bool `json:"resumable,omitempty"`
 	// Notes go to the task's system log.
 	Notes []string `json:"notes,omitempty"`
 
 	// Remount is set by a probe that needs other mounts, and Mounts lists them.
-	Remount bool     `json:"remount,omitempty"`
-	Mounts  []string `json:"mounts,omitempty"`
+	// Unmounted is set if they leave an output in the container's own filesystem.
+	Remount   bool     `json:"remount,omitempty"`
+	Mounts    []string `json:"mounts,omitempty"`
+	Unmounted bool     `json:"unmounted,omitempty"`
 
 	ExitCode    int32       `json:"exitCode,omitempty"`
 	OutOfMemory bool        `json:"outOfMemory,omitempty"`
@@ -37,8 +39,14 @@ type Report struct {
 	EndTime     time.Time   `json:"endTime,omitzero"`
 	Stdout      tes.Excerpt `json:"stdout,omitzero"`
 	Stderr      tes.Excerpt `json:"stderr,omitzero"`
+	// Uncopied says which outputs could not be copied out of the executor's container.
+	Uncopied string `json:"uncopied,omitempty"`
 
 	// Outputs lists uploaded files, as many as fit. A note gives the totals
 	// when some are left out.
 	Outputs []tes.OutputFileLog `json:"outputs,omitempty"`
+	// HeldBack is set when an output was not stored, since it might have replaced a good file.
+	HeldBack bool `json:"heldBack,omitempty"`
+	// Untidy is set when the upload may have left unfinished files at the outputs' URLs.
+	Untidy bool `json:"untidy,omitempty"`
 }

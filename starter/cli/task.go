@@ -13,7 +13,7 @@ import (
 
 func taskCommand() *cobra.Command {
 	return group("task", "Submit, inspect and cancel tasks",
-		submitCommand(), getCommand(), listCommand(), waitCommand(), logsCommand(), cancelCommand(), rerunCommand())
+		submitCommand(), getCommand(), listCommand(), waitCommand(), logsCommand(), cancelCommand(), rerunCommand(), releaseCommand())
 }
 
 func submitCommand() *cobra.Command {
@@ -30,7 +30,9 @@ func rerunCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rerun ID",
 		Short: "Resume a failed task at the step that failed, and print the new task's ID",
-		Long:  "Resume a failed task at the step that failed, from a snapshot of its ZFS workspace, and print the new task's ID.",
+		Long: `Resume a failed task from its kept workspace, and print the new task's ID. If only the
+upload failed, the new task uploads and runs no executor. Otherwise it starts at the
+step that failed, which needs a snapshot of a ZFS workspace.`,
 	}
 	format, key := BindFormat(cmd), bindIdempotencyKey(cmd)
 	return aboutTask(cmd, func(s session, failed api.TaskID) error {
@@ -39,6 +41,17 @@ func rerunCommand() *cobra.Command {
 			return err
 		}
 		return printID(cmd, format, id)
+	})
+}
+
+func releaseCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "release ID", Short: "Give up a task's kept workspace now, with any output that was not stored"}
+	return aboutTask(cmd, func(s session, id api.TaskID) error {
+		if err := s.Release(cmd.Context(), id); err != nil {
+			return err
+		}
+		say(cmd, "released the workspace of task %s", id)
+		return nil
 	})
 }
 
@@ -59,7 +72,7 @@ func getCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "get ID", Short: "Show a task; as JSON or YAML, its full TES record"}
 	format := BindFormat(cmd)
 	return aboutTask(cmd, func(s session, id api.TaskID) error {
-		record, err := s.Get(cmd.Context(), id)
+		record, err := s.getWithWorkspace(cmd.Context(), id)
 		if err != nil {
 			return err
 		}

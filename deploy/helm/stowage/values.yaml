@@ -152,6 +152,9 @@ storageClasses:
 rbac:
   # Cluster-wide rights to PersistentVolumes: true, false or auto.
   persistentVolumes: auto
+  # The cluster-wide right to read StorageClasses. A task then needs no Job to
+  # remove its files where its claim's class deletes the volume.
+  storageClasses: false
   # More namespaces in which tasks run. They must exist.
   jobsNamespaces: []
 

@@ -71,6 +71,10 @@ subjects:
   verbs: [create, get, list, delete]
 {{- end }}
 
+{{- define "stowage.rules.classes" -}}
+- {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get]}
+{{- end }}
+
 {{/* Provisioning ZFS volumes for the claims of every namespace. */}}
 {{- define "stowage.rules.zfs" -}}
 - {apiGroups: [stowage.dev], resources: [volumes, snapshots], verbs: [get, list, watch, create, patch, delete]}

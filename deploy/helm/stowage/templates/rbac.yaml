@@ -16,6 +16,11 @@
     "components" (list "cluster") "rules" (include "stowage.rules.volumes" .)) }}
 {{- end }}
 
+{{- if .Values.rbac.storageClasses }}
+{{- include "stowage.grant" (dict "root" . "name" (print $global ".classes")
+    "components" (list "cluster") "rules" (include "stowage.rules.classes" .)) }}
+{{- end }}
+
 {{- if include "stowage.servesVolumes" . }}
 {{- include "stowage.grant" (dict "root" . "name" (print $global ".zfs")
     "components" (list "cluster") "rules" (include "stowage.rules.zfs" .)) }}

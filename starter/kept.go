@@ -1,0 +1,101 @@
+package starter
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+
+	"go.temporal.io/sdk/client"
+
+	"github.com/stowage-dev/stowage/api"
+)
+
+// ErrNotKept says that a task has no kept workspace.
+var ErrNotKept = errors.New("it has no kept workspace")
+
+// ListKept returns the workspaces that outlive their tasks. It reads the
+// cluster, through a worker, so it also finds those whose task's record is gone.
+func (c *Client) ListKept(ctx context.Context) ([]api.KeptWorkspace, error) {
+	all := []api.KeptWorkspace{}
+	for query := (api.KeptQuery{}); ; query.After = all[len(all)-1].TaskID {
+		page, err := c.readKept(ctx, query)
+		if err != nil {
+			return nil, fmt.Errorf("list the kept workspaces: %w", err)
+		}
+		if all = append(all, page...); len(page) < api.KeptPageSize {
+			return all, nil
+		}
+	}
+}
+
+// GetKept returns a task's kept workspace, or [ErrNotKept]. For a rerun that only
+// uploads, that is the workspace of the task that it reruns.
+func (c *Client) GetKept(ctx context.Context, id api.TaskID) (api.KeptWorkspace, error) {
+	if id.Validate() != nil {
+		return api.KeptWorkspace{}, taskError(id, ErrNotFound)
+	}
+	keeper, err := c.keeperOf(ctx, id)
+	if err != nil {
+		return api.KeptWorkspace{}, err
+	}
+	kept, err := c.readKept(ctx, api.KeptQuery{TaskID: keeper})
+	switch {
+	case err != nil:
+		return api.KeptWorkspace{}, taskError(id, err)
+	case len(kept) == 0:
+		return api.KeptWorkspace{}, taskError(id, ErrNotKept)
+	}
+	return kept[0], nil
+}
+
+// Release gives up a task's kept workspace, and returns when it is gone. Once
+// begun, that goes on even if ctx ends.
+func (c *Client) Release(ctx context.Context, id api.TaskID) error {
+	if err := c.awaitEnded(ctx, id); err != nil {
+		return err
+	}
+	kept, err := c.GetKept(ctx, id)
+	if err != nil {
+		return err
+	}
+	options := client.StartWorkflowOptions{ID: fmt.Sprintf("kept/%s/release", kept.TaskID)}
+	if err := refusal(ctx, c.call(ctx, api.WorkflowReleaseKept, kept.TaskID, nil, options)); err != nil {
+		return taskError(id, err)
+	}
+	return nil
+}
+
+// awaitEnded waits until a task whose state is final has also kept or released its storage.
+func (c *Client) awaitEnded(ctx context.Context, id api.TaskID) error {
+	task, err := c.Describe(ctx, id)
+	if err == nil && task.State.Final() {
+		_, err = c.WaitReleased(ctx, id)
+	}
+	if errors.Is(err, ErrNotFound) || errors.Is(err, ErrNotReleased) {
+		return nil
+	}
+	return err
+}
+
+// keeperOf returns the task whose storage holds this task's files.
+func (c *Client) keeperOf(ctx context.Context, id api.TaskID) (api.TaskID, error) {
+	var submission api.Submission
+	task, err := c.Describe(ctx, id)
+	if err == nil {
+		submission, err = c.history.submission(ctx, task.run)
+	}
+	switch {
+	case submission.Upload != nil:
+		return submission.Upload.TaskID, nil
+	case err != nil && !errors.Is(err, ErrNotFound):
+		return "", err
+	}
+	return id, nil
+}
+
+func (c *Client) readKept(ctx context.Context, query api.KeptQuery) (kept []api.KeptWorkspace, err error) {
+	options := client.StartWorkflowOptions{ID: "kept/" + rand.Text(), WorkflowExecutionTimeout: recordReadTimeout}
+	err = c.call(ctx, api.WorkflowListKept, query, &kept, options)
+	return kept, refusal(ctx, err)
+}

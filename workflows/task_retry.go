@@ -1,0 +1,64 @@
+package workflows
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/plan"
+)
+
+// errRescheduled says that the task goes on with other Jobs than the one whose Pod was lost.
+var errRescheduled = errors.New("the task's pending Jobs have changed")
+
+// recover decides how a task goes on when a Pod is lost with steps left. Only the
+// task's files can tell whether a command was cut off, so a step of its own asks them.
+func (t *task) recover(ctx workflow.Context, left []api.Step, seen api.Observation) error {
+	worker := &t.plan.Jobs[0].Object
+	switch {
+	case !t.plan.Recovers && seen.Restarted:
+		return api.Permanentf("%s, and may have lost what earlier steps wrote; run the task again", seen.Lost)
+	case !t.plan.Recovers, left[0].Kind == api.StepRecover, t.upload != nil:
+		return nil
+	case left[0].Kind == api.StepUpload && len(t.plan.Jobs) > 1:
+		return nil
+	case t.halted() || t.succeeded():
+		t.pending = []api.Job{plan.UploadJob(worker)}
+		return errRescheduled
+	}
+	t.jobs.progress.Attempt.Number++
+	if err := t.jobs.run(ctx, plan.RecoverJob(worker, t.jobs.progress.Attempt.Number)); err != nil || t.recovered.Resumable {
+		return err
+	}
+	return cmp.Or(t.startOver(ctx), errRescheduled)
+}
+
+// startOver gives up the files of the lost attempt. The next starts in clones of
+// the latest checkpoint, or else in a new directory with new clones of its inputs.
+func (t *task) startOver(ctx workflow.Context) error {
+	progress, from := &t.jobs.progress, cmp.Or(t.Checkpoint, t.resume)
+	t.pending, progress.Attempt.Files = t.plan.Jobs, progress.Attempt.Number
+	if from != nil {
+		progress.Attempt = from.Attempt
+	}
+	if t.Checkpoint != nil {
+		t.pending, t.Executors = t.plan.Jobs[1+from.Executor:], slices.Clone(t.Executors[:from.Executor])
+		t.note(ctx, "starting again from the snapshot before executor %d", from.Executor)
+	} else {
+		t.Executors = nil
+		t.note(ctx, "starting again from fresh inputs and the first executor")
+	}
+	datasets, claims := plan.Replacements(t.plan, from, t.plan.Patience.Retries-t.jobs.retries)
+	if len(datasets) == 0 {
+		return nil
+	}
+	// Noted first, for the release: a creation that timed out may still have happened.
+	for _, dataset := range datasets {
+		t.replacements = append(t.replacements, dataset.Claim.Name)
+	}
+	progress.Claims = claims
+	return t.provision(ctx, datasets, api.ProvisionRequest{})
+}
