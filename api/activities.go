@@ -94,9 +94,9 @@ type Observation struct {
 	Wait    *Wait        `json:"wait,omitempty"`
 	// Lost says how the Pod ended before the step did. The step may run again.
 	Lost string `json:"lost,omitempty"`
-	// Restarted is set with Lost when the Pod's node restarted.
-	Restarted bool      `json:"restarted,omitempty"`
-	Remounts  []Remount `json:"remounts,omitempty"`
+	// NodeFailed is set with Lost when the Pod's node restarted or stopped answering.
+	NodeFailed bool      `json:"nodeFailed,omitempty"`
+	Remounts   []Remount `json:"remounts,omitempty"`
 	// Failure says why the step can never run.
 	Failure string `json:"failure,omitempty"`
 	// Sidecars is set while containers that run no step keep the Pod alive.

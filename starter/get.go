@@ -33,7 +33,15 @@ func (c *Client) Get(ctx context.Context, id api.TaskID) (Record, error) {
 	if err != nil {
 		return Record{}, err
 	}
-	return c.read(ctx, task, true)
+	record, err := c.read(ctx, task, true)
+	if err != nil || !leftNoStatus(record.Status) {
+		return record, err
+	}
+	// A workflow that was terminated returned nothing, but a worker can replay it.
+	if last, answered := c.query(ctx, task, enums.QUERY_REJECT_CONDITION_NONE); answered {
+		record.Status = carryOver(last, record)
+	}
+	return record, nil
 }
 
 // Records returns the records of tasks that [Client.List] or [Client.Describe]
@@ -82,7 +90,8 @@ func (c *Client) read(ctx context.Context, task Summary, ask bool) (Record, erro
 		Created:  task.Created,
 	}
 	if ask && !task.Closed {
-		if status, answered := c.query(ctx, task); answered {
+		// A worker would replay the whole history to answer for a closed workflow.
+		if status, answered := c.query(ctx, task, enums.QUERY_REJECT_CONDITION_NOT_OPEN); answered {
 			record.Status = status
 			return record, nil
 		}
@@ -104,7 +113,7 @@ func (c *Client) read(ctx context.Context, task Summary, ask bool) (Record, erro
 
 // query asks a worker for a task's status. Why there is no answer does not
 // matter: if Temporal itself is at fault, the caller's next call says so.
-func (c *Client) query(ctx context.Context, task Summary) (status api.Status, answered bool) {
+func (c *Client) query(ctx context.Context, task Summary, reject enums.QueryRejectCondition) (status api.Status, answered bool) {
 	timeout := queryTimeout
 	if task.State.Final() {
 		timeout = finalQueryTimeout
@@ -115,11 +124,10 @@ func (c *Client) query(ctx context.Context, task Summary) (status api.Status, an
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	response, err := c.temporal.QueryWorkflowWithOptions(ctx, &client.QueryWorkflowWithOptionsRequest{
-		WorkflowID: task.run.workflowID,
-		RunID:      task.run.runID,
-		QueryType:  api.QueryStatus,
-		// A worker would replay the whole history to answer for a closed workflow.
-		QueryRejectCondition: enums.QUERY_REJECT_CONDITION_NOT_OPEN,
+		WorkflowID:           task.run.workflowID,
+		RunID:                task.run.runID,
+		QueryType:            api.QueryStatus,
+		QueryRejectCondition: reject,
 	})
 	if err != nil || response.QueryRejected != nil {
 		return api.Status{}, false

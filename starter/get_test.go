@@ -113,15 +113,18 @@ func TestATerminatedTaskIsASystemErrorWithAReason(t *testing.T) {
 	f.awaitState(id, tes.SystemError)
 }
 
-func TestTerminationDuringCleanupKeepsTheFinalState(t *testing.T) {
+func TestTerminationDuringCleanupKeepsTheFinalStateAndTheResults(t *testing.T) {
 	f := parallel(t)
 	id := f.submit(hello())
-	f.set(id, api.Status{State: tes.Complete})
+	results := api.Status{State: tes.Complete, Executors: []api.ExecutorResult{{ExitCode: 3}}, Outputs: []tes.OutputFileLog{{Path: "/out"}}}
+	f.set(id, results)
 	f.terminate(id)
 
 	status := f.get(id).Status
 	assert.Equal(t, tes.Complete, status.State)
 	assert.Empty(t, status.Reason)
+	assert.Equal(t, results.Executors, status.Executors)
+	assert.Equal(t, results.Outputs, status.Outputs)
 }
 
 func TestATimedOutWorkflowWithNoMemoIsASystemError(t *testing.T) {

@@ -95,6 +95,9 @@ func (r *release) runJob(ctx workflow.Context, owner api.Owner, job api.Job) err
 			return nil
 		},
 	}
+	if job.Steps[0].Kind == api.StepTidy {
+		runner.retries = r.patience.Retries // A wipe is tried again in any case.
+	}
 	return runner.run(ctx, job)
 }
 

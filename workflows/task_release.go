@@ -49,10 +49,15 @@ func (t *task) outcome() api.Outcome {
 	workspace, _ := storage.WorkspaceVolume()
 	outcome := api.Outcome{State: t.State, Owner: t.owner, Claim: t.jobs.progress.Claim(workspace.Claim), Checkpoint: t.Checkpoint}
 	// A rerun of an upload has no workspace of its own, and a task that does not recover has no step that tidies.
-	if len(t.task.Outputs) == 0 || !t.halted() && !t.succeeded() || t.upload != nil || !t.plan.Recovers {
+	if len(t.task.Outputs) == 0 || t.upload != nil || !t.plan.Recovers {
 		return outcome
 	}
-	outcome.Untidy = t.uploaded == nil || t.uploaded.Untidy
+	ended := t.halted() || t.succeeded()
+	// A Pod that runs every step may have begun its upload unseen.
+	outcome.Untidy = t.uploaded == nil && (ended || len(t.plan.Jobs) == 1) || t.uploaded != nil && t.uploaded.Untidy
+	if !ended {
+		return outcome
+	}
 	outcome.Unsaved = t.State == tes.SystemError || t.failed && (t.uploaded == nil || t.uploaded.HeldBack || t.uploaded.Error != "")
 	if outcome.Unsaved && t.succeeded() && t.uncopied == nil {
 		outcome.Checkpoint = nil

@@ -11,6 +11,8 @@ import (
 	"github.com/stowage-dev/stowage/internal/plan"
 )
 
+const exitKilled = 137
+
 // errRescheduled says that the task goes on with other Jobs than the one whose Pod was lost.
 var errRescheduled = errors.New("the task's pending Jobs have changed")
 
@@ -18,14 +20,17 @@ var errRescheduled = errors.New("the task's pending Jobs have changed")
 // task's files can tell whether a command was cut off, so a step of its own asks them.
 func (t *task) recover(ctx workflow.Context, left []api.Step, seen api.Observation) error {
 	worker := &t.plan.Jobs[0].Object
+	// An executor that was killed under ignore_error has not seen to it that its files are whole.
+	killed := len(t.Executors) > 0 && t.Executors[len(t.Executors)-1].ExitCode == exitKilled
+	ended := t.halted() || t.succeeded() && !killed
 	switch {
-	case !t.plan.Recovers && seen.Restarted:
-		return api.Permanentf("%s, and may have lost what earlier steps wrote; run the task again", seen.Lost)
+	case !t.plan.Recovers && seen.NodeFailed:
+		return api.Permanentf("%s; what earlier steps wrote may be incomplete, so run the task again", seen.Lost)
 	case !t.plan.Recovers, left[0].Kind == api.StepRecover, t.upload != nil:
 		return nil
-	case left[0].Kind == api.StepUpload && len(t.plan.Jobs) > 1:
+	case ended && len(t.plan.Jobs) > 1:
 		return nil
-	case t.halted() || t.succeeded():
+	case ended:
 		t.pending = []api.Job{plan.UploadJob(worker)}
 		return errRescheduled
 	}
@@ -59,6 +64,9 @@ func (t *task) startOver(ctx workflow.Context) error {
 	for _, dataset := range datasets {
 		t.replacements = append(t.replacements, dataset.Claim.Name)
 	}
+	if err := t.provision(ctx, datasets, api.ProvisionRequest{}); err != nil {
+		return err
+	}
 	progress.Claims = claims
-	return t.provision(ctx, datasets, api.ProvisionRequest{})
+	return nil
 }

@@ -94,14 +94,14 @@ func (a *Activities) judge(ctx context.Context, footprint *kube.Footprint, grace
 		footprint.Orphan.Reason = a.releaseWait(ctx, id)
 	}
 	// A workflow that was terminated never applied its policy. It counts as a failure.
-	until := task.GetCloseTime().AsTime().Add(footprint.Retention.Expiry)
-	if task.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_TERMINATED || !footprint.Expires.IsZero() || !time.Now().Before(until) {
+	if task.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_TERMINATED || !footprint.Expires.IsZero() {
 		return true, nil
 	}
-	if footprint.Outcome, err = a.Cluster.UnsavedOutcome(ctx, footprint.Owner); err != nil {
+	if footprint.Outcome, err = a.Cluster.TerminatedOutcome(ctx, footprint.Owner); err != nil {
 		return false, err
 	}
-	if footprint.Retention.Keeps(tes.SystemError, footprint.Outcome != nil) {
+	until, unsaved := task.GetCloseTime().AsTime().Add(footprint.Retention.Expiry), footprint.Outcome != nil && footprint.Outcome.Unsaved
+	if footprint.Retention.Keeps(tes.SystemError, unsaved) && time.Now().Before(until) {
 		footprint.RetainUntil = until
 	}
 	return true, nil

@@ -61,7 +61,7 @@ func cutOff(state *corev1.ContainerStateTerminated) bool {
 }
 
 func restarted(container string) api.Observation {
-	return api.Observation{Lost: "the node restarted under the container " + container, Restarted: true}
+	return api.Observation{Lost: "the node restarted under the container " + container, NodeFailed: true}
 }
 
 func (e ending) outOfMemory() bool { return e.state.Reason == "OOMKilled" && e.state.ExitCode != 0 }

@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stowage-dev/stowage/api"
-	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/plan"
 )
 
@@ -89,9 +88,11 @@ func (c *Cluster) KeptWorkspace(ctx context.Context, owner api.Owner) (*api.Kept
 	if err != nil || !found {
 		return nil, err
 	}
-	if kept.Task, err = plan.TaskOf(worker); err != nil {
+	manifest, err := plan.ManifestOf(worker)
+	if err != nil {
 		return nil, api.Permanentf("%v", err)
 	}
+	kept.Task = manifest.Task
 	return &kept, nil
 }
 
@@ -132,25 +133,22 @@ func (c *Cluster) KeepUntil(ctx context.Context, owner api.Owner, until time.Tim
 	return nil
 }
 
-// UnsavedOutcome returns an outcome if a task's Pods show that its executors
-// succeeded and its upload did not, and otherwise nil.
-func (c *Cluster) UnsavedOutcome(ctx context.Context, owner api.Owner) (*api.Outcome, error) {
+// TerminatedOutcome works out from its Pods how a task stood whose workflow was
+// terminated. It returns nil for one with nothing to upload.
+func (c *Cluster) TerminatedOutcome(ctx context.Context, owner api.Owner) (*api.Outcome, error) {
 	worker, err := c.worker(ctx, owner)
 	if err != nil || worker == nil {
 		return nil, err
+	}
+	cleanup, planErr := plan.Recover(worker)
+	manifest, manifestErr := plan.ManifestOf(worker)
+	if planErr != nil || manifestErr != nil || len(manifest.Task.Outputs) == 0 || manifest.Version < 2 {
+		return nil, nil //nolint:nilerr // The release says what is wrong with the Job.
 	}
 	pods, err := c.podsOf(ctx, owner, nil)
 	if err != nil {
 		return nil, err
 	}
-	cleanup, planErr := plan.Recover(worker)
-	task, taskErr := plan.TaskOf(worker)
-	if planErr != nil || taskErr != nil {
-		return nil, nil //nolint:nilerr // The release says what is wrong with the Job.
-	}
-	upload := plan.PendingUpload(task, cleanup.Storage, slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !ownsPod(owner, &pod) }))
-	if upload == nil {
-		return nil, nil
-	}
-	return &api.Outcome{State: tes.SystemError, Unsaved: true, Untidy: true, Claim: upload.Claim, Upload: upload}, nil
+	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !ownsPod(owner, &pod) })
+	return new(plan.TerminatedOutcome(manifest.Task, cleanup.Storage, pods)), nil
 }

@@ -47,7 +47,7 @@ func (c *Cluster) Observe(ctx context.Context, running api.RunningJob, lastTry b
 		seen = withoutPod(job, c.watcher.warning(job))
 	case c.overdue(pod):
 		seen.Lost = fmt.Sprintf("%s, and did not stop within service.stopTimeout; the node %s may be dead", disruption(pod), pod.Spec.NodeName)
-		err = c.giveUp(ctx, pod)
+		seen.NodeFailed, err = true, c.giveUp(ctx, pod)
 	default:
 		seen, err = c.observePod(ctx, pod, running, lastTry)
 	}

@@ -90,7 +90,7 @@ func TestPodsShowAnUploadToBePendingOnlyBetweenTheLastExecutorsSuccessAndItsOwn(
 					pods = append(pods, pod)
 				}
 			}
-			return plan.PendingUpload(task, built.Storage, pods) != nil
+			return plan.TerminatedOutcome(task, built.Storage, pods).Upload != nil
 		}
 		assert.False(t, pending(map[api.StepKind]int32{api.StepStage: 0}))
 		assert.False(t, pending(map[api.StepKind]int32{api.StepStage: 0, api.StepExecutor: 1}))

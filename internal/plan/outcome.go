@@ -15,30 +15,34 @@ import (
 	"github.com/stowage-dev/stowage/internal/wire"
 )
 
-// TaskOf reads a task back from its worker Job.
-func TaskOf(worker *batchv1.Job) (tes.Task, error) {
+// ManifestOf reads a task's manifest back from its worker Job.
+func ManifestOf(worker *batchv1.Job) (wire.Manifest, error) {
 	main := workerContainer(worker)
 	if main == nil {
-		return tes.Task{}, errors.New("the Job has no worker container")
+		return wire.Manifest{}, errors.New("the Job has no worker container")
 	}
 	manifest, err := wire.Decode[wire.Manifest](wire.EnvManifest, func(name string) string { return envValue(main, name) })
 	if err != nil {
-		return tes.Task{}, fmt.Errorf("read the task from its Job: %w", err)
+		return manifest, fmt.Errorf("read the task from its Job: %w", err)
 	}
-	return manifest.Task, nil
+	return manifest, nil
 }
 
-// PendingUpload tells from a task's Pods whether its executors have succeeded
-// and its upload has not. It returns nil otherwise. It serves for a task whose
-// workflow was terminated, and so never said.
-func PendingUpload(task tes.Task, storage api.StoragePlan, pods []corev1.Pod) *api.PendingUpload {
+// TerminatedOutcome tells from a task's Pods whether its executors have succeeded
+// and its upload has not. It serves for a task with outputs whose workflow was
+// terminated, and so never said.
+func TerminatedOutcome(task tes.Task, storage api.StoragePlan, pods []corev1.Pod) api.Outcome {
+	outcome := api.Outcome{State: tes.SystemError, Untidy: true}
 	workspace, _ := storage.WorkspaceVolume()
 	upload := api.PendingUpload{TaskID: storage.TaskID, Namespace: storage.Namespace, Claim: workspace.Claim, Dir: storage.Dir}
 	results, uploading := make([]*api.ExecutorResult, len(task.Executors)), false
 	for _, pod := range slices.SortedFunc(slices.Values(pods), func(a, b corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) }) {
 		for _, step := range stepsOf(&pod) {
 			if step.uploads() && step.ended != nil && step.ended.ExitCode == 0 {
-				return nil
+				return outcome
+			}
+			if step.attempt.Files > upload.Attempt.Files {
+				clear(results)
 			}
 			if step.verb == wire.VerbExec && step.executor < len(results) {
 				results[step.executor] = resultOf(step.ended)
@@ -50,16 +54,17 @@ func PendingUpload(task tes.Task, storage api.StoragePlan, pods []corev1.Pod) *a
 			}
 		}
 	}
+	outcome.Claim = upload.Claim
 	for i, result := range results {
 		if result == nil || result.ExitCode != 0 && !task.Executors[i].IgnoreError {
 			break
 		}
 		upload.Executors = append(upload.Executors, *result)
 	}
-	if len(task.Outputs) == 0 || !uploading && len(upload.Executors) < len(results) {
-		return nil
+	if uploading || len(upload.Executors) == len(results) {
+		outcome.Unsaved, outcome.Upload = true, &upload
 	}
-	return &upload
+	return outcome
 }
 
 // podStep is a container that runs the step program.

@@ -107,7 +107,7 @@ func (p *planner) makeAnchor(d *draft, t transfers, verb wire.Verb) {
 	task := *p.task
 	task.ID = p.dir
 	manifest, err := envVars(wire.EnvManifest, wire.Manifest{
-		Version: wire.Version, Task: task, Resumed: p.resume != nil,
+		Version: wire.Version, Task: task, Resumed: p.resume != nil, UploadOnly: p.upload != nil,
 		TailBytes: p.plan.TailBytes, RequireOutputs: p.policy.Worker.RequireOutputs, Transfers: t.Transfers,
 	})
 	if err != nil {

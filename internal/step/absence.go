@@ -61,19 +61,31 @@ func (u *uploader) missing(ctx context.Context, out *output, name string) {
 	})
 }
 
-// noteOlderFiles names one file that this task did not store, for each
-// directory that landed among such. A URL that cannot be listed gets no note.
-func (u *uploader) noteOlderFiles(ctx context.Context) {
+// findOlderFiles says of each directory that landed among older files that it
+// did. Staging makes a DIRECTORY output, so one that is still empty may never
+// have been written, and must not pass off those files as its own.
+func (u *uploader) findOlderFiles(ctx context.Context) {
 	for _, out := range u.directories {
-		for item, err := range u.client.List(ctx, out.at(""), tes.Directory) {
-			if err != nil {
-				break
-			}
-			if _, ours := u.sources[fingerprintOfURL(out.at(item.Rel))]; !ours && !item.Dir {
-				u.notes.add("outputs[%d]: the directory %s landed among older files, such as %s; none was deleted",
-					out.index, out.Path, transfer.Redact(out.at(item.Rel)))
-				break
-			}
+		switch older := transfer.Redact(u.olderFile(ctx, out)); {
+		case older == "":
+		case out.empty && out.Type == tes.Directory:
+			u.faults().add("outputs[%d]: nothing was written to %s, and older files such as %s would be taken for its own", out.index, out.Path, older)
+		default:
+			u.notes.add("outputs[%d]: the directory %s landed among older files, such as %s; none was deleted", out.index, out.Path, older)
 		}
 	}
+}
+
+// olderFile returns a URL below the output's that this task did not store. It
+// returns "" if there is none, or the output's URL cannot be listed.
+func (u *uploader) olderFile(ctx context.Context, out *output) string {
+	for item, err := range u.client.List(ctx, out.at(""), tes.Directory) {
+		if err != nil {
+			break
+		}
+		if _, ours := u.sources[fingerprintOfURL(out.at(item.Rel))]; !ours && !item.Dir {
+			return out.at(item.Rel)
+		}
+	}
+	return ""
 }

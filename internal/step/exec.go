@@ -141,13 +141,13 @@ func (e *execution) run(ctx context.Context) (wire.Report, error) {
 		return report, fmt.Errorf("%s: %w", e.field, err)
 	}
 	report.EndTime, report.Interrupted = time.Now().UTC(), ctx.Err() != nil
+
+	streams.linger()
+	proc.killRest()
 	// A shell may exit with zero though one stage of its pipe was killed.
 	if report.OutOfMemory = oomKills(e.container.Root) > killsBefore; report.OutOfMemory {
 		report.ExitCode = exitKilled
 	}
-
-	streams.linger()
-	proc.killRest()
 	report.Stdout, report.Stderr = streams.stdout.finish(), streams.stderr.finish()
 	return report, nil
 }

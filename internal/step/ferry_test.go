@@ -104,6 +104,19 @@ func TestALinkStoresWhatTheCommandMadeInItsContainerAndNothingOfTheImage(t *test
 	assert.Contains(t, notes(report), "/out/image")
 }
 
+func TestOnlyALinkThatAWildcardMatchesIsCopied(t *testing.T) {
+	f := newFixture(t)
+	f.output("/work/*.txt", "out").PathPrefix = "/work"
+	f.script(`cd $ROOT; mkdir -p tmp work; echo 1 >tmp/f; ln -s /tmp/f work/a.txt`)
+	f.mustStage()
+	plant(t, f.dir.files(), files{"work/cache": "-> /tmp"})
+	plant(t, f.image, files{"work/cache": "-> /tmp"})
+
+	assert.Empty(t, f.exec(0).Uncopied)
+
+	assert.Equal(t, files{"work/a.txt": "1\n", "work/cache": "-> /tmp"}, survey(t, f.dir.files()))
+}
+
 func TestTheOutputsOfAnExecutorThatDiesWithItsStepAreSalvaged(t *testing.T) {
 	f := newFixture(t)
 	f.output("/report.txt", "report")

@@ -38,14 +38,22 @@ type linkCopier struct {
 func (f *ferry) copyLinked(ctx context.Context, began time.Time) error {
 	c := &linkCopier{ferry: f, began: began, visited: map[string]bool{}}
 	for _, out := range f.task.Outputs {
-		top := path.Clean(out.Path)
+		names := []string{path.Clean(out.Path)}
 		if out.Wildcard() {
-			top = out.Dir()
+			names = nil
+			// Only the container's view leads through the links to a match.
+			for name, err := range f.image.Glob(out.Path) {
+				if err == nil {
+					names = append(names, name)
+				}
+			}
 		}
-		for _, dir := range paths.Descent(path.Dir(top)) {
-			c.mend(ctx, dir)
+		for _, name := range names {
+			for _, dir := range paths.Descent(path.Dir(name)) {
+				c.mend(ctx, dir)
+			}
+			c.search(ctx, name)
 		}
-		c.search(ctx, top)
 	}
 	return c.failures.err()
 }

@@ -121,6 +121,19 @@ func TestAKeptWorkspaceServesACommandThatStoppedInGoodOrder(t *testing.T) {
 	assert.Equal(t, files{"r": "0\n0\n"}, survey(t, f.dir.files()))
 }
 
+func TestARerunUploadsNothingOfACommandThatWasCutOffUnderIgnoreError(t *testing.T) {
+	f := newFixture(t)
+	f.output("/r", "r")
+	f.appending()
+	f.manifest.Task.Executors[0].IgnoreError = true
+	f.mustStage()
+	f.cutOff(0)
+	f.manifest.UploadOnly = true
+
+	assert.Contains(t, f.worker().Upload(t.Context(), f.manifest).Error, "executors[0] was cut off")
+	assert.Empty(t, survey(t, f.store))
+}
+
 func TestFilesThatWereNeverStagedWholeAreNotResumed(t *testing.T) {
 	f := newFixture(t)
 	f.executor("true")

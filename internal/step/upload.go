@@ -42,8 +42,12 @@ func (w Worker) Upload(ctx context.Context, manifest wire.Manifest) wire.Report 
 	if err := client.Tidy(ctx, destinations(manifest)); err != nil {
 		u.notes.add("what an earlier upload left could not be removed: %v", err)
 	}
-	for i := range manifest.Task.Executors {
-		if result := resultOf(w.dir(), manifest, i).read(); result != nil && result.Uncopied != "" {
+	for i, executor := range manifest.Task.Executors {
+		switch result := resultOf(w.dir(), manifest, i).read(); {
+		// Under ignore_error, only the record tells a command's own exit code from that of one which was cut off.
+		case result == nil && executor.IgnoreError && manifest.UploadOnly:
+			return failed(fmt.Errorf("executors[%d] was cut off, so its files may be half written; run the task again", i))
+		case result != nil && result.Uncopied != "":
 			u.failures.add("%s", result.Uncopied)
 		}
 	}
@@ -52,9 +56,10 @@ func (w Worker) Upload(ctx context.Context, manifest wire.Manifest) wire.Report 
 		u.output(ctx, &output{Output: out, index: i})
 	}
 	err = cmp.Or(u.running.Wait(), client.Flush())
-	if err = cmp.Or(u.failures.err(), ctx.Err(), err); err == nil {
-		u.noteOlderFiles(ctx)
+	if cmp.Or(u.failures.err(), ctx.Err(), err) == nil {
+		u.findOlderFiles(ctx)
 	}
+	err = cmp.Or(u.failures.err(), ctx.Err(), err)
 	if _, gone := readManifest(w.dir()); gone != nil {
 		err = errors.New("the task's directory was removed during the upload")
 	}
@@ -113,6 +118,8 @@ type output struct {
 	tes.Output
 	index          int
 	failuresInARow atomic.Int32
+	// empty is set for a directory with nothing in it.
+	empty bool
 }
 
 // at returns the URL of a path below the output's own, to be taken as written.
@@ -204,6 +211,7 @@ func (u *uploader) walk(ctx context.Context, out *output, name, rel string) bool
 
 func (u *uploader) start(ctx context.Context, out *output, leaf tree.Leaf, name, rel string) {
 	if leaf.Info.IsDir() && leaf.Rel == "." && !out.Wildcard() {
+		out.empty = true
 		u.notes.add("outputs[%d]: the directory %s is empty", out.index, name)
 	}
 	target := out.at(rel)

@@ -122,6 +122,15 @@ func TestADirectoryAmongOlderFilesSaysSoAndDeletesNone(t *testing.T) {
 	assert.Equal(t, []string{"outputs[0]: the directory /out landed among older files, such as " + f.url("mixed/old") + "; none was deleted"}, report.Notes)
 }
 
+func TestADirectoryThatNothingWroteToFailsOnlyAboveOlderFiles(t *testing.T) {
+	f := newFixture(t)
+	plant(t, f.store, files{"taken/old": "old"})
+	f.output("/a", "free").Type = tes.Directory
+	f.output("/b", "taken").Type = tes.Directory
+
+	assert.Regexp(t, `^outputs\[1\]: nothing was written to /b, [^;]*$`, f.upload(nil).Error)
+}
+
 func TestAnOutputsURLIsDecodedOnlyIfItsPathShowsTheEncoding(t *testing.T) {
 	f := newFixture(t)
 	f.output("/out/a b", "x%231/a%20b")

@@ -68,7 +68,11 @@ func (e *endpoint) call(ctx context.Context, request func(context.Context, *mini
 	if err != nil {
 		return err
 	}
-	return e.host.retry(ctx, true, func(ctx context.Context) error { return request(ctx, api) })
+	err = e.host.retry(ctx, true, func(ctx context.Context) error { return request(ctx, api) })
+	if response, ok := errors.AsType[minio.ErrorResponse](err); ok {
+		return fmt.Errorf("the server answered %d: %w", response.StatusCode, err)
+	}
+	return err
 }
 
 func (e *endpoint) stat(ctx context.Context, o object) (info minio.ObjectInfo, err error) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -213,7 +214,8 @@ func (e *endpoint) abortEmpty(ctx context.Context, of upload) error {
 }
 
 func uploadGone(err error) bool {
-	return hasStatus(err, http.StatusNotFound) || minio.ToErrorResponse(err).Code == minio.NoSuchUpload
+	response, _ := errors.AsType[minio.ErrorResponse](err)
+	return response.StatusCode == http.StatusNotFound || response.Code == minio.NoSuchUpload
 }
 
 func encodedSum(ctx context.Context, algorithm string, src io.ReaderAt, part span) (string, error) {

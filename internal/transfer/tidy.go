@@ -4,16 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/tree"
 )
-
-// tidyTimeout is for how long Tidy waits for S3.
-const tidyTimeout = time.Minute
 
 // Untidy reports whether a destination may hold something unfinished, of this
 // client or an earlier one. No write may be under way.
@@ -37,8 +33,6 @@ func (c *Client) abortUploads(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, tidyTimeout)
-	defer cancel()
 	var group errgroup.Group
 	for _, u := range uploads {
 		group.Go(func() error {

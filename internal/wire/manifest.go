@@ -85,6 +85,8 @@ type Manifest struct {
 	// Resumed is set when the task's directory is a clone of a failed task's.
 	// Task.ID is then that of the task that first made the directory.
 	Resumed bool `json:"resumed,omitempty"`
+	// UploadOnly is set for a rerun that uploads from the directory of the task Task.ID.
+	UploadOnly bool `json:"uploadOnly,omitempty"`
 	// RequireOutputs makes an error of whatever is left out of an output, and
 	// makes no exception for workflow engines.
 	RequireOutputs bool      `json:"requireOutputs,omitempty"`
