@@ -2,6 +2,7 @@ package harness
 
 import (
 	"context"
+	"maps"
 	"strings"
 	"testing"
 
@@ -58,6 +59,9 @@ func (s *Stowage) Await(t testing.TB, id api.TaskID, reached func(api.Status) bo
 // Running holds while an executor's container runs.
 func Running(status api.Status) bool { return status.Live != nil }
 
+// Released holds once all that a task owned is gone, or is kept.
+func Released(status api.Status) bool { return status.Released }
+
 // Says holds once the system log contains text.
 func Says(text string) func(api.Status) bool {
 	return func(status api.Status) bool { return strings.Contains(Log(status), text) }
@@ -67,7 +71,7 @@ func Says(text string) func(api.Status) bool {
 // state and left nothing.
 func (s *Stowage) Finish(t testing.TB, id api.TaskID, want tes.State) starter.Record {
 	t.Helper()
-	s.Await(t, id, func(status api.Status) bool { return status.Released })
+	s.Await(t, id, Released)
 	record, err := s.Client.Get(Context(t), id)
 	require.NoError(t, err)
 	require.Equal(t, want, record.Status.State, "task %s:\n%s\n%+v", id, Log(record.Status), Streams(record.Status))
@@ -141,6 +145,14 @@ func (s *Stowage) Pods(t testing.TB, id api.TaskID) []corev1.Pod {
 
 // InProfile returns the task, asking for a storage profile.
 func InProfile(task tes.Task, profile string) tes.Task {
-	task.Resources.BackendParameters = map[string]string{string(tes.StorageProfile): profile}
+	return WithParameter(task, string(tes.StorageProfile), profile)
+}
+
+// WithParameter returns the task with one more backend parameter.
+func WithParameter(task tes.Task, name, value string) tes.Task {
+	parameters := map[string]string{}
+	maps.Copy(parameters, task.Resources.BackendParameters)
+	parameters[name] = value
+	task.Resources.BackendParameters = parameters
 	return task
 }

@@ -74,6 +74,7 @@ func TestClusterWideRightsAreGrantedOnlyWhereNeeded(t *testing.T) {
 		"stowageDefaults: {volumes.enabled: true}":                                                                     true,
 		"stowageDefaults: {volumeSets.enabled: 'true'}":                                                                true,
 		"stowageDefaults: {volumes.enabled: false}":                                                                    false,
+		"rbac: {storageClasses: true}":                                                                                 true,
 		"rbac: {persistentVolumes: true}":                                                                              true,
 		"stowageDefaults: {storage.yaml: 'kubernetes: {pv_template: used}'}":                                           true,
 		"stowageDefaults: {storage.yaml: {Profiles: {a: {Kubernetes: {Storage: {persistentVolumeTemplates: [{}]}}}}}}": true,

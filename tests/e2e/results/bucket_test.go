@@ -66,6 +66,24 @@ func (b bucket) objects(t *testing.T, prefix string) map[string]string {
 	return found
 }
 
+func (b bucket) size(t *testing.T, key string) int {
+	t.Helper()
+	info, err := b.client.StatObject(harness.Context(t), b.name, key, minio.StatObjectOptions{})
+	require.NoError(t, err)
+	return int(info.Size)
+}
+
+// unfinished lists the keys of the multipart uploads that were neither completed nor aborted.
+func (b bucket) unfinished(t *testing.T) []string {
+	t.Helper()
+	var keys []string
+	for upload := range b.client.ListIncompleteUploads(harness.Context(t), b.name, "", true) {
+		require.NoError(t, upload.Err)
+		keys = append(keys, upload.Key)
+	}
+	return keys
+}
+
 func addSecret(t *testing.T, in *harness.Installation, name, key, secret string) {
 	t.Helper()
 	_, err := in.Kube.CoreV1().Secrets(in.Namespace).Create(harness.Context(t), &corev1.Secret{

@@ -59,8 +59,9 @@ func TestOnlyLinksToTheTasksOwnFilesAreFollowed(t *testing.T) {
 			{Path: "/out/f*/*/*/secret", PathPrefix: "/out", URL: b.url("matched")},
 		}
 
-		record := in.Run(t, task, tes.Complete)
+		record := in.RunKept(t, task, tes.SystemError)
 
+		assert.Contains(t, record.Status.Reason, "/out/folder")
 		assert.Equal(t, map[string]string{
 			"all/own": "own\n", "all/near": "own\n", "all/far": "given\n", "all/tree/given": "given\n", "top": "given\n",
 		}, b.objects(t, ""))

@@ -40,7 +40,7 @@ func evict(t *testing.T, in *harness.Installation, id api.TaskID) {
 	require.NoError(t, in.Kube.CoreV1().Pods(in.Namespace).EvictV1(harness.Context(t), eviction))
 }
 
-func TestAnEvictedExecutorRunsAgainAndAFinishedOneDoesNot(t *testing.T) {
+func TestWithKeepWorkspaceOnRetryAnEvictedExecutorRunsAgainAndAFinishedOneDoesNot(t *testing.T) {
 	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
 		in := install(t, layout, "")
 		dir, first, second := in.Dir(t), newGate(t), newGate(t)
@@ -49,7 +49,7 @@ func TestAnEvictedExecutorRunsAgainAndAFinishedOneDoesNot(t *testing.T) {
 		task := in.Script(first.pass+"; echo one | tee -a /out/steps", "trap 'exit 0' TERM; "+second.pass+" & wait $!; echo two | tee -a /out/steps")
 		task.Inputs = []tes.Input{inline("/out/steps", "staged\n")}
 		task.Outputs = []tes.Output{{Path: "/out/steps", URL: dir + "/steps"}}
-		id := in.Submit(t, task)
+		id := in.Submit(t, harness.WithParameter(task, "keep_workspace_on_retry", "true"))
 
 		second.await(t, in, id, 1)
 		evict(t, in, id)
@@ -153,7 +153,7 @@ func TestAnExecutorThatDiesBeforeItsTurnCostsARetryThatWaitsForTheRunningOne(t *
 	in, held := install(t, policy.LayoutPod, ""), newGate(t)
 	task := in.Script("echo start >>/work/runs; trap 'sleep 4; echo stop >>/work/runs; exit' TERM; "+held.pass+" & wait $!", "cat /work/runs")
 	task.Volumes = []string{"/work"}
-	id := in.Submit(t, task)
+	id := in.Submit(t, harness.WithParameter(task, "keep_workspace_on_retry", "true"))
 
 	held.await(t, in, id, 1)
 	// Its exit code says nothing: the container may take the command with it.

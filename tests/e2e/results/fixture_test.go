@@ -5,6 +5,7 @@ package results
 import (
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"sync"
 	"testing"
 
@@ -34,17 +35,68 @@ func inEachLayout(t *testing.T, test func(t *testing.T, layout policy.Layout)) {
 // settings are pairs of key and value.
 func install(t *testing.T, layout policy.Layout, document string, settings ...string) *harness.Installation {
 	t.Helper()
+	options := optionsFor(t, layout, document)
+	for i := 0; i < len(settings); i += 2 {
+		options.Settings[settings[i]] = settings[i+1]
+	}
+	return harness.Install(t, options)
+}
+
+func optionsFor(t *testing.T, layout policy.Layout, document string) harness.Options {
+	t.Helper()
 	fields := map[string]any{"LocalStorage": map[string]any{"AllowedDirs": []string{"${FILES}"}}}
 	require.NoError(t, yaml.Unmarshal([]byte(document), &fields))
 	require.NoError(t, unstructured.SetNestedField(fields, string(layout), "Kubernetes", "Layout"))
 	require.NoError(t, unstructured.SetNestedField(fields, "${STOWAGE_IMAGE}", "Kubernetes", "WorkerImage"))
 	completed, err := yaml.Marshal(fields)
 	require.NoError(t, err)
-	options := harness.Options{Document: string(completed), Settings: map[string]string{}}
-	for i := 0; i < len(settings); i += 2 {
-		options.Settings[settings[i]] = settings[i+1]
-	}
-	return harness.Install(t, options)
+	return harness.Options{Document: string(completed), Settings: map[string]string{}}
+}
+
+// sideBySide runs the cases of one installation a few at a time. They mostly
+// wait, so they do not count against -parallel. The test must defer wait.
+func sideBySide(t *testing.T) (run func(name string, test func(*testing.T)), wait func()) {
+	t.Helper()
+	var cases sync.WaitGroup
+	slots := make(chan struct{}, 3)
+	return func(name string, test func(*testing.T)) {
+		slots <- struct{}{}
+		cases.Go(func() {
+			defer func() { <-slots }()
+			t.Run(name, test)
+		})
+	}, cases.Wait
+}
+
+// storageProfiles are the kinds of workspace beside the default, a claim of the
+// default class. "existing" needs the claim "shared".
+const storageProfiles = `
+Profiles:
+  existing:
+    Kubernetes:
+      Storage:
+        WorkspaceVolume: shared
+        volumes: [{name: shared, persistentVolumeClaim: {claimName: shared}}]
+  pair:
+    Kubernetes:
+      Storage:
+        WorkspaceVolume: workspace
+        volumeClaimTemplates:
+          - metadata: {name: workspace}
+            spec: {volumeName: "disk-{{.TaskId}}", storageClassName: "", accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
+        persistentVolumeTemplates:
+          - metadata: {name: "disk-{{.TaskId}}"}
+            spec:
+              hostPath: {path: "${VOLUMES}/{{.TaskId}}", type: DirectoryOrCreate}
+              accessModes: [ReadWriteOnce]
+              capacity: {storage: 1Gi}
+`
+
+var volumeRights = harness.VolumeRules("create", "get", "list", "delete")
+
+// pairDir returns the directory of a task in the profile "pair".
+func pairDir(in *harness.Installation, id api.TaskID) string {
+	return filepath.Join(in.Lab.Volumes, string(id), string(id))
 }
 
 // bindClaim makes a claim for a folder of the node, which need not exist.

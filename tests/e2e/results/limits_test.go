@@ -56,7 +56,6 @@ Kubernetes:
 		bindClaim(t, in, "scratch", dir)
 		in.Quota(t, "limits", "limits.cpu: 8, limits.memory: 8Gi")
 
-		// After a failure, either layout wipes with a Job of its own.
 		in.Run(t, in.Script("exit 3"), tes.ExecutorError)
 		assert.Empty(t, harness.ReadFiles(t, dir))
 	})

@@ -87,18 +87,17 @@ func TestAFileOfTheImageCanBeAnOutputTypedAsADirectory(t *testing.T) {
 	})
 }
 
-func TestRequireOutputsFailsATaskThatLeftOneOut(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
-		in := install(t, layout, "Worker: {RequireOutputs: true}")
-		dir := in.Dir(t)
-		task := in.Script("echo here >/out/present")
-		task.Outputs = []tes.Output{{Path: "/out/absent", URL: dir + "/absent"}, {Path: "/out/present", URL: dir + "/present"}}
+func TestRequireOutputsFailsATaskWhoseWildcardHasNoMatch(t *testing.T) {
+	t.Parallel()
+	in := install(t, policy.LayoutPod, "Worker: {RequireOutputs: true}")
+	dir := in.Dir(t)
+	task := in.Script("echo here >/out/present")
+	task.Outputs = []tes.Output{{Path: "/out/*.absent", PathPrefix: "/out", URL: dir}, {Path: "/out/present", URL: dir + "/present"}}
 
-		record := in.Run(t, task, tes.SystemError)
+	record := in.RunKept(t, task, tes.SystemError)
 
-		assert.Contains(t, record.Status.Reason, "/out/absent was never written")
-		assert.Equal(t, map[string]string{"present": "here\n"}, harness.ReadFiles(t, dir))
-	})
+	assert.Contains(t, record.Status.Reason, "/out/*.absent")
+	assert.Equal(t, map[string]string{"present": "here\n"}, harness.ReadFiles(t, dir))
 }
 
 func TestAHundredThousandOutputFilesAreAllStored(t *testing.T) {

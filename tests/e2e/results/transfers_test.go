@@ -176,7 +176,7 @@ func TestAnOldObjectOfTheSameSizeDoesNotPassForAMountedWrite(t *testing.T) {
 		task := in.Script("echo new >/out/result")
 		task.Outputs = []tes.Output{{Path: "/out/result", URL: b.url("runs/result")}, {Path: "/out/result", URL: b.url("runs2/result")}}
 
-		record := in.Run(t, task, tes.SystemError)
+		record := in.RunKept(t, task, tes.SystemError)
 
 		assert.Contains(t, record.Status.Reason, "still shows other content")
 		assert.Equal(t, map[string]string{"/result": "old\n", "2/result": "new\n"}, b.objects(t, "runs"))

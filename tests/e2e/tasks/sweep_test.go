@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/workflowservice/v1"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
@@ -79,4 +80,24 @@ func TestTheScheduleCollectsATerminatedTask(t *testing.T) {
 	id := parked(t, in, "")
 	terminate(t, in.Stowage, id)
 	awaitGone(t, in.Stowage, id)
+}
+
+func TestASweepLeavesAPausedTaskAlone(t *testing.T) {
+	t.Parallel()
+	in := harness.Install(t, harness.Options{Document: base + nowhere + boundPair, ClusterRules: volumeRights, Settings: noGrace})
+	id, service := parked(t, in, ""), in.Temporal.WorkflowService()
+	before := in.Objects(t, id)
+	_, err := service.PauseWorkflowExecution(harness.Context(t), &workflowservice.PauseWorkflowExecutionRequest{
+		Namespace: in.TemporalNamespace, WorkflowId: string(id), RequestId: harness.Name("pause"), Identity: "test", Reason: "a test",
+	})
+	require.NoError(t, err)
+
+	assert.Empty(t, sweep(t, in))
+	assert.Equal(t, before, in.Objects(t, id))
+
+	_, err = service.UnpauseWorkflowExecution(harness.Context(t), &workflowservice.UnpauseWorkflowExecutionRequest{
+		Namespace: in.TemporalNamespace, WorkflowId: string(id), RequestId: harness.Name("unpause"), Identity: "test", Reason: "a test",
+	})
+	require.NoError(t, err)
+	in.Cancel(t, id)
 }

@@ -40,8 +40,6 @@ Profiles:
               capacity: {storage: 1Gi}
 `
 
-func released(status api.Status) bool { return status.Released }
-
 func sweepUntilGone(t *testing.T, s *harness.Stowage, id api.TaskID) {
 	t.Helper()
 	harness.Eventually(t, func(c *assert.CollectT) {
@@ -69,7 +67,7 @@ func TestRetention(t *testing.T) {
 
 	run("KeepOnFailure keeps a failed task's claim through a sweep, and no other task's", func(t *testing.T) {
 		failed, passed := in.Submit(t, in.Script("exit 1")), in.Submit(t, in.Script("true"))
-		status := in.Await(t, failed, released)
+		status := in.Await(t, failed, harness.Released)
 		assert.Equal(t, tes.ExecutorError, status.State)
 		assert.WithinDuration(t, status.EndTime.Add(time.Hour), status.RetainedUntil, time.Minute)
 		in.Finish(t, passed, tes.Complete)
@@ -83,7 +81,7 @@ func TestRetention(t *testing.T) {
 
 	run("what has expired is swept", func(t *testing.T) {
 		id := in.Submit(t, harness.InProfile(in.Script("true"), "briefly"))
-		assert.NotZero(t, in.Await(t, id, released).RetainedUntil)
+		assert.NotZero(t, in.Await(t, id, harness.Released).RetainedUntil)
 		sweepUntilGone(t, in.Stowage, id)
 	})
 
@@ -91,7 +89,7 @@ func TestRetention(t *testing.T) {
 		task := harness.InProfile(in.Script("echo kept >/v/file"), "pairs")
 		task.Volumes = []string{"/v"}
 		id := in.Submit(t, task)
-		require.Equal(t, tes.Complete, in.Await(t, id, released).State)
+		require.Equal(t, tes.Complete, in.Await(t, id, harness.Released).State)
 		dir := filepath.Join(in.Lab.Volumes, string(id), string(id))
 		assert.Equal(t, map[string]string{"v/file": "kept\n"}, harness.ReadFiles(t, filepath.Join(dir, "files")))
 

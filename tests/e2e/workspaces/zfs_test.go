@@ -87,8 +87,8 @@ func (z *zfsLab) assertGone(id api.TaskID) {
 	assert.NotContains(z.t, z.sh("zfs get -H -s local -o value all"), string(id))
 }
 
-// reference makes a snapshot that holds a file of 1 GiB and a small one.
-func (z *zfsLab) reference() string {
+// reference makes a snapshot that holds a file of the given size and a small one.
+func (z *zfsLab) reference(mebibytes int64) string {
 	z.t.Helper()
 	name, ctx := harness.Name("ref"), harness.Context(z.t)
 	volumes, snapshots := z.records.Volumes(z.Namespace), z.records.Snapshots(z.Namespace)
@@ -102,20 +102,20 @@ func (z *zfsLab) reference() string {
 	})
 	// Large records without checksums are the quickest to write on an emulated host.
 	z.sh(`dataset=` + z.dataset(name) + `; zfs set recordsize=1M checksum=off $dataset; cd "$(zfs get -Ho value mountpoint $dataset)"
-		dd if=/dev/zero of=genome bs=1M count=1024; echo original >notes; chmod 666 notes`)
+		dd if=/dev/zero of=genome bs=1M count=` + strconv.FormatInt(mebibytes, 10) + `; echo original >notes; chmod 666 notes`)
 	_, err = snapshots.Create(harness.Context(z.t), &v1alpha1.Snapshot{ObjectMeta: named, Spec: v1alpha1.SnapshotSpec{Volume: name}}, metav1.CreateOptions{})
 	require.NoError(z.t, err)
 	harness.Eventually(z.t, func(c *assert.CollectT) {
 		snapshot, err := snapshots.Get(harness.Context(z.t), name, metav1.GetOptions{})
 		require.NoError(c, err)
-		assert.GreaterOrEqual(c, snapshot.Status.ReferencedBytes, int64(1<<30))
+		assert.GreaterOrEqual(c, snapshot.Status.ReferencedBytes, mebibytes<<20)
 	})
 	return name
 }
 
 func TestTasksStartInPrivateClonesOfASnapshotWithoutCopyingIt(t *testing.T) {
 	z := onZFS(t)
-	input := tes.Input{URL: "snapshot://" + z.reference(), Path: "/ref"}
+	input := tes.Input{URL: "snapshot://" + z.reference(1024), Path: "/ref"}
 	task := func(script string) tes.Task {
 		task := harness.InProfile(z.Script(script), "zfs")
 		task.Inputs = []tes.Input{input}
@@ -190,14 +190,12 @@ func (z *zfsLab) rerun(profile string) {
 	task.Inputs = []tes.Input{{Path: "/in/a", URL: z.serveOnce("staged\n")}}
 
 	failed := z.Submit(t, task)
-	before := z.Await(t, failed, released)
+	before := z.Await(t, failed, harness.Released)
 	require.Equal(t, tes.ExecutorError, before.State, harness.Log(before))
 	require.Equal(t, 7, harness.Streams(before)[1].ExitCode)
 	assert.Equal(t, 1, before.Checkpoint.Executor)
 
-	rerun := z.CLI(t, "", "task", "rerun", string(failed))
-	require.Zero(t, rerun.ExitCode, rerun.Stderr)
-	after := z.Finish(t, api.TaskID(strings.TrimSpace(rerun.Stdout)), tes.Complete)
+	after := z.Finish(t, z.Rerun(t, failed), tes.Complete)
 	once := harness.Streams(before)[0]
 	assert.Equal(t, []harness.Outcome{once, {Stdout: once.Stdout + "staged\n"}}, harness.Streams(after.Status))
 

@@ -75,7 +75,11 @@ func (p Provisioner) provision(ctx context.Context, claim *corev1.PersistentVolu
 	if claim.Annotations[annWantedProvisioner] != Name || claim.Spec.VolumeName != "" || claim.DeletionTimestamp != nil {
 		return nil
 	}
-	volume := p.volumeFor(claim)
+	class, err := p.Client.StorageV1().StorageClasses().Get(ctx, ptr.Deref(claim.Spec.StorageClassName, ""), metav1.GetOptions{})
+	if err != nil {
+		return fmt.Errorf("read the claim's StorageClass: %w", err)
+	}
+	volume := p.volumeFor(claim, ptr.Deref(class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete))
 	dir := volume.Spec.HostPath.Path
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
@@ -84,14 +88,14 @@ func (p Provisioner) provision(ctx context.Context, claim *corev1.PersistentVolu
 	if err := os.Chmod(dir, 0o777); err != nil {
 		return err
 	}
-	_, err := p.Client.CoreV1().PersistentVolumes().Create(ctx, volume, metav1.CreateOptions{})
+	_, err = p.Client.CoreV1().PersistentVolumes().Create(ctx, volume, metav1.CreateOptions{})
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return fmt.Errorf("create PV %s: %w", volume.Name, err)
 	}
 	return nil
 }
 
-func (p Provisioner) volumeFor(claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolume {
+func (p Provisioner) volumeFor(claim *corev1.PersistentVolumeClaim, reclaim corev1.PersistentVolumeReclaimPolicy) *corev1.PersistentVolume {
 	name := "pvc-" + string(claim.UID)
 	return &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{annProvisionedBy: Name}},
@@ -99,7 +103,7 @@ func (p Provisioner) volumeFor(claim *corev1.PersistentVolumeClaim) *corev1.Pers
 			AccessModes:                   claim.Spec.AccessModes,
 			Capacity:                      claim.Spec.Resources.Requests,
 			StorageClassName:              ptr.Deref(claim.Spec.StorageClassName, ""),
-			PersistentVolumeReclaimPolicy: corev1.PersistentVolumeReclaimDelete,
+			PersistentVolumeReclaimPolicy: reclaim,
 			ClaimRef:                      &corev1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
 			PersistentVolumeSource: corev1.PersistentVolumeSource{
 				HostPath: &corev1.HostPathVolumeSource{Path: filepath.Join(p.Root, name)},

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
 )
@@ -23,7 +24,7 @@ func TestOnlyAnUnboundClaimThatAsksForItIsProvisioned(t *testing.T) {
 		"is being deleted":  {change: func(c *corev1.PersistentVolumeClaim) { c.DeletionTimestamp = new(metav1.Now()) }},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := Provisioner{Client: fake.NewClientset(), Root: t.TempDir()}
+			p := newProvisioner(t, corev1.PersistentVolumeReclaimDelete)
 			claim := pendingClaim()
 			tc.change(claim)
 
@@ -51,9 +52,9 @@ func TestOnlyItsOwnReleasedVolumeIsReclaimed(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := Provisioner{Client: fake.NewClientset(), Root: t.TempDir()}
+			p := newProvisioner(t, corev1.PersistentVolumeReclaimDelete)
 			require.NoError(t, p.provision(t.Context(), pendingClaim()))
-			volume := p.volumeFor(pendingClaim())
+			volume := p.volumeFor(pendingClaim(), corev1.PersistentVolumeReclaimDelete)
 			volume.Status.Phase = corev1.VolumeReleased
 			tc.change(volume)
 
@@ -65,13 +66,29 @@ func TestOnlyItsOwnReleasedVolumeIsReclaimed(t *testing.T) {
 	}
 }
 
+func TestAVolumeHasTheReclaimPolicyOfItsClass(t *testing.T) {
+	p := newProvisioner(t, corev1.PersistentVolumeReclaimRetain)
+
+	require.NoError(t, p.provision(t.Context(), pendingClaim()))
+
+	volume, err := p.Client.CoreV1().PersistentVolumes().Get(t.Context(), "pvc-1234", metav1.GetOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, corev1.PersistentVolumeReclaimRetain, volume.Spec.PersistentVolumeReclaimPolicy)
+}
+
+func newProvisioner(t *testing.T, reclaim corev1.PersistentVolumeReclaimPolicy) Provisioner {
+	t.Helper()
+	class := &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "folders"}, ReclaimPolicy: &reclaim}
+	return Provisioner{Client: fake.NewClientset(class), Root: t.TempDir()}
+}
+
 func pendingClaim() *corev1.PersistentVolumeClaim {
 	return &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{
 		Namespace:   "tasks",
 		Name:        "work",
 		UID:         "1234",
 		Annotations: map[string]string{annWantedProvisioner: Name},
-	}}
+	}, Spec: corev1.PersistentVolumeClaimSpec{StorageClassName: new("folders")}}
 }
 
 // assertVolumes checks that there are n PVs, and a folder for each and no other.

@@ -21,6 +21,7 @@ func (s *supervisor) temporal() process.Spec {
 			"--sqlite-pragma=journal_mode=WAL",
 			"--sqlite-pragma=synchronous=OFF",
 			"--dynamic-config-value=frontend.enableServerVersionCheck=false",
+			"--dynamic-config-value=frontend.WorkflowPauseEnabled=true",
 		},
 		// An answer through the UI shows that the UI, the server and the namespace are all there.
 		Ready: process.HTTP("http://" + layout.Loopback(s.ports.TemporalUI) + "/api/v1/namespaces/default/workflows?pageSize=1"),
