@@ -37,6 +37,8 @@ type task struct {
 	// resume or upload is set for a rerun.
 	resume *api.Checkpoint
 	upload *api.PendingUpload
+	// unchecked is set when a Pod was lost, and nothing could tell how far it had come.
+	unchecked bool
 	// pending holds the Jobs that are still to run.
 	pending []api.Job
 	// snapshots and replacements name what may exist of the task, beyond its plan.

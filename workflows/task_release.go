@@ -56,6 +56,7 @@ func (t *task) outcome() api.Outcome {
 	// A Pod that runs every step may have begun its upload unseen.
 	outcome.Untidy = t.uploaded == nil && (ended || len(t.plan.Jobs) == 1) || t.uploaded != nil && t.uploaded.Untidy
 	if !ended {
+		outcome.Unsaved = t.unchecked
 		return outcome
 	}
 	outcome.Unsaved = t.State == tes.SystemError || t.failed && (t.uploaded == nil || t.uploaded.HeldBack || t.uploaded.Error != "")

@@ -3,6 +3,7 @@ package workflows
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
 
 	"go.temporal.io/sdk/workflow"
@@ -19,7 +20,6 @@ var errRescheduled = errors.New("the task's pending Jobs have changed")
 // recover decides how a task goes on when a Pod is lost with steps left. Only the
 // task's files can tell whether a command was cut off, so a step of its own asks them.
 func (t *task) recover(ctx workflow.Context, left []api.Step, seen api.Observation) error {
-	worker := &t.plan.Jobs[0].Object
 	// An executor that was killed under ignore_error has not seen to it that its files are whole.
 	killed := len(t.Executors) > 0 && t.Executors[len(t.Executors)-1].ExitCode == exitKilled
 	ended := t.halted() || t.succeeded() && !killed
@@ -31,14 +31,27 @@ func (t *task) recover(ctx workflow.Context, left []api.Step, seen api.Observati
 	case ended && len(t.plan.Jobs) > 1:
 		return nil
 	case ended:
-		t.pending = []api.Job{plan.UploadJob(worker)}
+		t.pending = []api.Job{plan.UploadJob(&t.plan.Jobs[0].Object)}
 		return errRescheduled
 	}
-	t.jobs.progress.Attempt.Number++
-	if err := t.jobs.run(ctx, plan.RecoverJob(worker, t.jobs.progress.Attempt.Number)); err != nil || t.recovered.Resumable {
+	if err := t.checkFiles(ctx, seen.NodeFailed); err != nil || t.recovered.Resumable {
 		return err
 	}
 	return cmp.Or(t.startOver(ctx), errRescheduled)
+}
+
+// checkFiles begins the next attempt. Its Pod is small, so if it finds no node after
+// a node has failed, the workspace is on that one: it waits as for a mount, not as for room.
+func (t *task) checkFiles(ctx workflow.Context, nodeFailed bool) error {
+	t.jobs.progress.Attempt.Number++
+	runner := t.jobs
+	runner.waiter = &waiter{journal: t.journal, deadlines: maps.Clone(t.jobs.deadlines)}
+	if limit := runner.deadlines[api.CauseMount]; nodeFailed && limit > 0 {
+		runner.deadlines[api.CauseSchedule] = min(limit, cmp.Or(runner.deadlines[api.CauseSchedule], limit))
+	}
+	err := runner.run(ctx, plan.RecoverJob(&t.plan.Jobs[0].Object, t.jobs.progress.Attempt.Number))
+	t.jobs.retries, t.unchecked = runner.retries, err != nil
+	return err
 }
 
 // startOver gives up the files of the lost attempt. The next starts in clones of

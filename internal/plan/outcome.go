@@ -55,16 +55,20 @@ func TerminatedOutcome(task tes.Task, storage api.StoragePlan, pods []corev1.Pod
 		}
 	}
 	outcome.Claim = upload.Claim
+	if upload.Executors = leadingSuccesses(task, results); uploading || len(upload.Executors) == len(results) {
+		outcome.Unsaved, outcome.Upload = true, &upload
+	}
+	return outcome
+}
+
+func leadingSuccesses(task tes.Task, results []*api.ExecutorResult) (successes []api.ExecutorResult) {
 	for i, result := range results {
 		if result == nil || result.ExitCode != 0 && !task.Executors[i].IgnoreError {
 			break
 		}
-		upload.Executors = append(upload.Executors, *result)
+		successes = append(successes, *result)
 	}
-	if uploading || len(upload.Executors) == len(results) {
-		outcome.Unsaved, outcome.Upload = true, &upload
-	}
-	return outcome
+	return successes
 }
 
 // podStep is a container that runs the step program.

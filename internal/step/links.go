@@ -104,10 +104,10 @@ func (c *linkCopier) copy(ctx context.Context, dst, src tree.Place, info fs.File
 	above = append(above, src.Path)
 	return eachChild(src.Path, src, func(name string) error {
 		child, info, err := stat(c.image, name)
-		switch {
-		case err != nil && !tree.Absent(err) && !tree.Unreadable(err):
+		if err != nil && !tree.Absent(err) && !tree.Unreadable(err) {
 			return fmt.Errorf("read %s: %w", name, err)
-		case err != nil || !c.isTheTasks(child, info) || slices.Contains(above, child.Path) || paths.Overlap(child.Path, dst.Path):
+		}
+		if info == nil || !c.isTheTasks(child, info) || slices.Contains(above, child.Path) || paths.Overlap(child.Path, dst.Path) {
 			c.notes.add("%s is left out of %s: only the task's own files can be outputs", name, dst.Path)
 			return nil
 		}

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/stowage-dev/stowage/api/tes"
@@ -91,7 +92,7 @@ func (w Worker) Recover(ctx context.Context) wire.Report {
 // It goes from the last, so that no executor can start behind its back.
 func (w Worker) takeOverTurns(manifest wire.Manifest) (bool, error) {
 	resumable := true
-	for i := len(manifest.Task.Executors) - 1; i >= 0; i-- {
+	for i := range slices.Backward(manifest.Task.Executors) {
 		waiting, err := turn{dir: w.dir(), executor: i, attempt: w.Attempt.Number}.takeOver()
 		if err != nil {
 			return false, err

@@ -2,10 +2,8 @@ package chaos
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -44,12 +42,11 @@ func (w *world) check(ctx context.Context, within scope) (findings []string, err
 	}
 	for _, value := range w.tasks.Range {
 		if k := value.(*task); within.owns(k.name) {
-			k.update(func() {
-				findings = append(findings, w.checkTask(k)...)
-				if k.claimLost {
-					delete(found, "Directory/"+string(k.id))
-				}
-			})
+			more, err := w.checkTask(ctx, k)
+			if err != nil {
+				return nil, err
+			}
+			findings = append(findings, more...)
 		}
 	}
 	for name, thing := range found {
@@ -61,35 +58,63 @@ func (w *world) check(ctx context.Context, within scope) (findings []string, err
 	return findings, nil
 }
 
-// checkTask allows one more run of an executor for each Pod that was taken away,
-// and none once a later executor has shown that it had finished.
-func (w *world) checkTask(k *task) (findings []string) {
+func (w *world) checkTask(ctx context.Context, k *task) (findings []string, err error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
 	findings = slices.Clone(k.findings)
-	distinct := len(slices.Compact(slices.Clone(k.runs)))
-	if !slices.IsSorted(k.runs) || len(k.runs)-distinct > k.disruptions {
-		findings = append(findings, fmt.Sprintf("ran again: task %s (%s) started the executors %v, and lost %d Pods", k.id, k.name, k.runs, k.disruptions))
+	if k.ranTooOften() {
+		findings = append(findings, fmt.Sprintf("ran again: %s started the executors %v, and lost %d Pods", k, k.runs, k.disruptions))
 	}
-	if k.state != tes.Complete {
-		return findings
+	unfinished, err := w.unfinishedFiles(k)
+	for _, name := range unfinished {
+		findings = append(findings, "remains: "+name)
 	}
-	if content, err := os.ReadFile(w.output(k)); err != nil || sha256.Sum256(content) != k.checksum() || distinct < executors {
-		findings = append(findings, fmt.Sprintf("wrong output: task %s (%s) is COMPLETE with %d bytes, from the executors %v", k.id, k.name, len(content), k.runs))
+	if err != nil || k.state == "" {
+		return findings, err
 	}
-	return findings
+	if unsaved := k.state == tes.ExecutorError || k.state == tes.SystemError && k.succeeded; k.kept && !unsaved && !k.hasOwnPolicy() {
+		findings = append(findings, fmt.Sprintf("kept for nothing: %s is %s, after the executors %v", k, k.state, k.runs))
+	}
+	stored, err := w.stored(ctx, k)
+	if kind := k.judgeOutput(stored); err == nil && kind != "" {
+		findings = append(findings, fmt.Sprintf("%s: %s is %s after the executors %v, and %s holds %s", kind, k, k.state, k.runs, w.outputURL(k), stored))
+	}
+	return findings, err
+}
+
+// ranTooOften allows one new start for each Pod that was taken away: at the first
+// executor, or on a dataset, which may have checkpoints, at the one that was cut off.
+func (k *task) ranTooOften() bool {
+	starts, last := 0, -1
+	for _, executor := range k.runs {
+		switch {
+		case executor == last+1:
+		case executor == 0, executor == last && (k.profile == "zfs" || k.profile == "checkpoints"):
+			starts++
+		default:
+			return true
+		}
+		last = executor
+	}
+	return starts > k.disruptions
 }
 
 // checkReleased looks once, as soon as a task's workflow has closed, since a sweep
 // would soon make up for an undo that fell short. It leaves out Pods: Kubernetes may
 // make one for a Job that is gone, and then collects it.
 func (w *world) checkReleased(ctx context.Context, k *task) error {
-	found, err := w.inventory(ctx, false)
+	var found inventory
+	err := persevere(ctx, func(ctx context.Context) (err error) {
+		found, err = w.inventory(ctx, false)
+		return err
+	})
 	if err != nil {
 		return err
 	}
 	k.update(func() {
 		for name := range found {
 			kind, _, _ := strings.Cut(name, "/")
-			if strings.Contains(name, string(k.id)) && kind != "Pod" && kind != "Workflow" && (kind != "Directory" || !k.claimLost) {
+			if strings.Contains(name, string(k.id)) && kind != "Pod" && kind != "Workflow" {
 				k.findings = append(k.findings, "outlived its workflow: "+name)
 			}
 		}

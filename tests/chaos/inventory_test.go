@@ -28,7 +28,7 @@ type thing struct {
 }
 
 // inventory holds things by "Kind/name". It is read from the API server,
-// Temporal, the disk and ZFS, and trusts no label, plan or code of Stowage's.
+// Temporal, S3, the disk and ZFS, and trusts no label, plan or code of Stowage's.
 type inventory map[string]thing
 
 // source adds to an inventory.
@@ -61,7 +61,7 @@ func (s *stocktaker) take(ctx context.Context, found inventory, sources ...sourc
 
 func (w *world) inventory(ctx context.Context, onHost bool) (inventory, error) {
 	found := inventory{}
-	err := w.clusterStock.take(ctx, found, w.listWorkflows, w.listObjects, w.listDirectories)
+	err := w.clusterStock.take(ctx, found, w.listWorkflows, w.listObjects, w.listDirectories, w.listUploads)
 	if err == nil && onHost && w.host != nil {
 		err = w.hostStock.take(ctx, found, w.listReservations, w.listHost)
 	}

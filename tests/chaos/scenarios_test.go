@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"slices"
 	"strings"
+	"sync"
 
 	"go.temporal.io/sdk/client"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -30,16 +33,21 @@ func clusterScenarios() []scenario {
 		{name: "a terminated task", play: terminatedTask, slow: true},
 		{name: "a terminated task whose Job is deleted", play: abandonedTask, slow: true},
 		{name: "a task whose claim is held", play: heldClaim, slow: true},
+		{name: "a task whose Pod is evicted", play: evictedTask, slow: true},
+		{name: "a task whose claim is deleted", play: deletedClaim, slow: true},
+		{name: "a task whose output is held back", play: heldBackOutput, slow: true},
+		{name: "a refused upload and its rerun", play: refusedUpload, slow: true},
+		{name: "a task that is terminated in its upload", play: terminatedUpload, slow: true},
 		{name: "a set", play: volumeSet, slow: true},
 		{name: "the doctor", play: doctor, slow: true},
 	}
 }
 
-// withTask plays a task's part. One that the trial has canceled need not play it to the end.
-func (r *trial) withTask(profile string, part func(context.Context, *task) error) {
+// withTask plays a task's part, and returns the task. One that the trial has canceled need not play it to the end.
+func (r *trial) withTask(profile string, part func(context.Context, *task) error) (k *task) {
 	r.t.Helper()
 	r.must(func(ctx context.Context) error {
-		k := &task{name: r.name(), profile: profile}
+		k = &task{name: r.name(), profile: profile}
 		err := part(ctx, k)
 		if err != nil && r.fault == cancelAndLate {
 			if now, _ := r.Client.Describe(ctx, k.id); now.State == tes.Canceling || now.State == tes.Canceled {
@@ -48,6 +56,7 @@ func (r *trial) withTask(profile string, part func(context.Context, *task) error
 		}
 		return err
 	})
+	return k
 }
 
 func taskOn(profile string, fails bool) func(*trial) {
@@ -87,15 +96,18 @@ func abandonedTask(r *trial) {
 	r.leaveToTheSweep("existing", func(ctx context.Context, k *task, _ api.Status) error { return r.abandon(ctx, k) })
 }
 
-// leaveToTheSweep has end strike a running task, and sweeps up after it.
+// leaveToTheSweep has end strike a running task, and sweeps up after it. The
+// executor waits until then, since a sweep keeps a task that it finds in its upload.
 func (r *trial) leaveToTheSweep(profile string, end func(context.Context, *task, api.Status) error) {
 	r.withTask(profile, func(ctx context.Context, k *task) error {
-		status, resume, err := r.pause(ctx, k)
-		defer resume()
-		if err != nil {
-			return err
+		status, resume, err := r.pause(r.t.Context(), k)
+		if err == nil {
+			err = end(ctx, k, status)
 		}
-		return end(ctx, k, status)
+		if err != nil {
+			resume()
+		}
+		return err
 	})
 	r.sweeps.RLock()
 	defer r.sweeps.RUnlock()
@@ -107,6 +119,118 @@ func (r *trial) sweepUntilClean() {
 		r.call(api.WorkflowSweep, api.SweepRequest{})
 		return r.clean(ctx, r.scope())
 	})
+}
+
+// evictedTask loses its Pod in the last executor, when both have appended to their files.
+func evictedTask(r *trial) {
+	r.withTask("pair", func(ctx context.Context, k *task) error {
+		var once sync.Once
+		k.older, k.during = true, func(request context.Context, executor int) {
+			if executor < executors-1 {
+				return
+			}
+			evicted := false
+			once.Do(func() { evicted = r.evict(ctx, k) == nil })
+			if evicted {
+				<-request.Done()
+			}
+		}
+		err := r.run(ctx, k)
+		k.update(func() {
+			if err == nil && !slices.Equal(k.runs, []int{0, 1, 0, 1}) {
+				err = fmt.Errorf("%s started the executors %v, and so did not start afresh", k, k.runs)
+			}
+		})
+		return err
+	})
+}
+
+// deletedClaim takes away the claim through which the task's directory would be wiped.
+func deletedClaim(r *trial) {
+	harm := r.claimDeletion()
+	k := r.withTask("pair", func(ctx context.Context, k *task) error {
+		_, resume, err := r.pause(ctx, k)
+		defer resume()
+		if err != nil {
+			return err
+		}
+		if err := harm.do(ctx, k); err != nil {
+			return err
+		}
+		resume()
+		status, err := r.finish(ctx, k)
+		if err == nil && !k.endsAsPlanned(status) && !harm.explains(k, status) {
+			return fmt.Errorf("%s is %s: %s", k, status.State, status.Reason)
+		}
+		return err
+	})
+	if k.kept {
+		r.giveUp(k)
+	}
+}
+
+func heldBackOutput(r *trial) {
+	k := r.withTask("pair", func(ctx context.Context, k *task) error {
+		k.fails, k.older = true, true
+		return r.run(ctx, k)
+	})
+	r.call(api.WorkflowListKept, api.KeptQuery{})
+	r.giveUp(k)
+}
+
+func refusedUpload(r *trial) {
+	r.save(r.withTask("pair", func(ctx context.Context, k *task) error {
+		k.inBucket, k.older, k.refusal = true, true, http.StatusForbidden
+		return r.run(ctx, k)
+	}))
+}
+
+// terminatedUpload leaves it to a sweep to keep finished work, with a multipart upload under way.
+func terminatedUpload(r *trial) {
+	k := r.withTask("pair", func(ctx context.Context, k *task) error {
+		k.inBucket, k.large, k.refusal = true, true, http.StatusServiceUnavailable
+		if err := r.submit(ctx, k); err != nil {
+			return err
+		}
+		if _, err := r.await(ctx, k, func(status api.Status) bool { return len(status.Executors) == executors }); err != nil {
+			return err
+		}
+		if err := r.terminate(ctx, k); err != nil {
+			return err
+		}
+		_, err := r.finish(ctx, k)
+		return err
+	})
+	r.until(func(ctx context.Context) error {
+		r.sweeps.RLock()
+		defer r.sweeps.RUnlock()
+		r.call(api.WorkflowSweep, api.SweepRequest{})
+		_, err := r.findKept(ctx, k)
+		return err
+	})
+	r.save(k)
+}
+
+// save reruns a task's upload, unless the trial has canceled the task. A fault may keep the rerun from releasing the workspace.
+func (r *trial) save(k *task) {
+	r.t.Helper()
+	if !k.endedByCancel() {
+		r.must(func(ctx context.Context) error { return r.rerun(ctx, k) })
+	}
+	if r.fault != none {
+		r.giveUp(k)
+	}
+}
+
+// giveUp releases a kept workspace. A fault may stop that once the workspace has expired, and a sweep then does the rest.
+func (r *trial) giveUp(k *task) {
+	r.t.Helper()
+	r.must(func(ctx context.Context) error { return r.release(ctx, k) })
+	if r.fault != none && r.clean(r.t.Context(), r.scope()) != nil {
+		r.sweeps.RLock()
+		defer r.sweeps.RUnlock()
+		r.sweepUntilClean()
+	}
 }
 
 // heldClaim stops a release half-way, with a finalizer of someone else's.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"regexp"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
@@ -35,9 +36,12 @@ type storm struct {
 	begun, passed atomic.Int64
 	// operated counts volume operations, and skipped those that are still to be made up for.
 	operated, skipped atomic.Int64
-	// hostOutages rises as each outage of the storage host begins and as it ends.
+	// hostOutages counts the outages of the storage host.
 	hostOutages atomic.Int64
-	// errands holds the volumes that outages start, to have something to interrupt.
+	// struck holds the outages that have begun.
+	struck outageLog
+	// errands holds the volumes that outages start, to have something to interrupt,
+	// and the reruns and releases of kept tasks.
 	errands          sync.WaitGroup
 	faults, outcomes tally
 }
@@ -65,7 +69,9 @@ func testStorm(t *testing.T, w *world) {
 	for i, next := range s.outages {
 		waitUntil(ctx, func() bool { return int(s.begun.Load()) > i**taskCount/len(s.outages) })
 		t.Logf("%4.0f s, %d tasks begun: %s", time.Since(start).Seconds(), s.begun.Load(), next.name)
+		end := s.struck.begin(next)
 		next.strike(ctx)
+		end()
 		s.faults.add(next.name)
 		s.passed.Add(1)
 	}
@@ -108,19 +114,25 @@ func waitUntil(ctx context.Context, holds func() bool) {
 	}
 }
 
-// refusedRights matches the one reason for which an outage may fail a task that nothing else
-// harmed: that it lacks, or cannot confirm, the rights to its PVs.
-var refusedRights = regexp.MustCompile(`cannot \w+ resource "persistentvolumes"|may not \w+ persistentvolumes|permission check is unavailable`)
+func (s *storm) drawTask(index int, random *rand.Rand) *task {
+	profiles := []string{"pair", "pair", "pair", "pair", "existing", "existing", "existing", "class", "jobs", "kept-briefly"}
+	oneIn := func(n int) bool { return random.IntN(n) == 0 }
+	k := &task{name: fmt.Sprintf("task-%d", index), profile: profiles[random.IntN(len(profiles))], fails: oneIn(12), older: oneIn(3)}
+	switch {
+	case s.host != nil && index%50 == 5:
+		k.profile = "zfs"
+	case oneIn(4):
+		k.inBucket, k.large = true, oneIn(8)
+		if oneIn(7) && !k.fails && !k.hasOwnPolicy() {
+			k.refusal = http.StatusForbidden
+		}
+	}
+	return k
+}
 
 func (s *storm) runTask(ctx context.Context, index int) error {
-	random := dice('t', index)
-	profiles := []string{"pair", "pair", "pair", "pair", "existing", "existing", "existing", "class", "jobs", "kept-briefly"}
-	k := &task{name: fmt.Sprintf("task-%d", index), profile: profiles[random.IntN(len(profiles))], fails: random.IntN(12) == 0}
-	onHost := s.host != nil && index%50 == 5
-	if onHost {
-		k.profile = "zfs"
-	}
-	before := s.hostOutages.Load()
+	random, begun := dice('t', index), time.Now()
+	k := s.drawTask(index, random)
 	harmed, err := s.submitHarmed(ctx, k, index, random)
 	s.begun.Add(1)
 	if err != nil {
@@ -132,18 +144,45 @@ func (s *storm) runTask(ctx context.Context, index int) error {
 		s.outcomes.add("task stuck")
 		return fmt.Errorf("after %q: %w", harm.name, err)
 	}
+	k.update(func() { err = s.judgeEnding(k, status, harm, begun) })
+	// Beside the other tasks, since a terminated one must wait for a sweep.
+	s.errands.Go(func() { assert.NoError(s.t, s.reclaimThroughOutages(ctx, k), "seed %d, after %q", *seed, harm.name) })
+	return err
+}
+
+// judgeEnding requires a task to end as planned, or for a reason that its harm or
+// an outage explains. The caller holds the task's lock.
+func (s *storm) judgeEnding(k *task, status api.Status, harm harm, begun time.Time) error {
 	s.outcomes.add("task " + string(status.State))
-	hostFailed := onHost && (before%2 == 1 || s.hostOutages.Load() != before)
-	switch {
-	case status.State == k.expected(), status.State == harm.mayEnd:
-	case status.State == tes.SystemError && hostFailed:
-		s.t.Logf("task %s: %s", k.id, status.Reason)
-		s.outcomes.add("task " + string(status.State) + ", of which as its storage host failed")
-	case status.State == tes.SystemError && refusedRights.MatchString(status.Reason):
-		s.t.Logf("task %s: %s", k.id, status.Reason)
-		s.outcomes.add("task " + string(status.State) + ", of which for want of PV rights")
-	default:
-		return fmt.Errorf("task %s (%s, %s) is %s after %q:\n%s", k.id, k.name, k.profile, status.State, harm.name, harness.Log(status))
+	if harm.found != nil && harm.found(k) {
+		s.faults.add(harm.name)
 	}
+	if k.endsAsPlanned(status) || harm.explains(k, status) {
+		return nil
+	}
+	reason := status.Reason
+	if status.State == tes.ExecutorError && len(status.Executors) > 0 {
+		reason += ": " + string(status.Executors[len(status.Executors)-1].Stderr.Data)
+	}
+	cause := s.struck.explain(k, begun, reason)
+	if cause == "" {
+		return fmt.Errorf("%s is %s after %q: %s\n%s", k, status.State, harm.name, reason, harness.Log(status))
+	}
+	s.t.Logf("%s: %s", k, reason)
+	s.outcomes.add(fmt.Sprintf("task %s, of which after %q", status.State, cause))
 	return nil
+}
+
+// reclaimThroughOutages tries again after a rerun that an outage failed.
+func (s *storm) reclaimThroughOutages(ctx context.Context, k *task) error {
+	for {
+		begun := time.Now()
+		err := s.reclaim(ctx, k)
+		if k.rerun {
+			s.outcomes.add("kept task saved by a rerun")
+		}
+		if err == nil || s.struck.explain(k, begun, err.Error()) == "" {
+			return err
+		}
+	}
 }

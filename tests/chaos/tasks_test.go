@@ -1,14 +1,14 @@
 package chaos
 
 import (
+	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/http"
-	"path/filepath"
+	"regexp"
+	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"testing"
 
@@ -22,27 +22,39 @@ import (
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/starter"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
+	"github.com/stowage-dev/stowage/tests/lab"
 )
 
-// task passes a file through two executors, each of which reports to the witness first.
+// task passes a file through two executors. Each appends to its file and then
+// reports to the witness, so a retry that starts from dirty files shows in the output.
 type task struct {
 	name, profile string
 	// fails makes the last executor fail.
 	fails bool
+	// inBucket sends the output to S3, and large makes that a multipart upload.
+	inBucket, large bool
+	// older puts a file at the output's URL first.
+	older bool
 	// during, if set, is called for each run of an executor, which waits for it.
 	during func(ctx context.Context, executor int)
 
 	mu sync.Mutex
 	id api.TaskID
+	// refusal, if not zero, is the HTTP status with which the bucket refuses the output.
+	refusal int
 	// runs lists the executors in the order in which they started.
 	runs []int
-	// disruptions counts the times that the test took the task's Pod away.
+	// disruptions counts the times that the test may have taken the task's Pod away.
 	disruptions int
-	// claimLost is set when the test deleted the claim, and with it the way to the task's directory.
-	claimLost bool
-	// exited counts the executors that had exited when the Pod was taken away.
-	exited int
-	state  tes.State
+	// jobDeleted and claimDeleted are set when the test may have deleted those.
+	jobDeleted, claimDeleted bool
+	// canceled and terminated come from the history of the closed workflow.
+	canceled, terminated bool
+	// exited is set once Stowage has shown that all executors exited, and succeeded if none of them failed.
+	exited, succeeded bool
+	// kept is set if the workflow kept the workspace, and rerun once a rerun is COMPLETE.
+	kept, rerun bool
+	state       tes.State
 	// findings are those that a later look could not make.
 	findings []string
 }
@@ -55,57 +67,92 @@ func (k *task) update(change func()) {
 	change()
 }
 
-func (k *task) input() string { return strings.Repeat(k.name+"\n", 200) }
+func (k *task) String() string { return fmt.Sprintf("task %s (%s, %s)", k.id, k.name, k.profile) }
 
-func (k *task) checksum() [sha256.Size]byte {
-	return sha256.Sum256([]byte(strings.ToUpper(k.input() + k.input())))
+// hasOwnPolicy reports whether the task's profile replaces the default retention. Its storage is left to expire.
+func (k *task) hasOwnPolicy() bool {
+	return slices.Contains([]string{"kept", "kept-briefly", "checkpoints"}, k.profile)
 }
 
-// expected is the state in which the task ends if nothing harms it.
-func (k *task) expected() tes.State {
-	if k.fails {
-		return tes.ExecutorError
+// endedByCancel includes a task that was terminated while it was being canceled.
+func (k *task) endedByCancel() bool { return k.state == tes.Canceled || k.canceled && k.terminated }
+
+// endsAsPlanned reports whether the task has ended as it would if nothing harmed it.
+func (k *task) endsAsPlanned(status api.Status) bool {
+	switch {
+	case k.fails:
+		return status.State == tes.ExecutorError && lastExecutorFailed.MatchString(status.Reason)
+	case k.refusal == http.StatusForbidden:
+		return status.State == tes.SystemError && k.succeeded && uploadRefused.MatchString(status.Reason)
 	}
-	return tes.Complete
+	return status.State == tes.Complete
 }
 
-func (w *world) output(k *task) string { return filepath.Join(w.dir, "outputs", k.name) }
+var (
+	lastExecutorFailed = regexp.MustCompile(`executor 1 exited with code 1\b`)
+	uploadRefused      = regexp.MustCompile(`(?i)access ?denied|\b403\b`)
+)
+
+// noteExits records what a status shows of the executors. The caller holds the task's lock.
+func (k *task) noteExits(status api.Status) {
+	if len(status.Executors) == executors {
+		k.exited = true
+		k.succeeded = !slices.ContainsFunc(status.Executors, func(result api.ExecutorResult) bool { return result.ExitCode != 0 })
+	}
+}
+
+// serve returns the URL at which Pods reach a handler.
+func serve(t *testing.T, env *lab.Env, handler http.Handler) string {
+	t.Helper()
+	listener, err := env.Listen(t.Context())
+	require.NoError(t, err)
+	server := &http.Server{Handler: handler}
+	go func() { _ = server.Serve(listener) }() // It ends when the server is closed.
+	t.Cleanup(func() { assert.NoError(t, server.Close()) })
+	return "http://" + listener.Addr().String()
+}
 
 // serveWitness counts the runs of executors, outside anything that Stowage records.
 func (w *world) serveWitness(t *testing.T) {
 	t.Helper()
-	listener, err := w.Lab.Listen(t.Context())
-	require.NoError(t, err)
 	mux := http.NewServeMux()
 	mux.HandleFunc("/{task}/{executor}", func(_ http.ResponseWriter, r *http.Request) {
 		found, _ := w.tasks.Load(r.PathValue("task"))
 		k := found.(*task)
 		executor, _ := strconv.Atoi(r.PathValue("executor")) // submit wrote it.
 		k.update(func() {
-			if k.runs = append(k.runs, executor); executor < k.exited {
-				k.findings = append(k.findings, fmt.Sprintf("ran again: task %s (%s) started executor %d after it had exited", k.id, k.name, executor))
+			if k.runs = append(k.runs, executor); k.exited {
+				k.findings = append(k.findings, fmt.Sprintf("ran again: %s started executor %d after all had exited", k, executor))
 			}
 		})
 		if k.during != nil {
 			k.during(r.Context(), executor)
 		}
 	})
-	server := &http.Server{Handler: mux}
-	go func() { _ = server.Serve(listener) }() // It ends when the server is closed.
-	t.Cleanup(func() { assert.NoError(t, server.Close()) })
-	w.witness = "http://" + listener.Addr().String()
+	w.witness = serve(t, w.Lab, mux)
 }
 
 func (w *world) submit(ctx context.Context, k *task) error {
 	w.tasks.Store(k.name, k)
-	scripts := [executors]string{"cat /in/text /in/text >/between/twice", "tr a-z A-Z </between/twice >/out/loud; test " + strconv.FormatBool(k.fails) + " = false"}
+	if k.older {
+		if err := w.put(ctx, k, []byte(olderText)); err != nil {
+			return err
+		}
+	}
+	scripts := [executors]string{"cat /in/text /in/text >>/between/twice", "tr a-z A-Z </between/twice >>/out/loud"}
+	if k.large {
+		scripts[executors-1] += fmt.Sprintf("; dd if=/dev/zero bs=1048576 count=%d >>/out/loud", paddingMiB)
+	}
 	for i, script := range scripts {
-		scripts[i] = fmt.Sprintf("echo begun; wget -q -O /dev/null %s/%s/%d; %s", w.witness, k.name, i, script)
+		scripts[i] = fmt.Sprintf("echo begun; %s; wget -q -O /dev/null %s/%s/%d", script, w.witness, k.name, i)
+	}
+	if k.fails {
+		scripts[executors-1] += "; exit 1"
 	}
 	spec := w.Script(scripts[:]...)
 	spec.Name, spec.Volumes = k.name, []string{"/between"}
 	spec.Inputs = []tes.Input{{Path: "/in/text", Content: new(k.input())}}
-	spec.Outputs = []tes.Output{{Path: "/out/loud", URL: "file://" + w.output(k)}}
+	spec.Outputs = []tes.Output{{Path: "/out/loud", URL: w.outputURL(k)}}
 	spec.Resources.BackendParameters = map[string]string{string(tes.StorageProfile): k.profile}
 	return persevere(ctx, func(ctx context.Context) error {
 		id, err := w.Client.Submit(ctx, spec, starter.WithIdempotencyKey(w.Namespace+k.name))
@@ -116,32 +163,38 @@ func (w *world) submit(ctx context.Context, k *task) error {
 
 // finish waits until a task's workflow has closed.
 func (w *world) finish(ctx context.Context, k *task) (status api.Status, err error) {
+	stopPolling := w.pollStates(ctx, k)
 	err = persevere(ctx, func(ctx context.Context) error {
 		_, err := outcome(ctx, w.Temporal.GetWorkflow(ctx, string(k.id), ""))
 		if err != nil {
 			return err
 		}
 		record, err := w.Client.Get(ctx, k.id)
-		if status = record.Status; err == nil && !record.Closed {
-			return errors.New("it is not closed")
+		if status = record.Status; err != nil || !record.Closed {
+			return cmp.Or(err, errors.New("it is not closed"))
 		}
-		return err
+		return w.readHistory(ctx, k, status.State)
 	})
+	polled := stopPolling()
 	if err != nil {
 		record, _ := w.Client.Get(context.WithoutCancel(ctx), k.id) // Only to explain.
-		return status, fmt.Errorf("task %s (%s, %s) is stuck: %w\n%s", k.id, k.name, k.profile, err, harness.Log(record.Status))
+		return status, fmt.Errorf("%s is stuck: %w\n%s", k, err, harness.Log(record.Status))
 	}
-	k.update(func() { k.state = status.State })
-	if !status.Released || !status.RetainedUntil.IsZero() {
+	k.update(func() {
+		k.state, k.kept = status.State, !status.RetainedUntil.IsZero()
+		k.noteExits(status)
+		k.noteStates("its polls", append(polled, status.State))
+	})
+	if !status.Released || k.kept {
 		return status, nil
 	}
-	return status, persevere(ctx, func(ctx context.Context) error { return w.checkReleased(ctx, k) })
+	return status, w.checkReleased(ctx, k)
 }
 
 // conclude is finish for a task that must end as it would unharmed.
 func (w *world) conclude(ctx context.Context, k *task) error {
 	status, err := w.finish(ctx, k)
-	if err == nil && status.State != k.expected() {
+	if err == nil && !k.endsAsPlanned(status) {
 		return fmt.Errorf("task %s is %s: %s", k.id, status.State, status.Reason)
 	}
 	return err

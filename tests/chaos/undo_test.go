@@ -1,11 +1,13 @@
 package chaos
 
 import (
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/minio/minio-go/v7"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -52,10 +54,25 @@ func testChecker(t *testing.T, w *world) {
 
 		workspaces := filepath.Join(w.dir, "workspaces")
 		defer harness.WriteFiles(t, workspaces, map[string]string{"operators/data": "theirs", string(w.finished) + "-notes/data": "theirs"})
-		harness.WriteFiles(t, w.dir, map[string]string{"workspaces/operators/data": "ours", "outputs/" + k.name: k.input()})
+		harness.WriteFiles(t, w.dir, map[string]string{"workspaces/operators/data": "ours", "outputs/" + k.key(): k.input(), "outputs/" + k.name + "/.stowage-0.part": ""})
 		require.NoError(t, os.RemoveAll(filepath.Join(workspaces, string(w.finished)+"-notes")))
 		k.update(func() { k.runs = []int{0, 1, 1} })
-		finds(r, "changed: Directory/operators", "lost: Directory/", "wrong output: ", "ran again: ")
+		finds(r, "changed: Directory/operators", "lost: Directory/", "wrong output: ", "ran again: ", "remains: File/")
+	})
+	t.Run("finished work is thrown away, and an older object replaced", func(t *testing.T) {
+		r, ctx := s.newTrial(t, none, nil), t.Context()
+		k := &task{name: r.name(), profile: "pair", inBucket: true, older: true, refusal: http.StatusForbidden}
+		require.NoError(t, w.run(ctx, k))
+		finds(r, "remains: Directory/")
+		require.NoError(t, w.release(ctx, k))
+		finds(r, "lost work: ")
+
+		require.NoError(t, w.put(ctx, k, []byte("half")))
+		bucket := minio.Core{Client: w.s3}
+		upload, err := bucket.NewMultipartUpload(ctx, w.bucket, k.key(), minio.PutObjectOptions{})
+		require.NoError(t, err)
+		finds(r, "replaced: ", "remains: Upload/")
+		require.NoError(t, bucket.AbortMultipartUpload(ctx, w.bucket, k.key(), upload))
 	})
 	if w.host == nil {
 		return

@@ -14,11 +14,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/minio/minio-go/v7"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflowservice/v1"
 	"google.golang.org/protobuf/types/known/durationpb"
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
@@ -45,6 +47,10 @@ type world struct {
 	kills   map[api.Pool]func()
 	detour  atomic.Pointer[detour]
 
+	s3           *minio.Client
+	bucket       string
+	bucketDetour atomic.Pointer[detour]
+
 	// tasks holds each *task by its name.
 	tasks sync.Map
 	// finished is a task that has come and gone.
@@ -55,7 +61,7 @@ type world struct {
 	clusterStock, hostStock stocktaker
 }
 
-// detour serves a worker's request to the API server, in place of next.
+// detour serves a worker's request to the API server or to S3, in place of next.
 type detour func(w http.ResponseWriter, r *http.Request, next http.Handler)
 
 var (
@@ -86,9 +92,11 @@ func newWorld(t *testing.T) *world {
 	document, err := os.ReadFile("testdata/storage.yaml")
 	require.NoError(t, err)
 
+	fill := strings.NewReplacer("${DIR}", w.dir, "${S3_PROXY}", w.serveBucket(t, shared.Lab))
+
 	standAside(t, shared)
 	w.Installation = harness.Install(t, harness.Options{
-		Document: strings.ReplaceAll(string(document), "${DIR}", w.dir), ClusterRules: allRights, Intercept: w.intercept,
+		Document: fill.Replace(string(document)), ClusterRules: allRights, Intercept: w.intercept,
 		TemporalNamespace: shared.TemporalNamespace, Stopped: true,
 		Settings: map[string]string{
 			"volumes.enabled": strconv.FormatBool(*withZFS), "volumes.keyNamespace": shared.Namespace, "volumes.offlineAfter": "2m",
@@ -99,6 +107,11 @@ func newWorld(t *testing.T) *world {
 		w.kill(api.PoolControl)
 		w.kill(api.PoolCluster)
 	})
+	_, err = w.Kube.CoreV1().Secrets(w.Namespace).Create(t.Context(), &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: "s3"},
+		StringData: map[string]string{"AWS_ACCESS_KEY_ID": w.Lab.S3Key, "AWS_SECRET_ACCESS_KEY": w.Lab.S3Secret},
+	}, metav1.CreateOptions{})
+	require.NoError(t, err)
 	w.restart(t, api.PoolControl)
 	w.restart(t, api.PoolCluster)
 	w.serveWitness(t)

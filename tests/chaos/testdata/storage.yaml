@@ -1,6 +1,8 @@
 # One profile for each way in which a task can hold storage. The default is a PV and a claim of its own.
 LocalStorage:
   AllowedDirs: ["${DIR}/outputs"]
+GenericS3:
+  - {Endpoint: "${S3_PROXY}", Region: us-east-1, CredentialsSecret: s3}
 Kubernetes:
   WorkerImage: ${STOWAGE_IMAGE}
   NodeSelector: {kubernetes.io/hostname: lab}
