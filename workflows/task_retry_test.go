@@ -27,7 +27,6 @@ func TestAWorkspaceOnADeadNodeEndsItsTaskAsAFailedMountWouldAndIsKept(t *testing
 		require.NoError(t, err)
 		env := newEnvironment()
 		Register(env)
-		env.OnActivity(planner.PlanTask, mock.Anything, mock.Anything).Return(planned, nil)
 		var released api.ReleaseRequest
 		for name, stand := range map[string]any{
 			"CreateJob":        func(context.Context, api.JobRequest) (api.JobRef, error) { return api.JobRef{}, nil },
@@ -45,6 +44,7 @@ func TestAWorkspaceOnADeadNodeEndsItsTaskAsAFailedMountWouldAndIsKept(t *testing
 		} {
 			env.RegisterActivityWithOptions(stand, activity.RegisterOptions{Name: name})
 		}
+		env.OnActivity(planner.PlanTask, mock.Anything, mock.Anything).Return(planned, nil)
 
 		env.ExecuteWorkflow(api.WorkflowTask, api.Submission{Task: task})
 
