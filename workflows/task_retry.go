@@ -31,7 +31,7 @@ func (t *task) recover(ctx workflow.Context, left []api.Step, seen api.Observati
 	case ended && len(t.plan.Jobs) > 1:
 		return nil
 	case ended:
-		t.pending = []api.Job{plan.UploadJob(&t.plan.Jobs[0].Object)}
+		t.pending = []api.Job{plan.UploadJob(&t.plan.Jobs[0].Object)} //workflowcheck:ignore It copies maps, in any order.
 		return errRescheduled
 	}
 	if err := t.checkFiles(ctx, seen.NodeFailed); err != nil || t.recovered.Resumable {
@@ -49,7 +49,7 @@ func (t *task) checkFiles(ctx workflow.Context, nodeFailed bool) error {
 	if limit := runner.deadlines[api.CauseMount]; nodeFailed && limit > 0 {
 		runner.deadlines[api.CauseSchedule] = min(limit, cmp.Or(runner.deadlines[api.CauseSchedule], limit))
 	}
-	err := runner.run(ctx, plan.RecoverJob(&t.plan.Jobs[0].Object, t.jobs.progress.Attempt.Number))
+	err := runner.run(ctx, plan.RecoverJob(&t.plan.Jobs[0].Object, t.jobs.progress.Attempt.Number)) //workflowcheck:ignore It copies maps, in any order.
 	t.jobs.retries, t.unchecked = runner.retries, err != nil
 	return err
 }
