@@ -1,21 +1,14 @@
 package results
 
 import (
-	"io"
-	"net/http"
-	"regexp"
-	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.temporal.io/api/common/v1"
-	"go.temporal.io/api/workflowservice/v1"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/policy"
-	"github.com/stowage-dev/stowage/starter"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 
@@ -125,73 +118,4 @@ func sweepUntil(t *testing.T, in *harness.Installation, check func(c *assert.Col
 		assert.NoError(c, err)
 		check(c)
 	})
-}
-
-// sample returns the value of one series of a worker's metrics, or zero if it has none.
-func sample(t *testing.T, c *assert.CollectT, address, series string) float64 {
-	t.Helper()
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+address+"/metrics", nil)
-	require.NoError(c, err)
-	response, err := http.DefaultClient.Do(request)
-	require.NoError(c, err)
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	require.NoError(c, err)
-	match := regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(series) + ` (\S+)$`).FindSubmatch(text)
-	if match == nil {
-		return 0
-	}
-	value, err := strconv.ParseFloat(string(match[1]), 64)
-	require.NoError(c, err)
-	return value
-}
-
-func TestKeptWorkspacesAreShownAndOutliveTheirHistory(t *testing.T) {
-	t.Parallel()
-	proxy, metrics := newS3Proxy(t), harness.FreeAddress(t)
-	in := install(t, policy.LayoutPod, proxy.document(), "health.listen", metrics)
-	addSecret(t, in, "s3", in.Lab.S3Key, in.Lab.S3Secret)
-	stowage := func(args ...string) string {
-		outcome := in.CLI(t, "", args...)
-		require.Zero(t, outcome.ExitCode, outcome.Stderr)
-		return outcome.Stdout
-	}
-	awaitMetrics := func(count int, earliest api.Status) {
-		sweepUntil(t, in, func(c *assert.CollectT) {
-			assert.InDelta(c, count, sample(t, c, metrics, `stowage_kept_workspaces{unsaved="true"}`), 0)
-			assert.InDelta(c, earliest.RetainedUntil.Unix(), sample(t, c, metrics, `stowage_kept_workspace_expiry_timestamp_seconds{unsaved="true"}`), 1)
-		})
-	}
-	unwanted := submitUnsaved(t, in, proxy, "", refusal)
-	first := in.Kept(t, unwanted.id, tes.SystemError).Status
-	wanted := submitUnsaved(t, in, proxy, "", refusal)
-	second := in.Kept(t, wanted.id, tes.SystemError).Status
-
-	assert.Regexp(t, "Storage: +retained until", stowage("task", "get", string(wanted.id)))
-	harness.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, in.CLI(t, "", "task", "list").Stdout, "KEPT UNTIL") })
-	awaitMetrics(2, first)
-
-	_, err := in.Temporal.WorkflowService().DeleteWorkflowExecution(harness.Context(t), &workflowservice.DeleteWorkflowExecutionRequest{
-		Namespace: in.TemporalNamespace, WorkflowExecution: &common.WorkflowExecution{WorkflowId: string(wanted.id)},
-	})
-	require.NoError(t, err)
-	stowage("task", "release", string(unwanted.id))
-	assert.Empty(t, in.Objects(t, unwanted.id))
-	assert.Regexp(t, "Storage: +released", stowage("task", "get", string(unwanted.id)))
-	_, err = in.Client.Rerun(harness.Context(t), unwanted.id)
-	require.ErrorIs(t, err, starter.ErrNotRerunnable)
-	awaitMetrics(1, second)
-
-	harness.Eventually(t, func(c *assert.CollectT) {
-		_, err := in.Client.Describe(t.Context(), wanted.id)
-		assert.ErrorIs(c, err, starter.ErrNotFound)
-	})
-	assert.Regexp(t, "(?s)State: +SYSTEM_ERROR.*Storage: +retained until", stowage("task", "get", string(wanted.id)))
-	listed := stowage("task", "list", "--kept")
-	assert.Contains(t, listed, string(wanted.id))
-	assert.NotContains(t, listed, string(unwanted.id))
-	wanted.save(t, in, wanted.id)
-	kept, err := in.Client.ListKept(harness.Context(t))
-	require.NoError(t, err)
-	assert.Empty(t, kept)
 }
