@@ -6,7 +6,7 @@
 #   setup.sh programs   Kubernetes, etcd, Temporal, Helm, SeaweedFS and rclone
 #   setup.sh system     the container runtime and network tools (needs root)
 #   setup.sh storage    QEMU and the storage host's disk (needs root)
-#   setup.sh clients    Cromwell and py-tes (needs root only if Java is missing)
+#   setup.sh clients    Prometheus, Cromwell and py-tes (needs root only if Java is missing)
 #
 # Everything but Debian's packages goes under $STOWAGE_CACHE, in a folder named
 # after its recipe, so a changed pin installs afresh and nothing goes stale.
@@ -116,6 +116,9 @@ setup_storage() {
 }
 
 setup_clients() {
+  conda_env prometheus prometheus=2.34.0
+  link prometheus "$prefix/bin/prometheus"
+
   conda_env py-tes py-tes=0.4.2
   link tes-python "$prefix/bin/python"
 
