@@ -6,7 +6,7 @@
 #   setup.sh programs   Kubernetes, etcd, Temporal, Helm, SeaweedFS and rclone
 #   setup.sh system     the container runtime and network tools (needs root)
 #   setup.sh storage    QEMU and the storage host's disk (needs root)
-#   setup.sh clients    Prometheus, Cromwell and py-tes (needs root only if Java is missing)
+#   setup.sh clients    Prometheus, Cromwell, Snakemake and py-tes (needs root)
 #
 # Everything but Debian's packages goes under $STOWAGE_CACHE, in a folder named
 # after its recipe, so a changed pin installs afresh and nothing goes stale.
@@ -115,12 +115,36 @@ setup_storage() {
   scripts/storage-root.sh
 }
 
+# unpack_snakemake MODULES unpacks Debian's Snakemake with only what it imports, since
+# installing it takes 700 MB. MODULES is the folder with py-tes, which Debian lacks.
+unpack_snakemake() {
+  local deb dir packages=(snakemake python3-{appdirs,configargparse,connection-pool,datrie,humanfriendly}
+    python3-{pkg-resources,retry,smart-open,stopit,tabulate,throttler,toposort,wrapt,yaml})
+  [[ -x /usr/bin/python3 ]] || apt_install python3
+  dir=$cache/envs/snakemake-$({ /usr/bin/python3 -V; echo "$1" "${packages[@]}"; } | digest)
+  if [[ ! -x $dir/bin/python ]]; then
+    have apt-get || die "apt-get is not on the PATH; it is needed to download Debian's snakemake"
+    say "unpacking snakemake"
+    rm -rf "$dir"
+    mkdir -p "$dir/bin"
+    apt-get update -qq
+    (cd "$dir" && apt-get download -qq -o APT::Sandbox::User=root "${packages[@]}")
+    for deb in "$dir"/*.deb; do dpkg-deb --extract "$deb" "$dir"; done
+    # -S hides the system's modules, so that every machine has the same ones.
+    printf '#!/bin/sh\nPYTHONPATH=%q exec /usr/bin/python3 -S "$@"\n' \
+      "$dir/usr/lib/python3/dist-packages:$1" >"$dir/bin/python"
+    chmod +x "$dir/bin/python"
+  fi
+  link snakemake-python "$dir/bin/python"
+}
+
 setup_clients() {
   conda_env prometheus prometheus=2.34.0
   link prometheus "$prefix/bin/prometheus"
 
   conda_env py-tes py-tes=0.4.2
   link tes-python "$prefix/bin/python"
+  unpack_snakemake "$prefix"/lib/python3.??/site-packages
 
   have java || apt_install default-jre-headless
   conda_env cromwell --no-deps cromwell=89
