@@ -17,6 +17,10 @@ var engines = []struct {
 	}},
 	{"Nextflow", func(t *Task) bool { return t.hasInput(".command.run") }},
 	{"Snakemake", func(t *Task) bool {
+		// The script that runs the job. A workflow's own file may have any name, or not be sent.
+		if t.hasInput("run_snakemake.sh") {
+			return true
+		}
 		outsideTmp := func(out Output) bool { return !strings.HasPrefix(out.Path, "/tmp/") }
 		return !slices.ContainsFunc(t.Outputs, outsideTmp) && (t.hasInput("Snakefile") || t.runs("snakemake"))
 	}},
