@@ -3,7 +3,6 @@ package tes
 import (
 	"path"
 	"slices"
-	"strings"
 )
 
 // engines send optional outputs without marking them, and check for themselves
@@ -16,14 +15,7 @@ var engines = []struct {
 		return t.hasInput("script") && t.hasOutput("rc") || t.hasTag("workflow_id") && (t.hasTag("root_workflow_id") || t.hasTag("parent_workflow_id"))
 	}},
 	{"Nextflow", func(t *Task) bool { return t.hasInput(".command.run") }},
-	{"Snakemake", func(t *Task) bool {
-		// The script that runs the job. A workflow's own file may have any name, or not be sent.
-		if t.hasInput("run_snakemake.sh") {
-			return true
-		}
-		outsideTmp := func(out Output) bool { return !strings.HasPrefix(out.Path, "/tmp/") }
-		return !slices.ContainsFunc(t.Outputs, outsideTmp) && (t.hasInput("Snakefile") || t.runs("snakemake"))
-	}},
+	{"Snakemake", func(t *Task) bool { return t.hasInput("run_snakemake.sh") }},
 }
 
 // Engine names the workflow engine that made the task, if it is one that checks
@@ -48,10 +40,4 @@ func (t *Task) hasOutput(name string) bool {
 func (t *Task) hasTag(key string) bool {
 	_, found := t.Tags[key]
 	return found
-}
-
-func (t *Task) runs(program string) bool {
-	return slices.ContainsFunc(t.Executors, func(e Executor) bool {
-		return slices.ContainsFunc(strings.Fields(strings.Join(e.Command, " ")), func(word string) bool { return path.Base(word) == program })
-	})
 }

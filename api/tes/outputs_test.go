@@ -11,7 +11,6 @@ import (
 func TestEnginesAreKnownByWhatTheyPutInATask(t *testing.T) {
 	in := func(path string) []tes.Input { return []tes.Input{{Path: path}} }
 	out := func(path string) []tes.Output { return []tes.Output{{Path: path}} }
-	snakemake := []tes.Executor{{Command: []string{"/bin/bash", "-c", "cd /tmp && python -m snakemake --target-jobs a"}}}
 	for _, c := range []struct {
 		engine string
 		task   tes.Task
@@ -19,10 +18,9 @@ func TestEnginesAreKnownByWhatTheyPutInATask(t *testing.T) {
 		{"Cromwell", tes.Task{Inputs: in("/cx/script"), Outputs: out("/cx/rc")}},
 		{"Cromwell", tes.Task{Tags: map[string]string{"workflow_id": "1", "root_workflow_id": "1"}}},
 		{"Nextflow", tes.Task{Inputs: in("/work/.command.run")}},
-		{"Snakemake", tes.Task{Executors: snakemake, Outputs: out("/tmp/logs/a.log")}},
-		{"Snakemake", tes.Task{Inputs: in("/tmp/workflow/Snakefile"), Outputs: out("/tmp/a")}},
+		{"Snakemake", tes.Task{Inputs: in("/tmp/run_snakemake.sh")}},
 		{"", tes.Task{Inputs: in("/in/script"), Outputs: out("/tmp/a"), Tags: map[string]string{"workflow_id": "1"}}},
-		{"", tes.Task{Executors: snakemake, Outputs: out("/results/a")}},
+		{"", tes.Task{Inputs: in("/tmp/Snakefile"), Outputs: out("/tmp/a")}},
 	} {
 		assert.Equal(t, c.engine, c.task.Engine(), "%+v", c.task)
 	}
