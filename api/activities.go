@@ -97,7 +97,7 @@ type Observation struct {
 	// NodeFailed is set with Lost when the Pod's node restarted or stopped answering.
 	NodeFailed bool      `json:"nodeFailed,omitempty"`
 	Remounts   []Remount `json:"remounts,omitempty"`
-	// Failure says why the step can never run.
+	// Failure says why the step can never run. It comes before Lost.
 	Failure string `json:"failure,omitempty"`
 	// Sidecars is set while containers that run no step keep the Pod alive.
 	Sidecars bool `json:"sidecars,omitempty"`
@@ -110,6 +110,10 @@ type StepResult struct {
 	Skipped bool `json:"skipped,omitempty"`
 	// Resumable is set by a recovery that found the task's files fit to go on with.
 	Resumable bool `json:"resumable,omitempty"`
+	// Ended is how the executors ended, if a recovery found none left to run.
+	Ended tes.State `json:"ended,omitempty"`
+	// Deferred is set when the upload did not begin, and needs a Job of its own.
+	Deferred bool `json:"deferred,omitempty"`
 	// Uncopied says which outputs could not be copied out of an executor's container.
 	Uncopied string `json:"uncopied,omitempty"`
 	// HeldBack is set when an upload may have left an output unstored, so as not to replace a good file.

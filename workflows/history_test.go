@@ -118,7 +118,7 @@ func TestTheLargestJobWaitsForYearsInAFewTries(t *testing.T) {
 			}, activity.RegisterOptions{Name: "CreateJob"})
 
 			env.ExecuteWorkflow(func(ctx workflow.Context) error {
-				runner := jobRunner{waiter: &waiter{journal: &journal{}}, tally: newTally()}
+				runner := jobRunner{waiter: &waiter{journal: &journal{}}, tally: newTally(0)}
 				_, err := runner.create(ctx, api.Job{Steps: make([]api.Step, 1)})
 				return err
 			})

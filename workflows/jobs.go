@@ -51,19 +51,21 @@ type jobRunner struct {
 	owner     api.Owner
 	tally     *tally
 	tailBytes int
-	// retries is how many more lost Pods may be replaced.
-	retries  int
-	progress api.Progress
+	progress  api.Progress
 	// started and ended hear of each step. An error from ended stops the Job.
 	started func(workflow.Context, api.Step, api.Container)
 	ended   func(workflow.Context, api.Step, api.StepResult) error
 	// lost, if set, hears of a lost Pod with the steps that it had left. Unless
 	// it returns an error, the same Job is made again.
 	lost func(workflow.Context, []api.Step, api.Observation) error
+	// abandoned, if set, hears instead of a lost Pod that will not be replaced.
+	abandoned func(workflow.Context, []api.Step, api.Observation)
 }
 
 // tally keeps count of a task's Jobs.
 type tally struct {
+	// retries is how many more lost Pods may be replaced.
+	retries int
 	// unfinished counts those that may exist, and were not seen to finish.
 	unfinished int
 	finished   api.Roster
@@ -72,7 +74,9 @@ type tally struct {
 	remounts map[string][]api.Remount
 }
 
-func newTally() *tally { return &tally{made: map[string]int{}, remounts: map[string][]api.Remount{}} }
+func newTally(retries int) *tally {
+	return &tally{retries: retries, made: map[string]int{}, remounts: map[string][]api.Remount{}}
+}
 
 func (t *tally) finish(job api.JobRef, pod string) {
 	if pod != "" {
@@ -135,6 +139,9 @@ func (r *jobRunner) finish(ctx workflow.Context, planned api.Job, job api.JobRef
 		if err == nil && seen.Sidecars {
 			err = untilDone(inCluster(ctx, "stop the sidecars"), r.waiter, clusterPool.StopSidecars, running)
 		}
+		if seen.Lost != "" && len(running.Steps) > 0 && (err != nil || r.tally.retries == 0) && ctx.Err() == nil && r.abandoned != nil {
+			r.abandoned(ctx, running.Steps, seen)
+		}
 		if err != nil {
 			return err
 		}
@@ -150,9 +157,9 @@ func (r *jobRunner) finish(ctx workflow.Context, planned api.Job, job api.JobRef
 			r.journal.note(ctx, "%s: starting again with mounts that hide none of the image's files", name)
 		case len(seen.Remounts) > 0:
 			return api.Permanentf("%s: the image's files differ each time that it starts; pin the image by its digest", name)
-		case r.retries > 0:
-			r.retries--
-			r.journal.note(ctx, "%s: %s; retrying (%d more retries allowed)", name, seen.Lost, r.retries)
+		case r.tally.retries > 0:
+			r.tally.retries--
+			r.journal.note(ctx, "%s: %s; retrying (%d more retries allowed)", name, seen.Lost, r.tally.retries)
 		default:
 			return api.Permanentf("%s: %s, and service.maxRetries allows no more retries", name, seen.Lost)
 		}
@@ -194,7 +201,7 @@ func (r *jobRunner) follow(ctx workflow.Context, running *api.RunningJob) (api.O
 			}
 		}
 		switch {
-		case len(running.Steps) == 0, seen.Lost != "", len(seen.Remounts) > 0:
+		case len(running.Steps) == 0, seen.Lost != "" && seen.Failure == "", len(seen.Remounts) > 0:
 			return seen, nil
 		case seen.Failure != "":
 			return seen, api.Permanentf("%s: %s", describe(running.Steps[0]), seen.Failure)

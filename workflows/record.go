@@ -40,6 +40,8 @@ type taskRecord struct {
 	// uploaded and recovered are the results of the upload and of the latest recovery.
 	uploaded  *api.StepResult
 	recovered api.StepResult
+	// uploadDeferred is set when a Pod that runs every step has left out the upload.
+	uploadDeferred bool
 	// lastStep is when the step before the current one ended.
 	lastStep time.Time
 }
@@ -109,6 +111,10 @@ func (r *taskRecord) stepStarted(ctx workflow.Context, s api.Step, container api
 func (r *taskRecord) stepEnded(ctx workflow.Context, s api.Step, result api.StepResult) error {
 	if s.Kind == api.StepExecutor && r.halted() {
 		return nil // It was skipped, whether or not its report says so.
+	}
+	if result.Deferred {
+		r.uploadDeferred = true
+		return nil
 	}
 	if result.Skipped {
 		result.Error = "it was skipped, though no executor before it failed"

@@ -1,12 +1,16 @@
 package workflows
 
 import (
+	"errors"
 	"time"
 
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/stowage-dev/stowage/api"
 )
+
+// longestTidy is how long a release waits for a store that holds unfinished uploads to come back.
+const longestTidy = 72 * time.Hour
 
 // Release removes what is left of a task whose own workflow could not: one
 // that was terminated, or whose object was created after it had closed.
@@ -18,7 +22,7 @@ func Release(ctx workflow.Context, stray api.Stray) (api.Removal, error) {
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	request := api.ReleaseRequest{Owner: stray.Owner, Found: stray.Holdings, RetainUntil: stray.RetainUntil, Outcome: stray.Outcome}
 	// Nothing is known of the Jobs that the task had.
-	r := release{journal: j, tally: newTally(), request: request, patience: stray.Patience}
+	r := release{journal: j, tally: newTally(0), request: request, patience: stray.Patience}
 	r.tally.unfinished = 1
 	removal := r.run(ctx)
 	forgetWakes(ctx)
@@ -39,6 +43,7 @@ type release struct {
 
 func (r *release) run(ctx workflow.Context) api.Removal {
 	var remains api.Remains
+	began := workflow.Now(ctx)
 	persist(ctx, r.journal, func() (err error) {
 		// Each round clears a failed wipe away, and notices a claim that has gone.
 		for {
@@ -47,9 +52,14 @@ func (r *release) run(ctx workflow.Context) api.Removal {
 			if r.stopped = r.stopped || err == nil; err != nil || remains.Tidy == nil && remains.Wipe == nil {
 				return err
 			}
+			// These may include a claim that was made for the Jobs below.
+			r.request.Found = r.request.Found.Union(remains.Holdings)
 			if remains.Tidy != nil {
-				// A store that refuses must not keep the task's storage from going.
-				if err := r.runJob(ctx, remains.Owner, *remains.Tidy); err != nil {
+				// A store that refuses, or never comes back, must not keep the task's storage from going.
+				err := r.runJob(ctx, remains.Owner, *remains.Tidy)
+				if _, down := errors.AsType[*api.Wait](err); down && workflow.Now(ctx).Sub(began) < longestTidy {
+					return err
+				} else if err != nil {
 					r.journal.note(ctx, "unfinished files may remain at the outputs' URLs: %v", err)
 				}
 				r.request.Tidied = true
@@ -89,14 +99,18 @@ func (r *release) runJob(ctx workflow.Context, owner api.Owner, job api.Job) err
 		tally:   r.tally,
 		started: func(workflow.Context, api.Step, api.Container) {},
 		ended: func(_ workflow.Context, s api.Step, result api.StepResult) error {
-			if result.Error != "" {
-				return api.Permanentf("%s failed: %s", describe(s), result.Error)
+			switch {
+			case result.Error == "":
+				return nil
+			case result.Untidy:
+				return api.Waitf(api.CauseOther, "%s failed: %s", describe(s), result.Error)
 			}
-			return nil
+			return api.Permanentf("%s failed: %s", describe(s), result.Error)
 		},
 	}
+	r.tally.retries = 0 // A wipe is tried again in any case.
 	if job.Steps[0].Kind == api.StepTidy {
-		runner.retries = r.patience.Retries // A wipe is tried again in any case.
+		r.tally.retries = r.patience.Retries
 	}
 	return runner.run(ctx, job)
 }

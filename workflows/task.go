@@ -11,6 +11,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/plan"
 )
 
 // Task runs one task, and releases its storage whatever happens. The result is
@@ -80,13 +81,13 @@ func (t *task) makePlan(ctx workflow.Context) error {
 	w.deadlines = t.plan.Patience.Deadlines
 	t.jobs = jobRunner{
 		waiter:    w,
-		tally:     newTally(),
+		tally:     newTally(t.plan.Patience.Retries),
 		owner:     api.Owner{TaskID: t.id, Installation: t.plan.Storage.Installation, Namespace: t.plan.Storage.Namespace},
 		tailBytes: t.plan.TailBytes,
-		retries:   t.plan.Patience.Retries,
 		started:   t.stepStarted,
 		ended:     t.stepEnded,
 		lost:      t.recover,
+		abandoned: t.checkAbandoned,
 	}
 	switch {
 	case t.upload != nil:
@@ -141,6 +142,9 @@ func (t *task) runJobs(ctx workflow.Context, worker api.JobRef) error {
 		t.pending = t.pending[1:]
 		err = t.runJob(ctx, next)
 	}
+	if err == nil && t.uploadDeferred {
+		err = t.runJob(ctx, t.uploadJob())
+	}
 	return cmp.Or(err, t.uncopied)
 }
 
@@ -162,6 +166,11 @@ func (t *task) runJob(ctx workflow.Context, job api.Job) error {
 // succeeded reports whether every executor has run, and none has failed.
 func (t *task) succeeded() bool {
 	return t.upload != nil || !t.failed && len(t.Executors) == len(t.task.Executors)
+}
+
+// uploadJob is for a task whose plan has one Pod, when that has not uploaded.
+func (t *task) uploadJob() api.Job {
+	return plan.UploadJob(&t.plan.Jobs[0].Object) //workflowcheck:ignore It copies maps, in any order.
 }
 
 // close ends the workflow in the way that the web UI shows for the task's state.

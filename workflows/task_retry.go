@@ -10,9 +10,8 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/internal/plan"
+	"github.com/stowage-dev/stowage/internal/wire"
 )
-
-const exitKilled = 137
 
 // errRescheduled says that the task goes on with other Jobs than the one whose Pod was lost.
 var errRescheduled = errors.New("the task's pending Jobs have changed")
@@ -21,7 +20,7 @@ var errRescheduled = errors.New("the task's pending Jobs have changed")
 // task's files can tell whether a command was cut off, so a step of its own asks them.
 func (t *task) recover(ctx workflow.Context, left []api.Step, seen api.Observation) error {
 	// An executor that was killed under ignore_error has not seen to it that its files are whole.
-	killed := len(t.Executors) > 0 && t.Executors[len(t.Executors)-1].ExitCode == exitKilled
+	killed := len(t.Executors) > 0 && t.Executors[len(t.Executors)-1].ExitCode == wire.ExitKilled
 	ended := t.halted() || t.succeeded() && !killed
 	switch {
 	case !t.plan.Recovers && seen.NodeFailed:
@@ -31,13 +30,24 @@ func (t *task) recover(ctx workflow.Context, left []api.Step, seen api.Observati
 	case ended && len(t.plan.Jobs) > 1:
 		return nil
 	case ended:
-		t.pending = []api.Job{plan.UploadJob(&t.plan.Jobs[0].Object)} //workflowcheck:ignore It copies maps, in any order.
+		t.pending = []api.Job{t.uploadJob()}
 		return errRescheduled
 	}
 	if err := t.checkFiles(ctx, seen.NodeFailed); err != nil || t.recovered.Resumable {
 		return err
 	}
 	return cmp.Or(t.startOver(ctx), errRescheduled)
+}
+
+// checkAbandoned finds out whether the executors ended unseen in a lost Pod that
+// will not be replaced, since the workspace then holds a result.
+func (t *task) checkAbandoned(ctx workflow.Context, left []api.Step, seen api.Observation) {
+	if !t.plan.Recovers || len(t.task.Outputs) == 0 || t.halted() || t.succeeded() || left[0].Kind == api.StepRecover {
+		return
+	}
+	if err := t.checkFiles(ctx, seen.NodeFailed); err != nil {
+		t.note(ctx, "%v", err)
+	}
 }
 
 // checkFiles begins the next attempt. Its Pod is small, so if it finds no node after
@@ -50,7 +60,7 @@ func (t *task) checkFiles(ctx workflow.Context, nodeFailed bool) error {
 		runner.deadlines[api.CauseSchedule] = min(limit, cmp.Or(runner.deadlines[api.CauseSchedule], limit))
 	}
 	err := runner.run(ctx, plan.RecoverJob(&t.plan.Jobs[0].Object, t.jobs.progress.Attempt.Number)) //workflowcheck:ignore It copies maps, in any order.
-	t.jobs.retries, t.unchecked = runner.retries, err != nil
+	t.unchecked = err != nil
 	return err
 }
 
@@ -69,7 +79,7 @@ func (t *task) startOver(ctx workflow.Context) error {
 		t.Executors = nil
 		t.note(ctx, "starting again from fresh inputs and the first executor")
 	}
-	datasets, claims := plan.Replacements(t.plan, from, t.plan.Patience.Retries-t.jobs.retries)
+	datasets, claims := plan.Replacements(t.plan, from, t.plan.Patience.Retries-t.jobs.tally.retries)
 	if len(datasets) == 0 {
 		return nil
 	}

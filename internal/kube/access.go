@@ -52,7 +52,7 @@ func (c *Cluster) checkVolumeRights(ctx context.Context, names []string) error {
 		}
 	}
 	if len(denied) > 0 {
-		return api.Permanentf("permission denied: the cluster pool may not %s; grant that with a ClusterRole, or use a StorageClass in place of PV templates",
+		return api.Permanentf("permission denied: the cluster pool may not %s; grant that with a ClusterRole, as the chart's rbac.persistentVolumes does",
 			strings.Join(denied, ", or "))
 	}
 	return nil

@@ -12,8 +12,6 @@ import (
 	"github.com/stowage-dev/stowage/internal/wire"
 )
 
-const exitKilled = 137
-
 // ending is all that is known about a container that has ended.
 type ending struct {
 	step api.Step
@@ -48,7 +46,7 @@ func (e ending) judge() api.Observation {
 		return api.Observation{Results: []api.StepResult{e.reported(report)}}
 	case e.state.Reason == "ContainerStatusUnknown":
 		return api.Observation{Lost: fmt.Sprintf("the node lost the container %s", e.container)}
-	case e.step.Kind == api.StepUpload && e.state.ExitCode == exitKilled && !e.outOfMemory():
+	case e.step.Kind == api.StepUpload && e.state.ExitCode == wire.ExitKilled && !e.outOfMemory():
 		return api.Observation{Lost: fmt.Sprintf("the container %s was killed", e.container)}
 	}
 	return api.Observation{Results: []api.StepResult{e.unreported()}}
@@ -74,6 +72,8 @@ func (e ending) reported(report *wire.Report) api.StepResult {
 		},
 		Skipped:     report.Skipped,
 		Resumable:   report.Resumable,
+		Ended:       report.Ended,
+		Deferred:    report.Deferred,
 		Uncopied:    report.Uncopied,
 		HeldBack:    report.HeldBack,
 		Untidy:      report.Untidy,
@@ -84,9 +84,9 @@ func (e ending) reported(report *wire.Report) api.StepResult {
 	}
 	// The step program may be unable to read its cgroup, where the runtime can.
 	if e.step.Kind == api.StepExecutor && e.state.Reason == "OOMKilled" && !report.Skipped {
-		result.ExitCode, result.OutOfMemory = exitKilled, true
+		result.ExitCode, result.OutOfMemory = wire.ExitKilled, true
 	}
-	if e.step.Kind != api.StepExecutor && e.state.ExitCode != 0 && result.Error == "" {
+	if e.step.Kind != api.StepExecutor && e.state.ExitCode != 0 && result.Error == "" && !result.Deferred {
 		result.Error = e.crash()
 	}
 	return result
@@ -109,7 +109,7 @@ func (e ending) unreported() api.StepResult {
 	} else if e.state.ExitCode == 0 {
 		result.Notes = []string{"its report is missing from its container's log, which the node may have rotated"}
 	}
-	commandFailed := e.step.Kind == api.StepExecutor && !neverRan(e.state) && (e.log.Other == "" || e.state.ExitCode == exitKilled)
+	commandFailed := e.step.Kind == api.StepExecutor && !neverRan(e.state) && (e.log.Other == "" || e.state.ExitCode == wire.ExitKilled)
 	if e.state.ExitCode != 0 && !commandFailed {
 		result.Error = e.crash()
 	}

@@ -133,22 +133,25 @@ func (c *Cluster) KeepUntil(ctx context.Context, owner api.Owner, until time.Tim
 	return nil
 }
 
-// TerminatedOutcome works out from its Pods how a task stood whose workflow was
+// TerminatedOutcome works out from its Jobs and Pods how a task stood whose workflow was
 // terminated. It returns nil for one with nothing to upload.
 func (c *Cluster) TerminatedOutcome(ctx context.Context, owner api.Owner) (*api.Outcome, error) {
+	// The worker Job is read last. Another release may be deleting the others, but has then put the outcome on it.
+	pods, podsErr := c.podsOf(ctx, owner, nil)
+	jobs, jobsErr := c.jobsOf(ctx, owner, nil)
 	worker, err := c.worker(ctx, owner)
-	if err != nil || worker == nil {
+	if err := cmp.Or(podsErr, jobsErr, err); err != nil || worker == nil {
 		return nil, err
+	}
+	if stored := outcomeOf(worker); stored != nil {
+		return stored, nil
 	}
 	cleanup, planErr := plan.Recover(worker)
 	manifest, manifestErr := plan.ManifestOf(worker)
 	if planErr != nil || manifestErr != nil || len(manifest.Task.Outputs) == 0 || manifest.Version < 2 {
 		return nil, nil //nolint:nilerr // The release says what is wrong with the Job.
 	}
-	pods, err := c.podsOf(ctx, owner, nil)
-	if err != nil {
-		return nil, err
-	}
+	jobs = slices.DeleteFunc(jobs, func(job batchv1.Job) bool { return !owns(owner, &job) && !isWorker(owner, &job) })
 	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !ownsPod(owner, &pod) })
-	return new(plan.TerminatedOutcome(manifest.Task, cleanup.Storage, pods)), nil
+	return new(plan.TerminatedOutcome(manifest.Task, cleanup.Storage, jobs, pods)), nil
 }

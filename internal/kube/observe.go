@@ -11,6 +11,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/internal/plan"
+	"github.com/stowage-dev/stowage/internal/wire"
 )
 
 // Observe reads where a Job's steps stand. It goes by the Pod, since a Job's
@@ -55,7 +56,7 @@ func (c *Cluster) Observe(ctx context.Context, running api.RunningJob, lastTry b
 		return api.Observation{}, err
 	}
 	if reason := pastDeadline(job, pod); reason != "" && seen.Lost != "" {
-		seen.Lost, seen.Failure = "", reason
+		seen.Failure = reason
 	}
 	return seen, nil
 }
@@ -87,7 +88,7 @@ func (c *Cluster) observeStep(ctx context.Context, pod *corev1.Pod, step api.Ste
 		container, state = name, containerState(pod, name)
 	}
 	switch {
-	case state.Terminated != nil && state.Terminated.ExitCode == exitKilled && disrupted == "" && containerState(pod, plan.SalvagerContainer).Running != nil:
+	case state.Terminated != nil && state.Terminated.ExitCode == wire.ExitKilled && disrupted == "" && containerState(pod, plan.SalvagerContainer).Running != nil:
 		return api.Observation{Running: true}, nil // The executor's outputs are still being saved.
 	case state.Terminated != nil:
 		return c.observeEnding(ctx, pod, ending{step: step, container: container, state: state.Terminated}, tailBytes, lastTry)

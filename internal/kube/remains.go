@@ -80,11 +80,14 @@ func (c *Cluster) stopTask(ctx context.Context, request api.ReleaseRequest) (api
 		return remains, nil
 	}
 	remains.Holdings = cleanup.Storage.Holdings()
-	if w.claim != nil && worker != nil && request.Outcome != nil && request.Outcome.Untidy && !request.Tidied {
-		remains.Tidy = plan.TidyJob(worker, map[string]string{w.Claim: w.claim.Name})
-	}
+	var claim string
 	if used && cleanup.Wipe != nil {
-		err = c.planWipe(ctx, &remains, w, *cleanup.Wipe, request.Wiped)
+		claim, err = c.planWipe(ctx, &remains, w, *cleanup.Wipe, request.Wiped)
+	} else if w.claim != nil {
+		claim = w.claim.Name
+	}
+	if claim != "" && worker != nil && request.Outcome != nil && request.Outcome.Untidy && !request.Tidied {
+		remains.Tidy = plan.TidyJob(worker, map[string]string{w.Claim: claim})
 	}
 	return remains, err
 }

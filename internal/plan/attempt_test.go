@@ -6,7 +6,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
@@ -71,31 +70,4 @@ func TestARerunOfAnUploadOwnsNoWorkspaceAndRunsNoExecutor(t *testing.T) {
 		assert.Empty(t, built.Storage.Holdings().Names())
 		assert.Nil(t, built.Wipe)
 	}
-}
-
-func TestPodsShowAnUploadToBePendingOnlyBetweenTheLastExecutorsSuccessAndItsOwn(t *testing.T) {
-	task := writing("/out/a")
-	inEachLayout(t, classClaim+withS3, task, func(t *testing.T, built api.Plan) {
-		pending := func(exits map[api.StepKind]int32) bool {
-			var pods []corev1.Pod
-			for _, job := range built.Jobs {
-				pod := corev1.Pod{ObjectMeta: job.Object.Spec.Template.ObjectMeta, Spec: job.Object.Spec.Template.Spec}
-				for _, step := range job.Steps {
-					if code, ended := exits[step.Kind]; ended {
-						pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses,
-							corev1.ContainerStatus{Name: step.Container, State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: code}}})
-					}
-				}
-				if len(pod.Status.ContainerStatuses) > 0 {
-					pods = append(pods, pod)
-				}
-			}
-			return plan.TerminatedOutcome(task, built.Storage, pods).Upload != nil
-		}
-		assert.False(t, pending(map[api.StepKind]int32{api.StepStage: 0}))
-		assert.False(t, pending(map[api.StepKind]int32{api.StepStage: 0, api.StepExecutor: 1}))
-		assert.True(t, pending(map[api.StepKind]int32{api.StepStage: 0, api.StepExecutor: 0}))
-		assert.True(t, pending(map[api.StepKind]int32{api.StepStage: 0, api.StepExecutor: 0, api.StepUpload: 1}))
-		assert.False(t, pending(map[api.StepKind]int32{api.StepStage: 0, api.StepExecutor: 0, api.StepUpload: 0}))
-	})
 }

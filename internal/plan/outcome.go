@@ -28,37 +28,69 @@ func ManifestOf(worker *batchv1.Job) (wire.Manifest, error) {
 	return manifest, nil
 }
 
-// TerminatedOutcome tells from a task's Pods whether its executors have succeeded
-// and its upload has not. It serves for a task with outputs whose workflow was
+// TerminatedOutcome tells from a task's Jobs and Pods whether its workspace may hold
+// outputs that are not stored. It serves for a task with outputs whose workflow was
 // terminated, and so never said.
-func TerminatedOutcome(task tes.Task, storage api.StoragePlan, pods []corev1.Pod) api.Outcome {
-	outcome := api.Outcome{State: tes.SystemError, Untidy: true}
+func TerminatedOutcome(task tes.Task, storage api.StoragePlan, jobs []batchv1.Job, pods []corev1.Pod) api.Outcome {
 	workspace, _ := storage.WorkspaceVolume()
 	upload := api.PendingUpload{TaskID: storage.TaskID, Namespace: storage.Namespace, Claim: workspace.Claim, Dir: storage.Dir}
-	results, uploading := make([]*api.ExecutorResult, len(task.Executors)), false
+	results := make([]*api.ExecutorResult, len(task.Executors))
+	// last is the latest upload, if there has been one.
+	var last podStep
+	pods = slices.Concat(pods, vanishedPods(jobs, pods))
 	for _, pod := range slices.SortedFunc(slices.Values(pods), func(a, b corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) }) {
 		for _, step := range stepsOf(&pod) {
-			if step.uploads() && step.ended != nil && step.ended.ExitCode == 0 {
-				return outcome
-			}
 			if step.attempt.Files > upload.Attempt.Files {
 				clear(results)
 			}
-			if step.verb == wire.VerbExec && step.executor < len(results) {
+			switch {
+			case step.uploads():
+				last = step
+			case step.verb == wire.VerbExec && step.executor < len(results):
 				results[step.executor] = resultOf(step.ended)
+			default:
+				continue
 			}
-			if step.verb == wire.VerbExec || step.uploads() {
-				uploading = step.verb == wire.VerbUpload && !step.attempt.Failed
-				upload.Attempt = api.Attempt{Number: step.attempt.Number, Files: step.attempt.Files}
-				upload.Claim = cmp.Or(claimOf(&pod, workspace.Name), upload.Claim)
-			}
+			upload.Attempt = api.Attempt{Number: step.attempt.Number, Files: step.attempt.Files}
+			upload.Claim = cmp.Or(claimOf(&pod, workspace.Name), upload.Claim)
 		}
 	}
-	outcome.Claim = upload.Claim
-	if upload.Executors = leadingSuccesses(task, results); uploading || len(upload.Executors) == len(results) {
+	upload.Executors = leadingSuccesses(task, results)
+	outcome := api.Outcome{State: tes.SystemError, Untidy: true, Claim: upload.Claim}
+	// An upload of its own was told by the workflow how the executors had ended.
+	succeeded := len(upload.Executors) == len(results)
+	failed := !succeeded && results[len(upload.Executors)] != nil
+	if last.verb == wire.VerbUpload {
+		succeeded, failed = !last.attempt.Failed, last.attempt.Failed
+	}
+	switch {
+	case failed:
+		outcome.Unsaved = true // Its upload, if there was one, may have held outputs back.
+	case succeeded && (last.ended == nil || last.ended.ExitCode != 0):
 		outcome.Unsaved, outcome.Upload = true, &upload
 	}
 	return outcome
+}
+
+// vanishedPods stands in for the Pods of finished Jobs that have been deleted, as
+// happens when an idle node is removed. Each container ends as its Job did.
+func vanishedPods(jobs []batchv1.Job, pods []corev1.Pod) (vanished []corev1.Pod) {
+	for _, job := range jobs {
+		if job.Status.Succeeded+job.Status.Failed == 0 || slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.Labels[batchv1.JobNameLabel] == job.Name }) {
+			continue
+		}
+		ended := &corev1.ContainerStateTerminated{}
+		if job.Status.Succeeded == 0 {
+			ended.ExitCode = wire.ExitKilled
+		}
+		pod := corev1.Pod{ObjectMeta: job.Spec.Template.ObjectMeta, Spec: job.Spec.Template.Spec}
+		pod.CreationTimestamp = job.CreationTimestamp
+		for _, container := range pod.Spec.Containers {
+			pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{Name: container.Name, State: corev1.ContainerState{Terminated: ended}})
+		}
+		vanished = append(vanished, pod)
+	}
+	return vanished
 }
 
 func leadingSuccesses(task tes.Task, results []*api.ExecutorResult) (successes []api.ExecutorResult) {

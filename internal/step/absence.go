@@ -2,12 +2,19 @@ package step
 
 import (
 	"context"
+	"io/fs"
+	"slices"
+	"time"
 
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/transfer"
 )
 
 // This file decides what it means when an output is not there, and when something else is at its URL.
+
+// unwrittenTime is the modification time that staging gives to a DIRECTORY output.
+// Whatever is done in the directory changes it.
+var unwrittenTime = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 // faults hears of an output that cannot be stored. After an executor's failure that is only to be expected.
 func (u *uploader) faults() *messages {
@@ -37,28 +44,41 @@ func (u *uploader) excuse() string {
 	return ""
 }
 
-// missing judges an output that was never written. Even one that may be absent
-// is a failure if a reader would find an older file at its URL.
-func (u *uploader) missing(ctx context.Context, out *output, name string) {
-	excuse := u.excuse()
-	if excuse == "" || u.afterFailure {
+// unwritten reports whether an empty directory is there only because staging
+// made it for an output. A working directory or an input would be there in any case.
+func (u *uploader) unwritten(name string, info fs.FileInfo) bool {
+	return info.ModTime().Equal(unwrittenTime) && !slices.ContainsFunc(u.manifest.Task.Paths(), func(use tes.PathUse) bool {
+		return use.Path == name && (use.Role == tes.RoleWorkdir || use.Role == tes.RoleInput)
+	})
+}
+
+// absence is an optional output that was never written.
+type absence struct {
+	out  *output
+	name string
+}
+
+// missing judges an output that was never written.
+func (u *uploader) missing(out *output, name string) {
+	if u.excuse() == "" || u.afterFailure {
 		u.faults().add("outputs[%d]: %s was never written", out.index, name)
 		return
 	}
-	target := out.at(out.relOfFile(name, ""))
-	u.running.Go(func() error {
-		switch occupied, err := u.client.Occupied(ctx, target); {
-		case occupied:
-			u.failures.add("outputs[%d]: %s was never written, and an older file at %s would be taken for it", out.index, name, transfer.Redact(target))
-		case err == nil:
-			u.notes.add("outputs[%d]: %s was never written, %s", out.index, name, excuse)
-		case transfer.Forbidden(err):
-			u.notes.add("outputs[%d]: %s was never written, %s; the store does not say whether an older file is at its URL: %v", out.index, name, excuse, err)
-		default:
-			u.failures.add("outputs[%d]: %s was never written, and whether an older file is at %s is unknown: %v", out.index, name, transfer.Redact(target), err)
-		}
-		return nil
-	})
+	u.absences = append(u.absences, absence{out: out, name: name})
+}
+
+// checkAbsence fails an optional output that was never written, unless it is known
+// that a reader finds no older file at its URL. The other outputs have been stored by now.
+func (u *uploader) checkAbsence(ctx context.Context, a absence) {
+	target := a.out.at(a.out.relOfFile(a.name, ""))
+	switch occupied, err := u.client.Occupied(ctx, target); {
+	case occupied:
+		u.failures.add("outputs[%d]: %s was never written, and an older file at %s would be taken for it", a.out.index, a.name, transfer.Redact(target))
+	case err != nil:
+		u.failures.add("outputs[%d]: %s was never written, and whether an older file is at %s is unknown: %v", a.out.index, a.name, transfer.Redact(target), err)
+	default:
+		u.notes.add("outputs[%d]: %s was never written, %s", a.out.index, a.name, u.excuse())
+	}
 }
 
 // findOlderFiles says of each directory that landed among older files that it

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/paths"
 	"github.com/stowage-dev/stowage/internal/tree"
 	"github.com/stowage-dev/stowage/internal/wire"
@@ -26,8 +27,6 @@ import (
 const (
 	gateReady  = "ready"
 	gateStaged = "staged"
-
-	exitKilled = 137
 )
 
 func gateProbe(executor int) string { return fmt.Sprintf("probe-%d", executor) }
@@ -90,11 +89,15 @@ func (c Conductor) Conduct(ctx context.Context) wire.Report {
 	if !clean(report) {
 		return wire.Report{Interrupted: true}
 	}
-	succeeded, err := c.runExecutors(ctx, turns, s)
+	reports, err := c.runExecutors(ctx, turns, s)
 	if err != nil {
 		return wire.Report{Interrupted: true}
 	}
-	c.Attempt.Failed = !succeeded
+	c.Attempt.Failed = ending(&c.Manifest.Task, reports) != tes.Complete
+	// Only the workflow hears what the runtime saw, so it must say whether outputs may replace files.
+	if !c.Attempt.Failed && len(c.Manifest.Task.Outputs) > 0 && slices.ContainsFunc(reports, func(r wire.Report) bool { return r.OOMUnknown }) {
+		return wire.Report{Deferred: true}
+	}
 	return c.Upload(ctx, c.Manifest)
 }
 
@@ -127,31 +130,43 @@ func (c Conductor) makeMountSources() error {
 
 var errHalted = errors.New("an executor did not finish")
 
-// runExecutors reports whether every executor ran, and none failed.
-func (c Conductor) runExecutors(ctx context.Context, turns []*gate, s *salvager) (bool, error) {
+// runExecutors returns the reports of the executors that were not skipped.
+func (c Conductor) runExecutors(ctx context.Context, turns []*gate, s *salvager) (reports []wire.Report, err error) {
 	var done []*os.File
 	for i := range turns {
 		file, err := gates(c.Shared).find(ctx, gateDone(i))
 		if err != nil {
-			return false, err
+			return nil, err
 		}
 		done = append(done, file)
 	}
-	succeeded, skip := true, false
-	for i, executor := range c.Manifest.Task.Executors {
+	for i := range turns {
+		skip := ending(&c.Manifest.Task, reports) != ""
 		turns[i].open(wire.Report{Skipped: skip})
 		if skip {
-			succeeded = false
 			continue
 		}
 		report := s.await(ctx, done[i], c.Manifest, i)
 		if !clean(report) {
-			return false, errHalted
+			return nil, errHalted
 		}
-		succeeded = report.ExitCode == 0 || executor.IgnoreError
-		skip = !succeeded || report.Uncopied != ""
+		reports = append(reports, report)
 	}
-	return succeeded, nil
+	return reports, nil
+}
+
+// ending takes the reports of a task's first executors. It returns "" if the next
+// one is to run, COMPLETE if all have succeeded, and otherwise EXECUTOR_ERROR.
+func ending(task *tes.Task, reports []wire.Report) tes.State {
+	for i, report := range reports {
+		if report.ExitCode != 0 && !task.Executors[i].IgnoreError || report.Uncopied != "" && i < len(task.Executors)-1 {
+			return tes.ExecutorError
+		}
+	}
+	if len(reports) < len(task.Executors) {
+		return ""
+	}
+	return tes.Complete
 }
 
 // AwaitReady is the worker's postStart hook. Kubelet starts the Pod's other
@@ -188,6 +203,6 @@ func ExecInTurn(ctx context.Context, c Container, assignment wire.Assignment, lo
 	if clean(report) && !report.Skipped {
 		report = Exec(ctx, c, assignment, log)
 	}
-	done.open(wire.Report{ExitCode: report.ExitCode, Error: report.Error, Interrupted: report.Interrupted, Uncopied: report.Uncopied})
+	done.open(wire.Report{ExitCode: report.ExitCode, Error: report.Error, Interrupted: report.Interrupted, Uncopied: report.Uncopied, OOMUnknown: report.OOMUnknown})
 	return report
 }

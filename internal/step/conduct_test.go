@@ -29,6 +29,10 @@ func (f *fixture) pod(ctx context.Context, standIns map[int]func()) podReports {
 	require.NoError(f, os.MkdirAll(f.dir.shared(), 0o777))
 	program := filepath.Join(f.TempDir(), "program")
 	require.NoError(f, os.WriteFile(program, []byte("program"), 0o600))
+	if !f.hidesCgroup {
+		plant(f.T, f.image, files{"sys/fs/cgroup/memory.events": "oom_kill 0\n"})
+		defer os.RemoveAll(f.image + "/sys")
+	}
 	points := mounts.Choose(&f.manifest.Task, func(string, bool) bool { return false })
 	worker := Conductor{Worker: f.worker(), Shared: f.dir.shared(), Program: program, Manifest: f.manifest, Lineup: wire.Lineup{Probes: []int{0}}}
 
@@ -61,6 +65,16 @@ func TestOnePodRunsExecutorsInOrderThenUploads(t *testing.T) {
 	assert.Empty(t, f.pod(t.Context(), nil).worker.Error)
 
 	assert.Equal(t, files{"all": "ab\n"}, survey(t, f.store))
+}
+
+func TestAPodThatCannotTellWhetherMemoryRanOutLeavesTheUploadToTheWorkflow(t *testing.T) {
+	f := newFixture(t)
+	f.hidesCgroup = true
+	f.script(`mkdir -p $ROOT/out; echo half >$ROOT/out/r`)
+	f.output("/out/r", "r")
+
+	assert.Equal(t, wire.Report{Deferred: true}, f.pod(t.Context(), nil).worker)
+	assert.Empty(t, survey(t, f.store))
 }
 
 func TestAFailureSkipsLaterExecutorsStillUploadsAndKeepsTheRecords(t *testing.T) {
@@ -107,7 +121,7 @@ func TestAnExecutorKilledWithItsStepIsRecordedAndNeverRunAgain(t *testing.T) {
 	}
 
 	assert.True(t, f.pod(t.Context(), map[int]func(){0: killed}).executors[1].Skipped)
-	assert.EqualValues(t, exitKilled, f.pod(t.Context(), nil).executors[0].ExitCode)
+	assert.EqualValues(t, wire.ExitKilled, f.pod(t.Context(), nil).executors[0].ExitCode)
 	assert.Empty(t, survey(t, f.image))
 }
 

@@ -130,7 +130,7 @@ func (e *execution) run(ctx context.Context) (wire.Report, error) {
 		dir:   workdir,
 		files: streams.files(),
 	}
-	killsBefore := oomKills(e.container.Root)
+	killsBefore, _ := oomKills(e.container.Root)
 	report := wire.Report{StartTime: time.Now().UTC()}
 	proc, err := cmd.start()
 	if refusal, ok := errors.AsType[*launchError](err); ok {
@@ -145,8 +145,9 @@ func (e *execution) run(ctx context.Context) (wire.Report, error) {
 	streams.linger()
 	proc.killRest()
 	// A shell may exit with zero though one stage of its pipe was killed.
-	if report.OutOfMemory = oomKills(e.container.Root) > killsBefore; report.OutOfMemory {
-		report.ExitCode = exitKilled
+	kills, known := oomKills(e.container.Root)
+	if report.OutOfMemory, report.OOMUnknown = kills > killsBefore, !known; report.OutOfMemory {
+		report.ExitCode = wire.ExitKilled
 	}
 	report.Stdout, report.Stderr = streams.stdout.finish(), streams.stderr.finish()
 	return report, nil

@@ -110,13 +110,7 @@ func (f *ferry) carryIn(ctx context.Context) error {
 
 func (f *ferry) isEmptyDir(name string) bool {
 	place, err := f.files.LocateLink(name)
-	if err != nil {
-		return false
-	}
-	for range place.Names() {
-		return false
-	}
-	return true
+	return err == nil && place.EmptyDir()
 }
 
 // carryOut makes the task's files match the container's outputs and redirects.

@@ -25,6 +25,8 @@ type fixture struct {
 	store, image string
 	manifest     wire.Manifest
 	attempt      wire.Attempt
+	// hidesCgroup leaves the executors of a Pod with no count of kills for want of memory.
+	hidesCgroup bool
 }
 
 func newFixture(t *testing.T) *fixture {

@@ -57,7 +57,7 @@ func (m mirror) copy(ctx context.Context, name string) error {
 		err = m.prune(name)
 	case err != nil:
 	case info.IsDir():
-		err = m.copyDir(ctx, name, src)
+		err = m.copyDir(ctx, name, src, info)
 	default:
 		err = m.copyEntry(ctx, name, src, info)
 	}
@@ -103,7 +103,7 @@ func copyFile(ctx context.Context, dst, src tree.Place, info fs.FileInfo) error 
 	return dst.SetModTime(info.ModTime())
 }
 
-func (m mirror) copyDir(ctx context.Context, name string, src tree.Place) error {
+func (m mirror) copyDir(ctx context.Context, name string, src tree.Place, info fs.FileInfo) error {
 	if old, info, err := lstat(m.to, name); m.exact && err == nil && !info.IsDir() {
 		if err := old.Remove(); err != nil {
 			return err
@@ -122,7 +122,11 @@ func (m mirror) copyDir(ctx context.Context, name string, src tree.Place) error 
 			return err
 		}
 	}
-	return eachChild(name, src, func(child string) error { return m.copy(ctx, child) })
+	err = eachChild(name, src, func(child string) error { return m.copy(ctx, child) })
+	if dst.EmptyDir() {
+		_ = dst.SetModTime(info.ModTime()) // Its time tells whether it was written. A read-only image refuses this.
+	}
+	return err
 }
 
 // prune removes a path that the source does not have.

@@ -9,8 +9,8 @@ import (
 )
 
 // oomKills returns the number of processes that the kernel has killed in our
-// cgroup for want of memory, or 0 if it cannot be known.
-func oomKills(root string) int {
+// cgroup for want of memory, and whether that is known.
+func oomKills(root string) (count int, known bool) {
 	for _, name := range oomFiles(root) {
 		text, err := os.ReadFile(name)
 		if err != nil {
@@ -18,12 +18,12 @@ func oomKills(root string) int {
 		}
 		for line := range strings.Lines(string(text)) {
 			if value, found := strings.CutPrefix(line, "oom_kill "); found {
-				count, _ := strconv.Atoi(strings.TrimSpace(value))
-				return count
+				count, err := strconv.Atoi(strings.TrimSpace(value))
+				return count, err == nil
 			}
 		}
 	}
-	return 0
+	return 0, false
 }
 
 // oomFiles lists where the count may be, for cgroups v1 and v2. A container

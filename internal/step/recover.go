@@ -78,7 +78,7 @@ func (w Worker) Recover(ctx context.Context) wire.Report {
 	for {
 		resumable, err := w.takeOverTurns(manifest)
 		if resumable || err != nil || time.Now().After(deadline) {
-			return conclude(ctx, wire.Report{Resumable: resumable}, err)
+			return conclude(ctx, wire.Report{Resumable: resumable, Ended: w.recordedEnding(manifest)}, err)
 		}
 		select {
 		case <-ctx.Done():
@@ -86,6 +86,19 @@ func (w Worker) Recover(ctx context.Context) wire.Report {
 		case <-time.After(stopTimeout / 40):
 		}
 	}
+}
+
+// recordedEnding is the ending that the executors' records show.
+func (w Worker) recordedEnding(manifest wire.Manifest) tes.State {
+	var reports []wire.Report
+	for i := range manifest.Task.Executors {
+		report := resultOf(w.dir(), manifest, i).read()
+		if report == nil {
+			break
+		}
+		reports = append(reports, *report)
+	}
+	return ending(&manifest.Task, reports)
 }
 
 // takeOverTurns reports whether every executor has either finished or not begun.

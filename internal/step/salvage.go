@@ -119,7 +119,7 @@ func (s *salvager) await(ctx context.Context, done *os.File, manifest wire.Manif
 		return wire.Report{Interrupted: true}
 	case <-time.After(deathGrace):
 	}
-	report := wire.Report{ExitCode: exitKilled}
+	report := wire.Report{ExitCode: wire.ExitKilled}
 	if root != nil {
 		if err := s.copyOut(ctx, root, &manifest.Task, terms); err != nil {
 			report.Uncopied = err.Error()

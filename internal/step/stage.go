@@ -40,6 +40,9 @@ func (w Worker) Stage(ctx context.Context, program string, manifest wire.Manifes
 	if err == nil {
 		err = w.fill(ctx, manifest, &notes)
 	}
+	if err == nil && len(manifest.Task.Outputs) > 0 {
+		err = transfer.Reserve(w.journal())
+	}
 	if err == nil {
 		err = cmp.Or(inDir(w.dir().files(), tree.Place.SyncAll), inDir(string(w.dir()), tree.Place.SyncEntry), inDir(string(w.Root), tree.Place.SyncEntry))
 	}
@@ -120,10 +123,13 @@ func makeDirFor(files *tree.Tree, use tes.PathUse) error {
 	if err != nil {
 		return err
 	}
-	if _, err := place.Lstat(); err == nil && use.Role == tes.RoleOutput && use.Dir == use.Path {
-		return nil // An output's type is only a hint.
+	if use.Role != tes.RoleOutput || use.Dir != use.Path {
+		return place.MakeDir()
 	}
-	return place.MakeDir()
+	if _, err := place.Lstat(); err == nil && !place.EmptyDir() {
+		return nil // It is an input, and may be a file: an output's type is only a hint.
+	}
+	return cmp.Or(place.MakeDir(), place.SetModTime(unwrittenTime))
 }
 
 // layout decides which input fills a path, from the task alone, so that the

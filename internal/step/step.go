@@ -81,7 +81,7 @@ func Main(ctx context.Context, args []string, stdout io.Writer) int {
 	switch {
 	case report.ExitCode != 0:
 		return int(report.ExitCode)
-	case err != nil || report.Error != "" || report.Interrupted || report.Remount:
+	case err != nil || report.Error != "" || report.Interrupted || report.Remount || report.Deferred:
 		return 1
 	}
 	return 0

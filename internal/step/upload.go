@@ -56,6 +56,9 @@ func (w Worker) Upload(ctx context.Context, manifest wire.Manifest) wire.Report 
 		u.output(ctx, &output{Output: out, index: i})
 	}
 	err = cmp.Or(u.running.Wait(), client.Flush())
+	for _, a := range u.absences {
+		u.checkAbsence(ctx, a)
+	}
 	if cmp.Or(u.failures.err(), ctx.Err(), err) == nil {
 		u.findOlderFiles(ctx)
 	}
@@ -73,7 +76,8 @@ func (w Worker) Upload(ctx context.Context, manifest wire.Manifest) wire.Report 
 func (w Worker) Tidy(ctx context.Context, manifest wire.Manifest) wire.Report {
 	client := w.client(manifest)
 	defer client.Close()
-	return conclude(ctx, wire.Report{}, client.Tidy(ctx, destinations(manifest)))
+	err := client.Tidy(ctx, destinations(manifest))
+	return conclude(ctx, wire.Report{Untidy: transfer.MayPass(err)}, err)
 }
 
 func destinations(manifest wire.Manifest) (urls []string) {
@@ -95,6 +99,7 @@ type uploader struct {
 	sources map[fingerprint]fingerprint
 	// directories holds the outputs that turned out to be one.
 	directories []*output
+	absences    []absence
 	stored      inventory
 
 	notes, heldBack, failures messages
@@ -186,7 +191,7 @@ func (u *uploader) walk(ctx context.Context, out *output, name, rel string) bool
 			u.notes.add("outputs[%d]: gave up after %d failures in a row", out.index, maxFailuresInARow)
 			return false
 		case tree.Absent(err) && !isDir:
-			u.missing(ctx, out, name)
+			u.missing(out, name)
 		case tree.Unreadable(err) && !isDir:
 			u.faults().add("outputs[%d]: not stored: %v; only the task's own files can be outputs", out.index, err)
 		case tree.Unreadable(err):
@@ -195,6 +200,9 @@ func (u *uploader) walk(ctx context.Context, out *output, name, rel string) bool
 			u.failures.add("outputs[%d]: %v", out.index, err)
 		case !isDir:
 			u.start(ctx, out, leaf, name, out.relOfFile(name, rel))
+		case leaf.Rel == "." && u.excuse() == "" && u.unwritten(name, leaf.Info):
+			u.faults().add("outputs[%d]: the directory %s was never written; if it is meant to be empty, touch it", out.index, name)
+			return true
 		default:
 			found = true
 			u.start(ctx, out, leaf, path.Join(name, leaf.Rel), path.Join(rel, leaf.Rel))

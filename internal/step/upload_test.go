@@ -122,13 +122,39 @@ func TestADirectoryAmongOlderFilesSaysSoAndDeletesNone(t *testing.T) {
 	assert.Equal(t, []string{"outputs[0]: the directory /out landed among older files, such as " + f.url("mixed/old") + "; none was deleted"}, report.Notes)
 }
 
-func TestADirectoryThatNothingWroteToFailsOnlyAboveOlderFiles(t *testing.T) {
-	f := newFixture(t)
-	plant(t, f.store, files{"taken/old": "old"})
-	f.output("/a", "free").Type = tes.Directory
-	f.output("/b", "taken").Type = tes.Directory
+func TestADirectoryThatOnlyStagingMadeWasNeverWritten(t *testing.T) {
+	optional := map[string]string{"optional_outputs": "true"}
+	for name, c := range map[string]struct {
+		script, workdir string
+		parameters      map[string]string
+		older           files
+		fails           string
+	}{
+		"nothing touches it":              {script: "true", fails: "the directory /out was never written"},
+		"the command touches it":          {script: "touch $ROOT/out"},
+		"the command makes it again":      {script: "rmdir $ROOT/out; mkdir $ROOT/out"},
+		"it is the working directory":     {script: "true", workdir: "/out"},
+		"it is optional":                  {script: "true", parameters: optional},
+		"it is optional, above old files": {script: "true", parameters: optional, older: files{"out/old": "old"}, fails: "older files such as"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			plant(t, f.store, c.older)
+			f.output("/out", "out").Type = tes.Directory
+			f.script(c.script).Workdir, f.manifest.Task.Resources.BackendParameters = c.workdir, c.parameters
+			require.Empty(t, f.run().Error)
 
-	assert.Regexp(t, `^outputs\[1\]: nothing was written to /b, [^;]*$`, f.upload(nil).Error)
+			report := f.worker().Upload(t.Context(), f.manifest)
+
+			if c.fails == "" {
+				assert.Empty(t, report.Error)
+				assert.Equal(t, files{"out/": ""}, survey(t, f.store))
+				return
+			}
+			assert.Contains(t, report.Error, c.fails)
+			assert.Len(t, survey(t, f.store), len(c.older))
+		})
+	}
 }
 
 func TestAnOutputsURLIsDecodedOnlyIfItsPathShowsTheEncoding(t *testing.T) {

@@ -9,6 +9,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/minio/minio-go/v7"
+
 	"github.com/stowage-dev/stowage/internal/tree"
 )
 
@@ -31,23 +33,31 @@ func (c *Client) Create(ctx context.Context, url string, src *os.File) error {
 	if e == nil {
 		return c.inSlot(ctx, func() error { return c.local.create(ctx, location.Path, src) })
 	}
-	var same bool
-	err = c.inSlot(ctx, func() error {
-		same, err = e.checkFree(ctx, object{bucket: location.Host, key: location.Path}, src)
-		return err
-	})
-	switch {
-	case hasStatus(err, http.StatusForbidden):
-		return fmt.Errorf("%w: the store refuses to say what lies there: %w", ErrOccupied, err)
-	case err != nil || same:
+	check := func() (same bool, err error) {
+		err = c.inSlot(ctx, func() error {
+			same, err = e.checkFree(ctx, object{bucket: location.Host, key: location.Path}, src)
+			return err
+		})
+		if hasStatus(err, http.StatusForbidden) {
+			err = fmt.Errorf("%w: the store refuses to say what lies there: %w", ErrOccupied, err)
+		}
+		return same, err
+	}
+	if same, err := check(); same || err != nil {
 		return err
 	}
-	return c.Put(ctx, url, src)
-}
-
-// Forbidden reports whether a store or a filesystem denied access.
-func Forbidden(err error) bool {
-	return hasStatus(err, http.StatusForbidden) || errors.Is(err, fs.ErrPermission)
+	switch err := c.put(ctx, url, src, true); {
+	case hasStatus(err, http.StatusNotImplemented):
+		return c.Put(ctx, url, src) // This store has no conditional writes.
+	case hasStatus(err, http.StatusPreconditionFailed), hasStatus(err, http.StatusConflict):
+		// Another writer came first, or an earlier try whose answer was lost.
+		if same, err := check(); same || err != nil {
+			return err
+		}
+		return errOtherFile
+	default:
+		return err
+	}
 }
 
 // Occupied reports whether a file, or a directory with a file in it, lies at a URL.
@@ -63,17 +73,30 @@ func (c *Client) Occupied(ctx context.Context, url string) (bool, error) {
 	if o.key == "" || strings.HasSuffix(o.key, "/") {
 		return e.hasFilesBelow(ctx, o)
 	}
-	_, err = e.stat(ctx, o)
-	switch {
-	case hasStatus(err, http.StatusNotFound):
-		return e.hasFilesBelow(ctx, o)
-	case hasStatus(err, http.StatusForbidden):
-		// A policy may deny the key and allow the prefix.
-		if found, _ := e.hasFilesBelow(ctx, o); found {
-			return true, nil
-		}
+	if _, found, err := e.look(ctx, o); found || err != nil {
+		return found, err
 	}
-	return err == nil, err
+	return e.hasFilesBelow(ctx, o)
+}
+
+// look is stat for a key that may be absent. Where a policy allows only some
+// prefixes to be listed, S3 refuses to say that a key is absent, except in a listing.
+func (e *endpoint) look(ctx context.Context, o object) (info minio.ObjectInfo, found bool, err error) {
+	info, err = e.stat(ctx, o)
+	if hasStatus(err, http.StatusNotFound) {
+		return info, false, nil
+	} else if !hasStatus(err, http.StatusForbidden) {
+		return info, err == nil, err
+	}
+	listErr := e.call(ctx, func(ctx context.Context, api *minio.Core) error {
+		// A key comes before all that begin with it.
+		for first := range api.ListObjectsIter(ctx, o.bucket, minio.ListObjectsOptions{Prefix: o.key, Recursive: true, MaxKeys: 1}) {
+			info, found = first, first.Key == o.key
+			return first.Err
+		}
+		return ctx.Err()
+	})
+	return info, found, listErr
 }
 
 // checkFree fails unless nothing is at a key, or an object that is the same as src.
@@ -82,15 +105,14 @@ func (e *endpoint) checkFree(ctx context.Context, o object, src *os.File) (same 
 	if err != nil {
 		return false, err
 	}
-	info, err := e.stat(ctx, o)
+	info, found, err := e.look(ctx, o)
 	switch {
-	case hasStatus(err, http.StatusNotFound):
-		found, err := e.hasFilesBelow(ctx, o)
-		if found {
+	case err != nil:
+		return false, err
+	case !found:
+		if found, err = e.hasFilesBelow(ctx, o); found {
 			err = errFilesBelow
 		}
-		return false, err
-	case err != nil:
 		return false, err
 	case info.Size != local.Size():
 		return false, errOtherFile

@@ -3,6 +3,7 @@ package transfer
 import (
 	"net/http"
 	"os"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -54,4 +55,48 @@ func TestCreateWritesNothingWhereTheStoreRefusesToSay(t *testing.T) {
 	assert.ErrorContains(t, err, "refuses to say")
 	_, err = c.Occupied(t.Context(), "s3://bucket/key")
 	assert.Error(t, err)
+}
+
+func TestCreateNeverReplacesAnObjectThatArrivesAfterItsLook(t *testing.T) {
+	for _, size := range []int{10, largeBytes} {
+		b := newBucket(t)
+		var rival sync.Once
+		c := s3Client(t, b.through(func(w http.ResponseWriter, r *http.Request, next http.HandlerFunc) {
+			if r.Method == http.MethodPut {
+				rival.Do(func() { assert.NoError(t, put(t, b.client(), b.url("key"), "good")) })
+			}
+			next(w, r)
+		}))
+
+		require.ErrorIs(t, c.Create(t.Context(), b.url("key"), fileOf(t, noise(1, size))), ErrOccupied)
+
+		requireHolds(t, c, b.url("key"), "good")
+		assert.Empty(t, b.uploads())
+	}
+}
+
+func TestCreateServesAStoreWithNoConditionalWritesThatTellsOfAbsenceOnlyInListings(t *testing.T) {
+	b := newBucket(t)
+	require.NoError(t, put(t, b.client(), b.url("key-old"), "good"))
+	c := s3Client(t, b.through(func(w http.ResponseWriter, r *http.Request, next http.HandlerFunc) {
+		switch {
+		case r.Method == http.MethodHead:
+			w.WriteHeader(http.StatusForbidden)
+		case r.Header.Get("If-None-Match") != "":
+			w.WriteHeader(http.StatusNotImplemented)
+		default:
+			next(w, r)
+		}
+	}))
+
+	for key, want := range map[string]bool{"key": false, "key-old": true} {
+		occupied, err := c.Occupied(t.Context(), b.url(key))
+		require.NoError(t, err)
+		assert.Equal(t, want, occupied)
+	}
+	require.NoError(t, c.Create(t.Context(), b.url("key"), fileOf(t, "half")))
+	require.ErrorIs(t, c.Create(t.Context(), b.url("key-old"), fileOf(t, "half")), ErrOccupied)
+
+	requireHolds(t, b.client(), b.url("key"), "half")
+	requireHolds(t, b.client(), b.url("key-old"), "good")
 }

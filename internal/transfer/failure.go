@@ -68,6 +68,9 @@ func classify(err error) outcome {
 	return final
 }
 
+// MayPass reports whether a failure is an outage, which a later try may not meet.
+func MayPass(err error) bool { return classify(err) >= outage }
+
 func classifyStatus(status int) outcome {
 	switch {
 	case status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable:

@@ -2,6 +2,7 @@ package transfer
 
 import (
 	"bytes"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,11 @@ import (
 	"slices"
 	"sync"
 	"syscall"
+)
+
+const (
+	reserveSuffix = ".reserve"
+	reserveBytes  = 256 << 10
 )
 
 // upload names a multipart upload. Its ID is empty until the server has given it.
@@ -86,7 +92,28 @@ func (j *journal) note(e entry) error {
 	return j.append(append([]byte("\n"), line...), !e.Ended)
 }
 
+// Reserve sets room aside for a journal, which the first client to find no other gives back.
+func Reserve(journal string) error {
+	room := make([]byte, reserveBytes)
+	_, _ = rand.Read(room) // It never fails. A filesystem that compresses would make nothing of zeros.
+	return os.WriteFile(journal+reserveSuffix, room, 0o644)
+}
+
 func (j *journal) append(data []byte, durable bool) error {
+	err := j.write(data, durable)
+	if full(err) && os.Remove(j.path+reserveSuffix) == nil {
+		err = j.write(data, durable)
+	}
+	// A task that has filled its workspace must still be able to store its outputs.
+	if err == nil || full(err) {
+		return nil
+	}
+	return fmt.Errorf("write the journal of transfers: %w", err)
+}
+
+func full(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
+
+func (j *journal) write(data []byte, durable bool) error {
 	file, err := os.OpenFile(j.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE|syscall.O_NOFOLLOW, 0o644)
 	if err == nil {
 		if _, err = file.Write(data); err == nil && durable {
@@ -94,11 +121,7 @@ func (j *journal) append(data []byte, durable bool) error {
 		}
 		err = errors.Join(err, file.Close())
 	}
-	// A task that has filled its workspace must still be able to store its outputs.
-	if err == nil || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		return nil
-	}
-	return fmt.Errorf("write the journal of transfers: %w", err)
+	return err
 }
 
 // unfinished returns the uploads that were started and not ended.

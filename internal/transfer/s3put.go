@@ -27,15 +27,21 @@ const (
 
 // put sends straight from the file. Each request carries the MD5 sum of its
 // body, which the server checks; that is why the body needs no signature.
-func (e *endpoint) put(ctx context.Context, o object, src *os.File) error {
+func (e *endpoint) put(ctx context.Context, o object, src *os.File, keepOld bool) error {
 	info, err := src.Stat()
 	if err != nil {
 		return err
 	}
-	if info.Size() <= e.partBytes {
-		return e.putWhole(ctx, o, src, info.Size(), s3Metadata(info))
+	// These go with the request that makes the object appear.
+	var final minio.PutObjectOptions
+	if keepOld {
+		final.SetMatchETagExcept("*")
 	}
-	return e.putParts(ctx, o, src, info.Size(), s3Metadata(info))
+	if info.Size() <= e.partBytes {
+		final.UserMetadata = s3Metadata(info)
+		return e.putWhole(ctx, o, src, info.Size(), final)
+	}
+	return e.putParts(ctx, multipart{endpoint: e, object: o, src: src, size: info.Size(), completion: final}, s3Metadata(info))
 }
 
 // putDir leaves a marker, without which the directory could not be an input.
@@ -47,20 +53,20 @@ func (e *endpoint) putDir(ctx context.Context, o object) error {
 	if o.key == "" {
 		return nil
 	}
-	return e.putWhole(ctx, object{bucket: o.bucket, key: dirKey(o.key)}, strings.NewReader(""), 0, nil)
+	return e.putWhole(ctx, object{bucket: o.bucket, key: dirKey(o.key)}, strings.NewReader(""), 0, minio.PutObjectOptions{})
 }
 
-func (e *endpoint) putOptions(metadata map[string]string) (minio.PutObjectOptions, error) {
-	options := minio.PutObjectOptions{DisableContentSha256: true, UserMetadata: metadata}
-	var err error
+// putOptions adds what every upload to the endpoint has.
+func (e *endpoint) putOptions(options minio.PutObjectOptions) (_ minio.PutObjectOptions, err error) {
+	options.DisableContentSha256 = true
 	if e.settings.KMSKeyID != "" {
 		options.ServerSideEncryption, err = encrypt.NewSSEKMS(e.settings.KMSKeyID, nil)
 	}
 	return options, err
 }
 
-func (e *endpoint) putWhole(ctx context.Context, o object, src io.ReaderAt, size int64, metadata map[string]string) error {
-	options, err := e.putOptions(metadata)
+func (e *endpoint) putWhole(ctx context.Context, o object, src io.ReaderAt, size int64, options minio.PutObjectOptions) error {
+	options, err := e.putOptions(options)
 	if err != nil {
 		return err
 	}
@@ -74,32 +80,30 @@ func (e *endpoint) putWhole(ctx context.Context, o object, src io.ReaderAt, size
 	})
 }
 
-func (e *endpoint) putParts(ctx context.Context, o object, src *os.File, size int64, metadata map[string]string) error {
-	options, err := e.putOptions(metadata)
+func (e *endpoint) putParts(ctx context.Context, u multipart, metadata map[string]string) error {
+	options, err := e.putOptions(minio.PutObjectOptions{UserMetadata: metadata})
 	if err != nil {
 		return err
 	}
-	sum, err := encodedSum(ctx, "crc32c", src, span{end: size})
-	if err != nil {
+	if u.crc, err = encodedSum(ctx, "crc32c", u.src, span{end: u.size}); err != nil {
 		return err
 	}
-	options.UserMetadata[crcHeader] = sum
-	u := multipart{endpoint: e, object: o, src: src, size: size, crc: sum}
+	options.UserMetadata[crcHeader] = u.crc
 	// An upload may be begun and its ID never arrive, so the key is noted first.
-	unnamed := upload{Bucket: o.bucket, Key: o.key}
+	unnamed := upload{Bucket: u.bucket, Key: u.key}
 	var requests atomic.Int32
 	counted := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { requests.Add(1) }})
 	if err = e.journal.started(unnamed); err == nil {
 		err = e.call(counted, func(ctx context.Context, api *minio.Core) error {
-			u.id, err = api.NewMultipartUpload(ctx, o.bucket, o.key, options)
+			u.id, err = api.NewMultipartUpload(ctx, u.bucket, u.key, options)
 			return err
 		})
 	}
-	defer e.end(ctx, unnamed, requests.Load() > 1 || err != nil && !Forbidden(err))
+	defer e.end(ctx, unnamed, requests.Load() > 1 || err != nil && !hasStatus(err, http.StatusForbidden))
 	if err != nil {
 		return err
 	}
-	named := upload{Bucket: o.bucket, Key: o.key, ID: u.id}
+	named := upload{Bucket: u.bucket, Key: u.key, ID: u.id}
 	if err = e.journal.started(named); err == nil {
 		err = u.send(ctx)
 	}
@@ -121,10 +125,11 @@ func (e *endpoint) end(ctx context.Context, u upload, unfinished bool) {
 type multipart struct {
 	*endpoint
 	object
-	id   string
-	src  *os.File
-	size int64
-	crc  string
+	id         string
+	src        *os.File
+	size       int64
+	crc        string
+	completion minio.PutObjectOptions
 }
 
 func (u multipart) send(ctx context.Context) error {
@@ -138,7 +143,7 @@ func (u multipart) send(ctx context.Context) error {
 		return err
 	}
 	completeErr := u.call(ctx, func(ctx context.Context, api *minio.Core) error {
-		_, err := api.CompleteMultipartUpload(ctx, u.bucket, u.key, u.id, parts, minio.PutObjectOptions{})
+		_, err := api.CompleteMultipartUpload(ctx, u.bucket, u.key, u.id, parts, u.completion)
 		return err
 	})
 	// When an answer is lost, the next try finds the upload gone. So the object decides.
@@ -207,7 +212,7 @@ func (e *endpoint) abortEmpty(ctx context.Context, of upload) error {
 		}
 		return err
 	})
-	if Forbidden(err) || uploadGone(err) {
+	if hasStatus(err, http.StatusForbidden) || uploadGone(err) {
 		return nil // No later try would find it either.
 	}
 	return err

@@ -2,10 +2,13 @@ package transfer
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -123,4 +126,33 @@ func TestAKilledTasksTemporaryFilesAreNoInputsAndOnlyItRemovesThem(t *testing.T)
 		assert.Len(t, left(dir), want, dir)
 	}
 	assert.NoFileExists(t, journal)
+}
+
+// smallFilesystem returns a directory that holds 1 MiB. It is mounted in a
+// namespace of its own, so it needs no root and goes with the test.
+func smallFilesystem(t *testing.T) string {
+	t.Helper()
+	dir := t.TempDir()
+	holder := exec.CommandContext(t.Context(), "unshare", "--map-root-user", "--mount", "sh", "-ec", `mount -t tmpfs -o size=1m none "$0"; echo; exec sleep 600`, dir)
+	mounted, err := holder.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, holder.Start())
+	t.Cleanup(func() { _ = holder.Wait() }) // It reports the signal.
+	_, err = mounted.Read(make([]byte, 1))
+	require.NoError(t, err)
+	return fmt.Sprintf("/proc/%d/root%s", holder.Process.Pid, dir)
+}
+
+func TestAnUploadFromAFullWorkspaceIsStillNoted(t *testing.T) {
+	workspace := smallFilesystem(t)
+	j := &journal{path: workspace + "/uploads"}
+	require.NoError(t, Reserve(j.path))
+	require.ErrorIs(t, os.WriteFile(workspace+"/filler", make([]byte, 2<<20), 0o600), syscall.ENOSPC)
+	begun := upload{Bucket: "bucket", Key: "key", ID: "id"}
+
+	require.NoError(t, j.started(begun))
+
+	noted, err := j.unfinished()
+	require.NoError(t, err)
+	assert.Equal(t, []upload{begun}, noted)
 }

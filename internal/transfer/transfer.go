@@ -127,12 +127,17 @@ func (c *Client) Window() int {
 
 // Put stores a newly opened regular file at a URL.
 func (c *Client) Put(ctx context.Context, url string, src *os.File) error {
+	return c.put(ctx, url, src, false)
+}
+
+// put with keepOld makes the write depend on the URL being free, where the store can.
+func (c *Client) put(ctx context.Context, url string, src *os.File, keepOld bool) error {
 	location, e, err := c.destination(url)
 	if err != nil {
 		return err
 	}
 	if e == nil {
-		return c.inSlot(ctx, func() error { return c.local.put(ctx, location.Path, src, false) })
+		return c.inSlot(ctx, func() error { return c.local.put(ctx, location.Path, src, keepOld) })
 	}
 	if err := c.journal.begin(); err != nil {
 		return err
@@ -140,7 +145,7 @@ func (c *Client) Put(ctx context.Context, url string, src *os.File) error {
 	target := object{bucket: location.Host, key: location.Path}
 	name, mounted := e.write.serves(target)
 	if !mounted {
-		return c.inSlot(ctx, func() error { return e.put(ctx, target, src) })
+		return c.inSlot(ctx, func() error { return e.put(ctx, target, src, keepOld) })
 	}
 	if err := c.inSlot(ctx, func() error { return e.write.put(ctx, name, src) }); err != nil {
 		return err

@@ -150,6 +150,14 @@ func (p Place) unlessRefused(err error) error {
 	return p.named(err)
 }
 
+// EmptyDir reports whether the place is known to be a directory with nothing in it.
+func (p Place) EmptyDir() bool {
+	for range p.Names() {
+		return false
+	}
+	return true
+}
+
 // Write fills a new file at the place, making its directory if need be. An
 // old file or link is removed first; one that cannot be, such as a mount
 // point, is written over.

@@ -13,6 +13,9 @@ const (
 	MaxNoteBytes       = 1 << 10
 )
 
+// ExitKilled is the exit code of a process that SIGKILL ended, as when memory runs out.
+const ExitKilled = 137
+
 // Report is the last thing that a step writes.
 type Report struct {
 	// Error says why the step could not do its work. A command that fails, or
@@ -24,6 +27,11 @@ type Report struct {
 	Skipped bool `json:"skipped,omitempty"`
 	// Resumable is set by a recovery that found no command cut off.
 	Resumable bool `json:"resumable,omitempty"`
+	// Ended is set by a recovery that found no executor left to run. It is COMPLETE
+	// if all of them succeeded, and otherwise EXECUTOR_ERROR.
+	Ended tes.State `json:"ended,omitempty"`
+	// Deferred is set by a worker that leaves the upload to a Job of its own.
+	Deferred bool `json:"deferred,omitempty"`
 	// Notes go to the task's system log.
 	Notes []string `json:"notes,omitempty"`
 
@@ -39,6 +47,8 @@ type Report struct {
 	EndTime     time.Time   `json:"endTime,omitzero"`
 	Stdout      tes.Excerpt `json:"stdout,omitzero"`
 	Stderr      tes.Excerpt `json:"stderr,omitzero"`
+	// OOMUnknown is set when only the container runtime can tell whether the command ran out of memory.
+	OOMUnknown bool `json:"oomUnknown,omitempty"`
 	// Uncopied says which outputs could not be copied out of the executor's container.
 	Uncopied string `json:"uncopied,omitempty"`
 
@@ -48,5 +58,6 @@ type Report struct {
 	// HeldBack is set when an output was not stored, since it might have replaced a good file.
 	HeldBack bool `json:"heldBack,omitempty"`
 	// Untidy is set when the upload may have left unfinished files at the outputs' URLs.
+	// A step that tidies sets it if another try may remove them.
 	Untidy bool `json:"untidy,omitempty"`
 }

@@ -25,6 +25,7 @@ func (w *world) reclaim(ctx context.Context, k *task) error {
 		kept, err = w.findKept(ctx, k)
 		return err
 	})
+	k.update(func() { k.swept = k.terminated && kept != nil })
 	switch {
 	case err != nil || kept == nil:
 		return err

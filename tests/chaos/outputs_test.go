@@ -97,7 +97,7 @@ func (w *world) stored(ctx context.Context, k *task) (content, error) {
 func (k *task) judgeOutput(stored content) string {
 	// A task can be canceled or terminated after its upload, and so fail with its result in place.
 	earned := stored == rightOutput && !k.fails && slices.Contains(k.runs, executors-1)
-	heldBack := k.fails && k.state == tes.ExecutorError && !k.terminated
+	heldBack := k.fails && k.state == tes.ExecutorError
 	switch {
 	case k.state == tes.Complete && !earned:
 		return "wrong output"
@@ -108,7 +108,7 @@ func (k *task) judgeOutput(stored content) string {
 		return "wrong output"
 	case stored == rightOutput, k.endedByCancel(), k.jobDeleted, k.claimDeleted, k.hasOwnPolicy():
 		return ""
-	case k.succeeded, heldBack && !k.kept:
+	case k.succeeded, heldBack && !k.kept && !k.swept:
 		return "lost work"
 	}
 	return ""

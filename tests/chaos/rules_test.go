@@ -109,6 +109,8 @@ func TestAnOutputIsJudgedByHowItsTaskEnded(t *testing.T) {
 		"a cancellation follows the upload": {&task{state: tes.Canceled, older: true}, rightOutput, ""},
 		"a held-back output is kept":        {&task{state: tes.ExecutorError, fails: true, older: true, kept: true}, olderFile, ""},
 		"a held-back output is not kept":    {&task{state: tes.ExecutorError, fails: true, older: true}, olderFile, "lost work"},
+		"a termination loses one":           {&task{state: tes.ExecutorError, fails: true, older: true, terminated: true}, olderFile, "lost work"},
+		"a sweep keeps one":                 {&task{state: tes.ExecutorError, fails: true, older: true, terminated: true, swept: true}, olderFile, ""},
 		"finished work is never stored":     {&task{state: tes.SystemError, succeeded: true, kept: true}, nothing, "lost work"},
 		"a termination loses finished work": {&task{state: tes.SystemError, succeeded: true, terminated: true}, nothing, "lost work"},
 		"a rerun stores finished work":      {&task{state: tes.SystemError, succeeded: true, older: true}, rightOutput, ""},

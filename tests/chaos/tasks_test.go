@@ -54,7 +54,9 @@ type task struct {
 	exited, succeeded bool
 	// kept is set if the workflow kept the workspace, and rerun once a rerun is COMPLETE.
 	kept, rerun bool
-	state       tes.State
+	// swept is set if a sweep kept the workspace of a terminated workflow.
+	swept bool
+	state tes.State
 	// findings are those that a later look could not make.
 	findings []string
 }

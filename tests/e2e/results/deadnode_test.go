@@ -25,7 +25,7 @@ type deadNode struct {
 }
 
 // installOnDeadNode sends an installation's Pods to a dead node, whose taint keeps all others away.
-func installOnDeadNode(t *testing.T, layout policy.Layout) deadNode {
+func installOnDeadNode(t *testing.T, layout policy.Layout, mountTimeout string) deadNode {
 	t.Helper()
 	n := deadNode{name: harness.Name("dead")}
 	options := optionsFor(t, layout, fmt.Sprintf(`
@@ -35,6 +35,7 @@ Kubernetes:
   WorkerTemplate: '{spec: {template: {spec: {terminationGracePeriodSeconds: 1, containers: [{name: main}]}}}}'
 `, n.label())+storageProfiles)
 	options.ClusterRules, options.Settings["service.stopTimeout"] = volumeRights, "3s"
+	options.Settings["service.mountTimeout"] = mountTimeout
 	n.in = harness.Install(t, options)
 	plenty := corev1.ResourceList{
 		corev1.ResourcePods: resource.MustParse("10"), corev1.ResourceCPU: resource.MustParse("64"),
@@ -82,7 +83,7 @@ func (n deadNode) awaitPod(t *testing.T, id api.TaskID) {
 
 func TestANodeThatStaysDeadHoldsUpNeitherARetryNorACancellation(t *testing.T) {
 	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
-		node := installOnDeadNode(t, layout)
+		node := installOnDeadNode(t, layout, "10m")
 		in := node.in
 		pods := in.Kube.CoreV1().Pods(in.Namespace)
 		task := harness.InProfile(in.Script("echo ran"), "pair")
@@ -103,4 +104,21 @@ func TestANodeThatStaysDeadHoldsUpNeitherARetryNorACancellation(t *testing.T) {
 		assert.Equal(t, []harness.Outcome{{Stdout: "ran\n"}}, harness.Streams(status))
 		in.Finish(t, canceled, tes.Canceled)
 	})
+}
+
+func TestATaskWhoseWorkspaceOnlyADeadNodeCanReachEndsAndIsKept(t *testing.T) {
+	t.Parallel()
+	node := installOnDeadNode(t, policy.LayoutPod, "8s")
+	in := node.in
+	task := in.Script("echo result >/out/result")
+	task.Outputs = []tes.Output{{Path: "/out/result", URL: in.Dir(t) + "/result"}}
+	id := in.Submit(t, harness.InProfile(task, "pair"))
+	node.awaitPod(t, id)
+
+	node.setLabel(t, node.name, "null")
+	require.NoError(t, in.Kube.CoreV1().Pods(in.Namespace).DeleteCollection(harness.Context(t), *metav1.NewDeleteOptions(1), metav1.ListOptions{}))
+
+	assert.Contains(t, in.Kept(t, id, tes.SystemError).Status.Reason, "the check of the task's files: gave up after 8s")
+	node.replace(t)
+	in.Release(t, id)
 }

@@ -68,7 +68,9 @@ func TestWithKeepWorkspaceOnRetryAnEvictedExecutorRunsAgainAndAFinishedOneDoesNo
 func TestEvictionsBeyondMaxRetriesEndTheTask(t *testing.T) {
 	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
 		in, held := install(t, layout, "", "service.maxRetries", "1"), newGate(t)
-		id := in.Submit(t, in.Script(held.pass))
+		task := in.Script("echo half >/out/result; " + held.pass)
+		task.Outputs = []tes.Output{{Path: "/out/result", URL: in.Dir(t) + "/result"}}
+		id := in.Submit(t, task)
 
 		for attempt := 1; attempt <= 2; attempt++ {
 			held.await(t, in, id, attempt)

@@ -1,6 +1,9 @@
 package results
 
 import (
+	"net/http"
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -22,8 +25,15 @@ type unsaved struct {
 
 func submitUnsaved(t *testing.T, in *harness.Installation, proxy *s3Proxy, profile string, fault s3Fault) unsaved {
 	t.Helper()
-	u := unsaved{bucket: newBucket(t, nil), runs: newGate(t)}
+	u := holdUnsaved(t, in, proxy, profile, fault)
 	u.runs.open()
+	return u
+}
+
+// holdUnsaved leaves the task's executor waiting at its gate.
+func holdUnsaved(t *testing.T, in *harness.Installation, proxy *s3Proxy, profile string, fault s3Fault) unsaved {
+	t.Helper()
+	u := unsaved{bucket: newBucket(t, nil), runs: newGate(t)}
 	u.mend = proxy.inject(u.bucket, fault)
 	task := in.Script(u.runs.pass + "; echo result >/out/result; echo beside >/etc/report; exit 3")
 	task.Executors[0].IgnoreError = true
@@ -85,15 +95,28 @@ func TestAResultThatWasNotUploadedIsKeptForARerun(t *testing.T) {
 			in.Await(t, u.id, waitsOn(proxy.url, "503"))
 
 			require.NoError(t, in.Temporal.TerminateWorkflow(harness.Context(t), string(u.id), "", "a test"))
-			sweepUntil(t, in, func(c *assert.CollectT) {
-				_, err := in.Client.GetKept(harness.Context(t), u.id)
-				assert.NoError(c, err)
-				assert.Empty(c, in.Pods(t, u.id))
-			})
+			sweepUntilKept(t, in, u.id)
 
 			assert.Subset(t, in.Objects(t, u.id), []string{"PersistentVolumeClaim/" + string(u.id) + "-workspace", "PersistentVolume/disk-" + string(u.id)})
 			u.save(t, in, u.id)
 			assert.NoDirExists(t, pairDir(in, u.id))
+		})
+
+		run("when its workflow is terminated after a failure, with an output held back", func(t *testing.T) {
+			b := newBucket(t, map[string]string{"result": "yesterday\n"})
+			mend := proxy.inject(b, outage)
+			task := in.Script("echo half >/out/result; exit 1")
+			task.Outputs = []tes.Output{{Path: "/out/result", URL: b.url("result")}}
+			id := in.Submit(t, harness.InProfile(task, "pair"))
+			in.Await(t, id, waitsOn(proxy.url, "503"))
+
+			require.NoError(t, in.Temporal.TerminateWorkflow(harness.Context(t), string(id), "", "a test"))
+			mend()
+			sweepUntilKept(t, in, id)
+
+			assert.Equal(t, map[string]string{"result": "half\n"}, harness.ReadFiles(t, pairDir(in, id)+"/files/out"))
+			in.Release(t, id)
+			assert.Equal(t, map[string]string{"result": "yesterday\n"}, b.objects(t, ""))
 		})
 
 		run("but nothing is kept of a workflow that is terminated during an executor", func(t *testing.T) {
@@ -108,6 +131,56 @@ func TestAResultThatWasNotUploadedIsKeptForARerun(t *testing.T) {
 			sweepUntil(t, in, func(c *assert.CollectT) { assert.Empty(c, in.Objects(t, id)) })
 			assert.NoDirExists(t, pairDir(in, id))
 		})
+	})
+}
+
+func TestAResultIsKeptThatEndedUnseenInALostPod(t *testing.T) {
+	t.Parallel()
+	proxy := newS3Proxy(t)
+	in := install(t, policy.LayoutPod, proxy.document(), "service.maxRetries", "0")
+	addSecret(t, in, "s3", in.Lab.S3Key, in.Lab.S3Secret)
+	var uploads sync.Map
+	stall := func(w http.ResponseWriter, r *http.Request) bool {
+		uploads.Store(strings.Split(r.URL.Path, "/")[1], true)
+		return outage(w, r)
+	}
+	outOfRetries, terminated := holdUnsaved(t, in, proxy, "", stall), holdUnsaved(t, in, proxy, "", stall)
+	both := []unsaved{outOfRetries, terminated}
+	for _, u := range both {
+		u.runs.await(t, in, u.id, 1)
+	}
+
+	in.Kill(t)
+	require.NoError(t, in.Temporal.TerminateWorkflow(harness.Context(t), string(terminated.id), "", "a test"))
+	for _, u := range both {
+		u.runs.open()
+		harness.Eventually(t, func(c *assert.CollectT) {
+			_, begun := uploads.Load(u.bucket.name)
+			assert.True(c, begun)
+		})
+		evict(t, in, u.id)
+	}
+	harness.Eventually(t, func(c *assert.CollectT) {
+		assert.Empty(c, append(in.Pods(t, outOfRetries.id), in.Pods(t, terminated.id)...))
+	})
+	in.Start(t)
+
+	assert.Contains(t, in.Kept(t, outOfRetries.id, tes.SystemError).Status.Reason, "service.maxRetries")
+	sweepUntilKept(t, in, terminated.id)
+	for _, u := range both {
+		u.mend()
+		in.FinishUpload(t, in.Rerun(t, u.id), u.id)
+		assert.Equal(t, map[string]string{"result": "result\n", "report": "beside\n"}, u.bucket.objects(t, ""))
+		assert.Equal(t, 1, u.runs.count())
+	}
+}
+
+func sweepUntilKept(t *testing.T, in *harness.Installation, id api.TaskID) {
+	t.Helper()
+	sweepUntil(t, in, func(c *assert.CollectT) {
+		_, err := in.Client.GetKept(harness.Context(t), id)
+		assert.NoError(c, err)
+		assert.Empty(c, in.Pods(t, id))
 	})
 }
 

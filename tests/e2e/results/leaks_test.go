@@ -43,23 +43,9 @@ func TestFilesAreWipedFromAVolumeThatOutlivesItsClaim(t *testing.T) {
 			held.await(t, in, id, 1)
 			return id, held
 		}
-		run, wait := sideBySide(t)
-		defer wait()
-
-		run("the claim was deleted by hand", func(t *testing.T) {
-			id, _ := writing(t, "pair")
-			require.DirExists(t, pairDir(in, id))
-
-			require.NoError(t, claims.Delete(harness.Context(t), string(id)+"-workspace", metav1.DeleteOptions{}))
-			in.Cancel(t, id)
-
-			assert.NoDirExists(t, pairDir(in, id))
-		})
-
-		run("its class retains it", func(t *testing.T) {
-			in.Apply(t, in.Expand(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: "${NAMESPACE}"},
-  provisioner: lab.stowage.dev/directory, reclaimPolicy: Retain, volumeBindingMode: WaitForFirstConsumer}`))
-			id, held := writing(t, "retaining")
+		// retained returns the folder of the volume that the retaining class made for a task.
+		retained := func(t *testing.T, id api.TaskID) string {
+			t.Helper()
 			claim, err := claims.Get(harness.Context(t), string(id)+"-workspace", metav1.GetOptions{})
 			require.NoError(t, err)
 			volume, err := volumes.Get(harness.Context(t), claim.Spec.VolumeName, metav1.GetOptions{})
@@ -71,11 +57,74 @@ func TestFilesAreWipedFromAVolumeThatOutlivesItsClaim(t *testing.T) {
 			})
 			require.EqualValues(t, "Retain", volume.Spec.PersistentVolumeReclaimPolicy)
 			require.DirExists(t, volume.Spec.HostPath.Path+"/"+string(id))
+			return volume.Spec.HostPath.Path
+		}
+		cancelWithout := func(t *testing.T, id api.TaskID, claim string) {
+			t.Helper()
+			require.NoError(t, claims.Delete(harness.Context(t), claim, metav1.DeleteOptions{}))
+			in.Cancel(t, id)
+		}
+		in.Apply(t, in.Expand(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: "${NAMESPACE}"},
+  provisioner: lab.stowage.dev/directory, reclaimPolicy: Retain, volumeBindingMode: WaitForFirstConsumer}`))
+		run, wait := sideBySide(t)
+		defer wait()
+
+		run("the claim of its own PV was deleted by hand", func(t *testing.T) {
+			id, _ := writing(t, "pair")
+			require.DirExists(t, pairDir(in, id))
+
+			cancelWithout(t, id, string(id)+"-workspace")
+
+			assert.NoDirExists(t, pairDir(in, id))
+		})
+
+		run("an existing claim was deleted by hand", func(t *testing.T) {
+			dir := in.Dir(t)
+			harness.WriteFiles(t, dir, neighbour)
+			bindClaim(t, in, "shared", dir)
+			id, _ := writing(t, "existing")
+			require.DirExists(t, dir+"/"+string(id))
+
+			cancelWithout(t, id, "shared")
+
+			assert.Equal(t, neighbour, harness.ReadFiles(t, dir))
+			_, err := volumes.Get(harness.Context(t), in.Namespace+"-shared", metav1.GetOptions{})
+			assert.NoError(t, err, "the operator's PV stays")
+		})
+
+		run("its class retains it", func(t *testing.T) {
+			id, held := writing(t, "retaining")
+			dir := retained(t, id)
 
 			held.open()
 			in.Finish(t, id, tes.Complete)
 
-			assert.Empty(t, harness.ReadFiles(t, volume.Spec.HostPath.Path))
+			assert.Empty(t, harness.ReadFiles(t, dir))
+		})
+
+		run("its class retains it, and the claim was deleted by hand", func(t *testing.T) {
+			id, _ := writing(t, "retaining")
+			dir := retained(t, id)
+
+			cancelWithout(t, id, string(id)+"-workspace")
+
+			assert.Empty(t, harness.ReadFiles(t, dir))
+		})
+
+		run("but a class that deletes it needs no wipe", func(t *testing.T) {
+			id, held := writing(t, "")
+			claim, err := claims.Get(harness.Context(t), string(id)+"-workspace", metav1.GetOptions{})
+			require.NoError(t, err)
+			volume, err := volumes.Get(harness.Context(t), claim.Spec.VolumeName, metav1.GetOptions{})
+			require.NoError(t, err)
+
+			held.open()
+			in.Finish(t, id, tes.Complete)
+
+			harness.Eventually(t, func(c *assert.CollectT) { assert.NoDirExists(c, volume.Spec.HostPath.Path) })
+			events, err := in.Kube.CoreV1().Events(in.Namespace).List(harness.Context(t), metav1.ListOptions{FieldSelector: "involvedObject.name=" + string(id) + "-wipe"})
+			require.NoError(t, err)
+			assert.Empty(t, events.Items)
 		})
 	})
 }

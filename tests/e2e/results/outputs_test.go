@@ -1,6 +1,7 @@
 package results
 
 import (
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -32,6 +33,23 @@ func TestAnOutputThatCannotBeStoredFailsTheTaskAndTheOthersAreStored(t *testing.
 				assert.Equal(t, map[string]string{"good": "good\n"}, harness.ReadFiles(t, dir))
 			})
 		}
+
+		run("it is a directory that nothing touched", func(t *testing.T) {
+			dir := in.Dir(t)
+			task := in.Script("touch /out/meant /etc/meant")
+			task.Executors[0].Workdir = "/work"
+			for _, path := range []string{"/out/bad", "/out/meant", "/etc/bad", "/etc/meant", "/work"} {
+				task.Outputs = append(task.Outputs, tes.Output{Path: path, URL: dir + path, Type: tes.Directory})
+			}
+
+			reason := in.RunKept(t, task, tes.SystemError).Status.Reason
+
+			assert.Equal(t, []string{"/out/bad", "/etc/bad"}, regexp.MustCompile(`/[a-z/]+`).FindAllString(reason, -1), reason)
+			for _, path := range []string{"/out/meant", "/etc/meant", "/work"} {
+				assert.DirExists(t, dir+path)
+			}
+			assert.NoDirExists(t, dir+"/out/bad")
+		})
 
 		run("it is a second file for one URL", func(t *testing.T) {
 			dir := in.Dir(t)
@@ -176,7 +194,7 @@ func TestAWorkflowEnginesTaskMayLeaveOutputsOut(t *testing.T) {
 	for engine, sends := range map[string]struct{ input, written, absent string }{
 		"Cromwell":  {"/cromwell-executions/call/script", "/cromwell-executions/call/rc", "/cromwell-executions/call/optional"},
 		"Nextflow":  {"/work/.command.run", "/work/.exitcode", "/work/optional"},
-		"Snakemake": {"/tmp/Snakefile", "/tmp/result", "/tmp/rule.log"},
+		"Snakemake": {"/tmp/run_snakemake.sh", "/tmp/result", "/tmp/rule.log"},
 	} {
 		run(engine, func(t *testing.T) {
 			dir := s.Dir(t)

@@ -167,7 +167,7 @@ exportfs -u %[2]s:%[3]s; rm /etc/exports.d/*%[4]s*`, blocks.Status.NQN, storageh
 
 	// A reinstalled host has nothing but the pools, and joins as another Node.
 	n.sh("rm -r /etc/exports.d/stowage* /var/lib/kubelet/plugins/%s/*; rm -f /etc/zfs/zpool.cache; find /var/lib/nfs -type f -delete; touch /var/lib/nfs/etab", api.Driver)
-	require.NoError(t, n.host.Reboot(n.ctx()))
+	n.rebootAfterATask()
 	n.eventually(func(c *assert.CollectT) {
 		outcome := n.try("user", "cat /files/before /files/between /blocks/before /blocks/between")
 		assert.Equal(c, "before\nbetween\nbefore\nbetween\n", outcome.Stdout, outcome.Stderr)

@@ -122,16 +122,8 @@ func (h *Host) Owners(ctx context.Context) ([]Owner, error) {
 	return owners, nil
 }
 
-// Reboot restarts the host once its disks hold all that was written. It returns
+// PowerCut restarts the host, and loses whatever had not reached the disks. It returns
 // when the node is Ready again; Stowage's parts may still be starting.
-func (h *Host) Reboot(ctx context.Context) error {
-	if _, err := h.Run(ctx, "sh", "-c", "sync && zpool sync"); err != nil {
-		return err
-	}
-	return h.PowerCut(ctx)
-}
-
-// PowerCut is like Reboot, but whatever had not reached the disks is lost.
 func (h *Host) PowerCut(ctx context.Context) error {
 	if err := monitor(ctx, "system_reset"); err != nil {
 		return err
