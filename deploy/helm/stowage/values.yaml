@@ -158,6 +158,16 @@ rbac:
   # More namespaces in which tasks run. They must exist.
   jobsNamespaces: []
 
+# Objects for the Prometheus operator. Each is true, false or auto, which makes
+# it if the cluster has its CRD.
+monitoring:
+  # A PodMonitor for the Pods' port metrics.
+  podMonitor: auto
+  # A PrometheusRule with the rules of alerts.yaml, for this namespace alone.
+  alerts: auto
+  # For both, to match your Prometheus's podMonitorSelector and ruleSelector.
+  labels: {}
+
 # For every Pod of the chart.
 podAnnotations: {}
 podLabels: {}

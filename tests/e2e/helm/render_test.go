@@ -90,6 +90,7 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		"contrl: {replicas: 2}":                                            "contrl",
 		"cluster: {replicas: many}":                                        "/cluster/replicas",
 		"webhook: {failurePolicy: Sometimes}":                              "/webhook/failurePolicy",
+		"monitoring: {alerts: sometimes}":                                  "/monitoring/alerts",
 		"temporal: {address: no-port}":                                     "/temporal/address",
 		"temporal: {devServer: {enabled: true}}":                           "/temporal/devServer/image",
 		"stowageDefaults: {log: {level: debug}}":                           "log",

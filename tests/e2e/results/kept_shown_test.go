@@ -1,11 +1,10 @@
 package results
 
 import (
-	"io"
-	"net/http"
 	"regexp"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -22,13 +21,7 @@ import (
 // sample returns the value of one series of a worker's metrics, or zero if it has none.
 func sample(t *testing.T, c *assert.CollectT, address, series string) float64 {
 	t.Helper()
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+address+"/metrics", nil)
-	require.NoError(c, err)
-	response, err := http.DefaultClient.Do(request)
-	require.NoError(c, err)
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	require.NoError(c, err)
+	text := fetch(t, c, "http://"+address+"/metrics")
 	match := regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(series) + ` (\S+)$`).FindSubmatch(text)
 	if match == nil {
 		return 0
@@ -43,6 +36,7 @@ func TestKeptWorkspacesAreShownAndOutliveTheirHistory(t *testing.T) {
 	proxy, metrics := newS3Proxy(t), harness.FreeAddress(t)
 	in := install(t, policy.LayoutPod, proxy.document(), "health.listen", metrics)
 	addSecret(t, in, "s3", in.Lab.S3Key, in.Lab.S3Secret)
+	monitor := startPrometheus(t, in, metrics)
 	stowage := func(args ...string) string {
 		outcome := in.CLI(t, "", args...)
 		require.Zero(t, outcome.ExitCode, outcome.Stderr)
@@ -62,6 +56,16 @@ func TestKeptWorkspacesAreShownAndOutliveTheirHistory(t *testing.T) {
 	assert.Regexp(t, "Storage: +retained until", stowage("task", "get", string(wanted.id)))
 	harness.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, in.CLI(t, "", "task", "list").Stdout, "KEPT UNTIL") })
 	awaitMetrics(2, first)
+	monitor.awaitInputs(t)
+	monitor.awaitAlerts(t, first.RetainedUntil)
+
+	soon := time.Now().Add(23 * time.Hour)
+	annotated := harness.Exec(t, in.Command(harness.Context(t), "kubectl", "--namespace", in.Namespace,
+		"annotate", "job", string(unwanted.id), "--overwrite", api.AnnotationRetainUntil+"="+soon.Format(time.RFC3339)))
+	require.Zero(t, annotated.ExitCode, annotated.Stderr)
+	const expiring = "StowageUnsavedOutputsExpiring"
+	monitor.awaitAlerts(t, soon,
+		alert{renderedRules, expiring, in.Namespace}, alert{plainRules, expiring, in.Namespace}, alert{plainRules, expiring, otherNamespace})
 
 	_, err := in.Temporal.WorkflowService().DeleteWorkflowExecution(harness.Context(t), &workflowservice.DeleteWorkflowExecutionRequest{
 		Namespace: in.TemporalNamespace, WorkflowExecution: &common.WorkflowExecution{WorkflowId: string(wanted.id)},
@@ -73,6 +77,7 @@ func TestKeptWorkspacesAreShownAndOutliveTheirHistory(t *testing.T) {
 	_, err = in.Client.Rerun(harness.Context(t), unwanted.id)
 	require.ErrorIs(t, err, starter.ErrNotRerunnable)
 	awaitMetrics(1, second)
+	monitor.awaitAlerts(t, second.RetainedUntil)
 
 	harness.Eventually(t, func(c *assert.CollectT) {
 		_, err := in.Client.Describe(t.Context(), wanted.id)

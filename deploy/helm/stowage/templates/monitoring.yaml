@@ -1,0 +1,15 @@
+{{- with include "stowage.monitoring.header" (dict "root" . "kind" "PodMonitor" "name" "metrics" "switch" "podMonitor") }}
+---
+{{ . }}
+spec:
+  selector:
+    matchLabels: {{- omit (include "stowage.selector" (list $ "any") | fromYaml) "app.kubernetes.io/component" | toYaml | nindent 6 }}
+  podMetricsEndpoints:
+    - port: metrics
+{{- end }}
+{{- with include "stowage.monitoring.header" (dict "root" . "kind" "PrometheusRule" "name" "alerts" "switch" "alerts") }}
+{{- $rules := $.Files.Get "alerts.yaml" | replace `namespace=~".*"` (printf "namespace=%q" $.Release.Namespace) }}
+---
+{{ . }}
+spec: {{- fromYaml $rules | toYaml | nindent 2 }}
+{{- end }}
