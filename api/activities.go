@@ -97,8 +97,10 @@ type Observation struct {
 	// NodeFailed is set with Lost when the Pod's node restarted or stopped answering.
 	NodeFailed bool      `json:"nodeFailed,omitempty"`
 	Remounts   []Remount `json:"remounts,omitempty"`
-	// Failure says why the step can never run. It comes before Lost.
+	// Failure says why the step can never run.
 	Failure string `json:"failure,omitempty"`
+	// PodLost is set with a Failure that ended the Pod, in which steps may have ended unseen.
+	PodLost bool `json:"podLost,omitempty"`
 	// Sidecars is set while containers that run no step keep the Pod alive.
 	Sidecars bool `json:"sidecars,omitempty"`
 }
@@ -110,8 +112,8 @@ type StepResult struct {
 	Skipped bool `json:"skipped,omitempty"`
 	// Resumable is set by a recovery that found the task's files fit to go on with.
 	Resumable bool `json:"resumable,omitempty"`
-	// Ended is how the executors ended, if a recovery found none left to run.
-	Ended tes.State `json:"ended,omitempty"`
+	// Executors is how they ended, if a recovery found none left to run.
+	Executors []StepResult `json:"executors,omitempty"`
 	// Deferred is set when the upload did not begin, and needs a Job of its own.
 	Deferred bool `json:"deferred,omitempty"`
 	// Uncopied says which outputs could not be copied out of an executor's container.

@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -59,7 +60,7 @@ type jobRunner struct {
 	// it returns an error, the same Job is made again.
 	lost func(workflow.Context, []api.Step, api.Observation) error
 	// abandoned, if set, hears instead of a lost Pod that will not be replaced.
-	abandoned func(workflow.Context, []api.Step, api.Observation)
+	abandoned func(workflow.Context, []api.Step, api.Observation) error
 }
 
 // tally keeps count of a task's Jobs.
@@ -139,8 +140,8 @@ func (r *jobRunner) finish(ctx workflow.Context, planned api.Job, job api.JobRef
 		if err == nil && seen.Sidecars {
 			err = untilDone(inCluster(ctx, "stop the sidecars"), r.waiter, clusterPool.StopSidecars, running)
 		}
-		if seen.Lost != "" && len(running.Steps) > 0 && (err != nil || r.tally.retries == 0) && ctx.Err() == nil && r.abandoned != nil {
-			r.abandoned(ctx, running.Steps, seen)
+		if final := seen.PodLost || seen.Lost != "" && r.tally.retries == 0; final && len(running.Steps) > 0 && r.abandoned != nil {
+			err = cmp.Or(r.abandoned(ctx, running.Steps, seen), err)
 		}
 		if err != nil {
 			return err
@@ -201,7 +202,7 @@ func (r *jobRunner) follow(ctx workflow.Context, running *api.RunningJob) (api.O
 			}
 		}
 		switch {
-		case len(running.Steps) == 0, seen.Lost != "" && seen.Failure == "", len(seen.Remounts) > 0:
+		case len(running.Steps) == 0, seen.Lost != "", len(seen.Remounts) > 0:
 			return seen, nil
 		case seen.Failure != "":
 			return seen, api.Permanentf("%s: %s", describe(running.Steps[0]), seen.Failure)

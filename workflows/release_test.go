@@ -92,3 +92,31 @@ func TestOnlyALongBlockedUndoIsCountedAsOverdue(t *testing.T) {
 		})
 	}
 }
+
+func TestAReleaseWaitsThreeDaysForAStoreThatIsDownAndNotForOneThatRefuses(t *testing.T) {
+	for _, down := range []bool{true, false} {
+		env := newEnvironment()
+		Register(env)
+		began := env.Now()
+		for name, stand := range map[string]any{
+			"CreateJob": func(context.Context, api.JobRequest) (api.JobRef, error) { return api.JobRef{}, nil },
+			"ObserveJob": func(context.Context, api.RunningJob) (api.Observation, error) {
+				return api.Observation{Results: []api.StepResult{{Error: "the store failed", Untidy: down}}}, nil
+			},
+			"ReleaseTask": func(_ context.Context, request api.ReleaseRequest) (api.Remains, error) {
+				if request.Tidied {
+					return api.Remains{Removal: &api.Removal{}}, nil
+				}
+				return api.Remains{Tidy: &api.Job{Steps: []api.Step{{Kind: api.StepTidy}}}}, nil
+			},
+		} {
+			env.RegisterActivityWithOptions(stand, activity.RegisterOptions{Name: name})
+		}
+
+		env.ExecuteWorkflow(api.WorkflowRelease, api.Stray{})
+
+		require.NoError(t, env.GetWorkflowError())
+		assert.Equal(t, down, env.Now().Sub(began) >= 72*time.Hour)
+		assert.Less(t, env.Now().Sub(began), 74*time.Hour)
+	}
+}

@@ -1,7 +1,6 @@
 package workflows
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -137,15 +136,22 @@ func (t *task) runJobs(ctx workflow.Context, worker api.JobRef) error {
 	}
 	t.pending = t.plan.Jobs[1:]
 	err := t.jobs.finish(ctx, t.plan.Jobs[0], worker)
-	for len(t.pending) > 0 && (err == nil || errors.Is(err, errRescheduled)) {
+	for err == nil || errors.Is(err, errRescheduled) {
+		if t.uploadDeferred {
+			t.pending, t.uploadDeferred = []api.Job{t.uploadJob()}, false
+		}
+		if len(t.pending) == 0 {
+			return t.uncopied
+		}
 		next := t.pending[0]
 		t.pending = t.pending[1:]
 		err = t.runJob(ctx, next)
 	}
-	if err == nil && t.uploadDeferred {
-		err = t.runJob(ctx, t.uploadJob())
+	// No Pod will report the executors that ended unseen, so their records speak for them.
+	for i := len(t.Executors); i < len(t.recovered.Executors) && !t.halted() && ctx.Err() == nil; i++ {
+		t.executorEnded(ctx, i, t.recovered.Executors[i])
 	}
-	return cmp.Or(err, t.uncopied)
+	return err
 }
 
 // runJob skips the executors after one that fails, and still uploads.

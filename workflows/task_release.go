@@ -52,9 +52,7 @@ func (t *task) outcome() api.Outcome {
 	if len(t.task.Outputs) == 0 || t.upload != nil || !t.plan.Recovers {
 		return outcome
 	}
-	// The executors may have ended in a Pod that was lost before it was read.
-	succeeded := t.succeeded() || !t.halted() && t.recovered.Ended == tes.Complete
-	ended := t.halted() || succeeded || t.recovered.Ended != ""
+	ended := t.halted() || t.succeeded()
 	// A Pod that runs every step may have begun its upload unseen.
 	outcome.Untidy = t.uploaded == nil && (ended || len(t.plan.Jobs) == 1) || t.uploaded != nil && t.uploaded.Untidy
 	if !ended {
@@ -62,7 +60,7 @@ func (t *task) outcome() api.Outcome {
 		return outcome
 	}
 	outcome.Unsaved = t.State == tes.SystemError || t.failed && (t.uploaded == nil || t.uploaded.HeldBack || t.uploaded.Error != "")
-	if outcome.Unsaved && succeeded && t.uncopied == nil {
+	if outcome.Unsaved && t.succeeded() && t.uncopied == nil {
 		outcome.Checkpoint = nil
 		outcome.Upload = &api.PendingUpload{TaskID: t.id, Namespace: storage.Namespace, Claim: outcome.Claim, Dir: storage.Dir, Attempt: t.jobs.progress.Attempt}
 		for _, result := range t.Executors {

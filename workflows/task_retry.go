@@ -40,14 +40,15 @@ func (t *task) recover(ctx workflow.Context, left []api.Step, seen api.Observati
 }
 
 // checkAbandoned finds out whether the executors ended unseen in a lost Pod that
-// will not be replaced, since the workspace then holds a result.
-func (t *task) checkAbandoned(ctx workflow.Context, left []api.Step, seen api.Observation) {
+// will not be replaced, since the workspace then holds a result. It fails only when canceled.
+func (t *task) checkAbandoned(ctx workflow.Context, left []api.Step, seen api.Observation) error {
 	if !t.plan.Recovers || len(t.task.Outputs) == 0 || t.halted() || t.succeeded() || left[0].Kind == api.StepRecover {
-		return
+		return nil
 	}
-	if err := t.checkFiles(ctx, seen.NodeFailed); err != nil {
+	if err := t.checkFiles(ctx, seen.NodeFailed); err != nil && ctx.Err() == nil {
 		t.note(ctx, "%v", err)
 	}
+	return ctx.Err()
 }
 
 // checkFiles begins the next attempt. Its Pod is small, so if it finds no node after
@@ -68,7 +69,7 @@ func (t *task) checkFiles(ctx workflow.Context, nodeFailed bool) error {
 // the latest checkpoint, or else in a new directory with new clones of its inputs.
 func (t *task) startOver(ctx workflow.Context) error {
 	progress, from := &t.jobs.progress, cmp.Or(t.Checkpoint, t.resume)
-	t.pending, progress.Attempt.Files = t.plan.Jobs, progress.Attempt.Number
+	t.pending, progress.Attempt.Files, t.recovered = t.plan.Jobs, progress.Attempt.Number, api.StepResult{}
 	if from != nil {
 		progress.Attempt = from.Attempt
 	}

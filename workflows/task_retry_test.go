@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/mock"
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/testsuite"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
@@ -16,40 +18,116 @@ import (
 	"github.com/stowage-dev/stowage/internal/policy"
 )
 
+// scripted is a task of one executor in one Pod, whose Jobs are seen as a test says.
+type scripted struct {
+	*testsuite.TestWorkflowEnvironment
+	released api.ReleaseRequest
+}
+
+func newScripted(t *testing.T, retries int, observe func(first api.StepKind) api.Observation) *scripted {
+	t.Helper()
+	document := policy.Default()
+	document.GenericS3 = []policy.GenericS3{{Anonymous: true}}
+	planned, err := plan.Build(plan.Request{ID: "task", Task: scriptedTask, Document: document, Namespace: "batch", WorkerImage: "worker", Patience: api.Patience{
+		Retries: retries, Deadlines: map[api.Cause]time.Duration{api.CauseMount: 10 * time.Minute, api.CauseSchedule: 24 * time.Hour},
+	}})
+	require.NoError(t, err)
+	s := &scripted{TestWorkflowEnvironment: newEnvironment()}
+	Register(s)
+	for name, stand := range map[string]any{
+		"CreateJob":        func(context.Context, api.JobRequest) (api.JobRef, error) { return api.JobRef{}, nil },
+		"ProvisionStorage": func(context.Context, api.ProvisionRequest) error { return nil },
+		"ObserveJob": func(_ context.Context, job api.RunningJob) (api.Observation, error) {
+			return observe(job.Steps[0].Kind), nil
+		},
+		"ReleaseTask": func(_ context.Context, request api.ReleaseRequest) (api.Remains, error) {
+			s.released = request
+			return api.Remains{Removal: &api.Removal{}}, nil
+		},
+	} {
+		s.RegisterActivityWithOptions(stand, activity.RegisterOptions{Name: name})
+	}
+	s.OnActivity(planner.PlanTask, mock.Anything, mock.Anything).Return(planned, nil)
+	return s
+}
+
+func (s *scripted) run() error {
+	s.ExecuteWorkflow(api.WorkflowTask, api.Submission{Task: scriptedTask})
+	return s.GetWorkflowError()
+}
+
+var (
+	scriptedTask = tes.Task{Executors: []tes.Executor{{Image: "image", Command: []string{"true"}}}, Outputs: []tes.Output{{Path: "/out/a", URL: "s3://bucket/a"}}}
+	noNodeFits   = api.Observation{Wait: api.Waitf(api.CauseSchedule, "no node fits the volume")}
+	podDeleted   = api.Observation{Lost: "the Pod was deleted"}
+)
+
 func TestAWorkspaceOnADeadNodeEndsItsTaskAsAFailedMountWouldAndIsKept(t *testing.T) {
 	for nodeFailed, gaveUp := range map[bool]string{true: "gave up after 10m0s", false: "gave up after 24h0m0s"} {
-		task := tes.Task{Executors: []tes.Executor{{Image: "image", Command: []string{"true"}}}, Outputs: []tes.Output{{Path: "/out/a", URL: "s3://bucket/a"}}}
-		document := policy.Default()
-		document.GenericS3 = []policy.GenericS3{{Anonymous: true}}
-		planned, err := plan.Build(plan.Request{ID: "task", Task: task, Document: document, Namespace: "batch", WorkerImage: "worker", Patience: api.Patience{
-			Retries: 3, Deadlines: map[api.Cause]time.Duration{api.CauseMount: 10 * time.Minute, api.CauseSchedule: 24 * time.Hour},
-		}})
-		require.NoError(t, err)
-		env := newEnvironment()
-		Register(env)
-		var released api.ReleaseRequest
-		for name, stand := range map[string]any{
-			"CreateJob":        func(context.Context, api.JobRequest) (api.JobRef, error) { return api.JobRef{}, nil },
-			"ProvisionStorage": func(context.Context, api.ProvisionRequest) error { return nil },
-			"ObserveJob": func(_ context.Context, job api.RunningJob) (api.Observation, error) {
-				if job.Steps[0].Kind == api.StepRecover {
-					return api.Observation{Wait: api.Waitf(api.CauseSchedule, "no node fits the volume")}, nil
-				}
-				return api.Observation{Lost: "the Pod was deleted", NodeFailed: nodeFailed}, nil
-			},
-			"ReleaseTask": func(_ context.Context, request api.ReleaseRequest) (api.Remains, error) {
-				released = request
-				return api.Remains{Removal: &api.Removal{}}, nil
-			},
-		} {
-			env.RegisterActivityWithOptions(stand, activity.RegisterOptions{Name: name})
-		}
-		env.OnActivity(planner.PlanTask, mock.Anything, mock.Anything).Return(planned, nil)
+		s := newScripted(t, 3, func(first api.StepKind) api.Observation {
+			if first == api.StepRecover {
+				return noNodeFits
+			}
+			return api.Observation{Lost: "the Pod was deleted", NodeFailed: nodeFailed}
+		})
 
-		env.ExecuteWorkflow(api.WorkflowTask, api.Submission{Task: task})
-
-		assert.ErrorContains(t, env.GetWorkflowError(), gaveUp+": no node fits the volume")
-		assert.NotZero(t, released.RetainUntil)
-		assert.Nil(t, released.Outcome.Upload)
+		assert.ErrorContains(t, s.run(), gaveUp+": no node fits the volume")
+		assert.NotZero(t, s.released.RetainUntil)
+		assert.Nil(t, s.released.Outcome.Upload)
 	}
+}
+
+func TestExecutorsThatEndedUnseenInAPodThatIsNotReplacedDecideTheOutcome(t *testing.T) {
+	for _, last := range []api.Observation{podDeleted, {Failure: "it passed its deadline", PodLost: true}} {
+		for name, c := range map[string]struct {
+			recorded     []api.StepResult
+			state        tes.State
+			kept, upload bool
+		}{
+			"it was cut off": {state: tes.SystemError},
+			"it succeeded":   {recorded: []api.StepResult{{}}, state: tes.SystemError, kept: true, upload: true},
+			"it failed":      {recorded: []api.StepResult{{ExecutorResult: api.ExecutorResult{ExitCode: 1}}}, state: tes.ExecutorError, kept: true},
+		} {
+			s := newScripted(t, 0, func(first api.StepKind) api.Observation {
+				if first == api.StepRecover {
+					return api.Observation{Results: []api.StepResult{{Executors: c.recorded}}}
+				}
+				return last
+			})
+
+			require.Error(t, s.run())
+			assert.Equal(t, c.state, s.released.Outcome.State, name)
+			assert.Equal(t, c.kept, !s.released.RetainUntil.IsZero(), name)
+			assert.Equal(t, c.upload, s.released.Outcome.Upload != nil, name)
+		}
+	}
+}
+
+func TestACancellationEndsTheCheckOfAPodThatIsNotReplaced(t *testing.T) {
+	s := newScripted(t, 0, func(first api.StepKind) api.Observation {
+		if first == api.StepRecover {
+			return noNodeFits
+		}
+		return podDeleted
+	})
+	s.RegisterDelayedCallback(s.CancelWorkflow, time.Hour)
+
+	assert.True(t, temporal.IsCanceledError(s.run()))
+	assert.Zero(t, s.released.RetainUntil)
+}
+
+func TestADeferredUploadRunsInAJobOfItsOwnAndIsRetried(t *testing.T) {
+	uploads := 0
+	s := newScripted(t, 3, func(first api.StepKind) api.Observation {
+		if first == api.StepStage {
+			return api.Observation{Results: []api.StepResult{{}, {}, {Deferred: true}}}
+		}
+		if uploads++; uploads == 1 {
+			return podDeleted
+		}
+		return api.Observation{Results: []api.StepResult{{}}}
+	})
+
+	assert.NoError(t, s.run())
+	assert.Equal(t, 2, uploads)
 }

@@ -72,7 +72,6 @@ func (e ending) reported(report *wire.Report) api.StepResult {
 		},
 		Skipped:     report.Skipped,
 		Resumable:   report.Resumable,
-		Ended:       report.Ended,
 		Deferred:    report.Deferred,
 		Uncopied:    report.Uncopied,
 		HeldBack:    report.HeldBack,
@@ -81,6 +80,12 @@ func (e ending) reported(report *wire.Report) api.StepResult {
 		OutOfMemory: report.OutOfMemory || e.outOfMemory(),
 		Notes:       report.Notes,
 		Outputs:     report.Outputs,
+	}
+	for _, recorded := range report.Executors {
+		result.Executors = append(result.Executors, api.StepResult{
+			ExecutorResult: api.ExecutorResult{ExitCode: recorded.ExitCode, StartTime: recorded.StartTime, EndTime: recorded.EndTime},
+			OutOfMemory:    recorded.OutOfMemory, Uncopied: recorded.Uncopied,
+		})
 	}
 	// The step program may be unable to read its cgroup, where the runtime can.
 	if e.step.Kind == api.StepExecutor && e.state.Reason == "OOMKilled" && !report.Skipped {

@@ -56,7 +56,7 @@ func (c *Cluster) Observe(ctx context.Context, running api.RunningJob, lastTry b
 		return api.Observation{}, err
 	}
 	if reason := pastDeadline(job, pod); reason != "" && seen.Lost != "" {
-		seen.Failure = reason
+		seen.Lost, seen.Failure, seen.PodLost = "", reason, true
 	}
 	return seen, nil
 }

@@ -72,9 +72,17 @@ func (c *Cluster) stopTask(ctx context.Context, request api.ReleaseRequest) (api
 			return remains, err
 		}
 	}
-	if used && !w.deleted && worker != nil && worker.DeletionTimestamp == nil && !request.RetainUntil.IsZero() {
-		remains.Removal = &api.Removal{RetainedUntil: request.RetainUntil}
-		return remains, c.retain(ctx, remains, request)
+	if used && worker != nil && worker.DeletionTimestamp == nil && !request.RetainUntil.IsZero() {
+		keep := !w.deleted
+		if w.deleted && request.Outcome != nil && request.Outcome.Unsaved {
+			if keep, err = c.keepWithoutClaim(ctx, remains.Owner, w, cleanup.Wipe, request.Outcome); err != nil {
+				return remains, err
+			}
+		}
+		if keep {
+			remains.Removal = &api.Removal{RetainedUntil: request.RetainUntil}
+			return remains, c.retain(ctx, remains, request)
+		}
 	}
 	if cleanup == nil {
 		return remains, nil

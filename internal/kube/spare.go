@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -14,7 +15,10 @@ import (
 	"github.com/stowage-dev/stowage/api"
 )
 
-var errNamespaceDeleted = errors.New("its namespace is being deleted")
+var (
+	errNamespaceDeleted = errors.New("its namespace is being deleted")
+	errNotRetained      = errors.New("no PV that retains is left of it")
+)
 
 // spare names a second PV and claim that lead to a task's files. No Pod can mount
 // a claim that has been deleted, so the files are removed through these.
@@ -33,25 +37,58 @@ func spareFor(owner api.Owner, w workspace, labels map[string]string) spare {
 	return s
 }
 
-// reachThroughSpare makes the spare, unless the files are gone, and adds it to what the release removes.
-func (c *Cluster) reachThroughSpare(ctx context.Context, remains *api.Remains, w workspace, s spare, wiped bool) (made bool, err error) {
-	if w.PersistentVolume == "" {
-		if err := c.checkVolumeRights(ctx, []string{s.volume}); err != nil {
-			return false, err
-		}
-	}
-	remains.Holdings = remains.Holdings.Union(api.Holdings{Claims: []string{s.claim}, PersistentVolumes: []string{s.volume}})
-	if wiped {
-		return false, nil
-	}
-	retained, err := c.retainedVolume(ctx, s.owner, w)
-	if retained == nil {
-		return false, err
-	}
-	return true, c.makeSpare(ctx, s, retained)
+// outOfReach reports whether an error means that no spare can be made. A task with
+// a PV of its own began with the rights to PVs, so its release waits for them.
+func outOfReach(w workspace, err error) bool {
+	return errors.Is(err, errNamespaceDeleted) || errors.Is(err, errNotRetained) || isPermanent(err) && w.PersistentVolume == ""
 }
 
-// retainedVolume returns the PV that keeps the files of a deleted claim, or nil if none does.
+func (c *Cluster) checkSpareRights(ctx context.Context, w workspace, s spare) error {
+	if w.PersistentVolume != "" {
+		return nil
+	}
+	return c.checkVolumeRights(ctx, []string{s.volume})
+}
+
+// keepWithoutClaim reports whether unsaved outputs have outlived their claim, and
+// so are to be kept. It points the outcome at a spare, from which a rerun can upload.
+func (c *Cluster) keepWithoutClaim(ctx context.Context, owner api.Owner, w workspace, wipe *api.Job, outcome *api.Outcome) (bool, error) {
+	var err error
+	if wipe == nil {
+		// Only a release that wipes removes a spare.
+		_, err = c.retainedVolume(ctx, owner, w)
+	} else {
+		s := spareFor(owner, w, wipe.Object.Labels)
+		if err = c.checkSpareRights(ctx, w, s); err == nil {
+			err = c.ensureSpare(ctx, w, s)
+		}
+		if err == nil {
+			outcome.Claim = s.claim
+		}
+	}
+	if outcome.Upload != nil {
+		outcome.Upload.Claim = outcome.Claim
+	}
+	if outOfReach(w, err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// ensureSpare accepts one that is there already, whatever has become of the PV that it copies.
+func (c *Cluster) ensureSpare(ctx context.Context, w workspace, s spare) error {
+	claim, err := c.client.CoreV1().PersistentVolumeClaims(s.owner.Namespace).Get(ctx, s.claim, metav1.GetOptions{})
+	if ignoreNotFound(err) != nil || err == nil && owns(s.owner, claim) && claim.DeletionTimestamp == nil {
+		return err
+	}
+	retained, err := c.retainedVolume(ctx, s.owner, w)
+	if err != nil {
+		return err
+	}
+	return c.makeSpare(ctx, s, retained)
+}
+
+// retainedVolume returns the PV that keeps the files of a deleted claim.
 func (c *Cluster) retainedVolume(ctx context.Context, owner api.Owner, w workspace) (found *corev1.PersistentVolume, err error) {
 	volumes := c.client.CoreV1().PersistentVolumes()
 	retains := func(volume *corev1.PersistentVolume) bool {
@@ -63,7 +100,7 @@ func (c *Cluster) retainedVolume(ctx context.Context, owner api.Owner, w workspa
 	if w.PersistentVolume != "" {
 		own, err := volumes.Get(ctx, w.PersistentVolume, metav1.GetOptions{})
 		if err != nil || !owns(owner, own) || !retains(own) {
-			return nil, ignoreNotFound(err)
+			return nil, cmp.Or(ignoreNotFound(err), errNotRetained)
 		}
 		return own, nil
 	}
@@ -74,8 +111,8 @@ func (c *Cluster) retainedVolume(ctx context.Context, owner api.Owner, w workspa
 		}
 		return nil
 	})
-	if err != nil {
-		return nil, refused("list the PersistentVolumes", err)
+	if err != nil || found == nil {
+		return nil, cmp.Or(refused("list the PersistentVolumes", err), errNotRetained)
 	}
 	return found, nil
 }

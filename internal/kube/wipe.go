@@ -3,7 +3,6 @@ package kube
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,6 +30,9 @@ func (c *Cluster) findWorkspace(ctx context.Context, owner api.Owner, storage ap
 	var w workspace
 	w.Volume, _ = storage.WorkspaceVolume()
 	name := cmp.Or(ptr.Deref(outcome, api.Outcome{}).Claim, w.Claim)
+	if w.deleted = name == spareFor(owner, w, nil).claim; w.deleted {
+		return w, nil // A claim that has its old name now may lead elsewhere.
+	}
 	switch claim, err := c.client.CoreV1().PersistentVolumeClaims(owner.Namespace).Get(ctx, name, metav1.GetOptions{}); {
 	case err != nil && !apierrors.IsNotFound(err):
 		return w, fmt.Errorf("get PersistentVolumeClaim %s: %w", name, err)
@@ -55,13 +57,21 @@ func (c *Cluster) planWipe(ctx context.Context, remains *api.Remains, w workspac
 		return "", nil // It was never bound, or is not the task's.
 	}
 	s := spareFor(remains.Owner, w, wipe.Object.Labels)
-	made, err := c.reachThroughSpare(ctx, remains, w, s, wiped)
-	// A task with a PV of its own began with the rights to PVs, so its release waits for them.
-	if errors.Is(err, errNamespaceDeleted) || isPermanent(err) && w.PersistentVolume == "" {
-		remains.Kept = []string{fmt.Sprintf("the claim %s was deleted, so the task's files stay if its volume does: %v", w.Claim, err)}
-		return "", nil
-	} else if err != nil || !made {
+	err := c.checkSpareRights(ctx, w, s)
+	if err == nil {
+		remains.Holdings = remains.Holdings.Union(api.Holdings{Claims: []string{s.claim}, PersistentVolumes: []string{s.volume}})
+	}
+	if err == nil && !wiped {
+		err = c.ensureSpare(ctx, w, s)
+	}
+	switch {
+	case err != nil && !outOfReach(w, err):
 		return "", err
+	case wiped:
+		return "", nil
+	case err != nil:
+		remains.Kept = []string{fmt.Sprintf("the claim %s was gone before the task's files were removed, so they stay unless its volume went too: %v", w.Claim, err)}
+		return "", nil
 	}
 	wipe.Object = *wipe.Object.DeepCopy()
 	plan.Apply(&wipe.Object, api.Progress{Claims: map[string]string{w.Claim: s.claim}})

@@ -135,7 +135,11 @@ func resultOf(ended *corev1.ContainerStateTerminated) *api.ExecutorResult {
 	if ended == nil {
 		return nil
 	}
-	return &api.ExecutorResult{ExitCode: ended.ExitCode, StartTime: ended.StartedAt.Time, EndTime: ended.FinishedAt.Time}
+	result := &api.ExecutorResult{ExitCode: ended.ExitCode, StartTime: ended.StartedAt.Time, EndTime: ended.FinishedAt.Time}
+	if ended.Reason == "OOMKilled" {
+		result.ExitCode = wire.ExitKilled // Its shell may have exited with zero.
+	}
+	return result
 }
 
 func claimOf(pod *corev1.Pod, volume string) string {

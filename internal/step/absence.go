@@ -2,19 +2,12 @@ package step
 
 import (
 	"context"
-	"io/fs"
-	"slices"
-	"time"
 
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/transfer"
 )
 
 // This file decides what it means when an output is not there, and when something else is at its URL.
-
-// unwrittenTime is the modification time that staging gives to a DIRECTORY output.
-// Whatever is done in the directory changes it.
-var unwrittenTime = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 // faults hears of an output that cannot be stored. After an executor's failure that is only to be expected.
 func (u *uploader) faults() *messages {
@@ -44,14 +37,6 @@ func (u *uploader) excuse() string {
 	return ""
 }
 
-// unwritten reports whether an empty directory is there only because staging
-// made it for an output. A working directory or an input would be there in any case.
-func (u *uploader) unwritten(name string, info fs.FileInfo) bool {
-	return info.ModTime().Equal(unwrittenTime) && !slices.ContainsFunc(u.manifest.Task.Paths(), func(use tes.PathUse) bool {
-		return use.Path == name && (use.Role == tes.RoleWorkdir || use.Role == tes.RoleInput)
-	})
-}
-
 // absence is an optional output that was never written.
 type absence struct {
 	out  *output
@@ -79,33 +64,4 @@ func (u *uploader) checkAbsence(ctx context.Context, a absence) {
 	default:
 		u.notes.add("outputs[%d]: %s was never written, %s", a.out.index, a.name, u.excuse())
 	}
-}
-
-// findOlderFiles says of each directory that landed among older files that it
-// did. Staging makes a DIRECTORY output, so one that is still empty may never
-// have been written, and must not pass off those files as its own.
-func (u *uploader) findOlderFiles(ctx context.Context) {
-	for _, out := range u.directories {
-		switch older := transfer.Redact(u.olderFile(ctx, out)); {
-		case older == "":
-		case out.empty && out.Type == tes.Directory:
-			u.faults().add("outputs[%d]: nothing was written to %s, and older files such as %s would be taken for its own", out.index, out.Path, older)
-		default:
-			u.notes.add("outputs[%d]: the directory %s landed among older files, such as %s; none was deleted", out.index, out.Path, older)
-		}
-	}
-}
-
-// olderFile returns a URL below the output's that this task did not store. It
-// returns "" if there is none, or the output's URL cannot be listed.
-func (u *uploader) olderFile(ctx context.Context, out *output) string {
-	for item, err := range u.client.List(ctx, out.at(""), tes.Directory) {
-		if err != nil {
-			break
-		}
-		if _, ours := u.sources[fingerprintOfURL(out.at(item.Rel))]; !ours && !item.Dir {
-			return out.at(item.Rel)
-		}
-	}
-	return ""
 }

@@ -78,7 +78,7 @@ func (w Worker) Recover(ctx context.Context) wire.Report {
 	for {
 		resumable, err := w.takeOverTurns(manifest)
 		if resumable || err != nil || time.Now().After(deadline) {
-			return conclude(ctx, wire.Report{Resumable: resumable, Ended: w.recordedEnding(manifest)}, err)
+			return conclude(ctx, wire.Report{Resumable: resumable, Executors: w.recordedEnding(manifest)}, err)
 		}
 		select {
 		case <-ctx.Done():
@@ -88,17 +88,21 @@ func (w Worker) Recover(ctx context.Context) wire.Report {
 	}
 }
 
-// recordedEnding is the ending that the executors' records show.
-func (w Worker) recordedEnding(manifest wire.Manifest) tes.State {
-	var reports []wire.Report
+// recordedEnding returns the executors' records, unless one is still to run.
+func (w Worker) recordedEnding(manifest wire.Manifest) (reports []wire.Report) {
 	for i := range manifest.Task.Executors {
 		report := resultOf(w.dir(), manifest, i).read()
 		if report == nil {
 			break
 		}
-		reports = append(reports, *report)
+		reports = append(reports, wire.Report{
+			ExitCode: report.ExitCode, StartTime: report.StartTime, EndTime: report.EndTime, OutOfMemory: report.OutOfMemory, Uncopied: report.Uncopied,
+		})
 	}
-	return ending(&manifest.Task, reports)
+	if ending(&manifest.Task, reports) == "" {
+		return nil
+	}
+	return reports
 }
 
 // takeOverTurns reports whether every executor has either finished or not begun.

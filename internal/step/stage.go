@@ -112,7 +112,7 @@ func (w Worker) fill(ctx context.Context, manifest wire.Manifest, notes *message
 			return fmt.Errorf("%s: %s needs a directory where an input is a file, or none can be made: %w", use.Field, use.Path, err)
 		}
 	}
-	return nil
+	return markUnwritten(files, &manifest.Task)
 }
 
 func makeDirFor(files *tree.Tree, use tes.PathUse) error {
@@ -123,13 +123,10 @@ func makeDirFor(files *tree.Tree, use tes.PathUse) error {
 	if err != nil {
 		return err
 	}
-	if use.Role != tes.RoleOutput || use.Dir != use.Path {
-		return place.MakeDir()
+	if _, err := place.Lstat(); err == nil && use.Role == tes.RoleOutput && use.Dir == use.Path {
+		return nil // An output's type is only a hint.
 	}
-	if _, err := place.Lstat(); err == nil && !place.EmptyDir() {
-		return nil // It is an input, and may be a file: an output's type is only a hint.
-	}
-	return cmp.Or(place.MakeDir(), place.SetModTime(unwrittenTime))
+	return place.MakeDir()
 }
 
 // layout decides which input fills a path, from the task alone, so that the

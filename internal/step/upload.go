@@ -123,8 +123,8 @@ type output struct {
 	tes.Output
 	index          int
 	failuresInARow atomic.Int32
-	// empty is set for a directory with nothing in it.
-	empty bool
+	// unwritten is set for a directory that is as staging made it.
+	unwritten bool
 }
 
 // at returns the URL of a path below the output's own, to be taken as written.
@@ -183,6 +183,10 @@ func (u *uploader) output(ctx context.Context, out *output) {
 func (u *uploader) walk(ctx context.Context, out *output, name, rel string) bool {
 	_, info, err := stat(u.files, name)
 	isDir, found := err == nil && info.IsDir(), false
+	if out.unwritten = isDir && !out.Wildcard() && asStaged(info) && holdsOnly(u.files, name, asStaged); out.unwritten && !u.mayStayEmpty(name) {
+		u.faults().add("outputs[%d]: the directory %s was never written; if it is meant to be empty, touch it", out.index, name)
+		return true
+	}
 	for leaf, err := range u.files.Leaves(name) {
 		switch {
 		case ctx.Err() != nil:
@@ -200,9 +204,6 @@ func (u *uploader) walk(ctx context.Context, out *output, name, rel string) bool
 			u.failures.add("outputs[%d]: %v", out.index, err)
 		case !isDir:
 			u.start(ctx, out, leaf, name, out.relOfFile(name, rel))
-		case leaf.Rel == "." && u.excuse() == "" && u.unwritten(name, leaf.Info):
-			u.faults().add("outputs[%d]: the directory %s was never written; if it is meant to be empty, touch it", out.index, name)
-			return true
 		default:
 			found = true
 			u.start(ctx, out, leaf, path.Join(name, leaf.Rel), path.Join(rel, leaf.Rel))
@@ -219,7 +220,6 @@ func (u *uploader) walk(ctx context.Context, out *output, name, rel string) bool
 
 func (u *uploader) start(ctx context.Context, out *output, leaf tree.Leaf, name, rel string) {
 	if leaf.Info.IsDir() && leaf.Rel == "." && !out.Wildcard() {
-		out.empty = true
 		u.notes.add("outputs[%d]: the directory %s is empty", out.index, name)
 	}
 	target := out.at(rel)

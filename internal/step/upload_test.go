@@ -128,19 +128,25 @@ func TestADirectoryThatOnlyStagingMadeWasNeverWritten(t *testing.T) {
 		script, workdir string
 		parameters      map[string]string
 		older           files
+		inside          string
 		fails           string
 	}{
-		"nothing touches it":              {script: "true", fails: "the directory /out was never written"},
-		"the command touches it":          {script: "touch $ROOT/out"},
-		"the command makes it again":      {script: "rmdir $ROOT/out; mkdir $ROOT/out"},
-		"it is the working directory":     {script: "true", workdir: "/out"},
-		"it is optional":                  {script: "true", parameters: optional},
-		"it is optional, above old files": {script: "true", parameters: optional, older: files{"out/old": "old"}, fails: "older files such as"},
+		"nothing touches it":                    {script: "true", fails: "the directory /out was never written"},
+		"staging made a directory in it":        {script: "true", inside: "/out/a/b/*.log", fails: "the directory /out was never written"},
+		"it is optional, above a dangling link": {script: "true", parameters: optional, older: files{"out/link": "-> nowhere"}, fails: "is unknown"},
+		"the command touches it":                {script: "touch $ROOT/out"},
+		"the command makes it again":            {script: "rmdir $ROOT/out; mkdir $ROOT/out"},
+		"it is the working directory":           {script: "true", workdir: "/out"},
+		"it is optional":                        {script: "true", parameters: optional},
+		"it is optional, above old files":       {script: "true", parameters: optional, older: files{"out/old": "old"}, fails: "older files such as"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
 			plant(t, f.store, c.older)
 			f.output("/out", "out").Type = tes.Directory
+			if c.inside != "" {
+				f.output(c.inside, "logs").PathPrefix = "/out"
+			}
 			f.script(c.script).Workdir, f.manifest.Task.Resources.BackendParameters = c.workdir, c.parameters
 			require.Empty(t, f.run().Error)
 

@@ -55,7 +55,7 @@ func TestAPrefixIsToldFromALongerNameAndFromNothing(t *testing.T) {
 		assert.Equal(t, want, got, key)
 	}
 	_, err := get(t, c, b.url("ab2/absent"), tes.File)
-	assert.ErrorIs(t, err, errNoObject)
+	assert.ErrorIs(t, err, ErrNoObject)
 	_, err = get(t, c, "s3://absent-bucket/a", tes.File)
 	assert.ErrorContains(t, err, "bucket")
 }
@@ -145,7 +145,7 @@ func TestDataThatIsCorruptedOnTheWayIsNeverAccepted(t *testing.T) {
 
 		assert.Error(t, put(t, c, b.url("sent"), noise(2, size)))
 		_, err = get(t, b.client(), b.url("sent"), tes.File)
-		assert.ErrorIs(t, err, errNoObject)
+		assert.ErrorIs(t, err, ErrNoObject)
 		assert.Empty(t, b.uploads())
 	}
 }

@@ -19,7 +19,8 @@ import (
 )
 
 var (
-	errNoObject = errors.New("no such object, and none below it")
+	// ErrNoObject says that nothing is at or below an S3 URL.
+	ErrNoObject = errors.New("no such object, and none below it")
 	errReplaced = errors.New("the object was replaced while it was being read")
 )
 
@@ -29,7 +30,7 @@ func (e *endpoint) list(ctx context.Context, o object, hint tes.FileType) iter.S
 	}
 	return func(yield func(Item, error) bool) {
 		// exact is the answer unless objects are found below the key.
-		exact, exactErr := Item{}, errNoObject
+		exact, exactErr := Item{}, ErrNoObject
 		if o.key != "" && !strings.HasSuffix(o.key, "/") {
 			switch info, err := e.stat(ctx, o); {
 			case hasStatus(err, http.StatusNotFound):

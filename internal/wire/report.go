@@ -27,9 +27,8 @@ type Report struct {
 	Skipped bool `json:"skipped,omitempty"`
 	// Resumable is set by a recovery that found no command cut off.
 	Resumable bool `json:"resumable,omitempty"`
-	// Ended is set by a recovery that found no executor left to run. It is COMPLETE
-	// if all of them succeeded, and otherwise EXECUTOR_ERROR.
-	Ended tes.State `json:"ended,omitempty"`
+	// Executors is set by a recovery that found none left to run. It holds their reports, without streams or notes.
+	Executors []Report `json:"executors,omitempty"`
 	// Deferred is set by a worker that leaves the upload to a Job of its own.
 	Deferred bool `json:"deferred,omitempty"`
 	// Notes go to the task's system log.

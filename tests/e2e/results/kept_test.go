@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
@@ -80,14 +81,21 @@ func TestAResultThatWasNotUploadedIsKeptForARerun(t *testing.T) {
 			assert.Empty(t, in.Objects(t, failed))
 		})
 
-		run("on an existing claim", func(t *testing.T) {
-			u := submitUnsaved(t, in, proxy, "existing", refusal)
-			in.Kept(t, u.id, tes.SystemError)
-			assert.FileExists(t, volume+"/"+string(u.id)+"/files/out/result")
+		run("on an existing claim, even one that is deleted by hand", func(t *testing.T) {
+			for _, deleted := range []bool{false, true} {
+				u := holdUnsaved(t, in, proxy, "existing", refusal)
+				u.runs.await(t, in, u.id, 1)
+				if deleted {
+					require.NoError(t, in.Kube.CoreV1().PersistentVolumeClaims(in.Namespace).Delete(harness.Context(t), "shared", metav1.DeleteOptions{}))
+				}
+				u.runs.open()
+				in.Kept(t, u.id, tes.SystemError)
+				assert.FileExists(t, volume+"/"+string(u.id)+"/files/out/result")
 
-			u.save(t, in, u.id)
+				u.save(t, in, u.id)
 
-			assert.Empty(t, harness.ReadFiles(t, volume))
+				assert.Empty(t, harness.ReadFiles(t, volume))
+			}
 		})
 
 		run("on a pair of PV and claim, when its workflow is terminated during the upload", func(t *testing.T) {
@@ -167,12 +175,11 @@ func TestAResultIsKeptThatEndedUnseenInALostPod(t *testing.T) {
 
 	assert.Contains(t, in.Kept(t, outOfRetries.id, tes.SystemError).Status.Reason, "service.maxRetries")
 	sweepUntilKept(t, in, terminated.id)
-	for _, u := range both {
-		u.mend()
-		in.FinishUpload(t, in.Rerun(t, u.id), u.id)
-		assert.Equal(t, map[string]string{"result": "result\n", "report": "beside\n"}, u.bucket.objects(t, ""))
-		assert.Equal(t, 1, u.runs.count())
-	}
+	outOfRetries.save(t, in, outOfRetries.id)
+	terminated.mend()
+	in.FinishUpload(t, in.Rerun(t, terminated.id), terminated.id)
+	assert.Equal(t, map[string]string{"result": "result\n", "report": "beside\n"}, terminated.bucket.objects(t, ""))
+	assert.Equal(t, 1, terminated.runs.count())
 }
 
 func sweepUntilKept(t *testing.T, in *harness.Installation, id api.TaskID) {
