@@ -73,31 +73,36 @@ func (c *Cluster) stopTask(ctx context.Context, request api.ReleaseRequest) (api
 		}
 	}
 	if used && worker != nil && worker.DeletionTimestamp == nil && !request.RetainUntil.IsZero() {
-		keep := !w.deleted
-		if w.deleted && request.Outcome != nil && request.Outcome.Unsaved {
-			if keep, err = c.keepWithoutClaim(ctx, remains.Owner, w, cleanup.Wipe, request.Outcome); err != nil {
-				return remains, err
-			}
-		}
+		keep, err := c.canKeep(ctx, remains.Owner, w, cleanup, request.Outcome)
 		if keep {
-			remains.Removal = &api.Removal{RetainedUntil: request.RetainUntil}
-			return remains, c.retain(ctx, remains, request)
+			remains.Removal, err = &api.Removal{RetainedUntil: request.RetainUntil}, c.retain(ctx, remains, request)
+		}
+		if keep || err != nil {
+			return remains, err
 		}
 	}
 	if cleanup == nil {
 		return remains, nil
 	}
 	remains.Holdings = cleanup.Storage.Holdings()
+	if used {
+		err = c.planCleanupJobs(ctx, &remains, w, worker, cleanup.Wipe, request)
+	}
+	return remains, err
+}
+
+// planCleanupJobs says in remains which Jobs must run before the storage is removed.
+func (c *Cluster) planCleanupJobs(ctx context.Context, remains *api.Remains, w workspace, worker *batchv1.Job, wipe *api.Job, request api.ReleaseRequest) (err error) {
 	var claim string
-	if used && cleanup.Wipe != nil {
-		claim, err = c.planWipe(ctx, &remains, w, *cleanup.Wipe, request.Wiped)
+	if wipe != nil {
+		claim, err = c.planWipe(ctx, remains, w, *wipe, request.Wiped)
 	} else if w.claim != nil {
 		claim = w.claim.Name
 	}
 	if claim != "" && worker != nil && request.Outcome != nil && request.Outcome.Untidy && !request.Tidied {
 		remains.Tidy = plan.TidyJob(worker, map[string]string{w.Claim: claim})
 	}
-	return remains, err
+	return err
 }
 
 // recoverCleanup reads the plan from the worker Job, and holds it against the

@@ -50,15 +50,18 @@ func (c *Cluster) checkSpareRights(ctx context.Context, w workspace, s spare) er
 	return c.checkVolumeRights(ctx, []string{s.volume})
 }
 
-// keepWithoutClaim reports whether unsaved outputs have outlived their claim, and
-// so are to be kept. It points the outcome at a spare, from which a rerun can upload.
-func (c *Cluster) keepWithoutClaim(ctx context.Context, owner api.Owner, w workspace, wipe *api.Job, outcome *api.Outcome) (bool, error) {
+// canKeep reports whether a workspace is there to keep. Of one whose claim is deleted,
+// only unsaved outputs are kept. It then points the outcome at a spare, from which a rerun can upload.
+func (c *Cluster) canKeep(ctx context.Context, owner api.Owner, w workspace, cleanup *api.Cleanup, outcome *api.Outcome) (bool, error) {
+	if !w.deleted || outcome == nil || !outcome.Unsaved {
+		return !w.deleted, nil
+	}
 	var err error
-	if wipe == nil {
+	if cleanup.Wipe == nil {
 		// Only a release that wipes removes a spare.
 		_, err = c.retainedVolume(ctx, owner, w)
 	} else {
-		s := spareFor(owner, w, wipe.Object.Labels)
+		s := spareFor(owner, w, cleanup.Wipe.Object.Labels)
 		if err = c.checkSpareRights(ctx, w, s); err == nil {
 			err = c.ensureSpare(ctx, w, s)
 		}
