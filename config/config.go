@@ -11,7 +11,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 )
 
 // The ConfigMaps, in the installation's namespace. Neither has to exist.
@@ -27,7 +27,7 @@ type Config struct {
 	Settings
 	// Namespace is the Kubernetes namespace of the installation.
 	Namespace string
-	Document  policy.Document
+	Document  storageconfig.Document
 }
 
 // Settings holds the flat keys. The table in keys.go explains each of them.

@@ -10,9 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/stowage-dev/stowage/api/fault"
-	"github.com/stowage-dev/stowage/internal/plan"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/internal/strict"
+	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
 const documentSuffix = ".yaml"
@@ -37,7 +37,7 @@ type layer struct {
 
 // document is a storage document with the text that it was read from.
 type document struct {
-	policy.Document
+	storageconfig.Document
 	key, origin, text string
 }
 
@@ -94,8 +94,8 @@ func readConfigMap(name string, configMap *corev1.ConfigMap, namespace string) l
 }
 
 // readDocument lists the faults of a document's shape and of its meaning together.
-func readDocument(data []byte, namespace string) (policy.Document, fault.List) {
-	parsed, err := policy.Parse(data)
+func readDocument(data []byte, namespace string) (storageconfig.Document, fault.List) {
+	parsed, err := storageconfig.Parse(data)
 	shape, _ := errors.AsType[fault.List](err)
 	return parsed, strict.Combine(shape, plan.Check(parsed, namespace))
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowage-dev/stowage/api/fault"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/tests/mutate"
 )
 
@@ -26,7 +26,7 @@ func TestNothingHasToBeConfigured(t *testing.T) {
 	isolate(t)
 	config, err := Offline(Source{})
 	require.NoError(t, err)
-	assert.Equal(t, policy.Default(), config.Document)
+	assert.Equal(t, storageconfig.Default(), config.Document)
 	assert.Equal(t, Service{
 		PolicyGroup: "storage", EnableConfigHotRefresh: true, StopTimeout: 2 * time.Minute, MaxRetries: 3, ScheduleTimeout: 24 * time.Hour,
 		VolumeBindTimeout: 10 * time.Minute, ImagePullTimeout: 10 * time.Minute, MountTimeout: 10 * time.Minute,

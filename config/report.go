@@ -6,15 +6,15 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 )
 
 // Report explains a process's configuration, with its secrets hidden.
 type Report struct {
 	Namespace string `json:"namespace"`
 	// Entries holds every setting, and last the storage document.
-	Entries  []Entry         `json:"entries"`
-	Document policy.Document `json:"document"`
+	Entries  []Entry                `json:"entries"`
+	Document storageconfig.Document `json:"document"`
 	// LastError says why a ConfigMap is refused, until it is mended.
 	LastError string   `json:"lastError,omitempty"`
 	Warnings  []string `json:"warnings,omitempty"`
@@ -78,7 +78,7 @@ func (s *state) report() Report {
 
 func (k key) show(value string) string {
 	if k.secret && value != "" {
-		return policy.Hidden
+		return storageconfig.Hidden
 	}
 	return value
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/viper"
 
 	"github.com/stowage-dev/stowage/api/fault"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/internal/strict"
 )
 
@@ -82,7 +82,7 @@ func (r *resolution) chooseDocument(file *document, configMaps []layer) fault.Li
 	}
 	chosen, found := documents[wanted]
 	if !found {
-		chosen = document{Document: policy.Default(), key: wanted, origin: OriginDefault}
+		chosen = document{Document: storageconfig.Default(), key: wanted, origin: OriginDefault}
 	}
 	r.document = chosen
 	delete(documents, wanted)

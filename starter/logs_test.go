@@ -13,7 +13,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/starter/internal/standin"
+	"github.com/stowage-dev/stowage/tests/standin"
 )
 
 // screen is a writer that a test can read while Logs writes to it.

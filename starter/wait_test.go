@@ -12,7 +12,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/starter/internal/standin"
+	"github.com/stowage-dev/stowage/tests/standin"
 )
 
 // awaitPolls waits until the fixture's client has polled twice more.

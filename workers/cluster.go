@@ -7,10 +7,10 @@ import (
 	"go.temporal.io/sdk/worker"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/stowage-dev/stowage/activities/cluster"
+	tasks "github.com/stowage-dev/stowage/activities/task"
 	"github.com/stowage-dev/stowage/api"
-	"github.com/stowage-dev/stowage/internal/kube"
-	"github.com/stowage-dev/stowage/internal/plan"
+	"github.com/stowage-dev/stowage/internal/task/jobs"
+	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
 const wakeSenders = 8
@@ -24,7 +24,7 @@ func clusterPool(ctx context.Context, p *Process, ready func()) error {
 	for range wakeSenders {
 		go waker.send(ctx, wakes)
 	}
-	watcher := kube.NewWatcher(ctx, p.Kubernetes, p.Installation, p.Logger, wakes.AddAfter)
+	watcher := jobs.NewWatcher(ctx, p.Kubernetes, p.Installation, p.Logger, wakes.AddAfter)
 	current := p.Config.Current()
 	watcher.Watch(plan.JobsNamespace(current.Document.Policy, current.Namespace))
 	volumes, err := p.volumes(ctx)
@@ -40,13 +40,13 @@ func clusterPool(ctx context.Context, p *Process, ready func()) error {
 		current := p.Config.Current()
 		return watcher.Kept(plan.JobsNamespace(current.Document.Policy, current.Namespace))
 	}))
-	tasks := kube.New(p.Kubernetes, watcher)
-	tasks.StopTimeout = func() time.Duration { return p.Config.Current().Service.StopTimeout }
+	cluster := jobs.New(p.Kubernetes, watcher)
+	cluster.StopTimeout = func() time.Duration { return p.Config.Current().Service.StopTimeout }
 
 	options := worker.Options{DisableWorkflowWorker: true, MaxConcurrentActivityTaskPollers: 8}
 	return p.poll(ctx, api.PoolCluster.Queue(), options, func(w worker.Worker) {
-		w.RegisterActivity(&cluster.Activities{
-			Cluster: tasks, Watcher: watcher, Config: p.Config, Temporal: p.Temporal, Installation: p.Installation,
+		w.RegisterActivity(&tasks.Activities{
+			Cluster: cluster, Watcher: watcher, Config: p.Config, Temporal: p.Temporal, Installation: p.Installation,
 			Records: volumes.Records,
 		})
 		w.RegisterActivity(volumes)

@@ -8,9 +8,9 @@ import (
 
 	"go.temporal.io/sdk/worker"
 
-	"github.com/stowage-dev/stowage/activities/planning"
+	tasks "github.com/stowage-dev/stowage/activities/task"
 	"github.com/stowage-dev/stowage/api"
-	"github.com/stowage-dev/stowage/internal/kube"
+	"github.com/stowage-dev/stowage/internal/task/jobs"
 	"github.com/stowage-dev/stowage/workflows"
 )
 
@@ -27,7 +27,7 @@ func controlPool(ctx context.Context, p *Process, ready func()) error {
 	options := worker.Options{LocalActivityWorkerOnly: true, MaxConcurrentWorkflowTaskPollers: 8, DeadlockDetectionTimeout: 8 * time.Second}
 	return p.poll(ctx, api.PoolControl.Queue(), options, func(w worker.Worker) {
 		workflows.Register(w)
-		w.RegisterActivity(&planning.Activities{Config: p.Config, Installation: p.Installation, OwnImage: p.ownImage()})
+		w.RegisterActivity(&tasks.Planner{Config: p.Config, Installation: p.Installation, OwnImage: p.ownImage()})
 	}, ready)
 }
 
@@ -43,7 +43,7 @@ func (p *Process) ownImage() func(context.Context) (string, error) {
 		if err != nil || os.Getenv("KUBERNETES_SERVICE_HOST") == "" {
 			return "", err
 		}
-		image, err := kube.ImageOf(ctx, p.Kubernetes, p.Config.Current().Namespace, pod)
+		image, err := jobs.ImageOf(ctx, p.Kubernetes, p.Config.Current().Namespace, pod)
 		if err == nil {
 			known.Store(&image)
 		}

@@ -9,10 +9,10 @@ import (
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/stowage-dev/stowage/activities/volumes"
+	volumes "github.com/stowage-dev/stowage/activities/volume"
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
-	"github.com/stowage-dev/stowage/internal/records"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
 )
 
 // underWay is how long work that a workflow has begun is left to that workflow.

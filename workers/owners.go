@@ -9,8 +9,8 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/stowage-dev/stowage/api/v1alpha1"
-	"github.com/stowage-dev/stowage/internal/placement"
-	"github.com/stowage-dev/stowage/internal/records"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/volume/placement"
 )
 
 // sighting is an owner's marker, as this process saw it.

@@ -6,9 +6,9 @@ import (
 
 	"go.temporal.io/sdk/worker"
 
-	"github.com/stowage-dev/stowage/activities/storage"
+	"github.com/stowage-dev/stowage/activities/host"
 	"github.com/stowage-dev/stowage/api"
-	"github.com/stowage-dev/stowage/internal/records"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
 )
 
 // StoragePool returns the Service that is an owner's agent. It takes no work
@@ -19,7 +19,7 @@ func StoragePool(owner string) Service {
 		if err != nil {
 			return err
 		}
-		agent := storage.NewAgent(owner, custom, p.Kubernetes.CoreV1(), p.Logger.With("owner", owner))
+		agent := host.NewAgent(owner, custom, p.Kubernetes.CoreV1(), p.Logger.With("owner", owner))
 		serving := make(chan struct{})
 		go agent.Keep(ctx, func() time.Duration { return p.Config.Current().Volumes.InventoryInterval }, func() { close(serving) })
 		select {
@@ -30,6 +30,6 @@ func StoragePool(owner string) Service {
 		// The SDK would hash the program's file, which is not on the host.
 		worker.SetBinaryChecksum(api.Version)
 		options := worker.Options{DisableWorkflowWorker: true, MaxConcurrentActivityTaskPollers: 4, MaxHeartbeatThrottleInterval: 10 * time.Second}
-		return p.poll(ctx, api.StorageQueue(owner), options, func(w worker.Worker) { w.RegisterActivity(&storage.Activities{Agent: agent}) }, ready)
+		return p.poll(ctx, api.StorageQueue(owner), options, func(w worker.Worker) { w.RegisterActivity(&host.Activities{Agent: agent}) }, ready)
 	}
 }

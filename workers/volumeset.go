@@ -8,10 +8,10 @@ import (
 	"go.temporal.io/sdk/client"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/stowage-dev/stowage/activities/sets"
+	sets "github.com/stowage-dev/stowage/activities/volumeset"
 	"github.com/stowage-dev/stowage/api"
-	"github.com/stowage-dev/stowage/internal/kubeset"
-	"github.com/stowage-dev/stowage/internal/records"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/volumeset/apply"
 )
 
 const (
@@ -33,7 +33,7 @@ func (p *Process) volumeSets(ctx context.Context) (*sets.Activities, error) {
 	if err != nil {
 		return nil, err
 	}
-	activities.Cluster = kubeset.New(p.Kubernetes, custom)
+	activities.Cluster = apply.New(p.Kubernetes, custom)
 
 	wakes := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[api.SetRef](setWakeDelay, setWakeRetryLimit))
 	context.AfterFunc(ctx, wakes.ShutDown)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/plan"
+	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
 // Task runs one task, and releases its storage whatever happens. The result is

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
-	"github.com/stowage-dev/stowage/internal/plan"
+	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
 // makeDatasets creates and exports the task's ZFS volumes, and adds their PVs

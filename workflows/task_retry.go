@@ -9,8 +9,8 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/stowage-dev/stowage/api"
-	"github.com/stowage-dev/stowage/internal/plan"
-	"github.com/stowage-dev/stowage/internal/wire"
+	"github.com/stowage-dev/stowage/internal/runner/protocol"
+	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
 // errRescheduled says that the task goes on with other Jobs than the one whose Pod was lost.
@@ -20,7 +20,7 @@ var errRescheduled = errors.New("the task's pending Jobs have changed")
 // task's files can tell whether a command was cut off, so a step of its own asks them.
 func (t *task) recover(ctx workflow.Context, left []api.Step, seen api.Observation) error {
 	// An executor that was killed under ignore_error has not seen to it that its files are whole.
-	killed := len(t.Executors) > 0 && t.Executors[len(t.Executors)-1].ExitCode == wire.ExitKilled
+	killed := len(t.Executors) > 0 && t.Executors[len(t.Executors)-1].ExitCode == protocol.ExitKilled
 	ended := t.halted() || t.succeeded() && !killed
 	switch {
 	case !t.plan.Recovers && seen.NodeFailed:

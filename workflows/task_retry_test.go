@@ -14,8 +14,8 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/plan"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
+	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
 // scripted is a task of one executor in one Pod, whose Jobs are seen as a test says.
@@ -26,8 +26,8 @@ type scripted struct {
 
 func newScripted(t *testing.T, retries int, observe func(first api.StepKind) api.Observation) *scripted {
 	t.Helper()
-	document := policy.Default()
-	document.GenericS3 = []policy.GenericS3{{Anonymous: true}}
+	document := storageconfig.Default()
+	document.GenericS3 = []storageconfig.GenericS3{{Anonymous: true}}
 	planned, err := plan.Build(plan.Request{ID: "task", Task: scriptedTask, Document: document, Namespace: "batch", WorkerImage: "worker", Patience: api.Patience{
 		Retries: retries, Deadlines: map[api.Cause]time.Duration{api.CauseMount: 10 * time.Minute, api.CauseSchedule: 24 * time.Hour},
 	}})

@@ -7,8 +7,8 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/stowage-dev/stowage/activities/storage"
-	"github.com/stowage-dev/stowage/activities/volumes"
+	"github.com/stowage-dev/stowage/activities/host"
+	volumes "github.com/stowage-dev/stowage/activities/volume"
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/clip"
@@ -17,7 +17,7 @@ import (
 // These are nil. Their methods serve only to name activities, with types.
 var (
 	volumePool *volumes.Activities
-	agent      *storage.Activities
+	agent      *host.Activities
 )
 
 func registerVolumes(registry Registry) {

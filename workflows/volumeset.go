@@ -5,9 +5,9 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/stowage-dev/stowage/activities/sets"
+	sets "github.com/stowage-dev/stowage/activities/volumeset"
 	"github.com/stowage-dev/stowage/api"
-	"github.com/stowage-dev/stowage/internal/volumeset"
+	setplan "github.com/stowage-dev/stowage/internal/volumeset/plan"
 )
 
 // setHistoryLimit is where a run hands over to the next. It leaves room for an
@@ -102,7 +102,7 @@ func (s *setKeeper) carryOut(ctx workflow.Context, plan *api.SetPlan) (progress 
 	var taken []string
 	for i, planned := range plan.Steps {
 		if err := outcomes[i].Get(ctx, nil); err != nil {
-			volumeset.Refuse(plan, planned, plain(err).Error())
+			setplan.Refuse(plan, planned, plain(err).Error())
 			continue
 		}
 		name := planned.String()

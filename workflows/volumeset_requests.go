@@ -5,7 +5,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
-	"github.com/stowage-dev/stowage/internal/volumeset"
+	setplan "github.com/stowage-dev/stowage/internal/volumeset/plan"
 )
 
 // ApplyVolumeSet writes a set for a client that has no access to Kubernetes.
@@ -31,7 +31,7 @@ func DeleteVolumeSet(ctx workflow.Context, ref api.SetRef) (*v1alpha1.VolumeSet,
 	if set == nil {
 		return nil, err
 	}
-	return set, do(inCluster(ctx, "delete the set"), setPool.DeleteSet, volumeset.VersionOf(set))
+	return set, do(inCluster(ctx, "delete the set"), setPool.DeleteSet, setplan.VersionOf(set))
 }
 
 func registerVolumeSets(registry Registry) {

@@ -6,15 +6,14 @@ package workflows
 import (
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/stowage-dev/stowage/activities/cluster"
-	"github.com/stowage-dev/stowage/activities/planning"
+	tasks "github.com/stowage-dev/stowage/activities/task"
 	"github.com/stowage-dev/stowage/api"
 )
 
 // These are nil. Their methods serve only to name activities, with types.
 var (
-	clusterPool *cluster.Activities
-	planner     *planning.Activities
+	clusterPool *tasks.Activities
+	planner     *tasks.Planner
 )
 
 // Registry is a worker, a replayer or a test environment.

@@ -1,5 +1,5 @@
 // Command stowage-step runs one step of a task inside its Pod. Stowage starts
-// it; see package wire for how the two talk.
+// it; see package protocol for how the two talk.
 package main
 
 import (
@@ -8,11 +8,11 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/stowage-dev/stowage/internal/step"
+	"github.com/stowage-dev/stowage/internal/runner"
 )
 
 func main() {
 	// The handler stays until exit, so that a second signal cannot cut the report short.
 	ctx, _ := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
-	os.Exit(step.Main(ctx, os.Args[1:], os.Stdout))
+	os.Exit(runner.Main(ctx, os.Args[1:], os.Stdout))
 }

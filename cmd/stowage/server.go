@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/plan"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
+	"github.com/stowage-dev/stowage/internal/task/plan"
 	"github.com/stowage-dev/stowage/starter"
 	"github.com/stowage-dev/stowage/starter/cli"
 	"github.com/stowage-dev/stowage/starter/server"
@@ -29,7 +29,7 @@ func serverCommand() *cobra.Command {
 func tesServer(ctx context.Context, p *workers.Process, ready func()) error {
 	settings := p.Config.Current().Server
 	return server.Serve(ctx, starter.New(p.Temporal), server.Options{
-		Access:               func() policy.Server { return p.Config.Current().Document.Server },
+		Access:               func() storageconfig.Server { return p.Config.Current().Document.Server },
 		Admit:                func(task tes.Task) error { return admit(p, task) },
 		Storage:              func() []string { return locations(p.Config.Current().Document.Policy) },
 		AllowUnauthenticated: settings.AllowUnauthenticated,
@@ -56,7 +56,7 @@ func admit(p *workers.Process, task tes.Task) error {
 	return err
 }
 
-func locations(p policy.Policy) []string {
+func locations(p storageconfig.Policy) []string {
 	var urls []string
 	if !p.LocalStorage.Disabled {
 		for _, dir := range p.LocalStorage.AllowedDirs {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/config"
-	"github.com/stowage-dev/stowage/internal/podhost"
+	"github.com/stowage-dev/stowage/internal/volume/podhost"
 	"github.com/stowage-dev/stowage/starter/cli"
 	"github.com/stowage-dev/stowage/workers"
 )

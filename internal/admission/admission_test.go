@@ -23,8 +23,8 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/admission"
-	"github.com/stowage-dev/stowage/internal/plan"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
+	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
 var (
@@ -90,7 +90,7 @@ func TestAControllerManagerWithNoAccountsMayOnlyCreateAJobsPods(t *testing.T) {
 func TestRestoringAPlanWithNoSecondCopyTakesASuperuser(t *testing.T) {
 	planned, err := plan.Build(plan.Request{
 		ID: "a", Task: tes.Task{Executors: []tes.Executor{{Image: "i", Command: []string{"true"}}}},
-		Document: policy.Default(), Namespace: "jobs", Installation: "here", WorkerImage: "stowage",
+		Document: storageconfig.Default(), Namespace: "jobs", Installation: "here", WorkerImage: "stowage",
 	})
 	require.NoError(t, err)
 	restore := func(user authenticationv1.UserInfo, whole *batchv1.Job) error {

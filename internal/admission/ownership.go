@@ -13,8 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api"
-	"github.com/stowage-dev/stowage/internal/marks"
-	"github.com/stowage-dev/stowage/internal/plan"
+	"github.com/stowage-dev/stowage/internal/k8s/ownership"
+	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
 // Kubernetes' own names.
@@ -45,7 +45,7 @@ func (o Ownership) Judge(_ context.Context, request *admissionv1.AdmissionReques
 	if o.trusts(request.UserInfo) {
 		return nil
 	}
-	before, after, err := decode[marks.Carrier](request)
+	before, after, err := decode[ownership.Carrier](request)
 	if err != nil {
 		return fmt.Errorf("decode the %s: %w", request.Kind.Kind, err)
 	}
@@ -53,7 +53,7 @@ func (o Ownership) Judge(_ context.Context, request *admissionv1.AdmissionReques
 	if request.Namespace == "" {
 		namespaces = slices.Concat(before.ClaimNamespaces(), after.ClaimNamespaces())
 	}
-	changed := marks.Changed(&before, &after)
+	changed := ownership.Changed(&before, &after)
 	switch {
 	case len(changed) == 0,
 		!slices.ContainsFunc(namespaces, o.Guards),
@@ -77,7 +77,7 @@ func (o Ownership) trusts(user authenticationv1.UserInfo) bool {
 
 // byJobController recognizes the Job controller where it has no account of its
 // own, as when the controller manager runs without --use-service-account-credentials.
-func byJobController(request *admissionv1.AdmissionRequest, pod *marks.Carrier) bool {
+func byJobController(request *admissionv1.AdmissionRequest, pod *ownership.Carrier) bool {
 	owner := metav1.GetControllerOf(&pod.Metadata)
 	return request.Operation == admissionv1.Create && request.Kind.Kind == "Pod" && owner != nil && owner.Kind == "Job" &&
 		(request.UserInfo.Username == controllerManager || slices.Contains(request.UserInfo.Groups, superusers))

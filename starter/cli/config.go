@@ -9,7 +9,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api/fault"
 	"github.com/stowage-dev/stowage/config"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig/funnel"
 )
 
 func configCommand() *cobra.Command {
@@ -68,7 +68,7 @@ still wrong, goes to standard error. FILE may be - for standard input.`,
 		if err != nil {
 			return err
 		}
-		migrated, notes, err := policy.Migrate(data)
+		migrated, notes, err := funnel.Migrate(data)
 		if err != nil {
 			return fmt.Errorf("%s cannot be migrated:\n%w", fileLabel(name), err)
 		}

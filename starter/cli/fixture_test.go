@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowage-dev/stowage/api"
-	"github.com/stowage-dev/stowage/starter/internal/standin"
+	"github.com/stowage-dev/stowage/tests/standin"
 )
 
 const hello = "name: hello\nexecutors: [{image: alpine, command: [echo, hello]}]\n"

@@ -15,7 +15,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/config"
-	"github.com/stowage-dev/stowage/internal/plan"
+	"github.com/stowage-dev/stowage/internal/task/plan"
 	"github.com/stowage-dev/stowage/starter"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
-	"github.com/stowage-dev/stowage/internal/volumeset"
+	setplan "github.com/stowage-dev/stowage/internal/volumeset/plan"
 	"github.com/stowage-dev/stowage/starter"
 )
 
@@ -40,7 +40,7 @@ func setApplyCommand(namespace *string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		wanted, err := volumeset.Read(data)
+		wanted, err := setplan.Read(data)
 		if err != nil {
 			return fmt.Errorf("%s is not a valid set:\n%w", fileLabel(args[0]), err)
 		}
@@ -122,7 +122,7 @@ func setDeleteCommand(namespace *string) *cobra.Command {
 
 // followSet says what a set waits for until it is done, or gone.
 func (s session) followSet(cmd *cobra.Command, set *v1alpha1.VolumeSet, done func(*v1alpha1.VolumeSet) bool) (*v1alpha1.VolumeSet, error) {
-	ctx, followed, said := cmd.Context(), volumeset.VersionOf(set), ""
+	ctx, followed, said := cmd.Context(), setplan.VersionOf(set), ""
 	for pause := setPollLeast; !done(set); pause = min(pause*5/4, setPollMost) {
 		if ready := setCondition(set.Status, v1alpha1.SetReady); ready.ObservedGeneration == set.Generation && ready.Status == metav1.ConditionFalse && ready.Message != said {
 			said = ready.Message

@@ -10,7 +10,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 )
 
 // caller is who sent a request. The zero caller is anonymous.
@@ -23,18 +23,18 @@ type caller struct {
 
 // seesAll reports whether the caller may see and cancel the tasks of others.
 func (r request) seesAll() bool {
-	return !byOwner(r.access) || (r.access.TaskAccess == policy.AccessOwnerOrAdmin && r.caller.admin)
+	return !byOwner(r.access) || (r.access.TaskAccess == storageconfig.AccessOwnerOrAdmin && r.caller.admin)
 }
 
-func byOwner(access policy.Server) bool {
-	return access.TaskAccess != "" && access.TaskAccess != policy.AccessAll
+func byOwner(access storageconfig.Server) bool {
+	return access.TaskAccess != "" && access.TaskAccess != storageconfig.AccessAll
 }
 
-func hasAuth(access policy.Server) bool {
+func hasAuth(access storageconfig.Server) bool {
 	return len(access.BasicAuth) > 0 || access.OidcAuth != nil
 }
 
-func (h *handler) authenticate(r *http.Request, access policy.Server) (caller, error) {
+func (h *handler) authenticate(r *http.Request, access storageconfig.Server) (caller, error) {
 	if !hasAuth(access) {
 		// Credentials are not looked at: clients that have none send blank ones.
 		return caller{}, h.admitAnonymous(r, access)
@@ -51,7 +51,7 @@ func (h *handler) authenticate(r *http.Request, access policy.Server) (caller, e
 
 // admitAnonymous is asked on each request, because a reload can remove the
 // auth that the server started with.
-func (h *handler) admitAnonymous(r *http.Request, access policy.Server) error {
+func (h *handler) admitAnonymous(r *http.Request, access storageconfig.Server) error {
 	const remedy = "set Server.BasicAuth or Server.OidcAuth"
 	local, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
 	switch {
@@ -79,7 +79,7 @@ func beyondLoopback(address net.Addr) bool {
 
 // checkPassword does the same work whichever user is named, so that its
 // duration tells nothing about the users or their passwords.
-func (h *handler) checkPassword(access policy.Server, user, password string) (caller, error) {
+func (h *handler) checkPassword(access storageconfig.Server, user, password string) (caller, error) {
 	var found caller
 	for _, credential := range access.BasicAuth {
 		want, err := passwordOf(credential)
@@ -98,7 +98,7 @@ func (h *handler) checkPassword(access policy.Server, user, password string) (ca
 }
 
 // passwordOf reads a PasswordFile each time, so that a rotated Secret counts at once.
-func passwordOf(credential policy.BasicCredential) (string, error) {
+func passwordOf(credential storageconfig.BasicCredential) (string, error) {
 	if credential.PasswordFile == "" {
 		return credential.Password, nil
 	}
@@ -119,7 +119,7 @@ func equal(a, b string) bool {
 	return subtle.ConstantTimeCompare(x[:], y[:]) == 1
 }
 
-func unauthorized(access policy.Server, reason string) error {
+func unauthorized(access storageconfig.Server, reason string) error {
 	problem := problemf(http.StatusUnauthorized, "%s", reason)
 	problem.header = http.Header{}
 	if len(access.BasicAuth) > 0 {

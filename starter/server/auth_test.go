@@ -18,11 +18,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/policy"
-	"github.com/stowage-dev/stowage/starter/internal/standin"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
+	"github.com/stowage-dev/stowage/tests/standin"
 )
 
-var users = []policy.BasicCredential{
+var users = []storageconfig.BasicCredential{
 	{User: "alice", Password: "a"}, {User: "bob", Password: "b"}, {User: "root", Password: "r", Admin: true},
 }
 
@@ -57,8 +57,8 @@ func newIssuer(t *testing.T, suffix string) *issuer {
 	return i
 }
 
-func (i *issuer) settings() *policy.OidcAuth {
-	return &policy.OidcAuth{ServiceConfigURL: i.name, RequireAudience: "stowage", RequireScope: "tasks", Admins: []string{"root"}}
+func (i *issuer) settings() *storageconfig.OidcAuth {
+	return &storageconfig.OidcAuth{ServiceConfigURL: i.name, RequireAudience: "stowage", RequireScope: "tasks", Admins: []string{"root"}}
 }
 
 // bearing returns a user with a valid token, but for the given claims.
@@ -75,7 +75,7 @@ func (f fixture) admission() int { return f.get("/service-info").status }
 func TestBasicAuthAdmitsOnlyAUserWithTheirOwnPassword(t *testing.T) {
 	f := newFixture(t, Options{})
 	assert.Equal(t, http.StatusOK, f.admission())
-	f.configure(policy.Server{BasicAuth: users})
+	f.configure(storageconfig.Server{BasicAuth: users})
 
 	assert.Equal(t, http.StatusOK, f.as("alice", "a").admission())
 	for _, stranger := range []fixture{f, f.as("", ""), f.as("alice", ""), f.as("alice", "b"), f.as("eve", "a"), f.with("Authorization", "Bearer a")} {
@@ -88,7 +88,7 @@ func TestBasicAuthAdmitsOnlyAUserWithTheirOwnPassword(t *testing.T) {
 func TestAPasswordFileIsReadAfreshAndAdmitsNobodyWhenMissingOrEmpty(t *testing.T) {
 	f := newFixture(t, Options{})
 	file := filepath.Join(t.TempDir(), "password")
-	f.configure(policy.Server{BasicAuth: []policy.BasicCredential{{User: "carol", PasswordFile: file}, users[0]}})
+	f.configure(storageconfig.Server{BasicAuth: []storageconfig.BasicCredential{{User: "carol", PasswordFile: file}, users[0]}})
 	assert.Equal(t, http.StatusUnauthorized, f.as("carol", "").admission())
 	assert.Equal(t, http.StatusOK, f.as("alice", "a").admission())
 
@@ -104,7 +104,7 @@ func TestAPasswordFileIsReadAfreshAndAdmitsNobodyWhenMissingOrEmpty(t *testing.T
 func TestABearerTokenNeedsTheIssuerAudienceAndScope(t *testing.T) {
 	f := newFixture(t, Options{})
 	i, other := newIssuer(t, ""), newIssuer(t, "")
-	f.configure(policy.Server{OidcAuth: i.settings()})
+	f.configure(storageconfig.Server{OidcAuth: i.settings()})
 	for name, c := range map[string]struct {
 		user fixture
 		want int
@@ -127,12 +127,12 @@ func TestABearerTokenNeedsTheIssuerAudienceAndScope(t *testing.T) {
 func TestTheIssuerMayBeGivenByItsDiscoveryURLAndChangedLive(t *testing.T) {
 	f := newFixture(t, Options{})
 	first, second := newIssuer(t, ""), newIssuer(t, "/")
-	f.configure(policy.Server{OidcAuth: first.settings()})
+	f.configure(storageconfig.Server{OidcAuth: first.settings()})
 	assert.Equal(t, http.StatusOK, f.bearing(first, nil).admission())
 
 	settings := second.settings()
 	settings.ServiceConfigURL += ".well-known/openid-configuration"
-	f.configure(policy.Server{OidcAuth: settings})
+	f.configure(storageconfig.Server{OidcAuth: settings})
 	assert.Equal(t, http.StatusOK, f.bearing(second, nil).admission())
 	assert.Equal(t, http.StatusUnauthorized, f.bearing(first, nil).admission())
 }
@@ -143,7 +143,7 @@ func TestAnIssuerThatIsDownDelaysOnlyItsOwnUsers(t *testing.T) {
 			f := newFixture(t, Options{})
 			i := newIssuer(t, "")
 			i.failing.Store(path)
-			f.configure(policy.Server{BasicAuth: users, OidcAuth: i.settings()})
+			f.configure(storageconfig.Server{BasicAuth: users, OidcAuth: i.settings()})
 			user := f.bearing(i, nil)
 			assert.Equal(t, http.StatusServiceUnavailable, user.admission())
 			assert.Equal(t, http.StatusOK, f.as("alice", "a").admission())
@@ -157,15 +157,15 @@ func TestAnIssuerThatIsDownDelaysOnlyItsOwnUsers(t *testing.T) {
 }
 
 func TestTaskAccessDecidesWhoGetsListsAndCancels(t *testing.T) {
-	for access, want := range map[policy.TaskAccess]struct{ others, admins bool }{
-		policy.AccessAll:          {others: true, admins: true},
-		policy.AccessOwnerOrAdmin: {admins: true},
-		policy.AccessOwner:        {},
+	for access, want := range map[storageconfig.TaskAccess]struct{ others, admins bool }{
+		storageconfig.AccessAll:          {others: true, admins: true},
+		storageconfig.AccessOwnerOrAdmin: {admins: true},
+		storageconfig.AccessOwner:        {},
 	} {
 		t.Run(string(access), func(t *testing.T) {
 			f := newFixture(t, Options{})
 			i := newIssuer(t, "")
-			f.configure(policy.Server{BasicAuth: users, OidcAuth: i.settings(), TaskAccess: access})
+			f.configure(storageconfig.Server{BasicAuth: users, OidcAuth: i.settings(), TaskAccess: access})
 			alice := f.as("alice", "a")
 			id := alice.named("", "")
 			alice.awaitList("", id)
@@ -194,13 +194,13 @@ func TestTaskAccessDecidesWhoGetsListsAndCancels(t *testing.T) {
 
 func TestTwoUsersWithOneIdempotencyKeyGetTwoTasks(t *testing.T) {
 	f := newFixture(t, Options{})
-	f.configure(policy.Server{BasicAuth: users})
+	f.configure(storageconfig.Server{BasicAuth: users})
 	f = f.with("Idempotency-Key", f.run)
 	assert.NotEqual(t, f.as("alice", "a").create(hello), f.as("bob", "b").create(hello))
 }
 
 func TestAccessByOwnerServesNobodyWithoutAuth(t *testing.T) {
 	f := newFixture(t, Options{})
-	f.configure(policy.Server{TaskAccess: policy.AccessOwner})
+	f.configure(storageconfig.Server{TaskAccess: storageconfig.AccessOwner})
 	assert.Equal(t, http.StatusServiceUnavailable, f.get("/tasks").status)
 }

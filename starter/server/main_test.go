@@ -16,9 +16,9 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/starter"
-	"github.com/stowage-dev/stowage/starter/internal/standin"
+	"github.com/stowage-dev/stowage/tests/standin"
 )
 
 func TestMain(m *testing.M) { standin.Main(m) }
@@ -32,7 +32,7 @@ type fixture struct {
 	t        *testing.T
 	url      string
 	temporal *standin.Connection
-	access   *atomic.Pointer[policy.Server]
+	access   *atomic.Pointer[storageconfig.Server]
 	header   http.Header
 	// run is a text that no other test uses.
 	run string
@@ -40,16 +40,16 @@ type fixture struct {
 
 func newFixture(t *testing.T, options Options) fixture {
 	t.Parallel()
-	f := fixture{t: t, temporal: standin.Connect(t, standin.Served), access: &atomic.Pointer[policy.Server]{}, header: http.Header{}, run: rand.Text()}
-	f.configure(policy.Server{})
-	options.Logger, options.Access = quiet, func() policy.Server { return *f.access.Load() }
+	f := fixture{t: t, temporal: standin.Connect(t, standin.Served), access: &atomic.Pointer[storageconfig.Server]{}, header: http.Header{}, run: rand.Text()}
+	f.configure(storageconfig.Server{})
+	options.Logger, options.Access = quiet, func() storageconfig.Server { return *f.access.Load() }
 	server := httptest.NewServer(New(starter.New(f.temporal), options))
 	t.Cleanup(server.Close)
 	f.url = server.URL
 	return f
 }
 
-func (f fixture) configure(access policy.Server) { f.access.Store(&access) }
+func (f fixture) configure(access storageconfig.Server) { f.access.Store(&access) }
 
 func (f fixture) with(header, value string) fixture {
 	f.header = f.header.Clone()

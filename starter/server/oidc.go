@@ -12,7 +12,7 @@ import (
 
 	"github.com/coreos/go-oidc/v3/oidc"
 
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 // errIssuerDown is no verdict on the token, so the client should keep it and retry.
 var errIssuerDown = errors.New("the OIDC issuer cannot be reached")
 
-func (h *handler) checkToken(ctx context.Context, access policy.Server, raw string) (caller, error) {
+func (h *handler) checkToken(ctx context.Context, access storageconfig.Server, raw string) (caller, error) {
 	settings := access.OidcAuth
 	provider, err := h.issuers.provider(ctx, settings.ServiceConfigURL)
 	if err != nil {

@@ -23,9 +23,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/starter"
-	"github.com/stowage-dev/stowage/starter/internal/standin"
+	"github.com/stowage-dev/stowage/tests/standin"
 )
 
 // public is an address from a range reserved for documentation. No test binds or dials it.
@@ -62,7 +62,7 @@ func TestServeRefusesAPublicAddressWithoutAuth(t *testing.T) {
 
 		_, err = listenAddress(Options{Listen: listen, AllowUnauthenticated: true}.withDefaults())
 		assert.NoError(t, err)
-		_, err = listenAddress(Options{Listen: listen, Access: func() policy.Server { return policy.Server{BasicAuth: users} }})
+		_, err = listenAddress(Options{Listen: listen, Access: func() storageconfig.Server { return storageconfig.Server{BasicAuth: users} }})
 		assert.NoError(t, err)
 	}
 	for _, listen := range []string{"", "localhost:8000", "[::1]:8000"} {
@@ -74,9 +74,9 @@ func TestServeRefusesAPublicAddressWithoutAuth(t *testing.T) {
 func TestAPublicServerClosesToEveryoneWhenItsAuthIsConfiguredAway(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	f := fixture{t: t, url: "http://" + listener.Addr().String(), access: &atomic.Pointer[policy.Server]{}, header: http.Header{}}
-	f.configure(policy.Server{BasicAuth: users})
-	options := Options{Logger: quiet, Access: func() policy.Server { return *f.access.Load() }}
+	f := fixture{t: t, url: "http://" + listener.Addr().String(), access: &atomic.Pointer[storageconfig.Server]{}, header: http.Header{}}
+	f.configure(storageconfig.Server{BasicAuth: users})
+	options := Options{Logger: quiet, Access: func() storageconfig.Server { return *f.access.Load() }}
 	var group errgroup.Group
 	group.Go(func() error {
 		return serve(t.Context(), publicListener{listener}, newHandler(starter.New(nil), options.withDefaults()))
@@ -85,7 +85,7 @@ func TestAPublicServerClosesToEveryoneWhenItsAuthIsConfiguredAway(t *testing.T) 
 
 	alice := f.as("alice", "a")
 	assert.Equal(t, http.StatusOK, alice.admission())
-	f.configure(policy.Server{})
+	f.configure(storageconfig.Server{})
 	assert.Equal(t, http.StatusServiceUnavailable, alice.admission())
 	assert.Equal(t, http.StatusServiceUnavailable, f.admission())
 }

@@ -17,7 +17,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/starter"
 )
 
@@ -32,7 +32,7 @@ const (
 // Options configures the server. The zero value serves anyone on loopback.
 type Options struct {
 	// Access says who may use the server. It is called for each request.
-	Access func() policy.Server
+	Access func() storageconfig.Server
 	// Admit may refuse a valid task before it is submitted. A fault.List is
 	// the client's fault, and any other error is the server's.
 	Admit func(tes.Task) error
@@ -58,7 +58,7 @@ type Options struct {
 
 func (o Options) withDefaults() Options {
 	if o.Access == nil {
-		o.Access = func() policy.Server { return policy.Server{} }
+		o.Access = func() storageconfig.Server { return storageconfig.Server{} }
 	}
 	if o.Admit == nil {
 		o.Admit = func(tes.Task) error { return nil }
@@ -100,7 +100,7 @@ func newHandler(client *starter.Client, options Options) *handler {
 type request struct {
 	*http.Request
 	// access is read once, so that a reload cannot split one request's decisions.
-	access policy.Server
+	access storageconfig.Server
 	caller caller
 	// legacy is set under /v1, where clients of TES 0.4 read the replies.
 	legacy bool

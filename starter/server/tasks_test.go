@@ -13,7 +13,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/fault"
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 )
 
 func TestATaskIsCreatedReadAndCanceledUnderEveryPrefix(t *testing.T) {
@@ -134,7 +134,7 @@ func TestAWebPageOfAnotherOriginCannotRunATask(t *testing.T) {
 
 func TestServiceInfoNamesTheServiceItsStorageAndItsParameters(t *testing.T) {
 	f := newFixture(t, Options{Storage: func() []string { return []string{"file:///data"} }})
-	f.configure(policy.Server{ServiceName: "Genomics"})
+	f.configure(storageconfig.Server{ServiceName: "Genomics"})
 	for _, path := range []string{"/service-info", "/v1/service-info", "/ga4gh/tes/v1/service-info", "/tasks/service-info"} {
 		info := decode[serviceInfo](t, f.get(path), http.StatusOK)
 		assert.Equal(t, "Genomics", info.Name)

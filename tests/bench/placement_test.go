@@ -15,11 +15,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/stowage-dev/stowage/activities/volumes"
+	volumes "github.com/stowage-dev/stowage/activities/volume"
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
-	"github.com/stowage-dev/stowage/internal/placement"
-	"github.com/stowage-dev/stowage/internal/records"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/volume/placement"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 

@@ -18,8 +18,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/policy"
-	"github.com/stowage-dev/stowage/internal/wire"
+	"github.com/stowage-dev/stowage/internal/runner/protocol"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/tests/seaweed"
 )
 
@@ -29,14 +29,14 @@ func BenchmarkS3(b *testing.B) {
 	server, err := seaweed.Start()
 	require.NoError(b, err)
 	b.Cleanup(server.Stop)
-	program := filepath.Join(b.TempDir(), wire.Program)
+	program := filepath.Join(b.TempDir(), protocol.Program)
 	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", program, "../../cmd/stowage-step")
 	output, err := build.CombinedOutput()
 	require.NoError(b, err, "%s", output)
 
 	for _, load := range []s3Load{{name: "OneOf2GiB", files: 1, bytes: 2 << 30}, {name: "5000Of4KiB", files: 5000, bytes: 4 << 10}} {
 		b.Run(load.name, func(b *testing.B) {
-			r := s3Race{B: b, s3Load: load, server: server, program: program, parallel: policy.Default().Worker.MaxParallelTransfers, task: b.TempDir()}
+			r := s3Race{B: b, s3Load: load, server: server, program: program, parallel: storageconfig.Default().Worker.MaxParallelTransfers, task: b.TempDir()}
 			r.compare(3)
 		})
 	}
@@ -96,7 +96,7 @@ func (r s3Race) report(direction string, step, rclone s3Runs) {
 	r.ReportMetric(float64(step.peakKiB>>10), direction+"-MiB")
 }
 
-func dataOf(task string) string { return filepath.Join(task, wire.DirFiles, "data") }
+func dataOf(task string) string { return filepath.Join(task, protocol.DirFiles, "data") }
 
 // plant writes bytes that the server cannot compress.
 func (r s3Race) plant() map[string]uint32 {
@@ -133,19 +133,19 @@ func (r s3Race) sums(dir string) map[string]uint32 {
 func (r s3Race) stepTrip(trips *s3Trips, bucket, dir string) string {
 	url := "s3://" + bucket + "/data"
 	producer := tes.Task{ID: bucket, Outputs: []tes.Output{{Path: "/data", URL: url, Type: tes.Directory}}}
-	r.time(new(s3Runs), r.step(wire.VerbStage, r.task, producer))
-	r.time(&trips.up, r.step(wire.VerbUpload, r.task, producer))
-	r.time(&trips.down, r.step(wire.VerbStage, dir, tes.Task{ID: bucket, Inputs: []tes.Input{{Path: "/data", URL: url, Type: tes.Directory}}}))
+	r.time(new(s3Runs), r.step(protocol.VerbStage, r.task, producer))
+	r.time(&trips.up, r.step(protocol.VerbUpload, r.task, producer))
+	r.time(&trips.down, r.step(protocol.VerbStage, dir, tes.Task{ID: bucket, Inputs: []tes.Input{{Path: "/data", URL: url, Type: tes.Directory}}}))
 	return dataOf(dir)
 }
 
-func (r s3Race) step(verb wire.Verb, dir string, task tes.Task) *exec.Cmd {
-	variables, err := wire.Encode(wire.EnvManifest, wire.Manifest{Version: wire.Version, Task: task, RequireOutputs: true, Transfers: wire.Transfers{
-		Parallel: r.parallel, S3: []wire.S3Endpoint{{URL: r.server.URL, Region: seaweed.Region, Identity: wire.IdentitySecret}},
+func (r s3Race) step(verb protocol.Verb, dir string, task tes.Task) *exec.Cmd {
+	variables, err := protocol.Encode(protocol.EnvManifest, protocol.Manifest{Version: protocol.Version, Task: task, RequireOutputs: true, Transfers: protocol.Transfers{
+		Parallel: r.parallel, S3: []protocol.S3Endpoint{{URL: r.server.URL, Region: seaweed.Region, Identity: protocol.IdentitySecret}},
 	}})
 	require.NoError(r, err)
 	cmd := exec.CommandContext(r.Context(), r.program, string(verb), dir)
-	cmd.Env = []string{wire.S3Env(0, wire.AccessKeyID) + "=" + seaweed.AccessKey, wire.S3Env(0, wire.SecretAccessKey) + "=" + seaweed.SecretKey}
+	cmd.Env = []string{protocol.S3Env(0, protocol.AccessKeyID) + "=" + seaweed.AccessKey, protocol.S3Env(0, protocol.SecretAccessKey) + "=" + seaweed.SecretKey}
 	for _, variable := range variables {
 		cmd.Env = append(cmd.Env, variable.Name+"="+variable.Value)
 	}

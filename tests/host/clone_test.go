@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/stowage-dev/stowage/internal/zfs"
+	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
 func TestACloneSharesItsBlocksButHasItsOwnQuotaAndMarks(t *testing.T) {

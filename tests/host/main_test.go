@@ -1,5 +1,5 @@
-// Package host_test checks internal/zfs, internal/export, internal/csi and
-// internal/podhost against real OpenZFS, nfsd and nvmet. The test binary copies
+// Package host_test checks the packages zfs, export, csi and
+// podhost against real OpenZFS, nfsd and nvmet. The test binary copies
 // itself to the lab's storage host and runs there, on pools of its own.
 package host_test
 

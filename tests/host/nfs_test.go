@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/stowage-dev/stowage/internal/export"
-	"github.com/stowage-dev/stowage/internal/zfs"
+	"github.com/stowage-dev/stowage/internal/volume/export"
+	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
 var (

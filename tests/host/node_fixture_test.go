@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/stowage-dev/stowage/internal/csi"
-	"github.com/stowage-dev/stowage/internal/zfs"
+	"github.com/stowage-dev/stowage/internal/volume/csi"
+	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
 const nodeName = "test-node"

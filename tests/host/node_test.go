@@ -12,8 +12,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/stowage-dev/stowage/internal/csi"
-	"github.com/stowage-dev/stowage/internal/zfs"
+	"github.com/stowage-dev/stowage/internal/volume/csi"
+	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
 func TestAnNFSVolumeShowsItsQuotaAndCanBeReadOnly(t *testing.T) {

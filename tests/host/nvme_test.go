@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/stowage-dev/stowage/internal/export"
-	"github.com/stowage-dev/stowage/internal/zfs"
+	"github.com/stowage-dev/stowage/internal/volume/export"
+	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
 // testTarget is an owner of its own, on a port of its own.

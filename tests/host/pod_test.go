@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/stowage-dev/stowage/internal/podhost"
+	"github.com/stowage-dev/stowage/internal/volume/podhost"
 )
 
 // secretVariable names a Secret's file, and makes this program run reportFromHost.

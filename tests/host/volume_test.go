@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/stowage-dev/stowage/internal/zfs"
+	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
 func TestAFilesystemHasItsExactQuotaAndItsOwnerCanWrite(t *testing.T) {

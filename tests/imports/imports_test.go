@@ -22,14 +22,12 @@ import (
 const (
 	root   = "../.."
 	module = "github.com/stowage-dev/stowage/"
-	// standin is the support of starter's tests.
-	standin = "starter/internal/standin"
 )
 
 // pure packages compute from their arguments alone.
 var pure = []string{
-	"internal/clip", "internal/marks", "internal/mounts", "internal/paths", "internal/placement", "internal/plan",
-	"internal/policy", "internal/strict", "internal/volumeset", "internal/wire",
+	"internal/clip", "internal/k8s/ownership", "internal/payload", "internal/runner/mounts", "internal/runner/paths", "internal/runner/protocol",
+	"internal/storageconfig", "internal/strict", "internal/task/plan", "internal/volume/placement", "internal/volumeset/plan",
 }
 
 // mayImport lists, for each folder, what it may import besides itself.
@@ -66,7 +64,7 @@ func sources(t *testing.T) []source {
 			return err
 		}
 		file := source{name: strings.TrimPrefix(filepath.ToSlash(name), root+"/")}
-		if entry.IsDir() && (strings.HasPrefix(entry.Name(), ".") || under(file.name, "tests", "tools", standin)) {
+		if entry.IsDir() && (strings.HasPrefix(entry.Name(), ".") || under(file.name, "tests", "tools")) {
 			return fs.SkipDir
 		}
 		if !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") {
@@ -93,7 +91,7 @@ func TestEachFolderImportsOnlyThoseBelowIt(t *testing.T) {
 		assert.True(t, known, "%s is in a folder that has no rule", file.name)
 		for _, imported := range file.imports {
 			if own, ours := strings.CutPrefix(imported, module); ours {
-				assert.True(t, (under(own, folder) || under(own, allowed...)) && own != standin, "%s must not import %s", file.name, own)
+				assert.True(t, under(own, folder) || under(own, allowed...), "%s must not import %s", file.name, own)
 			}
 		}
 	}
@@ -148,7 +146,7 @@ func TestTheStepProgramLinksNeitherKubernetesNorTemporal(t *testing.T) {
 	listed, err := exec.Command("go", "list", "-deps", module+"cmd/stowage-step").Output()
 	require.NoError(t, err)
 	linked := strings.Fields(string(listed))
-	require.Contains(t, linked, module+"internal/step")
+	require.Contains(t, linked, module+"internal/runner")
 	for _, name := range linked {
 		assert.False(t, under(name, "k8s.io", "sigs.k8s.io", "go.temporal.io"), name)
 	}

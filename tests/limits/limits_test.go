@@ -17,9 +17,10 @@ import (
 
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/config"
-	"github.com/stowage-dev/stowage/internal/plan"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
+	"github.com/stowage-dev/stowage/internal/storageconfig/funnel"
 	"github.com/stowage-dev/stowage/internal/strict"
+	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
 const maxAllocatedMiB = 512
@@ -68,7 +69,7 @@ func TestEveryReaderRefusesADocumentThatWouldExhaustMemory(t *testing.T) {
 	readers := map[string]func([]byte) error{
 		"task":    func(data []byte) error { _, err := strict.Task(data); return err },
 		"config":  config.ValidateFile,
-		"migrate": func(data []byte) error { _, _, err := policy.Migrate(data); return err },
+		"migrate": func(data []byte) error { _, _, err := funnel.Migrate(data); return err },
 	}
 	for name, row := range map[string]struct{ text, says string }{
 		"aliases in lists":  {bomb("[*a#, *a#]"), "too large"},
@@ -100,7 +101,7 @@ func executors(n int, command ...string) []tes.Executor {
 	return slices.Repeat([]tes.Executor{{Image: "a", Command: append([]string{"b"}, command...)}}, n)
 }
 
-func planning(document policy.Document, task tes.Task) func() error {
+func planning(document storageconfig.Document, task tes.Task) func() error {
 	if task.Executors == nil {
 		task.Executors = executors(tes.MaxExecutors)
 	}
@@ -110,10 +111,10 @@ func planning(document policy.Document, task tes.Task) func() error {
 	}
 }
 
-func inEachLayout(t *testing.T, name string, test func(*testing.T, policy.Document)) {
+func inEachLayout(t *testing.T, name string, test func(*testing.T, storageconfig.Document)) {
 	t.Helper()
-	for _, layout := range []policy.Layout{policy.LayoutPod, policy.LayoutJobs} {
-		document := policy.Default()
+	for _, layout := range []storageconfig.Layout{storageconfig.LayoutPod, storageconfig.LayoutJobs} {
+		document := storageconfig.Default()
 		document.Kubernetes.Layout = layout
 		t.Run(name+"/"+string(layout), func(t *testing.T) { test(t, document) })
 	}
@@ -135,7 +136,9 @@ func TestATaskPastALimitIsRefused(t *testing.T) {
 		"mounts":    {tes.Task{Volumes: numbered(100_000, "/#")}, "the limit is 256"},
 		"plan":      {tes.Task{Volumes: numbered(256, "/usr/#"+strings.Repeat("a", 250))}, "pass the limit of 1843200"},
 	} {
-		inEachLayout(t, name, func(t *testing.T, document policy.Document) { assertRefused(t, row.says, planning(document, row.task)) })
+		inEachLayout(t, name, func(t *testing.T, document storageconfig.Document) {
+			assertRefused(t, row.says, planning(document, row.task))
+		})
 	}
 }
 
@@ -144,7 +147,7 @@ func TestATaskAtTheLimitsIsPlannedCheaply(t *testing.T) {
 		"many paths": numbered(80_000, "/a/#"),
 		"deep paths": numbered(300, "/a/#"+strings.Repeat("/a", 1500)),
 	} {
-		inEachLayout(t, name, func(t *testing.T, document policy.Document) {
+		inEachLayout(t, name, func(t *testing.T, document storageconfig.Document) {
 			require.NoError(t, cheaply(t, planning(document, tes.Task{Volumes: volumes})))
 		})
 	}
@@ -166,7 +169,7 @@ func TestATemplateThatATaskWouldMakeRunAwayIsRefused(t *testing.T) {
 		"an alias bomb":         {bomb("[*a#, *a#]"), executors(tes.MaxExecutors), "too large"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			document := policy.Default()
+			document := storageconfig.Default()
 			document.Kubernetes.ExecutorTemplate = row.template
 			assertRefused(t, row.says, planning(document, tes.Task{Executors: row.executors}))
 		})

@@ -15,8 +15,8 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/deploy/crds"
-	"github.com/stowage-dev/stowage/internal/plan"
-	"github.com/stowage-dev/stowage/internal/records"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
 // eachStored opens the objects of a kind, of which there must be some.

@@ -20,8 +20,8 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/config"
-	"github.com/stowage-dev/stowage/internal/plan"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
+	"github.com/stowage-dev/stowage/internal/task/plan"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 
@@ -201,7 +201,7 @@ func (g guarded) mindsItsOwn(t *testing.T) {
 
 func (g guarded) guardsAWorkerJob(t *testing.T) {
 	planned, err := plan.Build(plan.Request{
-		ID: "guarded", Task: g.Script("true"), Document: policy.Default(),
+		ID: "guarded", Task: g.Script("true"), Document: storageconfig.Default(),
 		Namespace: g.tasks.Namespace, Installation: "elsewhere", WorkerImage: g.Lab.StowageImage,
 	})
 	require.NoError(t, err)

@@ -11,12 +11,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 
 func TestArgumentsAndEnvironmentArriveByteForByte(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in := install(t, layout, "")
 		awkward := []string{"", " ", "$(HOME)", "$$(HOME)", "${HOME}", "`id`", `\n"'`, "{{.TaskId}}", "two\nlines\r\n", "\x01\x7f\u2028é🚢", "*", "--"}
 		large := strings.Repeat(`$(x)$$"é`, 13_000)
@@ -41,7 +41,7 @@ func TestArgumentsAndEnvironmentArriveByteForByte(t *testing.T) {
 }
 
 func TestAnImageNeedsNoShell(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in := install(t, layout, "")
 
 		record := in.Run(t, tes.Task{Executors: []tes.Executor{{Image: in.Lab.StowageImage, Command: []string{"stowage", "--help"}}}}, tes.Complete)
@@ -51,7 +51,7 @@ func TestAnImageNeedsNoShell(t *testing.T) {
 }
 
 func TestEachWayToFailHasItsExitCodeAndOutputsAreStillUploaded(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in := install(t, layout, "")
 		dir, last, skipped := in.Dir(t), newGate(t), newGate(t)
 		last.open()
@@ -83,7 +83,7 @@ func TestEachWayToFailHasItsExitCodeAndOutputsAreStillUploaded(t *testing.T) {
 }
 
 func TestStreamsStayApartWithBoundedTailsWhateverTheyHold(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in := install(t, layout, "Worker: {LogTailSize: 4096}")
 		dir := in.Dir(t)
 		task := in.Script(
@@ -105,7 +105,7 @@ func TestStreamsStayApartWithBoundedTailsWhateverTheyHold(t *testing.T) {
 }
 
 func TestLogsFollowShowsOutputWhileTheExecutorStillRuns(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in := install(t, layout, "")
 		dir, held := t.TempDir(), newGate(t)
 		id := in.Submit(t, in.Script("echo first", "printf 'no newline yet'; echo careful >&2; "+held.pass+"; echo ', done'"))

@@ -14,8 +14,8 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/policy"
-	"github.com/stowage-dev/stowage/internal/wire"
+	"github.com/stowage-dev/stowage/internal/runner/protocol"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 
@@ -30,7 +30,7 @@ GenericS3: [` + labS3 + `]`
 var neighbour = map[string]string{"neighbour/files/out/secret": "the neighbour's data\n"}
 
 // installShared puts every workspace on one claim, and returns its folder.
-func installShared(t *testing.T, layout policy.Layout) (*harness.Installation, string) {
+func installShared(t *testing.T, layout storageconfig.Layout) (*harness.Installation, string) {
 	t.Helper()
 	volume := harness.Shared(t).Dir(t)
 	harness.WriteFiles(t, volume, neighbour)
@@ -41,7 +41,7 @@ func installShared(t *testing.T, layout policy.Layout) (*harness.Installation, s
 }
 
 func TestOnlyLinksToTheTasksOwnFilesAreFollowed(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in, volume := installShared(t, layout)
 		b := newBucket(t, nil)
 		foreign := map[string]string{
@@ -73,10 +73,10 @@ func TestOnlyLinksToTheTasksOwnFilesAreFollowed(t *testing.T) {
 }
 
 func TestAnExecutorCannotPointTheNextOnesMountAtAnotherTask(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in, volume := installShared(t, layout)
 		dir := in.Dir(t)
-		source := wire.ExecutorRoot + "/" + wire.DirFiles + "/out"
+		source := protocol.ExecutorRoot + "/" + protocol.DirFiles + "/out"
 		task := in.Script(fmt.Sprintf("mv %[1]s %[1]s.old; ln -s ../../neighbour/files/out %[1]s", source), "cat /out/secret; echo x >/out/planted")
 		task.Outputs = []tes.Output{{Path: "/out/secret", URL: dir + "/secret"}}
 
@@ -91,7 +91,7 @@ func TestAnExecutorCannotPointTheNextOnesMountAtAnotherTask(t *testing.T) {
 }
 
 func TestAFileURLFollowsNoLinkOutOfTheAllowedDirectories(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in := install(t, layout, "")
 		dir := in.Dir(t)
 		require.NoError(t, os.Symlink("/proc/self/environ", dir+"/link"))
@@ -106,12 +106,12 @@ func TestAFileURLFollowsNoLinkOutOfTheAllowedDirectories(t *testing.T) {
 }
 
 func TestTheWorkersCredentialIsInNoHistoryObjectLogOrExecutor(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		b, held := newBucket(t, map[string]string{"given": "given\n"}), newGate(t)
 		in := install(t, layout, "GenericS3: ["+labS3+"]")
 		addSecret(t, in, "s3", b.lab.S3Key, b.lab.S3Secret)
 		task := in.Script(`test ! -e /var/run/secrets
-			{ cat /proc/[0-9]*/environ || true; find ` + wire.ExecutorRoot + ` -type f -size -1000k ! -name view -exec cat {} +; } >/data/view; ` + held.pass)
+			{ cat /proc/[0-9]*/environ || true; find ` + protocol.ExecutorRoot + ` -type f -size -1000k ! -name view -exec cat {} +; } >/data/view; ` + held.pass)
 		task.Inputs = []tes.Input{{Path: "/data/given", URL: b.url("given")}}
 		task.Outputs = []tes.Output{{Path: "/data/view", URL: b.url("view")}}
 		id := in.Submit(t, task)
@@ -156,7 +156,7 @@ func unpackedManifest(container corev1.Container) string {
 	for _, variable := range container.Env {
 		env[variable.Name] = variable.Value
 	}
-	manifest, err := wire.Decode[wire.Manifest](wire.EnvManifest, func(name string) string { return env[name] })
+	manifest, err := protocol.Decode[protocol.Manifest](protocol.EnvManifest, func(name string) string { return env[name] })
 	if err != nil {
 		return "" // Only a worker has one.
 	}

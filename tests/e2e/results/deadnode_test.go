@@ -14,7 +14,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 
@@ -25,7 +25,7 @@ type deadNode struct {
 }
 
 // installOnDeadNode sends an installation's Pods to a dead node, whose taint keeps all others away.
-func installOnDeadNode(t *testing.T, layout policy.Layout, mountTimeout string) deadNode {
+func installOnDeadNode(t *testing.T, layout storageconfig.Layout, mountTimeout string) deadNode {
 	t.Helper()
 	n := deadNode{name: harness.Name("dead")}
 	options := optionsFor(t, layout, fmt.Sprintf(`
@@ -82,7 +82,7 @@ func (n deadNode) awaitPod(t *testing.T, id api.TaskID) {
 }
 
 func TestANodeThatStaysDeadHoldsUpNeitherARetryNorACancellation(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		node := installOnDeadNode(t, layout, "10m")
 		in := node.in
 		pods := in.Kube.CoreV1().Pods(in.Namespace)
@@ -108,7 +108,7 @@ func TestANodeThatStaysDeadHoldsUpNeitherARetryNorACancellation(t *testing.T) {
 
 func TestATaskWhoseWorkspaceOnlyADeadNodeCanReachEndsAndIsKept(t *testing.T) {
 	t.Parallel()
-	node := installOnDeadNode(t, policy.LayoutPod, "8s")
+	node := installOnDeadNode(t, storageconfig.LayoutPod, "8s")
 	in := node.in
 	task := in.Script("echo result >/out/result")
 	task.Outputs = []tes.Output{{Path: "/out/result", URL: in.Dir(t) + "/result"}}

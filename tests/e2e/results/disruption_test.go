@@ -17,7 +17,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 
@@ -41,7 +41,7 @@ func evict(t *testing.T, in *harness.Installation, id api.TaskID) {
 }
 
 func TestWithKeepWorkspaceOnRetryAnEvictedExecutorRunsAgainAndAFinishedOneDoesNot(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in := install(t, layout, "")
 		dir, first, second := in.Dir(t), newGate(t), newGate(t)
 		first.open()
@@ -66,7 +66,7 @@ func TestWithKeepWorkspaceOnRetryAnEvictedExecutorRunsAgainAndAFinishedOneDoesNo
 }
 
 func TestEvictionsBeyondMaxRetriesEndTheTask(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in, held := install(t, layout, "", "service.maxRetries", "1"), newGate(t)
 		task := in.Script("echo half >/out/result; " + held.pass)
 		task.Outputs = []tes.Output{{Path: "/out/result", URL: in.Dir(t) + "/result"}}
@@ -99,7 +99,7 @@ func addDevice(t *testing.T, in *harness.Installation) corev1.ResourceName {
 }
 
 func TestATaskGetsItsGPUAndRunsAgainWhenPreemptedForIt(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in, held := install(t, layout, ""), newGate(t)
 		device := addDevice(t, in)
 		task := in.Script(held.pass)
@@ -134,7 +134,7 @@ spec:
 }
 
 func TestAJobDeletedByHandEndsTheTaskWithAReason(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in := install(t, layout, "")
 		for _, propagation := range []metav1.DeletionPropagation{metav1.DeletePropagationBackground, metav1.DeletePropagationOrphan} {
 			held := newGate(t)
@@ -152,7 +152,7 @@ func TestAJobDeletedByHandEndsTheTaskWithAReason(t *testing.T) {
 
 func TestAnExecutorThatDiesBeforeItsTurnCostsARetryThatWaitsForTheRunningOne(t *testing.T) {
 	t.Parallel()
-	in, held := install(t, policy.LayoutPod, ""), newGate(t)
+	in, held := install(t, storageconfig.LayoutPod, ""), newGate(t)
 	task := in.Script("echo start >>/work/runs; trap 'sleep 4; echo stop >>/work/runs; exit' TERM; "+held.pass+" & wait $!", "cat /work/runs")
 	task.Volumes = []string{"/work"}
 	id := in.Submit(t, harness.WithParameter(task, "keep_workspace_on_retry", "true"))
@@ -170,7 +170,7 @@ func TestAnExecutorThatDiesBeforeItsTurnCostsARetryThatWaitsForTheRunningOne(t *
 
 func TestAPodThatLosesItsSandboxWhileStartingIsReplaced(t *testing.T) {
 	t.Parallel()
-	in := install(t, policy.LayoutPod, "")
+	in := install(t, storageconfig.LayoutPod, "")
 	// The image that cannot be pulled holds the Pod half started.
 	id := in.Submit(t, tes.Task{Volumes: []string{"/data"}, Executors: []tes.Executor{{Image: "lab.invalid/absent:1", Command: []string{"true"}}}})
 	in.Await(t, id, func(status api.Status) bool { return strings.Contains(status.Waiting, "cannot be pulled") })
@@ -190,7 +190,7 @@ func TestAnEvictedPodThatStillFinishesUnseenIsNotRunAgain(t *testing.T) {
 	t.Parallel()
 	// The hook holds back the signal, as a busy kubelet does.
 	const slowToStop = `'{spec: {template: {spec: {containers: [{name: main, lifecycle: {preStop: {sleep: {seconds: 8}}}}]}}}}'`
-	in, held := install(t, policy.LayoutPod, `
+	in, held := install(t, storageconfig.LayoutPod, `
 Kubernetes:
   WorkerTemplate: `+slowToStop+`
   Storage:

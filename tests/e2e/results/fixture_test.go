@@ -16,14 +16,14 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 
-func inEachLayout(t *testing.T, test func(t *testing.T, layout policy.Layout)) {
+func inEachLayout(t *testing.T, test func(t *testing.T, layout storageconfig.Layout)) {
 	t.Helper()
 	t.Parallel()
-	for _, layout := range []policy.Layout{policy.LayoutPod, policy.LayoutJobs} {
+	for _, layout := range []storageconfig.Layout{storageconfig.LayoutPod, storageconfig.LayoutJobs} {
 		t.Run(string(layout), func(t *testing.T) {
 			t.Parallel()
 			test(t, layout)
@@ -33,7 +33,7 @@ func inEachLayout(t *testing.T, test func(t *testing.T, layout policy.Layout)) {
 
 // install completes a storage document with the layout and what the lab needs.
 // settings are pairs of key and value.
-func install(t *testing.T, layout policy.Layout, document string, settings ...string) *harness.Installation {
+func install(t *testing.T, layout storageconfig.Layout, document string, settings ...string) *harness.Installation {
 	t.Helper()
 	options := optionsFor(t, layout, document)
 	for i := 0; i < len(settings); i += 2 {
@@ -42,7 +42,7 @@ func install(t *testing.T, layout policy.Layout, document string, settings ...st
 	return harness.Install(t, options)
 }
 
-func optionsFor(t *testing.T, layout policy.Layout, document string) harness.Options {
+func optionsFor(t *testing.T, layout storageconfig.Layout, document string) harness.Options {
 	t.Helper()
 	fields := map[string]any{"LocalStorage": map[string]any{"AllowedDirs": []string{"${FILES}"}}}
 	require.NoError(t, yaml.Unmarshal([]byte(document), &fields))

@@ -13,12 +13,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 
 func TestInputsArriveWholeAndAsTheyWere(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in := install(t, layout, "GenericS3: ["+labS3+"]")
 		addSecret(t, in, "s3", in.Lab.S3Key, in.Lab.S3Secret)
 		run, wait := sideBySide(t)

@@ -13,7 +13,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/starter"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
@@ -34,7 +34,7 @@ func sample(t *testing.T, c *assert.CollectT, address, series string) float64 {
 func TestKeptWorkspacesAreShownAndOutliveTheirHistory(t *testing.T) {
 	t.Parallel()
 	proxy, metrics := newS3Proxy(t), harness.FreeAddress(t)
-	in := install(t, policy.LayoutPod, proxy.document(), "health.listen", metrics)
+	in := install(t, storageconfig.LayoutPod, proxy.document(), "health.listen", metrics)
 	addSecret(t, in, "s3", in.Lab.S3Key, in.Lab.S3Secret)
 	monitor := startPrometheus(t, in, metrics)
 	stowage := func(args ...string) string {

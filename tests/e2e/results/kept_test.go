@@ -12,7 +12,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 
@@ -55,7 +55,7 @@ func (u unsaved) save(t *testing.T, in *harness.Installation, id api.TaskID) {
 }
 
 func TestAResultThatWasNotUploadedIsKeptForARerun(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		proxy := newS3Proxy(t)
 		options := optionsFor(t, layout, storageProfiles+proxy.document())
 		options.ClusterRules = volumeRights
@@ -77,7 +77,7 @@ func TestAResultThatWasNotUploadedIsKeptForARerun(t *testing.T) {
 			kept, err := in.Client.GetKept(harness.Context(t), failed)
 			require.NoError(t, err)
 			assert.Equal(t, u.id, kept.TaskID)
-			u.save(t, in, map[policy.Layout]api.TaskID{policy.LayoutPod: u.id, policy.LayoutJobs: failed}[layout])
+			u.save(t, in, map[storageconfig.Layout]api.TaskID{storageconfig.LayoutPod: u.id, storageconfig.LayoutJobs: failed}[layout])
 			assert.Empty(t, in.Objects(t, failed))
 		})
 
@@ -145,7 +145,7 @@ func TestAResultThatWasNotUploadedIsKeptForARerun(t *testing.T) {
 func TestAResultIsKeptThatEndedUnseenInALostPod(t *testing.T) {
 	t.Parallel()
 	proxy := newS3Proxy(t)
-	in := install(t, policy.LayoutPod, proxy.document(), "service.maxRetries", "0")
+	in := install(t, storageconfig.LayoutPod, proxy.document(), "service.maxRetries", "0")
 	addSecret(t, in, "s3", in.Lab.S3Key, in.Lab.S3Secret)
 	var uploads sync.Map
 	stall := func(w http.ResponseWriter, r *http.Request) bool {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 
@@ -28,7 +28,7 @@ const retainingProfile = `
 `
 
 func TestFilesAreWipedFromAVolumeThatOutlivesItsClaim(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		options := optionsFor(t, layout, storageProfiles+retainingProfile)
 		options.ClusterRules = append([]rbacv1.PolicyRule{{APIGroups: []string{"storage.k8s.io"}, Resources: []string{"storageclasses"}, Verbs: []string{"get"}}}, volumeRights...)
 		in := harness.Install(t, options)

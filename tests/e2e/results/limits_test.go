@@ -10,12 +10,12 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 
 func TestATaskOfNearlyTheLargestSizeRuns(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in, noise := install(t, layout, ""), make([]byte, 766<<10)
 		_, _ = rand.NewChaCha8([32]byte{}).Read(noise) // It cannot fail.
 		content := base64.StdEncoding.EncodeToString(noise)
@@ -30,7 +30,7 @@ func TestATaskOfNearlyTheLargestSizeRuns(t *testing.T) {
 // Kubelet hears of their ends in any order, and none may pass for a lost container.
 func TestTheMostExecutorsCanEachFailAtOnceInOnePod(t *testing.T) {
 	t.Parallel()
-	in := install(t, policy.LayoutPod, "", "service.maxRetries", "0")
+	in := install(t, storageconfig.LayoutPod, "", "service.maxRetries", "0")
 	var task tes.Task
 	var want []harness.Outcome
 	for i := 1; i <= 64; i++ {
@@ -42,7 +42,7 @@ func TestTheMostExecutorsCanEachFailAtOnceInOnePod(t *testing.T) {
 }
 
 func TestATaskRunsAndIsWipedUnderAQuotaOnLimits(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in := install(t, layout, `
 Kubernetes:
   Resources: {Limits: {Cpus: 1, RamGb: 1}}

@@ -12,12 +12,12 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 
 func TestTransfersWaitForAHostThatFails(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		proxy := newS3Proxy(t)
 		in := install(t, layout, proxy.document())
 		addSecret(t, in, "s3", in.Lab.S3Key, in.Lab.S3Secret)
@@ -105,7 +105,7 @@ func TestTransfersWaitForAHostThatFails(t *testing.T) {
 func TestAnOutageThatOutlastsTheRetryWindowKeepsTheResult(t *testing.T) {
 	t.Parallel()
 	proxy, b := newS3Proxy(t), newBucket(t, nil)
-	in := install(t, policy.LayoutPod, "Worker: {TransferRetryWindow: 2s}"+proxy.document())
+	in := install(t, storageconfig.LayoutPod, "Worker: {TransferRetryWindow: 2s}"+proxy.document())
 	addSecret(t, in, "s3", in.Lab.S3Key, in.Lab.S3Secret)
 	proxy.inject(b, outage)
 	task := in.Script("echo result >/out/result")

@@ -8,12 +8,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 
 func TestAnOutputThatCannotBeStoredFailsTheTaskAndTheOthersAreStored(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in := install(t, layout, "")
 		run, wait := sideBySide(t)
 		defer wait()
@@ -92,7 +92,7 @@ func TestTwoFilesForOneURLAreRefusedAtSubmission(t *testing.T) {
 }
 
 func TestOutputsAreFoundWhereverTheirPathsAndPatternsLead(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in := install(t, layout, "")
 		dir := in.Dir(t)
 		task := in.Script(`cd /out; mkdir -p qc deep/a/b odd
@@ -122,7 +122,7 @@ func TestOutputsAreFoundWhereverTheirPathsAndPatternsLead(t *testing.T) {
 }
 
 func TestAnOlderFileIsNeitherLostNorTakenForTheResult(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in := install(t, layout, "GenericS3: ["+labS3+"]")
 		addSecret(t, in, "s3", in.Lab.S3Key, in.Lab.S3Secret)
 		older := map[string]string{"old": "yesterday\n", "tree/old": "yesterday\n"}

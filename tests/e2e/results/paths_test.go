@@ -9,12 +9,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 
 func TestFilesSitAnywhereWithoutHidingTheImagesOwn(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in := install(t, layout, "")
 		source, dir := in.Dir(t), in.Dir(t)
 		harness.WriteFiles(t, source, map[string]string{"tool": "#!/bin/sh\necho tool\n", "conf/a": "conf\n"})
@@ -51,7 +51,7 @@ func TestFilesSitAnywhereWithoutHidingTheImagesOwn(t *testing.T) {
 }
 
 func TestAnOrdinaryUserWritesItsRedirectsVolumesAndWorkdirAnywhere(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in := install(t, layout, "")
 		dir := in.Dir(t)
 
@@ -75,7 +75,7 @@ func TestAnOrdinaryUserWritesItsRedirectsVolumesAndWorkdirAnywhere(t *testing.T)
 }
 
 func TestAFileOfTheImageCanBeAnOutputTypedAsADirectory(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in := install(t, layout, "")
 		dir := in.Dir(t)
 		task := in.Script("echo rewritten >/etc/passwd")
@@ -89,7 +89,7 @@ func TestAFileOfTheImageCanBeAnOutputTypedAsADirectory(t *testing.T) {
 
 func TestRequireOutputsFailsATaskWhoseWildcardHasNoMatch(t *testing.T) {
 	t.Parallel()
-	in := install(t, policy.LayoutPod, "Worker: {RequireOutputs: true}")
+	in := install(t, storageconfig.LayoutPod, "Worker: {RequireOutputs: true}")
 	dir := in.Dir(t)
 	task := in.Script("echo here >/out/present")
 	task.Outputs = []tes.Output{{Path: "/out/*.absent", PathPrefix: "/out", URL: dir}, {Path: "/out/present", URL: dir + "/present"}}
@@ -102,7 +102,7 @@ func TestRequireOutputsFailsATaskWhoseWildcardHasNoMatch(t *testing.T) {
 
 func TestAHundredThousandOutputFilesAreAllStored(t *testing.T) {
 	t.Parallel()
-	in := install(t, policy.LayoutPod, "")
+	in := install(t, storageconfig.LayoutPod, "")
 	dir := in.Dir(t)
 	task := in.Script(`for d in $(seq 100); do mkdir /out/$d; cd /out/$d; for f in $(seq 1000); do : >$f; done; echo $d >1000; done`)
 	task.Outputs = []tes.Output{{Path: "/out", URL: dir, Type: tes.Directory}}

@@ -10,12 +10,12 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 
 func TestATaskGetsWhatItAsksForAndNoMore(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in := install(t, layout, "")
 		run, wait := sideBySide(t)
 		defer wait()

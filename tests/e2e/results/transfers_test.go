@@ -17,12 +17,12 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 
 func TestS3FilesDirectoriesAndWildcardsGoInAndOut(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		large := make([]byte, 18<<20)
 		_, _ = rand.NewChaCha8([32]byte{}).Read(large)
 		b := newBucket(t, map[string]string{
@@ -51,7 +51,7 @@ func TestS3FilesDirectoriesAndWildcardsGoInAndOut(t *testing.T) {
 }
 
 func TestEachBucketIsReachedAtItsOwnEndpointWithItsOwnKeys(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		const held = "from the partner\n"
 		var received atomic.Value
 		partner := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -83,7 +83,7 @@ func TestEachBucketIsReachedAtItsOwnEndpointWithItsOwnKeys(t *testing.T) {
 }
 
 func TestAnHTTPInputSurvivesAFlakyServerAndAMissingOneStopsTheTask(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		var tries atomic.Int32
 		mux := http.NewServeMux()
 		mux.Handle("/moved", http.RedirectHandler("/flaky", http.StatusFound))
@@ -115,7 +115,7 @@ func TestAnHTTPInputSurvivesAFlakyServerAndAMissingOneStopsTheTask(t *testing.T)
 }
 
 // installMounted routes ref/ and runs/ of a bucket through FUSE mounts.
-func installMounted(t *testing.T, layout policy.Layout, b bucket, writeBack, timeout time.Duration) *harness.Installation {
+func installMounted(t *testing.T, layout storageconfig.Layout, b bucket, writeBack, timeout time.Duration) *harness.Installation {
 	t.Helper()
 	mount := func(prefix string) string {
 		hostPath, unmount, err := b.lab.MountBucket(harness.Context(t), b.name+"/"+prefix, writeBack)
@@ -152,7 +152,7 @@ GenericS3:
 }
 
 func TestMountedRoutesServeTheirPrefixesAndAWriteIsVisibleWhenTheTaskEnds(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		// Only the mount shows mirror/ as ref/, so content tells the routes apart.
 		b := newBucket(t, map[string]string{"mirror/genome/a": "mounted\n", "ref/genome/a": "direct\n", "ref2/b": "beside\n", "runs/result": "stale!!\n"})
 		in := installMounted(t, layout, b, 2*time.Second, harness.Patience)
@@ -170,7 +170,7 @@ func TestMountedRoutesServeTheirPrefixesAndAWriteIsVisibleWhenTheTaskEnds(t *tes
 }
 
 func TestAnOldObjectOfTheSameSizeDoesNotPassForAMountedWrite(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		b := newBucket(t, map[string]string{"mirror/a": "", "runs/result": "old\n"})
 		in := installMounted(t, layout, b, time.Hour, time.Second)
 		task := in.Script("echo new >/out/result")

@@ -13,7 +13,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 
@@ -57,7 +57,7 @@ func uploading(t *testing.T, in *harness.Installation, proxy *s3Proxy, b bucket,
 }
 
 func TestAWorkerThatIsKilledDuringAnUploadLeavesNoneUnfinished(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		proxy := newS3Proxy(t)
 		in := install(t, layout, "Worker: {TransferRetryWindow: 2s}"+proxy.document())
 		addSecret(t, in, "s3", in.Lab.S3Key, in.Lab.S3Secret)
@@ -96,7 +96,7 @@ func TestAWorkerThatIsKilledDuringAnUploadLeavesNoneUnfinished(t *testing.T) {
 
 func TestAWorkerThatIsKilledWhileItWritesAFileLeavesNoPartOfIt(t *testing.T) {
 	t.Parallel()
-	in := install(t, policy.LayoutPod, "")
+	in := install(t, storageconfig.LayoutPod, "")
 	dir, held := in.Dir(t), newGate(t)
 	// The copy takes far longer than the kill.
 	task := in.Script(held.pass + "; truncate -s 16G /out/large")

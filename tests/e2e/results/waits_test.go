@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/policy"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 
@@ -25,7 +25,7 @@ func givesUp(t *testing.T, in *harness.Installation, task tes.Task, reason strin
 }
 
 func TestAnUnschedulablePodSaysWhyUntilItsDeadline(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in := install(t, layout, "", "service.scheduleTimeout", deadline)
 		task := in.Script("true")
 		task.Resources.CPUCores = 4096
@@ -35,7 +35,7 @@ func TestAnUnschedulablePodSaysWhyUntilItsDeadline(t *testing.T) {
 }
 
 func TestAnUnboundClaimSaysWhyUntilItsDeadline(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in := install(t, layout, `
 Kubernetes:
   Storage:
@@ -50,7 +50,7 @@ Kubernetes:
 }
 
 func TestAFailingImagePullSaysWhyUntilItsDeadline(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in := install(t, layout, "", "service.imagePullTimeout", deadline)
 		task := tes.Task{Volumes: []string{"/data"}, Executors: []tes.Executor{{Image: "lab.invalid/absent:1", Command: []string{"true"}}}}
 
@@ -59,7 +59,7 @@ func TestAFailingImagePullSaysWhyUntilItsDeadline(t *testing.T) {
 }
 
 func TestAFailingMountSaysWhyUntilItsDeadline(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in := install(t, layout, "LocalStorage: {AllowedDirs: [/not-on-the-node]}", "service.mountTimeout", deadline)
 		task := in.Script("true")
 		task.Inputs = []tes.Input{{Path: "/in/file", URL: "/not-on-the-node/file"}}
@@ -69,7 +69,7 @@ func TestAFailingMountSaysWhyUntilItsDeadline(t *testing.T) {
 }
 
 func TestAMissingSecretSaysSoUntilItsDeadline(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in := install(t, layout, "GenericS3: ["+labS3+"]", "service.mountTimeout", deadline)
 		task := in.Script("true")
 		task.Inputs = []tes.Input{{Path: "/in/file", URL: "s3://bucket/file"}}
@@ -79,7 +79,7 @@ func TestAMissingSecretSaysSoUntilItsDeadline(t *testing.T) {
 }
 
 func TestATaskGoesOnOnceItsMissingSecretAppears(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		// What kubelet makes in this volume, only root may write to.
 		b, volume := newBucket(t, map[string]string{"given": "given\n"}), harness.Shared(t).Dir(t)
 		require.NoError(t, os.Chmod(volume, 0o755))
@@ -100,7 +100,7 @@ func TestATaskGoesOnOnceItsMissingSecretAppears(t *testing.T) {
 }
 
 func TestAFullQuotaQueuesATaskUntilThereIsRoom(t *testing.T) {
-	inEachLayout(t, func(t *testing.T, layout policy.Layout) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in := install(t, layout, "")
 		// A task needs these in this order.
 		full := []struct{ name, resource string }{{"jobs", "count/jobs.batch"}, {"claims", "persistentvolumeclaims"}, {"pods", "pods"}}

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stowage-dev/stowage/api/v1alpha1"
-	"github.com/stowage-dev/stowage/internal/export"
+	"github.com/stowage-dev/stowage/internal/volume/export"
 	"github.com/stowage-dev/stowage/tests/lab/storagehost"
 )
 

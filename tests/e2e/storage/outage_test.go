@@ -14,7 +14,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
-	"github.com/stowage-dev/stowage/internal/placement"
+	"github.com/stowage-dev/stowage/internal/volume/placement"
 	"github.com/stowage-dev/stowage/starter"
 	"github.com/stowage-dev/stowage/tests/lab/storagehost"
 )

@@ -1,0 +1,182 @@
+// Package host holds the activities of a storage agent, which act on one
+// owner's pools and exports, and the agent's own rounds: rebuilding exports and
+// publishing inventory.
+//
+// An activity is told only which record to act on. It takes that record's lock,
+// reads the record as it is now, and makes the host match. So an attempt that
+// runs late cannot undo a later step: it finds the record deleted, or the node
+// detached, and agrees.
+package host
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+	"golang.org/x/sync/semaphore"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/utils/keymutex"
+
+	"github.com/stowage-dev/stowage/activities/failure"
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/volume/export"
+	"github.com/stowage-dev/stowage/internal/volume/zfs"
+)
+
+const (
+	// concurrency bounds the activities at work. ZFS commits them in batches, so
+	// more would only make each one slower.
+	concurrency     = 8
+	recordLocks     = 256
+	heartbeatPeriod = 5 * time.Second
+)
+
+// Agent serves one owner. Only one may run for it at a time.
+type Agent struct {
+	owner   string
+	records *records.Client
+	secrets typedcorev1.SecretsGetter
+	logger  *slog.Logger
+
+	// turns admits an activity with a weight of one, and a rebuild with all of it.
+	turns *semaphore.Weighted
+	locks keymutex.KeyMutex
+	// changed asks for an early sample.
+	changed chan struct{}
+	// served holds the UID of each volume whose export should exist.
+	served sync.Map
+	// collecting holds the GUID of each pool in which collect is at work.
+	collecting sync.Map
+
+	mu sync.Mutex
+	// pools keeps its locks for as long as the StorageNode keeps its UID.
+	pools   *zfs.Host
+	nodeUID types.UID
+	// exports lasts until the StorageNode's spec changes.
+	exports    exports
+	generation int64
+}
+
+// NewAgent returns the Agent of the StorageNode named owner.
+func NewAgent(owner string, client *records.Client, secrets typedcorev1.SecretsGetter, logger *slog.Logger) *Agent {
+	return &Agent{
+		owner: owner, records: client, secrets: secrets, logger: logger,
+		turns: semaphore.NewWeighted(concurrency), locks: keymutex.NewHashed(recordLocks), changed: make(chan struct{}, 1),
+	}
+}
+
+// Activities are an Agent's activities.
+type Activities struct{ Agent *Agent }
+
+// host is this machine, as the StorageNode describes it now.
+type host struct {
+	node    *v1alpha1.StorageNode
+	pools   *zfs.Host
+	exports exports
+}
+
+func (a *Agent) host(ctx context.Context) (host, error) {
+	node, err := a.records.StorageNodes().Get(ctx, a.owner, metav1.GetOptions{})
+	if err != nil {
+		// Not wrapped: to an activity, "not found" means its own record.
+		return host{}, api.Waitf(api.CauseOther, "read the StorageNode %s: %v", a.owner, err)
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if node.UID != a.nodeUID {
+		a.pools, a.nodeUID, a.generation = zfs.NewHost(node.Spec.AuthoritativePoolGUIDs...), node.UID, 0
+	}
+	if node.Generation > a.generation {
+		if a.exports, err = newExports(node); err != nil {
+			return host{}, err
+		}
+		a.generation = node.Generation
+	}
+	return host{node: node, pools: a.pools, exports: a.exports}, nil
+}
+
+// act does an activity's work in its turn, with a record to itself.
+func (a *Agent) act(ctx context.Context, record types.UID, work func(host) error) error {
+	defer keepAlive(ctx)()
+	if err := a.turns.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer a.turns.Release(1)
+	a.locks.LockKey(string(record))
+	defer func() { _ = a.locks.UnlockKey(string(record)) }() // It never fails.
+
+	h, err := a.host(ctx)
+	if err == nil {
+		err = work(h)
+	}
+	return classify(err)
+}
+
+// keepAlive heartbeats until it is stopped. A destroy may take minutes, and an
+// agent that died must be noticed sooner than that.
+func keepAlive(ctx context.Context) (stop func()) {
+	ctx, stop = context.WithCancel(ctx)
+	go func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(heartbeatPeriod):
+				activity.RecordHeartbeat(ctx)
+			}
+		}
+	}()
+	return stop
+}
+
+func classify(err error) error {
+	switch {
+	case zfs.Permanent(err), export.Permanent(err), apierrors.IsNotFound(err):
+		err = api.Permanentf("%v", err)
+	case errors.Is(err, zfs.ErrPoolUnavailable), errors.Is(err, zfs.ErrNoSpace):
+		err = api.Waitf(api.CauseOther, "%v", err)
+	}
+	return failure.Classify(err)
+}
+
+// open returns the pool that a record was placed on, if that is this owner's.
+func (h host) open(ctx context.Context, at *v1alpha1.Placement) (*zfs.Pool, error) {
+	if at == nil || at.Owner != h.node.Name {
+		return nil, api.Permanentf("the record was not placed with the owner %s", h.node.Name)
+	}
+	return h.pools.Open(ctx, at.PoolGUID)
+}
+
+func (a *Agent) key(ctx context.Context, name *corev1.SecretReference) (zfs.Key, error) {
+	if name == nil {
+		return nil, nil
+	}
+	secret, err := a.secrets.Secrets(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
+	if err != nil {
+		return nil, api.Waitf(api.CauseOther, "read the encryption key: %v", err)
+	}
+	return secret.Data[v1alpha1.KeyField], nil
+}
+
+// A dataset is named by its record's UID, which no other record will ever have.
+func volumeRef(uid types.UID) zfs.Ref { return zfs.Ref{Volume: string(uid), UID: string(uid)} }
+
+func snapshotRef(volume, uid types.UID) zfs.Ref {
+	return zfs.Ref{Volume: string(volume), Snapshot: string(uid), UID: string(uid)}
+}
+
+func marksOf(record metav1.Object) zfs.Marks {
+	return zfs.Marks{
+		UID: string(record.GetUID()), Record: v1alpha1.RefTo(record).String(),
+		Task: record.GetLabels()[api.LabelTaskID], Installation: record.GetLabels()[api.LabelInstallation],
+	}
+}

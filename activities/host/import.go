@@ -1,0 +1,52 @@
+package host
+
+import (
+	"context"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/volume/zfs"
+)
+
+// InspectImport checks that a dataset may be imported, and returns its size.
+func (s *Activities) InspectImport(ctx context.Context, found api.Import) (bytes int64, err error) {
+	err = s.Agent.act(ctx, types.UID(found.Path), func(h host) error {
+		pool, err := h.open(ctx, &found.Placement)
+		if err != nil {
+			return err
+		}
+		dataset, err := inspect(ctx, pool, found.Path, found.Protocol)
+		if bytes = dataset.Size; bytes == 0 {
+			bytes = (dataset.Referenced + dataset.Available) / zfs.MinSize * zfs.MinSize
+		}
+		bytes = max(bytes, zfs.MinSize)
+		return err
+	})
+	return bytes, err
+}
+
+// inspect reads an import's dataset, under its pool's present name. It is all
+// that is ever done to one: an import is not marked, mounted or changed.
+func inspect(ctx context.Context, pool *zfs.Pool, path string, protocol v1alpha1.Protocol) (zfs.Dataset, error) {
+	_, within, below := strings.Cut(path, "/")
+	if !below {
+		return zfs.Dataset{}, api.Permanentf("%s is a whole pool; name a dataset in it", path)
+	}
+	dataset, err := pool.Inspect(ctx, pool.Name()+"/"+within)
+	switch {
+	case err != nil:
+		return dataset, err
+	case dataset.Managed():
+		return dataset, api.Permanentf("%s is managed by Stowage, and cannot be imported", path)
+	case dataset.Encrypted:
+		return dataset, api.Permanentf("%s is encrypted, and cannot be imported", path)
+	case dataset.Kind != kindOf(protocol):
+		return dataset, api.Permanentf("%s is a ZFS %s, and %s serves a %s", path, dataset.Kind, protocol, kindOf(protocol))
+	case dataset.Kind == zfs.Filesystem && !dataset.Mounted:
+		return dataset, api.Permanentf("%s is not mounted; mount it on its host first", path)
+	}
+	return dataset, nil
+}

@@ -1,0 +1,169 @@
+package host
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/volume/placement"
+	"github.com/stowage-dev/stowage/internal/volume/zfs"
+)
+
+const (
+	// rest is how many times its own length an agent rests after a round, so
+	// that a burst of changes does not keep it sampling.
+	rest = 2
+	// retryPause follows a round that failed.
+	retryPause = 5 * time.Second
+)
+
+// Keep makes the agent's rounds until ctx ends. It calls serving after the first
+// one, by when each export that can be rebuilt has been.
+func (a *Agent) Keep(ctx context.Context, interval func() time.Duration, serving func()) {
+	var built string
+	for first := true; ctx.Err() == nil; {
+		began, pause := time.Now(), interval()
+		switch err := a.round(ctx, &built); {
+		case err != nil && ctx.Err() == nil:
+			a.logger.WarnContext(ctx, "cannot publish the inventory", "error", err)
+			pause = min(pause, retryPause)
+		case err == nil && first:
+			first = false
+			serving()
+		}
+		due := time.After(pause)
+		select {
+		case <-ctx.Done():
+		case <-time.After(min(pause, rest*time.Since(began))):
+		}
+		select {
+		case <-ctx.Done():
+		case <-due:
+		case <-a.changed:
+		}
+	}
+}
+
+func (a *Agent) sampleSoon() {
+	select {
+	case a.changed <- struct{}{}:
+	default:
+	}
+}
+
+// round rebuilds the exports unless they are whole and were built for the host
+// as it is now, and then publishes a sample.
+func (a *Agent) round(ctx context.Context, built *string) error {
+	h, err := a.host(ctx)
+	if err != nil {
+		return err
+	}
+	samples, err := a.sample(ctx, h)
+	if err != nil {
+		return err
+	}
+	facts := []any{h.node.UID, h.node.Generation}
+	for _, sample := range samples {
+		facts = append(facts, sample.Name, sample.Problem == "")
+	}
+	if state := fmt.Sprintln(facts...); state != *built || a.exportsLost(h) {
+		*built = ""
+		whole, err := a.rebuild(ctx, h)
+		if err != nil {
+			return err
+		}
+		if whole {
+			*built = state
+		}
+	}
+	return a.publish(ctx, h.node, samples)
+}
+
+// sample lists each pool's volumes before it reads the free bytes.
+func (a *Agent) sample(ctx context.Context, h host) ([]placement.Sample, error) {
+	guids := h.node.Spec.AuthoritativePoolGUIDs
+	samples := make([]placement.Sample, len(guids))
+	for i, guid := range guids {
+		samples[i] = placement.Sample{GUID: guid, Volumes: map[types.UID]placement.Usage{}}
+		pool, datasets, err := h.list(ctx, guid)
+		if err != nil {
+			samples[i].Problem = err.Error()
+		}
+		if len(zfs.Collectable(datasets)) > 0 {
+			go a.collect(ctx, guid, pool)
+		}
+		for _, dataset := range datasets {
+			if _, ours := dataset.Ref(); ours && dataset.Kind != zfs.Snapshot && !dataset.Deleted {
+				samples[i].Volumes[types.UID(dataset.Marks.UID)] = placement.Usage{Size: dataset.Size, WriteLimit: dataset.WriteLimit, Used: dataset.Used}
+			}
+		}
+	}
+	statuses, err := h.pools.Pools(ctx)
+	for _, status := range statuses {
+		for i := range samples {
+			if sample := &samples[i]; sample.GUID == status.GUID {
+				sample.Name, sample.Health, sample.FreeBytes = status.Name, status.Health, status.Available
+				if status.Err != nil {
+					sample.Problem = status.Err.Error()
+				}
+			}
+		}
+	}
+	return samples, err
+}
+
+// collect destroys the deleted volumes whose last dependant somebody else has
+// removed, such as a backup's snapshot. It may take longer than a round.
+func (a *Agent) collect(ctx context.Context, guid string, pool *zfs.Pool) {
+	if _, begun := a.collecting.LoadOrStore(guid, true); begun {
+		return
+	}
+	defer a.collecting.Delete(guid)
+	if err := pool.Collect(ctx); err != nil && ctx.Err() == nil {
+		a.logger.WarnContext(ctx, "cannot destroy a deleted volume yet", "pool", pool.Name(), "error", err)
+	}
+}
+
+func (h host) list(ctx context.Context, guid string) (*zfs.Pool, []zfs.Dataset, error) {
+	pool, err := h.pools.Open(ctx, guid)
+	if err != nil {
+		return nil, nil, err
+	}
+	datasets, err := pool.List(ctx)
+	return pool, datasets, err
+}
+
+// publish writes samples that were taken after before was read. If the marker
+// has moved since, they may be older than what is published, and are dropped.
+func (a *Agent) publish(ctx context.Context, before *v1alpha1.StorageNode, samples []placement.Sample) error {
+	_, err := records.UpdateStatus(ctx, a.records.StorageNodes(), v1alpha1.RefTo(before), func(node *v1alpha1.StorageNode) error {
+		if node.Status.Observation != before.Status.Observation {
+			return fmt.Errorf("another agent has published for the owner %s; run only one", a.owner)
+		}
+		ready := metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, Reason: v1alpha1.ReasonNoUsablePool}
+		var pools []v1alpha1.Pool
+		var summary []string
+		for _, sample := range samples {
+			pools = append(pools, placement.Observe(node.Status.Pool(sample.GUID), sample))
+			if sample.Problem != "" {
+				summary = append(summary, sample.Problem)
+				continue
+			}
+			ready.Status, ready.Reason = metav1.ConditionTrue, v1alpha1.ReasonAvailable
+			summary = append(summary, placement.Summary(node, pools[len(pools)-1]))
+		}
+		ready.Message = strings.Join(summary, "; ")
+		node.Status.Observation++
+		node.Status.Pools = pools
+		meta.SetStatusCondition(&node.Status.Conditions, ready)
+		return nil
+	})
+	return err
+}

@@ -1,0 +1,61 @@
+package task
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"github.com/stowage-dev/stowage/activities/failure"
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/config"
+	"github.com/stowage-dev/stowage/internal/task/plan"
+)
+
+// Planner holds the activities that read the configuration. They run in the control pool, and change nothing.
+type Planner struct {
+	Config       *config.Live
+	Installation string
+	// OwnImage returns the image of this process's Pod, or "" outside one.
+	OwnImage func(context.Context) (string, error)
+}
+
+// PlanTask freezes today's configuration into a task's plan.
+func (a *Planner) PlanTask(ctx context.Context, request api.PlanRequest) (api.Plan, error) {
+	current := a.Config.Current()
+	build := plan.Request{
+		ID:           request.ID,
+		Task:         request.Task,
+		Resume:       request.Resume,
+		Upload:       request.Upload,
+		Document:     current.Document,
+		Namespace:    current.Namespace,
+		Installation: a.Installation,
+		Patience:     Patience(current.Service),
+	}
+	if current.Document.Kubernetes.WorkerImage == "" {
+		var err error
+		if build.WorkerImage, err = a.OwnImage(ctx); err != nil {
+			return api.Plan{}, failure.Classify(err)
+		}
+	}
+	planned, err := plan.Build(build)
+	return planned, failure.Classify(err)
+}
+
+// ReportConfig explains the configuration that this worker runs on.
+func (a *Planner) ReportConfig(context.Context) (config.Report, error) {
+	return a.Config.Report(), nil
+}
+
+// Patience returns the deadlines and the retries that the settings allow.
+func Patience(service config.Service) api.Patience {
+	deadlines := map[api.Cause]time.Duration{
+		api.CauseQuota:     service.QuotaTimeout,
+		api.CauseClaim:     service.VolumeBindTimeout,
+		api.CauseSchedule:  service.ScheduleTimeout,
+		api.CauseImagePull: service.ImagePullTimeout,
+		api.CauseMount:     service.MountTimeout,
+	}
+	maps.DeleteFunc(deadlines, func(_ api.Cause, limit time.Duration) bool { return limit == 0 })
+	return api.Patience{Deadlines: deadlines, Retries: service.MaxRetries, Cancel: service.StopTimeout}
+}

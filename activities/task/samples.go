@@ -1,0 +1,34 @@
+package task
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/tes"
+)
+
+// PlanSamples plans a trivial task with no profile, and one with each profile.
+func (a *Planner) PlanSamples(ctx context.Context) (api.Samples, error) {
+	var samples api.Samples
+	profiles := slices.Sorted(maps.Keys(a.Config.Current().Document.Profiles))
+	for _, profile := range slices.Insert(profiles, 0, "") {
+		task, which := tes.Task{Executors: []tes.Executor{{Image: "sample.invalid/never-pulled", Command: []string{"true"}}}}, "a task"
+		if profile != "" {
+			task.Resources.BackendParameters = map[string]string{string(tes.StorageProfile): profile}
+			which += " with the profile " + profile
+		}
+		planned, err := a.PlanTask(ctx, api.PlanRequest{ID: "sample", Task: task})
+		if err != nil {
+			samples.Findings = append(samples.Findings, api.Finding{
+				Check: "plan", Verdict: api.VerdictFailed, Detail: fmt.Sprintf("%s cannot be planned: %v", which, err),
+				Remedy: `mend the storage document; "stowage plan" tries one offline`,
+			})
+			continue
+		}
+		samples.Plans = append(samples.Plans, planned)
+	}
+	return samples, nil
+}

@@ -1,0 +1,79 @@
+// Package task holds the activities that act on Kubernetes for tasks. Each
+// can run twice, and can finish late. None treats the end of its context as a
+// reason to undo anything, since a worker's shutdown ends it too.
+package task
+
+import (
+	"context"
+	"errors"
+
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/client"
+
+	"github.com/stowage-dev/stowage/activities/failure"
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/config"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/task/jobs"
+)
+
+// logAttempts is how often a log is tried before a result goes without it.
+const logAttempts = 4
+
+// Activities are the cluster pool's activities for tasks.
+type Activities struct {
+	Cluster      *jobs.Cluster
+	Watcher      *jobs.Watcher
+	Config       *config.Live
+	Temporal     client.Client
+	Installation string
+	Records      *records.Client
+}
+
+// CheckPermissions makes sure that a task's storage can be used and removed.
+func (a *Activities) CheckPermissions(ctx context.Context, storage api.StoragePlan) error {
+	return failure.Classify(a.Cluster.CheckAccess(ctx, storage))
+}
+
+// CreateJob creates one attempt at a Job.
+func (a *Activities) CreateJob(ctx context.Context, request api.JobRequest) (api.JobRef, error) {
+	job, err := a.Cluster.CreateJob(ctx, request)
+	if wait, ok := errors.AsType[*api.Wait](err); ok && request.Patient {
+		return job, failure.Waiting(wait, true)
+	}
+	return job, failure.Classify(err)
+}
+
+// ProvisionStorage creates a task's PVs and claims, and starts its worker.
+func (a *Activities) ProvisionStorage(ctx context.Context, request api.ProvisionRequest) error {
+	return failure.Classify(a.Cluster.Provision(ctx, request))
+}
+
+// ObserveJob reads where a Job's steps stand.
+func (a *Activities) ObserveJob(ctx context.Context, job api.RunningJob) (api.Observation, error) {
+	seen, err := a.Cluster.Observe(ctx, job, activity.GetInfo(ctx).Attempt >= logAttempts)
+	return seen, failure.Classify(err)
+}
+
+// StopSidecars ends the Pod of a Job whose steps are over.
+func (a *Activities) StopSidecars(ctx context.Context, job api.RunningJob) error {
+	return failure.Classify(a.Cluster.StopJob(ctx, job))
+}
+
+// ReleaseTask ends every Pod of a task and removes its objects, or returns what is left to do.
+func (a *Activities) ReleaseTask(ctx context.Context, request api.ReleaseRequest) (api.Remains, error) {
+	remains, err := a.Cluster.Release(ctx, request)
+	return remains, failure.Classify(err)
+}
+
+// DeleteObjects removes a stopped task's Jobs, claims and PVs.
+func (a *Activities) DeleteObjects(ctx context.Context, remains api.Remains) (api.Removal, error) {
+	removal, err := a.Cluster.Remove(ctx, remains)
+	return removal, failure.Classify(err)
+}
+
+// ReadExecutorOutput returns the next output of a running executor.
+func (a *Activities) ReadExecutorOutput(ctx context.Context, request api.OutputRequest) (api.OutputPage, error) {
+	page, err := a.Cluster.ReadOutput(ctx, request)
+	return page, failure.Classify(err)
+}

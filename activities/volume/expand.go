@@ -1,0 +1,169 @@
+package volume
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/volume/placement"
+)
+
+// GrantGrowth reserves room for a volume to grow, and records its new size.
+func (a *Activities) GrantGrowth(ctx context.Context, growth api.Growth) (_ api.Located, err error) {
+	defer classify(&err)
+	if err := a.checkEnabled(); err != nil {
+		return api.Located{}, err
+	}
+	volume, err := a.volume(ctx, growth.Volume)
+	if err != nil {
+		return api.Located{}, err
+	}
+	if err := cmp.Or(checkManaged(volume, "expanded"), checkServed(volume)); err != nil {
+		return api.Located{}, err
+	}
+	ref, size := v1alpha1.RefTo(volume), resource.NewQuantity(growth.Bytes, resource.BinarySI)
+	// An informer's request may have been overtaken by a larger one, which serves it too.
+	if growth.Volume.UID == "" && growth.Bytes < volume.Status.GrantedBytes {
+		return api.Located{}, api.Permanentf("a volume cannot shrink: %s has %s, and %s was asked for", ref, volume.Status.Capacity, size)
+	}
+	if growth.Bytes > volume.Status.GrantedBytes {
+		if err := a.reserveGrowth(ctx, volume, growth.Bytes); err != nil {
+			return api.Located{}, explain(err, growth.Patient)
+		}
+	}
+	if _, err := a.grant(ctx, ref, func(volume *v1alpha1.Volume) error {
+		volume.Status.GrantedBytes = max(volume.Status.GrantedBytes, growth.Bytes)
+		return nil
+	}); err != nil {
+		return api.Located{}, err
+	}
+	_, err = records.Patch(ctx, a.Records.Volumes(ref.Namespace), ref, func(volume *v1alpha1.Volume) records.Fields {
+		if volume.Spec.Size.Cmp(*size) >= 0 {
+			return nil
+		}
+		return records.Fields{"spec": records.Fields{"size": size}}
+	})
+	return locate(volume, volume.Status.Placement), err
+}
+
+func (a *Activities) reserveGrowth(ctx context.Context, volume *v1alpha1.Volume, size int64) error {
+	a.ledgers.Lock()
+	defer a.ledgers.Unlock()
+	at, more := volume.Status.Placement, size-volume.Status.GrantedBytes
+	_, err := records.UpdateStatus(ctx, a.Records.StorageNodes(), v1alpha1.Ref{Name: at.Owner}, func(node *v1alpha1.StorageNode) error {
+		pool := node.Status.Pool(at.PoolGUID)
+		if placement.Holds(pool, volume.UID, size) {
+			return nil
+		}
+		if err := placement.CheckGrowth(node, at.PoolGUID, more); err != nil {
+			return err
+		}
+		pool.Reservations = append(pool.Reservations, v1alpha1.Reservation{Volume: v1alpha1.RefTo(volume), SizeBytes: size, Bytes: more})
+		return nil
+	})
+	return err
+}
+
+// RevokeGrowth releases the room for a growth that was never granted.
+func (a *Activities) RevokeGrowth(ctx context.Context, growth api.Growth) (err error) {
+	defer classify(&err)
+	if !a.Config.Current().Volumes.Enabled {
+		return nil
+	}
+	volume, err := a.volume(ctx, growth.Volume)
+	if err != nil || volume.Status.Placement == nil || volume.Status.GrantedBytes >= growth.Bytes {
+		return records.IgnoreNotFound(err)
+	}
+	return a.unreserve(ctx, volume.Status.Placement.Owner, func(_ string, r v1alpha1.Reservation) bool {
+		return r.Volume.UID == volume.UID && r.SizeBytes == growth.Bytes
+	})
+}
+
+// PublishCapacity shows a volume's size on its claim and its PV.
+func (a *Activities) PublishCapacity(ctx context.Context, ref v1alpha1.Ref) (_ *v1alpha1.Volume, err error) {
+	defer classify(&err)
+	volume, err := a.liveVolume(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	size := *volume.Status.Capacity
+	// The claim comes first: kubelet acts when the PV grows, and reads the claim to know how.
+	return volume, a.amend(ctx, volume,
+		func(claim *corev1.PersistentVolumeClaim) { resize(claim, size, volume.Spec.Protocol) },
+		func(pv *corev1.PersistentVolume) records.Fields {
+			if pv.Spec.Capacity.Storage().Cmp(size) >= 0 {
+				return nil
+			}
+			return records.Fields{"capacity": records.Fields{"storage": size}}
+		})
+}
+
+// amend edits the status of a volume's claim and then the spec of its PV, if it has them.
+func (a *Activities) amend(ctx context.Context, volume *v1alpha1.Volume,
+	editClaim func(*corev1.PersistentVolumeClaim), editSpec func(*corev1.PersistentVolume) records.Fields,
+) error {
+	pv, err := a.persistentVolumeOf(ctx, volume)
+	if pv == nil {
+		return err
+	}
+	claim, err := a.boundClaim(ctx, pv)
+	if claim != nil && claim.Status.Phase == corev1.ClaimBound {
+		_, err = records.UpdateStatus(ctx, a.claims(claim.Namespace), v1alpha1.RefTo(claim), func(claim *corev1.PersistentVolumeClaim) error {
+			editClaim(claim)
+			return nil
+		})
+	}
+	if records.IgnoreNotFound(err) != nil {
+		return err
+	}
+	_, err = records.Patch(ctx, a.persistentVolumes(), v1alpha1.RefTo(pv), func(pv *corev1.PersistentVolume) records.Fields {
+		if spec := editSpec(pv); spec != nil {
+			return records.Fields{"spec": spec}
+		}
+		return nil
+	})
+	return records.IgnoreNotFound(err)
+}
+
+// resize completes the growth of a filesystem, and leaves a zvol's to its node.
+func resize(claim *corev1.PersistentVolumeClaim, size resource.Quantity, protocol v1alpha1.Protocol) {
+	status := &claim.Status
+	if offered(claim).Cmp(size) >= 0 {
+		return
+	}
+	if protocol == v1alpha1.NFS {
+		status.Capacity = corev1.ResourceList{corev1.ResourceStorage: size}
+		return
+	}
+	status.AllocatedResources = corev1.ResourceList{corev1.ResourceStorage: size}
+	status.AllocatedResourceStatuses = map[corev1.ResourceName]corev1.ClaimResourceStatus{corev1.ResourceStorage: corev1.PersistentVolumeClaimNodeResizePending}
+	if !slices.ContainsFunc(status.Conditions, func(c corev1.PersistentVolumeClaimCondition) bool {
+		return c.Type == corev1.PersistentVolumeClaimFileSystemResizePending
+	}) {
+		status.Conditions = append(status.Conditions, corev1.PersistentVolumeClaimCondition{
+			Type: corev1.PersistentVolumeClaimFileSystemResizePending, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now(),
+			Message: "The volume has grown. Its node takes that up while a Pod uses it.",
+		})
+	}
+}
+
+// offered is the size that a claim has, or that its node is about to give it.
+func offered(claim *corev1.PersistentVolumeClaim) *resource.Quantity {
+	has, allocated := claim.Status.Capacity.Storage(), claim.Status.AllocatedResources.Storage()
+	if allocated.Cmp(*has) > 0 {
+		return allocated
+	}
+	return has
+}
+
+// Outgrown reports whether a bound claim asks for more than it has been offered.
+func Outgrown(claim *corev1.PersistentVolumeClaim) bool {
+	return claim.Spec.Resources.Requests.Storage().Cmp(*offered(claim)) > 0
+}

@@ -1,0 +1,63 @@
+package volume
+
+import (
+	"cmp"
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
+)
+
+// RecordAttributes writes the wanted compression into a volume's spec.
+func (a *Activities) RecordAttributes(ctx context.Context, change api.Modification) (_ api.Located, err error) {
+	defer classify(&err)
+	volume, err := a.volume(ctx, change.Volume)
+	if err != nil {
+		return api.Located{}, err
+	}
+	if err := cmp.Or(checkManaged(volume, "given other attributes"), checkServed(volume)); err != nil {
+		return api.Located{}, err
+	}
+	located := locate(volume, volume.Status.Placement)
+	compression := change.Compression
+	switch {
+	case change.AttributesClass != "":
+		if compression, err = a.attributes(ctx, change.AttributesClass); err != nil {
+			return api.Located{}, err
+		}
+	case compression == "":
+		return located, nil
+	}
+	_, err = records.Patch(ctx, a.Records.Volumes(volume.Namespace), located.Ref, func(*v1alpha1.Volume) records.Fields {
+		return records.Fields{"spec": records.Fields{"compression": compression}}
+	})
+	return located, err
+}
+
+// PublishAttributes shows on a volume's claim and PV which class it now has.
+func (a *Activities) PublishAttributes(ctx context.Context, change api.Modification) (err error) {
+	defer classify(&err)
+	volume, err := a.liveVolume(ctx, change.Volume)
+	if err != nil {
+		return err
+	}
+	return a.amend(ctx, volume,
+		func(claim *corev1.PersistentVolumeClaim) {
+			claim.Status.CurrentVolumeAttributesClassName, claim.Status.ModifyVolumeStatus = &change.AttributesClass, nil
+		},
+		func(*corev1.PersistentVolume) records.Fields {
+			return records.Fields{"volumeAttributesClassName": change.AttributesClass}
+		})
+}
+
+// WantedAttributes returns the class that a bound claim asks for and lacks, or "".
+func WantedAttributes(claim *corev1.PersistentVolumeClaim) string {
+	wanted, has := claim.Spec.VolumeAttributesClassName, claim.Status.CurrentVolumeAttributesClassName
+	if wanted == nil || has != nil && *has == *wanted {
+		return ""
+	}
+	return *wanted
+}

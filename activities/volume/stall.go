@@ -1,0 +1,110 @@
+package volume
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/clip"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
+)
+
+// ShowStall says why an operation does not go on, where its user will look: in
+// a record's conditions, a claim's Events, or an attachment's error, which
+// Kubernetes copies to the Pod.
+func (a *Activities) ShowStall(ctx context.Context, stall api.Stall) (err error) {
+	defer classify(&err)
+	switch ref := stall.Ref; stall.Kind {
+	case api.SubjectVolume:
+		var volume *v1alpha1.Volume
+		volume, err = stallRecord(ctx, a.Records.Volumes(ref.Namespace), stall)
+		if err == nil && volume.Spec.Claim != nil {
+			err = a.stallClaim(ctx, claimOf(volume), stall)
+		}
+	case api.SubjectSnapshot:
+		_, err = stallRecord(ctx, a.Records.Snapshots(ref.Namespace), stall)
+	case api.SubjectClaim:
+		err = a.stallClaim(ctx, ref, stall)
+	case api.SubjectAttachment:
+		err = a.stallAttachment(ctx, stall)
+	}
+	return records.IgnoreNotFound(err)
+}
+
+func reasonOf(stall api.Stall) string {
+	if stall.Failed {
+		return v1alpha1.ReasonFailed
+	}
+	return v1alpha1.ReasonWaiting
+}
+
+func stallRecord[T records.Record](ctx context.Context, store records.Store[T], stall api.Stall) (T, error) {
+	return records.UpdateStatus(ctx, store, stall.Ref, func(record T) error {
+		if stall.Message == "" {
+			meta.RemoveStatusCondition(record.Conditions(), v1alpha1.ConditionStalled)
+			return nil
+		}
+		switch {
+		// That is why the operation failed, and what holds the deletion up matters more.
+		case stall.Failed && records.Deleting(record):
+			return nil
+		case stall.Failed && records.Phase(record) != v1alpha1.ReasonAvailable:
+			records.SetPhase(record, v1alpha1.ReasonFailed)
+		}
+		meta.SetStatusCondition(record.Conditions(), metav1.Condition{
+			Type: v1alpha1.ConditionStalled, Status: metav1.ConditionTrue, Reason: reasonOf(stall), Message: stall.Message,
+		})
+		return nil
+	})
+}
+
+func (a *Activities) stallClaim(ctx context.Context, ref v1alpha1.Ref, stall api.Stall) error {
+	if stall.Message == "" {
+		return nil
+	}
+	claim, err := records.Get(ctx, a.claims(ref.Namespace), ref)
+	if err != nil {
+		return err
+	}
+	now := metav1.Now()
+	_, err = a.Kubernetes.CoreV1().Events(ref.Namespace).Create(ctx, &corev1.Event{
+		// The same news gets the same name, and so is not repeated.
+		ObjectMeta:     metav1.ObjectMeta{Name: fmt.Sprintf("%s.%.8x", claim.UID, sha256.Sum256([]byte(stall.Message)))},
+		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: string(api.SubjectClaim), Namespace: ref.Namespace, Name: ref.Name, UID: claim.UID},
+		Type:           corev1.EventTypeWarning, Reason: "Volume" + reasonOf(stall), Message: stall.Message,
+		Source:         corev1.EventSource{Component: api.Driver},
+		FirstTimestamp: now, LastTimestamp: now, Count: 1,
+	}, metav1.CreateOptions{})
+	if apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	return err
+}
+
+// maxAttachmentMessage is what Kubernetes allows.
+const maxAttachmentMessage = 1024
+
+func (a *Activities) stallAttachment(ctx context.Context, stall api.Stall) error {
+	_, err := records.UpdateStatus(ctx, a.attachments(), stall.Ref, func(attachment *storagev1.VolumeAttachment) error {
+		field := &attachment.Status.AttachError
+		if records.Deleting(attachment) {
+			field = &attachment.Status.DetachError
+		}
+		switch message := clip.To(stall.Message, maxAttachmentMessage); {
+		case message == "":
+			*field = nil
+		case *field == nil || (*field).Message != message:
+			*field = &storagev1.VolumeError{Time: metav1.Now(), Message: message}
+		}
+		return nil
+	})
+	return err
+}

@@ -1,0 +1,208 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/runner/paths"
+	"github.com/stowage-dev/stowage/internal/runner/protocol"
+	"github.com/stowage-dev/stowage/internal/runner/tree"
+)
+
+// This file runs a whole task in one Pod. Its containers all start at once,
+// and the worker conducts them through gates:
+//
+//	ready     the worker has installed the program and made the directories to mount
+//	staged    the worker has fetched the inputs
+//	probe-N   the image of executor N has been probed
+//	turn-N    executor N may run, or learns why it will not
+//	done-N    executor N has ended
+//
+// No command runs until every executor's container has made its done gate. By
+// then kubelet has made every mount, so no command can redirect one with a link.
+const (
+	gateReady  = "ready"
+	gateStaged = "staged"
+)
+
+func gateProbe(executor int) string { return fmt.Sprintf("probe-%d", executor) }
+func gateTurn(executor int) string  { return fmt.Sprintf("turn-%d", executor) }
+func gateDone(executor int) string  { return fmt.Sprintf("done-%d", executor) }
+
+func clean(report protocol.Report) bool {
+	return report.Error == "" && !report.Interrupted && !report.Remount
+}
+
+// Conductor is the worker of a Pod that runs every step.
+type Conductor struct {
+	Worker
+	// Shared is a directory that all of the Pod's containers mount.
+	Shared   string
+	Program  string
+	Manifest protocol.Manifest
+	Lineup   protocol.Lineup
+}
+
+// Conduct stages, gives each executor its turn, and returns the upload's report.
+func (c Conductor) Conduct(ctx context.Context) protocol.Report {
+	g := gates(c.Shared)
+	names := []string{gateStaged}
+	for i := range c.Manifest.Task.Executors {
+		names = append(names, gateTurn(i))
+	}
+	var held []*gate
+	for _, name := range append(names, gateReady) {
+		one, err := g.hold(name)
+		if err != nil {
+			return failed(err)
+		}
+		// Whoever still waits must stop too, and the cause is not theirs to report.
+		defer one.open(protocol.Report{Interrupted: true})
+		held = append(held, one)
+	}
+	staged, turns, ready := held[0], held[1:len(held)-1], held[len(held)-1]
+
+	if err := installProgram(ctx, c.Shared, c.Program); err != nil {
+		return conclude(ctx, protocol.Report{}, err)
+	}
+	s, err := newSalvager(c.dir(), c.Shared)
+	if err != nil {
+		return failed(err)
+	}
+	defer s.close()
+	report := conclude(ctx, protocol.Report{}, c.makeMountSources())
+	ready.open(protocol.Report{})
+	if clean(report) {
+		report = c.Stage(ctx, "", c.Manifest)
+	}
+	staged.open(report)
+	// Even a failure waits for the probes: they are how the workflow hears of it.
+	for _, executor := range c.Lineup.Probes {
+		if probed := g.await(ctx, gateProbe(executor)); clean(report) {
+			report = probed
+		}
+	}
+	if !clean(report) {
+		return protocol.Report{Interrupted: true}
+	}
+	reports, err := c.runExecutors(ctx, turns, s)
+	if err != nil {
+		return protocol.Report{Interrupted: true}
+	}
+	c.Attempt.Failed = ending(&c.Manifest.Task, reports) != tes.Complete
+	// Only the workflow hears what the runtime saw, so it must say whether outputs may replace files.
+	if !c.Attempt.Failed && len(c.Manifest.Task.Outputs) > 0 && slices.ContainsFunc(reports, func(r protocol.Report) bool { return r.OOMUnknown }) {
+		return protocol.Report{Deferred: true}
+	}
+	return c.Upload(ctx, c.Manifest)
+}
+
+// makeMountSources comes before kubelet could make them, which it would do with
+// modes that shut other users out.
+func (c Conductor) makeMountSources() error {
+	if err := makeTaskDirs(c.dir()); err != nil {
+		return err
+	}
+	files, err := openFiles(c.dir())
+	if err != nil {
+		return err
+	}
+	defer files.Close()
+	for _, dir := range c.Lineup.Dirs {
+		if err := readySource(files, dir); err != nil {
+			return fmt.Errorf("cannot mount %s: %w", dir, err)
+		}
+	}
+	// Kubelet did come first, if an earlier Pod's worker could not start.
+	for _, dir := range c.Lineup.Dirs {
+		for _, name := range paths.Descent(dir) {
+			if place, err := files.LocateLink(name); err == nil {
+				_ = place.Chmod(tree.DirMode) // A volume with fixed modes may still serve.
+			}
+		}
+	}
+	return nil
+}
+
+var errHalted = errors.New("an executor did not finish")
+
+// runExecutors returns the reports of the executors that were not skipped.
+func (c Conductor) runExecutors(ctx context.Context, turns []*gate, s *salvager) (reports []protocol.Report, err error) {
+	var done []*os.File
+	for i := range turns {
+		file, err := gates(c.Shared).find(ctx, gateDone(i))
+		if err != nil {
+			return nil, err
+		}
+		done = append(done, file)
+	}
+	for i := range turns {
+		skip := ending(&c.Manifest.Task, reports) != ""
+		turns[i].open(protocol.Report{Skipped: skip})
+		if skip {
+			continue
+		}
+		report := s.await(ctx, done[i], c.Manifest, i)
+		if !clean(report) {
+			return nil, errHalted
+		}
+		reports = append(reports, report)
+	}
+	return reports, nil
+}
+
+// ending takes the reports of a task's first executors. It returns "" if the next
+// one is to run, COMPLETE if all have succeeded, and otherwise EXECUTOR_ERROR.
+func ending(task *tes.Task, reports []protocol.Report) tes.State {
+	for i, report := range reports {
+		if report.ExitCode != 0 && !task.Executors[i].IgnoreError || report.Uncopied != "" && i < len(task.Executors)-1 {
+			return tes.ExecutorError
+		}
+	}
+	if len(reports) < len(task.Executors) {
+		return ""
+	}
+	return tes.Complete
+}
+
+// AwaitReady is the worker's postStart hook. Kubelet starts the Pod's other
+// containers only when it has returned.
+func AwaitReady(ctx context.Context, shared string) protocol.Report {
+	return gates(shared).await(ctx, gateReady)
+}
+
+// ProbeInTurn is Probe once the inputs are staged. Its report is also staging's.
+func ProbeInTurn(ctx context.Context, c Container, assignment protocol.Assignment) protocol.Report {
+	g := gates(c.Task.shared())
+	probed, err := g.hold(gateProbe(assignment.Executor))
+	if err != nil {
+		return failed(err)
+	}
+	report := g.await(ctx, gateStaged)
+	if clean(report) {
+		notes := report.Notes
+		report = Probe(c, assignment)
+		report.Notes = slices.Concat(notes, report.Notes)
+	}
+	probed.open(report)
+	return report
+}
+
+// ExecInTurn is Exec once the worker allows it.
+func ExecInTurn(ctx context.Context, c Container, assignment protocol.Assignment, log *protocol.LogWriter) protocol.Report {
+	g := gates(c.Task.shared())
+	done, err := g.hold(gateDone(assignment.Executor))
+	if err != nil {
+		return failed(err)
+	}
+	report := g.await(ctx, gateTurn(assignment.Executor))
+	if clean(report) && !report.Skipped {
+		report = Exec(ctx, c, assignment, log)
+	}
+	done.open(protocol.Report{ExitCode: report.ExitCode, Error: report.Error, Interrupted: report.Interrupted, Uncopied: report.Uncopied, OOMUnknown: report.OOMUnknown})
+	return report
+}

@@ -1,0 +1,62 @@
+package protocol
+
+import (
+	"time"
+
+	"github.com/stowage-dev/stowage/api/tes"
+)
+
+// The bounds of a Report, as JSON. With the tails they keep it below 512 KiB.
+const (
+	MaxOutputListBytes = 256 << 10
+	MaxNotes           = 20
+	MaxNoteBytes       = 1 << 10
+)
+
+// ExitKilled is the exit code of a process that SIGKILL ended, as when memory runs out.
+const ExitKilled = 137
+
+// Report is the last thing that a step writes.
+type Report struct {
+	// Error says why the step could not do its work. A command that fails, or
+	// cannot be found, is no such error: it has an ExitCode.
+	Error string `json:"error,omitempty"`
+	// Interrupted is set when the step was told to stop before it finished.
+	Interrupted bool `json:"interrupted,omitempty"`
+	// Skipped is set for an executor that did not run, because an earlier one failed.
+	Skipped bool `json:"skipped,omitempty"`
+	// Resumable is set by a recovery that found no command cut off.
+	Resumable bool `json:"resumable,omitempty"`
+	// Executors is set by a recovery that found none left to run. It holds their reports, without streams or notes.
+	Executors []Report `json:"executors,omitempty"`
+	// Deferred is set by a worker that leaves the upload to a Job of its own.
+	Deferred bool `json:"deferred,omitempty"`
+	// Notes go to the task's system log.
+	Notes []string `json:"notes,omitempty"`
+
+	// Remount is set by a probe that needs other mounts, and Mounts lists them.
+	// Unmounted is set if they leave an output in the container's own filesystem.
+	Remount   bool     `json:"remount,omitempty"`
+	Mounts    []string `json:"mounts,omitempty"`
+	Unmounted bool     `json:"unmounted,omitempty"`
+
+	ExitCode    int32       `json:"exitCode,omitempty"`
+	OutOfMemory bool        `json:"outOfMemory,omitempty"`
+	StartTime   time.Time   `json:"startTime,omitzero"`
+	EndTime     time.Time   `json:"endTime,omitzero"`
+	Stdout      tes.Excerpt `json:"stdout,omitzero"`
+	Stderr      tes.Excerpt `json:"stderr,omitzero"`
+	// OOMUnknown is set when only the container runtime can tell whether the command ran out of memory.
+	OOMUnknown bool `json:"oomUnknown,omitempty"`
+	// Uncopied says which outputs could not be copied out of the executor's container.
+	Uncopied string `json:"uncopied,omitempty"`
+
+	// Outputs lists uploaded files, as many as fit. A note gives the totals
+	// when some are left out.
+	Outputs []tes.OutputFileLog `json:"outputs,omitempty"`
+	// HeldBack is set when an output was not stored, since it might have replaced a good file.
+	HeldBack bool `json:"heldBack,omitempty"`
+	// Untidy is set when the upload may have left unfinished files at the outputs' URLs.
+	// A step that tidies sets it if another try may remove them.
+	Untidy bool `json:"untidy,omitempty"`
+}

@@ -1,0 +1,148 @@
+package transfer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/stowage-dev/stowage/internal/runner/protocol"
+)
+
+const (
+	defaultSilence = time.Minute
+	maxRedirects   = 10
+)
+
+var errRedirects = fmt.Errorf("the server redirected more than %d times", maxRedirects)
+
+// secretParts finds the query and the userinfo of a URL that an error quotes,
+// as the one about a malformed redirect does.
+var secretParts = regexp.MustCompile(`\?[^"]*|[^/\s"]*@`)
+
+// web serves http:// and https:// inputs.
+type web struct {
+	client *http.Client
+}
+
+func newWeb(settings protocol.HTTP) *web {
+	transport := newTransport(guardFor(settings), cmp.Or(settings.Timeout, defaultSilence))
+	return &web{client: &http.Client{Transport: transport, CheckRedirect: checkRedirect}}
+}
+
+func guardFor(settings protocol.HTTP) guard {
+	if settings.AllowLinkLocal {
+		return nil
+	}
+	return linkLocalRanges
+}
+
+func checkRedirect(next *http.Request, before []*http.Request) error {
+	// It would hand a signed URL to the next server.
+	next.Header.Del("Referer")
+	if len(before) > maxRedirects {
+		return errRedirects
+	}
+	return nil
+}
+
+func (w *web) item(from *host, url string) Item {
+	return Item{Rel: ".", Fetch: func(ctx context.Context, dst *os.File) (Attributes, error) {
+		d := download{client: w.client, url: url, dst: dst}
+		err := from.retry(ctx, true, d.try)
+		if err != nil && secretParts.MatchString(err.Error()) {
+			err = errors.New(secretParts.ReplaceAllString(err.Error(), ""))
+		}
+		return d.attributes, err
+	}}
+}
+
+// download is what carries over from one try to the next.
+type download struct {
+	client *http.Client
+	url    string
+	dst    *os.File
+
+	// have is the number of bytes in dst, and best the most there have been.
+	have, best int64
+	// size is -1 when the server does not say.
+	size int64
+	// version names the file that those bytes came from. Without one, the rest
+	// might belong to another, so a new try starts again.
+	version    string
+	digests    digests
+	attributes Attributes
+}
+
+func (d *download) try(ctx context.Context) error {
+	response, err := d.request(ctx)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if err := d.accept(response); err != nil {
+		return err
+	}
+	n, err := stream(ctx, io.NewOffsetWriter(d.dst, d.have), response.Body)
+	d.have += n
+	if err == nil && d.size >= 0 && d.have != d.size {
+		err = fmt.Errorf("got %d of %d bytes: %w", d.have, d.size, io.ErrUnexpectedEOF)
+	}
+	switch {
+	case err == nil:
+		d.version = "" // Nothing is left to resume, should the check fail.
+		return d.digests.verify(ctx, d.dst, d.have)
+	case d.resumable() && d.have > d.best:
+		d.best = d.have
+		return brokeOff(err, true)
+	}
+	return err
+}
+
+func (d *download) resumable() bool { return d.version != "" && d.have > 0 && d.have < d.size }
+
+func (d *download) request(ctx context.Context) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, d.url, nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("User-Agent", protocol.Program)
+	request.Header.Set("Accept-Encoding", "identity")
+	if d.resumable() {
+		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", d.have))
+		request.Header.Set("If-Range", d.version)
+	}
+	return d.client.Do(request)
+}
+
+// accept readies dst for the body of a response.
+func (d *download) accept(response *http.Response) error {
+	switch status := response.StatusCode; {
+	case status == http.StatusOK || status == http.StatusNonAuthoritativeInfo:
+		d.have, d.size = 0, response.ContentLength
+		d.version, d.digests = version(response.Header), httpDigests(response.Header)
+		d.attributes = httpAttributes(response.Header)
+		return d.dst.Truncate(0)
+	case !d.resumable() || status != http.StatusPartialContent && status != http.StatusRequestedRangeNotSatisfiable:
+		return newStatusError(response)
+	case version(response.Header) != d.version ||
+		!strings.HasPrefix(response.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", d.have)):
+		d.version = ""
+		return fmt.Errorf("the server could not resume: %w", io.ErrUnexpectedEOF)
+	}
+	return nil
+}
+
+// version returns a value for If-Range, which takes no weak ETag.
+func version(header http.Header) string {
+	if etag := header.Get("ETag"); strings.HasPrefix(etag, `"`) {
+		return etag
+	}
+	return header.Get("Last-Modified")
+}

@@ -1,0 +1,74 @@
+package transfer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/runner/tree"
+)
+
+// Untidy reports whether a destination may hold something unfinished, of this
+// client or an earlier one. No write may be under way.
+func (c *Client) Untidy() bool { return c.journal.untidy() }
+
+// Tidy aborts the uploads in the journal, removes the task's temporary files
+// beside and below each file URL, and then removes the journal. Without a
+// journal it does nothing. No write may be under way.
+func (c *Client) Tidy(ctx context.Context, urls []string) error {
+	if !c.journal.exists() {
+		return nil
+	}
+	if err := errors.Join(c.removeTemporaries(ctx, urls), c.abortUploads(ctx)); err != nil {
+		return err
+	}
+	return c.journal.remove()
+}
+
+func (c *Client) abortUploads(ctx context.Context) error {
+	uploads, err := c.journal.unfinished()
+	if err != nil {
+		return err
+	}
+	var group errgroup.Group
+	for _, u := range uploads {
+		group.Go(func() error {
+			e, err := c.endpoint(u.Bucket)
+			if err == nil {
+				err = e.abort(ctx, u)
+			}
+			if err != nil {
+				return fmt.Errorf("abort the upload to s3://%s/%s: %w", u.Bucket, u.Key, err)
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+func (c *Client) removeTemporaries(ctx context.Context, urls []string) error {
+	var failures error
+	beside := map[string]bool{}
+	for _, url := range urls {
+		location, err := tes.ParseLocation(url)
+		if err != nil || location.Scheme != tes.SchemeFile {
+			continue
+		}
+		place, err := c.local.tree.Locate(location.Path)
+		if err != nil {
+			if !tree.Unreachable(err) && !errors.Is(err, tree.ErrOutside) {
+				failures = errors.Join(failures, err)
+			}
+			continue
+		}
+		if dir := place.Parent(); !beside[dir.Path] {
+			beside[dir.Path] = true
+			failures = errors.Join(failures, dir.RemoveTemporaries(ctx, c.local.task, false))
+		}
+		failures = errors.Join(failures, place.RemoveTemporaries(ctx, c.local.task, true))
+	}
+	return failures
+}

@@ -1,0 +1,219 @@
+// Package transfer moves files between a task's directory and long-term
+// storage: allowed directories of the worker, HTTP servers and S3. A transfer
+// that returns no error has been checked, and any of them can be repeated.
+//
+// Errors give the cause and leave the URL to the caller, who shows it through
+// Redact.
+package transfer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/runner/protocol"
+)
+
+// maxWaiting is the number of mounted writes that may wait for their objects
+// while others are being copied.
+const maxWaiting = 256
+
+// Item is a file, or an empty directory, that a URL holds.
+type Item struct {
+	// Rel is a clean path below the URL, or "." for the URL itself.
+	Rel string
+	Dir bool
+	// Fetch fills an empty file that is open for reading and writing.
+	Fetch func(ctx context.Context, dst *os.File) (Attributes, error)
+}
+
+// Options are what a client knows of its task.
+type Options struct {
+	// Task names the task's temporary files.
+	Task string
+	// Journal is the path of a file in which unfinished work is noted for Tidy,
+	// or "" for none. Its directory must exist.
+	Journal string
+	// Waits, if set, is told what transfers wait for whenever that changes, and
+	// "" once none waits. It must not call the client.
+	Waits func(message string)
+}
+
+// Client reaches the URLs of one task. It is safe for concurrent use.
+type Client struct {
+	settings protocol.Transfers
+	local    *local
+	web      *web
+	s3       []*endpoint
+	slots    *semaphore.Weighted
+	hosts    *hosts
+	journal  *journal
+}
+
+// New returns a client for a task. It connects to nothing until it is used.
+func New(settings protocol.Transfers, options Options) *Client {
+	settings.Parallel = max(1, settings.Parallel)
+	hosts, journal := newHosts(settings.RetryWindow, options.Waits), &journal{path: options.Journal}
+	c := &Client{
+		hosts:    hosts,
+		journal:  journal,
+		settings: settings,
+		local:    newLocal(options.Task, settings.AllowedDirs, journal),
+		web:      newWeb(settings.HTTP),
+		slots:    semaphore.NewWeighted(int64(settings.Parallel)),
+	}
+	for i, s3 := range settings.S3 {
+		c.s3 = append(c.s3, newEndpoint(i, s3, hosts, journal))
+	}
+	return c
+}
+
+// Close releases the client's directories and connections, and removes the
+// journal if nothing unfinished is left.
+func (c *Client) Close() {
+	if c.journal.begun && !c.Untidy() {
+		_ = c.journal.remove() // If it stays, the next Tidy finds nothing to do.
+	}
+	c.local.close()
+	c.web.client.CloseIdleConnections()
+	for _, e := range c.s3 {
+		e.close()
+	}
+}
+
+// Notes returns a line for each host that was waited for at some length.
+func (c *Client) Notes() []string { return c.hosts.notes() }
+
+// List yields what a URL holds. The hint matters only where S3 has both an
+// object and a prefix of one name. An error for which tree.Unreadable holds is
+// about one entry of a directory; the caller should stop at any other.
+func (c *Client) List(ctx context.Context, url string, hint tes.FileType) iter.Seq2[Item, error] {
+	location, err := tes.ParseLocation(url)
+	if err != nil {
+		return only(Item{}, err)
+	}
+	switch location.Scheme {
+	case tes.SchemeFile:
+		if decoded, encoded := tes.Decoded(url); encoded && c.local.lacks(location.Path) {
+			location, _ = tes.ParseLocation(decoded) // Decoded has checked it.
+		}
+		return c.local.list(location.Path)
+	case tes.SchemeS3:
+		e, err := c.endpoint(location.Host)
+		if err != nil {
+			return only(Item{}, err)
+		}
+		return e.list(ctx, object{bucket: location.Host, key: location.Path}, hint)
+	default:
+		return only(c.web.item(c.hosts.named(location.Host), url), nil)
+	}
+}
+
+// Window is the number of calls to Put that are worth having under way. Only
+// Transfers.Parallel of them copy at once; the rest wait for mounted writes.
+func (c *Client) Window() int {
+	if slices.ContainsFunc(c.settings.S3, func(e protocol.S3Endpoint) bool { return e.Write != nil }) {
+		return c.settings.Parallel + maxWaiting
+	}
+	return c.settings.Parallel
+}
+
+// Put stores a newly opened regular file at a URL.
+func (c *Client) Put(ctx context.Context, url string, src *os.File) error {
+	return c.put(ctx, url, src, false)
+}
+
+// put with keepOld makes the write depend on the URL being free, where the store can.
+func (c *Client) put(ctx context.Context, url string, src *os.File, keepOld bool) error {
+	location, e, err := c.destination(url)
+	if err != nil {
+		return err
+	}
+	if e == nil {
+		return c.inSlot(ctx, func() error { return c.local.put(ctx, location.Path, src, keepOld) })
+	}
+	if err := c.journal.begin(); err != nil {
+		return err
+	}
+	target := object{bucket: location.Host, key: location.Path}
+	name, mounted := e.write.serves(target)
+	if !mounted {
+		return c.inSlot(ctx, func() error { return e.put(ctx, target, src, keepOld) })
+	}
+	if err := c.inSlot(ctx, func() error { return e.write.put(ctx, name, src) }); err != nil {
+		return err
+	}
+	return e.await(ctx, target, src)
+}
+
+// Flush makes all that Put, Create and PutDir have stored durable. It must succeed before the
+// task's own copies are given up.
+func (c *Client) Flush() error { return c.local.flusher.flush() }
+
+// PutDir stores an empty directory at a URL.
+func (c *Client) PutDir(ctx context.Context, url string) error {
+	location, e, err := c.destination(url)
+	switch {
+	case err != nil:
+		return err
+	case e == nil:
+		return c.local.putDir(location.Path)
+	}
+	return e.putDir(ctx, object{bucket: location.Host, key: location.Path})
+}
+
+// destination returns a nil endpoint for a file URL.
+func (c *Client) destination(url string) (tes.Location, *endpoint, error) {
+	location, err := tes.ParseLocation(url)
+	if err != nil || location.Scheme == tes.SchemeFile {
+		return location, nil, err
+	}
+	if location.Scheme != tes.SchemeS3 {
+		return location, nil, fmt.Errorf("%s URLs cannot be written", location.Scheme)
+	}
+	e, err := c.endpoint(location.Host)
+	return location, e, err
+}
+
+func (c *Client) endpoint(bucket string) (*endpoint, error) {
+	i := c.settings.Endpoint(bucket)
+	if i < 0 {
+		return nil, errors.New("no S3 service is configured; add one under GenericS3")
+	}
+	return c.s3[i], nil
+}
+
+func (c *Client) inSlot(ctx context.Context, work func() error) error {
+	if err := c.slots.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer c.slots.Release(1)
+	return work()
+}
+
+func only(item Item, err error) iter.Seq2[Item, error] {
+	return func(yield func(Item, error) bool) { yield(item, err) }
+}
+
+// Redact returns a URL without the parts that can hold a credential.
+func Redact(url string) string {
+	scheme, rest, found := strings.Cut(url, "://")
+	if !found || strings.HasPrefix(url, "/") || strings.EqualFold(scheme, string(tes.SchemeFile)) {
+		return url
+	}
+	if end := strings.IndexAny(rest, "?#"); end >= 0 {
+		rest = rest[:end]
+	}
+	authority, _, _ := strings.Cut(rest, "/")
+	if strings.EqualFold(scheme, string(tes.SchemeS3)) && strings.Contains(authority, ":") {
+		authority = rest // No bucket has a colon, and a secret key may have a slash.
+	}
+	return scheme + "://" + rest[strings.LastIndex(authority, "@")+1:]
+}

@@ -1,0 +1,160 @@
+package storageconfig
+
+import (
+	"cmp"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/stowage-dev/stowage/api/fault"
+	"github.com/stowage-dev/stowage/internal/runner/protocol"
+	"github.com/stowage-dev/stowage/internal/strict"
+)
+
+var profileName = regexp.MustCompile(`^[A-Za-z0-9][-\w.]{0,62}$`)
+
+type checker struct{ fault.List }
+
+func checkPolicy(p Policy) fault.List {
+	var c checker
+	c.notNegative("Worker.LogTailSize", int64(p.Worker.LogTailSize))
+	if p.Worker.LogTailSize > protocol.MaxTailBytes {
+		c.Add("Worker.LogTailSize", "must be at most %d; to keep a whole stream, redirect it to an output", protocol.MaxTailBytes)
+	}
+	c.notNegative("Worker.MaxParallelTransfers", int64(p.Worker.MaxParallelTransfers))
+	c.notNegative("Worker.TransferRetryWindow", int64(p.Worker.TransferRetryWindow.Duration))
+	c.notNegative("HTTPStorage.Timeout", int64(p.HTTPStorage.Timeout.Duration))
+	oneOf(&c, "Kubernetes.Layout", p.Kubernetes.Layout, LayoutJobs, LayoutPod)
+	for i, toleration := range p.Kubernetes.Tolerations {
+		oneOf(&c, fault.Path("Kubernetes.Tolerations").Index(i).Field("effect"), toleration.Effect,
+			corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)
+		oneOf(&c, fault.Path("Kubernetes.Tolerations").Index(i).Field("operator"), toleration.Operator,
+			corev1.TolerationOpEqual, corev1.TolerationOpExists, corev1.TolerationOpLt, corev1.TolerationOpGt)
+	}
+	defaults, limits := p.Kubernetes.Resources.Defaults, p.Kubernetes.Resources.Limits
+	c.amount("Cpus", defaults.Cpus, limits.Cpus)
+	c.amount("RamGb", defaults.RAMGb, limits.RAMGb)
+	c.amount("DiskGb", defaults.DiskGb, limits.DiskGb)
+	for i, service := range p.GenericS3 {
+		c.s3(fault.Path("GenericS3").Index(i), service)
+	}
+	return c.List
+}
+
+// checkProfile leaves out the faults that the profile only inherits.
+func checkProfile(name string, profile, base Policy) fault.List {
+	var c checker
+	at := fault.Path("Profiles").Field(name)
+	if !profileName.MatchString(name) {
+		c.Add("Profiles", "the name %.100q must be 1 to 63 letters, digits, hyphens, underscores and dots", name)
+	}
+	const fixed = "cannot be changed by a profile, because one installation watches and sweeps one namespace; remove it"
+	own, inherited := profile.Kubernetes, base.Kubernetes
+	if own.Namespace != inherited.Namespace {
+		c.Add(at.Field("Kubernetes.Namespace"), fixed)
+	}
+	if cmp.Or(own.JobsNamespace, inherited.Namespace) != cmp.Or(inherited.JobsNamespace, inherited.Namespace) {
+		c.Add(at.Field("Kubernetes.JobsNamespace"), fixed)
+	}
+	ofBase := checkPolicy(base)
+	for _, f := range checkPolicy(profile) {
+		if !slices.Contains(ofBase, f) {
+			c.Add(at.Field(string(f.Path)), "%s", f.Message)
+		}
+	}
+	return c.List
+}
+
+func (c *checker) notNegative(at fault.Path, number int64) {
+	if number < 0 {
+		c.Add(at, "must not be negative")
+	}
+}
+
+// oneOf allows the empty value too.
+func oneOf[T ~string](c *checker, at fault.Path, value T, allowed ...T) {
+	if value == "" || slices.Contains(allowed, value) {
+		return
+	}
+	names := make([]string, len(allowed))
+	for i, name := range allowed {
+		names[i] = string(name)
+	}
+	c.Add(at, "%.100q must be one of %s%s", value, strings.Join(names, ", "), strict.Suggest(string(value), names))
+}
+
+func (c *checker) amount(name string, standard, limit resource.Quantity) {
+	atDefault, atLimit := fault.Path("Kubernetes.Resources.Defaults").Field(name), fault.Path("Kubernetes.Resources.Limits").Field(name)
+	c.notNegative(atDefault, int64(standard.Sign()))
+	c.notNegative(atLimit, int64(limit.Sign()))
+	if limit.Sign() > 0 && standard.Cmp(limit) > 0 {
+		c.Add(atDefault, "%s is above the limit of %s; lower it, or raise %s", &standard, &limit, atLimit)
+	}
+}
+
+func (c *checker) s3(at fault.Path, service GenericS3) {
+	if service.Endpoint != "" && !validEndpoint(service.Endpoint) {
+		// The value is not repeated, since it may hold credentials.
+		c.Add(at.Field("Endpoint"), `must be a host such as "s3.example.org:9000" or an http(s) URL, with no user, path or query`)
+	}
+	if secret := service.CredentialsSecret; secret != "" && len(validation.IsDNS1123Subdomain(secret)) > 0 {
+		c.Add(at.Field("CredentialsSecret"), "must be the name of a Kubernetes Secret")
+	}
+	if service.Anonymous && service.CredentialsSecret != "" {
+		c.Add(at.Field("Anonymous"), "contradicts CredentialsSecret; keep only one")
+	}
+	if service.MountedWrite != nil {
+		c.notNegative(at.Field("MountedWrite.Timeout"), int64(service.MountedWrite.Timeout.Duration))
+	}
+}
+
+func validEndpoint(endpoint string) bool {
+	if !strings.Contains(endpoint, "://") {
+		endpoint = "https://" + endpoint
+	}
+	parsed, ok := parseWebURL(endpoint)
+	return ok && strings.Trim(parsed.Path, "/") == "" && parsed.RawQuery == "" && parsed.Fragment == ""
+}
+
+func parseWebURL(raw string) (*url.URL, bool) {
+	parsed, err := url.Parse(raw)
+	return parsed, err == nil && (parsed.Scheme == "http" || parsed.Scheme == "https") && parsed.Hostname() != "" && parsed.User == nil
+}
+
+func checkServer(s Server) fault.List {
+	var c checker
+	oneOf(&c, "Server.TaskAccess", s.TaskAccess, AccessAll, AccessOwner, AccessOwnerOrAdmin)
+	if (s.TaskAccess == AccessOwner || s.TaskAccess == AccessOwnerOrAdmin) && len(s.BasicAuth) == 0 && s.OidcAuth == nil {
+		c.Add("Server.TaskAccess", "%s needs to know who is calling; add Server.BasicAuth or Server.OidcAuth", s.TaskAccess)
+	}
+	seen := map[string]bool{}
+	for i, credential := range s.BasicAuth {
+		at := fault.Path("Server.BasicAuth").Index(i)
+		switch {
+		case credential.User == "":
+			c.Add(at.Field("User"), "is required")
+		case strings.Contains(credential.User, ":"):
+			c.Add(at.Field("User"), `must not contain ":", which Basic authentication cannot carry`)
+		case seen[credential.User]:
+			c.Add(at.Field("User"), "%q is listed twice; keep only one", credential.User)
+		}
+		seen[credential.User] = true
+		if (credential.Password == "") == (credential.PasswordFile == "") {
+			c.Add(at, "needs exactly one of Password and PasswordFile")
+		}
+	}
+	if s.OidcAuth != nil {
+		if _, ok := parseWebURL(s.OidcAuth.ServiceConfigURL); !ok {
+			c.Add("Server.OidcAuth.ServiceConfigURL", "must be the http(s) URL of the issuer, or of its discovery document")
+		}
+		if s.OidcAuth.RequireAudience == "" {
+			c.Add("Server.OidcAuth.RequireAudience", "is required, or a token made for any other service would be accepted")
+		}
+	}
+	return c.List
+}

@@ -1,0 +1,92 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/task/plan"
+)
+
+// CheckAccess makes sure, before anything is created, that the task's PVs can
+// be removed again and that its existing claims can serve.
+func (c *Cluster) CheckAccess(ctx context.Context, storage api.StoragePlan) error {
+	if err := c.checkVolumeRights(ctx, storage.Holdings().PersistentVolumes); err != nil {
+		return err
+	}
+	for _, volume := range storage.Volumes {
+		if !volume.Owned {
+			if err := c.checkExistingClaim(ctx, storage, volume); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) checkVolumeRights(ctx context.Context, names []string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	// RBAC cannot limit creation by name.
+	rights := []authorizationv1.ResourceAttributes{{Verb: "create"}}
+	for _, name := range names {
+		rights = append(rights, authorizationv1.ResourceAttributes{Verb: "get", Name: name}, authorizationv1.ResourceAttributes{Verb: "delete", Name: name})
+	}
+	var denied []string
+	for _, right := range rights {
+		right.Resource = "persistentvolumes"
+		allowed, err := c.Can(ctx, right)
+		if err != nil {
+			return refused("check the permissions for PersistentVolumes", err)
+		}
+		if !allowed {
+			denied = append(denied, strings.TrimSpace(right.Verb+" persistentvolumes "+right.Name))
+		}
+	}
+	if len(denied) > 0 {
+		return api.Permanentf("permission denied: the cluster pool may not %s; grant that with a ClusterRole, as the chart's rbac.persistentVolumes does",
+			strings.Join(denied, ", or "))
+	}
+	return nil
+}
+
+// Can asks the API server whether this process has a right.
+func (c *Cluster) Can(ctx context.Context, right authorizationv1.ResourceAttributes) (bool, error) {
+	review, err := c.client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+		Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &right},
+	}, metav1.CreateOptions{})
+	switch {
+	case err != nil:
+		return false, err
+	case !review.Status.Allowed && !review.Status.Denied && review.Status.EvaluationError != "":
+		return false, errors.New(review.Status.EvaluationError)
+	}
+	return review.Status.Allowed, nil
+}
+
+func (c *Cluster) checkExistingClaim(ctx context.Context, storage api.StoragePlan, volume api.Volume) error {
+	name := fmt.Sprintf("the claim %s/%s of the volume %q", storage.Namespace, volume.Claim, volume.Name)
+	claim, err := c.client.CoreV1().PersistentVolumeClaims(storage.Namespace).Get(ctx, volume.Claim, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		return api.Permanentf("%s does not exist; create it, or correct Kubernetes.Storage.volumes", name)
+	case err != nil:
+		return refused("get "+name, err)
+	case claim.DeletionTimestamp != nil:
+		return api.Permanentf("%s is being deleted", name)
+	case claim.Spec.VolumeMode != nil && *claim.Spec.VolumeMode == corev1.PersistentVolumeBlock:
+		return api.Permanentf("%s has the volume mode Block, and must be a Filesystem", name)
+	}
+	if problem := plan.WorkspaceProblem(claim.Spec); problem != "" && volume.Name == storage.Workspace {
+		return api.Permanentf("%s: %s", name, problem)
+	}
+	return nil
+}

@@ -1,0 +1,153 @@
+package jobs
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/task/plan"
+)
+
+const (
+	takeBackTimeout = 30 * time.Second
+	bindPatience    = 10 * time.Second
+	firstNudge      = 100 * time.Millisecond
+
+	annotationNudge = "stowage.dev/bind-nudge"
+	// workspacePointer is AnnotationWorkspace as a JSON pointer.
+	workspacePointer = "/metadata/annotations/stowage.dev~1workspace"
+)
+
+// CreateJob creates one attempt at a Job. With no WorkerUID, it is the worker Job.
+func (c *Cluster) CreateJob(ctx context.Context, request api.JobRequest) (api.JobRef, error) {
+	owner, planned := request.Owner, request.Job
+	c.watcher.Watch(owner.Namespace)
+	for _, remount := range request.Remounts {
+		var err error
+		if planned, err = plan.Remount(planned, remount); err != nil {
+			return api.JobRef{}, api.Permanentf("change the executor's mounts: %v", err)
+		}
+	}
+	job := plan.Attempt(planned.Object, request.Attempt)
+	plan.Apply(job, request.Progress)
+	jobs := c.client.BatchV1().Jobs(owner.Namespace)
+	var err error
+	switch {
+	case job.Name == string(owner.TaskID):
+		job, err = ensure(ctx, jobs, "Job", job)
+	case planned.Steps[0].Kind.Releases():
+		stamp(owner, &job.ObjectMeta)
+		stamp(owner, &job.Spec.Template.ObjectMeta)
+		job, err = ensure(ctx, jobs, "Job", job)
+	default:
+		stamp(owner, &job.ObjectMeta)
+		stamp(owner, &job.Spec.Template.ObjectMeta)
+		tieToWorker(owner, &job.ObjectMeta)
+		job, err = ensureAnchored(ctx, c, owner, jobs, "Job", job)
+	}
+	if err != nil {
+		return api.JobRef{}, err
+	}
+	return api.JobRef{Name: job.Name, UID: job.UID}, nil
+}
+
+// Provision creates a task's PVs and claims, and then lets its worker start.
+func (c *Cluster) Provision(ctx context.Context, request api.ProvisionRequest) error {
+	owner := request.Owner
+	for _, volume := range request.PersistentVolumes {
+		if err := c.checkClaimName(ctx, owner, volume.Spec.ClaimRef.Name); err != nil {
+			return err
+		}
+		stampStorage(owner, &volume.ObjectMeta)
+		if _, err := ensureAnchored(ctx, c, owner, c.client.CoreV1().PersistentVolumes(), "PersistentVolume", &volume); err != nil {
+			return err
+		}
+	}
+	for _, claim := range request.Claims {
+		stampStorage(owner, &claim.ObjectMeta)
+		tieToWorker(owner, &claim.ObjectMeta)
+		if _, err := ensureAnchored(ctx, c, owner, c.client.CoreV1().PersistentVolumeClaims(owner.Namespace), "PersistentVolumeClaim", &claim); err != nil {
+			return err
+		}
+	}
+	for _, claim := range request.Claims {
+		// A StorageClass may wait for the Pod, so only a named PV is waited for.
+		if claim.Spec.VolumeName != "" {
+			if err := c.hastenBinding(ctx, owner.Namespace, claim.Name); err != nil {
+				return err
+			}
+		}
+	}
+	return c.startWorker(ctx, owner)
+}
+
+// checkClaimName comes before a PV that is reserved for the name. Kubernetes
+// would bind someone else's claim to it for good, and the PV could never go.
+func (c *Cluster) checkClaimName(ctx context.Context, owner api.Owner, name string) error {
+	claim, err := c.client.CoreV1().PersistentVolumeClaims(owner.Namespace).Get(ctx, name, metav1.GetOptions{})
+	if err == nil && !owns(owner, claim) {
+		return api.Permanentf("create PersistentVolumeClaim %s: one exists already and is not this task's, since it lacks the task's labels; it is left as it is", name)
+	}
+	return refused("get PersistentVolumeClaim "+name, ignoreNotFound(err))
+}
+
+// hastenBinding waits a little for a claim that names its PV. The binder drops
+// such a claim for up to 15 s when its caches lag; any change brings it back.
+// In a burst the binder is itself the queue, so the nudges back off. A claim
+// that stays unbound is explained later, by the Pod that waits for it.
+func (c *Cluster) hastenBinding(ctx context.Context, namespace, name string) error {
+	claims := c.client.CoreV1().PersistentVolumeClaims(namespace)
+	start, nudgeAfter := time.Now(), firstNudge
+	err := settle(ctx, bindPatience, func() error {
+		claim, err := claims.Get(ctx, name, metav1.GetOptions{})
+		if err != nil || claim.Status.Phase == corev1.ClaimBound {
+			return err
+		}
+		if time.Since(start) >= nudgeAfter {
+			nudgeAfter = 4 * time.Since(start)
+			patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, annotationNudge, claim.ResourceVersion)
+			if _, err := claims.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil && !apierrors.IsForbidden(err) {
+				return err
+			}
+		}
+		return &lull{
+			error: api.Waitf(api.CauseClaim, "the claim %s is not bound", name),
+			lasts: func() bool { return time.Since(start) < nudgeAfter && c.watcher.unchanged(claim) },
+		}
+	})
+	if isWait(err) {
+		return nil
+	}
+	return refused("bind PersistentVolumeClaim "+name, err)
+}
+
+// startWorker resumes the worker Job, unless that has been done before. The tests in the patch keep a late
+// attempt from restarting a Job that has since been stopped.
+func (c *Cluster) startWorker(ctx context.Context, owner api.Owner) error {
+	patch := fmt.Appendf(nil, `[
+		{"op": "test", "path": "/metadata/uid", "value": %q},
+		{"op": "test", "path": %[2]q, "value": %[3]q},
+		{"op": "replace", "path": %[2]q, "value": %[4]q},
+		{"op": "replace", "path": "/spec/suspend", "value": false}
+	]`, owner.WorkerUID, workspacePointer, api.WorkspaceNew, api.WorkspaceUsed)
+	_, err := c.client.BatchV1().Jobs(owner.Namespace).Patch(ctx, string(owner.TaskID), types.JSONPatchType, patch, metav1.PatchOptions{})
+	if !apierrors.IsInvalid(err) && !apierrors.IsNotFound(err) {
+		return refused(fmt.Sprintf("start Job %s", owner.TaskID), err)
+	}
+	worker, getErr := c.worker(ctx, owner)
+	switch {
+	case getErr != nil:
+		return getErr
+	case worker == nil:
+		return api.Permanentf("%s", jobDeleted(string(owner.TaskID)))
+	case workspaceState(worker) == api.WorkspaceUsed:
+		return nil
+	}
+	return refused(fmt.Sprintf("start Job %s", owner.TaskID), err)
+}

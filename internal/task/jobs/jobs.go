@@ -1,0 +1,68 @@
+// Package jobs makes, watches and removes the Kubernetes objects of tasks.
+//
+// The worker Job anchors a task. It is created first and deleted before the
+// storage, and everything else carries its UID. Each creation checks the
+// anchor before and after, so an attempt that finishes late, after the task's
+// release, either finds the anchor gone and deletes what it made, or finished
+// before the release looked. Every call can run twice. An existing object is
+// accepted only when its owner and spec match, and is deleted only with the
+// same proof and a UID precondition.
+package jobs
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+)
+
+// Cluster acts on one Kubernetes cluster.
+type Cluster struct {
+	client  kubernetes.Interface
+	watcher *Watcher
+	// StopTimeout returns how long after its grace period a deleted Pod is
+	// given up. Zero is no limit.
+	StopTimeout func() time.Duration
+}
+
+// New returns a Cluster that reads Events, and finds Pods, through the watcher.
+func New(client kubernetes.Interface, watcher *Watcher) *Cluster {
+	return &Cluster{client: client, watcher: watcher, StopTimeout: func() time.Duration { return 0 }}
+}
+
+// lull is a wait that is not worth checking again for as long as it lasts.
+type lull struct {
+	error
+	lasts func() bool
+}
+
+func (l *lull) Unwrap() error { return l.error }
+
+// whileUnchanged marks a wait that only a change to object can end.
+func (c *Cluster) whileUnchanged(object metav1.Object, wait error) error {
+	return &lull{error: wait, lasts: func() bool { return c.watcher.unchanged(object) }}
+}
+
+// settle calls check until it returns something other than an api.Wait, or
+// patience runs out. Most waits end within a second or two, and sitting them
+// out here is far cheaper than a round trip through the workflow. Each call
+// checks at least once, so a cache that has stalled only slows it.
+func settle(ctx context.Context, patience time.Duration, check func() error) error {
+	deadline := time.Now().Add(patience)
+	var err error
+	for pause := 25 * time.Millisecond; ; pause = min(pause*3/2, time.Second) {
+		if quiet, ok := errors.AsType[*lull](err); !ok || !quiet.lasts() {
+			err = check()
+		}
+		if !isWait(err) || time.Now().Add(pause).After(deadline) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(pause):
+		}
+	}
+}

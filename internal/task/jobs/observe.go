@@ -1,0 +1,143 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/runner/protocol"
+	"github.com/stowage-dev/stowage/internal/task/plan"
+)
+
+// Observe reads where a Job's steps stand. It goes by the Pod, since a Job's
+// own status lags it by seconds. With lastTry set, a log that cannot be read
+// no longer holds back a result.
+func (c *Cluster) Observe(ctx context.Context, running api.RunningJob, lastTry bool) (api.Observation, error) {
+	owner := running.Owner
+	c.watcher.Watch(owner.Namespace)
+	if running.Job.UID != owner.WorkerUID && !running.Steps[0].Kind.Releases() {
+		if err := c.checkAnchor(ctx, owner); isPermanent(err) {
+			return api.Observation{Failure: err.Error()}, nil
+		} else if err != nil {
+			return api.Observation{}, err
+		}
+	}
+	job, err := c.client.BatchV1().Jobs(owner.Namespace).Get(ctx, running.Job.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || (err == nil && (job.UID != running.Job.UID || job.DeletionTimestamp != nil)) {
+		return api.Observation{Failure: jobDeleted(running.Job.Name)}, nil
+	} else if err != nil {
+		return api.Observation{}, fmt.Errorf("get Job %s: %w", running.Job.Name, err)
+	}
+	if c.awaitsPod(job) {
+		return withoutPod(job, c.watcher.warning(job)), nil
+	}
+	pod, err := c.podOf(ctx, job)
+	if err != nil {
+		return api.Observation{}, err
+	}
+	var seen api.Observation
+	switch {
+	case pod == nil && jobSucceeded(job):
+		seen = succeededUnseen(running.Steps)
+	case pod == nil:
+		seen = withoutPod(job, c.watcher.warning(job))
+	case c.overdue(pod):
+		seen.Lost = fmt.Sprintf("%s, and did not stop within service.stopTimeout; the node %s may be dead", disruption(pod), pod.Spec.NodeName)
+		seen.NodeFailed, err = true, c.giveUp(ctx, pod)
+	default:
+		seen, err = c.observePod(ctx, pod, running, lastTry)
+	}
+	if err != nil {
+		return api.Observation{}, err
+	}
+	if reason := pastDeadline(job, pod); reason != "" && seen.Lost != "" {
+		seen.Lost, seen.Failure, seen.PodLost = "", reason, true
+	}
+	return seen, nil
+}
+
+func (c *Cluster) observePod(ctx context.Context, pod *corev1.Pod, running api.RunningJob, lastTry bool) (api.Observation, error) {
+	seen, more, err := c.observeLineup(ctx, pod, running, lastTry)
+	results := seen.Results
+	for i := 0; more && err == nil && i < len(running.Steps); i++ {
+		seen, err = c.observeStep(ctx, pod, running.Steps[i], running.TailBytes, lastTry)
+		results, more = append(results, seen.Results...), len(seen.Results) > 0
+	}
+	if err != nil {
+		return seen, err
+	}
+	if seen.Running && len(results) < len(running.Steps) && transfers(running.Steps[len(results)]) {
+		seen.Wait = c.transferWait(ctx, pod)
+	}
+	seen.Pod, seen.Results = pod.Name, results
+	seen.Sidecars = anyAlive(pod)
+	return seen, nil
+}
+
+func transfers(step api.Step) bool { return step.Kind == api.StepStage || step.Kind == api.StepUpload }
+
+func (c *Cluster) observeStep(ctx context.Context, pod *corev1.Pod, step api.Step, tailBytes int, lastTry bool) (api.Observation, error) {
+	state, disrupted := containerState(pod, step.Container), disruption(pod)
+	container := step.Container
+	if name := failedInit(pod); name != "" {
+		container, state = name, containerState(pod, name)
+	}
+	switch {
+	case state.Terminated != nil && state.Terminated.ExitCode == protocol.ExitKilled && disrupted == "" && containerState(pod, plan.SalvagerContainer).Running != nil:
+		return api.Observation{Running: true}, nil // The executor's outputs are still being saved.
+	case state.Terminated != nil:
+		return c.observeEnding(ctx, pod, ending{step: step, container: container, state: state.Terminated}, tailBytes, lastTry)
+	case podEnded(pod):
+		return api.Observation{Lost: fmt.Sprintf("%s before its step ended", cmp.Or(disrupted, "the Pod "+pod.Name+" failed"))}, nil
+	case pod.DeletionTimestamp != nil:
+		// Until it has stopped, a second attempt could run beside it.
+		return api.Observation{Wait: api.Waitf(api.CauseOther, "%s, and is stopping", disrupted)}, nil
+	case state.Running != nil:
+		return api.Observation{Running: true}, nil
+	case pod.Spec.NodeName == "":
+		claims, err := c.claimsOf(ctx, pod)
+		return unscheduled(pod, claims, slowStart(pod)), err
+	}
+	return starting(pod, step.Container, c.watcher.warning(pod), slowStart(pod)), nil
+}
+
+func (c *Cluster) observeEnding(ctx context.Context, pod *corev1.Pod, end ending, tailBytes int, lastTry bool) (api.Observation, error) {
+	end.disruption = disruption(pod)
+	end.log, end.logErr = c.readTail(ctx, pod, end.container, tailBytes)
+	if end.logErr != nil && end.disruption == "" && !lastTry {
+		return api.Observation{}, end.logErr
+	}
+	// A retry repeats the records, and so gives back the tails that went with this Pod.
+	worker := containerState(pod, pod.Annotations[api.AnnotationWorkerContainer]).Terminated
+	if end.log.Report == nil && end.disruption != "" && worker != nil && worker.ExitCode != 0 {
+		return api.Observation{Lost: end.disruption}, nil
+	}
+	seen := end.judge()
+	if seen.Lost != "" && end.disruption == "" {
+		seen.Lost = cmp.Or(casualty(pod), seen.Lost)
+	}
+	return seen, nil
+}
+
+func (c *Cluster) claimsOf(ctx context.Context, pod *corev1.Pod) ([]claimView, error) {
+	var views []claimView
+	for _, volume := range pod.Spec.Volumes {
+		if volume.PersistentVolumeClaim == nil {
+			continue
+		}
+		view := claimView{name: volume.PersistentVolumeClaim.ClaimName}
+		claim, err := c.client.CoreV1().PersistentVolumeClaims(pod.Namespace).Get(ctx, view.name, metav1.GetOptions{})
+		if err == nil {
+			view.claim, view.warning = claim, c.watcher.warning(claim)
+		} else if !apierrors.IsNotFound(err) {
+			return nil, fmt.Errorf("get PersistentVolumeClaim %s: %w", view.name, err)
+		}
+		views = append(views, view)
+	}
+	return views, nil
+}

@@ -1,0 +1,154 @@
+package jobs
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/stowage-dev/stowage/api"
+)
+
+const releasePatience = 10 * time.Second
+
+// StopJob ends a Job's Pod and keeps the Job, which may be the anchor. It frees
+// what sidecars would hold on to: the node's resources, and a ReadWriteOnce volume.
+// It waits for the steps that have not ended, since their retry must not run beside them.
+func (c *Cluster) StopJob(ctx context.Context, running api.RunningJob) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"suspend":true}}`, running.Job.UID)
+	job, err := c.client.BatchV1().Jobs(running.Owner.Namespace).Patch(ctx, running.Job.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	if err != nil || len(running.Steps) == 0 {
+		return refused("suspend Job "+running.Job.Name, ignoreNotFound(err))
+	}
+	return settle(ctx, releasePatience, func() error {
+		pod, err := c.podOf(ctx, job)
+		if pod != nil && c.overdue(pod) {
+			return c.giveUp(ctx, pod)
+		}
+		if pod != nil && !podEnded(pod) && slices.ContainsFunc(running.Steps, func(s api.Step) bool { return containerState(pod, s.Container).Running != nil }) {
+			return api.Waitf(api.CauseOther, "the Pod %s is stopping", pod.Name)
+		}
+		return err
+	})
+}
+
+// overdue reports whether a deleted Pod should have stopped long ago. Only its
+// node can say that it has, so one on a dead node would stay for ever.
+func (c *Cluster) overdue(pod *corev1.Pod) bool {
+	timeout := c.StopTimeout()
+	return pod.DeletionTimestamp != nil && timeout > 0 && time.Since(pod.DeletionTimestamp.Time) > timeout
+}
+
+// giveUp deletes a Pod without its node's consent. Its processes may live on.
+func (c *Cluster) giveUp(ctx context.Context, pod *corev1.Pod) error {
+	err := c.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{
+		Preconditions: metav1.NewUIDPreconditions(string(pod.UID)), GracePeriodSeconds: new(int64(0)),
+	})
+	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+		return fmt.Errorf("force the deletion of Pod %s: %w", pod.Name, err)
+	}
+	return nil
+}
+
+// stopPods suspends the worker Job, deletes the task's other Jobs and all of
+// its Pods, and returns an api.Wait until none of them can run.
+func (c *Cluster) stopPods(ctx context.Context, owner api.Owner, roster api.Roster) (*batchv1.Job, error) {
+	jobs, err := c.jobsOf(ctx, owner, roster)
+	if err != nil {
+		return nil, err
+	}
+	var worker *batchv1.Job
+	if i := slices.IndexFunc(jobs, func(job batchv1.Job) bool { return isWorker(owner, &job) }); i >= 0 {
+		worker, owner.WorkerUID = &jobs[i], jobs[i].UID
+		// A Job that has had its one Pod makes no other.
+		if len(roster) == 0 {
+			if worker, err = c.suspendWorker(ctx, worker, len(jobs) == 1); err != nil {
+				return nil, err
+			}
+		}
+	}
+	for _, job := range jobs {
+		if owns(owner, &job) {
+			if err := remove(ctx, c.client.BatchV1().Jobs(owner.Namespace), "Job", &job); err != nil {
+				return nil, err
+			}
+		}
+	}
+	pods, err := c.removePods(ctx, owner, roster)
+	if i := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return !podEnded(&pod) && !c.overdue(&pod) }); i >= 0 {
+		return worker, c.whileUnchanged(&pods[i], api.Waitf(api.CauseOther, "the Pod %s is stopping", pods[i].Name))
+	}
+	return worker, err
+}
+
+// removePods deletes a task's Pods, and returns them as they were.
+func (c *Cluster) removePods(ctx context.Context, owner api.Owner, roster api.Roster) ([]corev1.Pod, error) {
+	pods, err := c.podsOf(ctx, owner, roster)
+	if err != nil {
+		return nil, err
+	}
+	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !ownsPod(owner, &pod) })
+	for _, pod := range pods {
+		switch {
+		case c.overdue(&pod):
+			err = c.giveUp(ctx, &pod)
+		case len(roster) > 0 && !anyAlive(&pod) && !podEnded(&pod):
+			// Kubelet is about to end it. Deleted now, it would count as a failure of its Job.
+		default:
+			err = remove(ctx, c.client.CoreV1().Pods(owner.Namespace), "Pod", &pod)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return pods, nil
+}
+
+// ownsPod also knows the worker's Pod, whose template was written before the
+// worker Job had a UID.
+func ownsPod(owner api.Owner, pod *corev1.Pod) bool {
+	return owns(owner, pod) || (labelled(owner, pod) && pod.Labels[batchv1.JobNameLabel] == string(owner.TaskID) &&
+		(owner.WorkerUID == "" || pod.Labels[batchv1.ControllerUidLabel] == string(owner.WorkerUID)))
+}
+
+// suspendWorker also records, while the Pod is there to tell, whether anything
+// ran. What blocked the worker would block a Job that wipes its directory.
+// Its Pod speaks for the task only if this is the task's only Job.
+func (c *Cluster) suspendWorker(ctx context.Context, worker *batchv1.Job, only bool) (*batchv1.Job, error) {
+	state := workspaceState(worker)
+	switch {
+	case state == api.WorkspaceNew:
+		state = api.WorkspaceUnused
+	case suspended(worker):
+		return worker, nil
+	default:
+		pod, err := c.podOf(ctx, worker)
+		if err != nil {
+			return nil, err
+		}
+		container := worker.Spec.Template.Annotations[api.AnnotationWorkerContainer]
+		switch {
+		case only && pod == nil && withoutPod(worker, c.watcher.warning(worker)).Wait != nil,
+			only && pod != nil && blocked(pod, container, c.watcher.warning(pod)):
+			state = api.WorkspaceUnused
+		case jobEnded(worker), pod != nil && podEnded(pod):
+			return worker, nil
+		}
+	}
+	// Under the other policy, a deleted Pod that has no node stays until Kubernetes next collects Pods.
+	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q,"annotations":{%q:%q}},"spec":{"suspend":true,"podReplacementPolicy":%q}}`,
+		worker.ResourceVersion, api.AnnotationWorkspace, state, batchv1.TerminatingOrFailed)
+	patched, err := c.client.BatchV1().Jobs(worker.Namespace).Patch(ctx, worker.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return nil, api.Waitf(api.CauseOther, "the Job %s is changing", worker.Name)
+	} else if err != nil {
+		return nil, fmt.Errorf("suspend Job %s: %w", worker.Name, err)
+	}
+	return patched, nil
+}

@@ -1,0 +1,99 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/runner/protocol"
+)
+
+const trialPatience = 45 * time.Second
+
+// trialJob is a worker Job cut down to what decides whether its image can
+// start. It has none of a task's marks, so no sweep would find it: its deadline
+// and time to live remove it if this process dies.
+func trialJob(worker api.Job) *batchv1.Job {
+	template := worker.Object.Spec.Template.DeepCopy()
+	pod, name := &template.Spec, template.Annotations[api.AnnotationWorkerContainer]
+	main := pod.Containers[max(0, slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == name }))]
+	pod.Volumes, pod.InitContainers = nil, nil
+	pod.Containers = []corev1.Container{{
+		Name: main.Name, Image: main.Image, ImagePullPolicy: main.ImagePullPolicy,
+		SecurityContext: main.SecurityContext, Resources: main.Resources,
+		// With no arguments it only prints its usage.
+		Command: []string{protocol.Program},
+	}}
+	return &batchv1.Job{
+		ObjectMeta: metav1.ObjectMeta{Namespace: worker.Object.Namespace, GenerateName: "stowage-doctor-"},
+		Spec: batchv1.JobSpec{
+			Template:                corev1.PodTemplateSpec{Spec: *pod},
+			BackoffLimit:            new(int32(0)),
+			ActiveDeadlineSeconds:   new(int64(2 * trialPatience / time.Second)),
+			TTLSecondsAfterFinished: new(int32(trialPatience / time.Second)),
+		},
+	}
+}
+
+// examineImage runs a trial Job, since only a node can tell whether it can pull an image.
+func (c *Cluster) examineImage(ctx context.Context, trial *batchv1.Job) api.Finding {
+	finding := api.Finding{Check: "image", Verdict: api.VerdictFailed,
+		Remedy: "set Kubernetes.WorkerImage to Stowage's image where the nodes can pull it, and let the namespace admit the worker's Pod"}
+	image := trial.Spec.Template.Spec.Containers[0].Image
+	jobs := c.client.BatchV1().Jobs(trial.Namespace)
+	job, err := jobs.Create(ctx, trial, metav1.CreateOptions{})
+	if err == nil {
+		err = settle(ctx, trialPatience, func() error { return c.trialOutcome(ctx, job) })
+		// The time to live stands behind this.
+		_ = remove(context.WithoutCancel(ctx), jobs, "Job", job)
+	}
+	switch {
+	case err == nil:
+		return api.Finding{Check: finding.Check, Verdict: api.VerdictOK, Detail: fmt.Sprintf("%s starts in the namespace %s", image, trial.Namespace)}
+	case isWait(err):
+		finding.Verdict, finding.Remedy = api.VerdictWarning, "try again; a slow pull or a full cluster delays tasks, but does not fail them"
+	}
+	finding.Detail = fmt.Sprintf("%s did not start in the namespace %s: %v", image, trial.Namespace, err)
+	return finding
+}
+
+// trialOutcome returns nil once the program has run, and an api.Wait while it still may.
+func (c *Cluster) trialOutcome(ctx context.Context, job *batchv1.Job) error {
+	pods, err := c.client.CoreV1().Pods(job.Namespace).List(ctx, metav1.ListOptions{LabelSelector: batchv1.ControllerUidLabel + "=" + string(job.UID)})
+	if err != nil {
+		return err
+	}
+	if len(pods.Items) == 0 {
+		return c.whyNoTrialPod(ctx, job)
+	}
+	pod := &pods.Items[0]
+	switch state := containerState(pod, job.Spec.Template.Spec.Containers[0].Name); {
+	case state.Terminated != nil && slices.Contains([]string{"StartError", "ContainerCannotRun"}, state.Terminated.Reason):
+		return api.Permanentf("%s", state.Terminated.Message)
+	case state.Terminated != nil:
+		return nil
+	case state.Waiting != nil && state.Waiting.Message != "":
+		return api.Permanentf("%s: %s", state.Waiting.Reason, state.Waiting.Message)
+	}
+	return api.Waitf(api.CauseOther, "%s", cmp.Or(podCondition(pod, corev1.PodScheduled).Message, "its Pod is still starting"))
+}
+
+func (c *Cluster) whyNoTrialPod(ctx context.Context, job *batchv1.Job) error {
+	refusals, err := c.client.CoreV1().Events(job.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "reason=FailedCreate,involvedObject.uid=" + string(job.UID)})
+	switch {
+	case err != nil:
+		return err
+	case len(refusals.Items) == 0:
+		return api.Waitf(api.CauseOther, "its Job has no Pod yet")
+	case overQuota(refusals.Items[0].Message):
+		return api.Waitf(api.CauseQuota, "%s", refusals.Items[0].Message)
+	}
+	return api.Permanentf("%s", refusals.Items[0].Message)
+}

@@ -1,0 +1,90 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/task/plan"
+)
+
+// annotationProvisioner is on a claim whose volume its StorageClass made.
+const annotationProvisioner = "volume.kubernetes.io/storage-provisioner"
+
+// workspace is the volume that holds a task's directory, as it is now.
+type workspace struct {
+	api.Volume
+	// claim is nil unless a Pod could mount it.
+	claim *corev1.PersistentVolumeClaim
+	// deleted is set when the claim is gone, or is going.
+	deleted bool
+}
+
+func (c *Cluster) findWorkspace(ctx context.Context, owner api.Owner, storage api.StoragePlan, outcome *api.Outcome) (workspace, error) {
+	var w workspace
+	w.Volume, _ = storage.WorkspaceVolume()
+	name := cmp.Or(ptr.Deref(outcome, api.Outcome{}).Claim, w.Claim)
+	if w.deleted = name == spareFor(owner, w, nil).claim; w.deleted {
+		return w, nil // A claim that has its old name now may lead elsewhere.
+	}
+	switch claim, err := c.client.CoreV1().PersistentVolumeClaims(owner.Namespace).Get(ctx, name, metav1.GetOptions{}); {
+	case err != nil && !apierrors.IsNotFound(err):
+		return w, fmt.Errorf("get PersistentVolumeClaim %s: %w", name, err)
+	case err != nil, claim.DeletionTimestamp != nil:
+		w.deleted = true
+	case claim.Status.Phase == corev1.ClaimBound && (!w.Owned || owns(owner, claim)):
+		w.claim = claim
+	}
+	return w, nil
+}
+
+// planWipe says in remains how the task's directory is to be removed, if it must
+// be. It returns the claim through which a Pod reaches that directory, or "".
+func (c *Cluster) planWipe(ctx context.Context, remains *api.Remains, w workspace, wipe api.Job, wiped bool) (string, error) {
+	switch {
+	case w.claim != nil:
+		if !wiped && (!w.Owned || !c.classReclaims(ctx, w.claim)) {
+			remains.Wipe = &wipe
+		}
+		return w.claim.Name, nil
+	case !w.deleted:
+		return "", nil // It was never bound, or is not the task's.
+	}
+	s := spareFor(remains.Owner, w, wipe.Object.Labels)
+	err := c.checkSpareRights(ctx, w, s)
+	if err == nil {
+		remains.Holdings = remains.Holdings.Union(api.Holdings{Claims: []string{s.claim}, PersistentVolumes: []string{s.volume}})
+	}
+	if err == nil && !wiped {
+		err = c.ensureSpare(ctx, w, s)
+	}
+	switch {
+	case err != nil && !outOfReach(w, err):
+		return "", err
+	case wiped:
+		return "", nil
+	case err != nil:
+		remains.Kept = []string{fmt.Sprintf("the claim %s was gone before the task's files were removed, so they stay unless its volume went too: %v", w.Claim, err)}
+		return "", nil
+	}
+	wipe.Object = *wipe.Object.DeepCopy()
+	plan.Apply(&wipe.Object, api.Progress{Claims: map[string]string{w.Claim: s.claim}})
+	remains.Wipe = &wipe
+	return s.claim, nil
+}
+
+// classReclaims reports whether a claim's volume is known to be deleted with it.
+// Without the right to read the class, it is not.
+func (c *Cluster) classReclaims(ctx context.Context, claim *corev1.PersistentVolumeClaim) bool {
+	if claim.Annotations[annotationProvisioner] == "" || claim.Spec.StorageClassName == nil {
+		return false
+	}
+	class, err := c.client.StorageV1().StorageClasses().Get(ctx, *claim.Spec.StorageClassName, metav1.GetOptions{})
+	return err == nil && ptr.Deref(class.ReclaimPolicy, "") == corev1.PersistentVolumeReclaimDelete
+}

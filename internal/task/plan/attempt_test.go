@@ -1,0 +1,73 @@
+package plan_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/runner/protocol"
+	"github.com/stowage-dev/stowage/internal/task/plan"
+)
+
+const withS3 = "GenericS3: [{CredentialsSecret: keys}]\n"
+
+func writing(path string) tes.Task {
+	task := simpleTask()
+	task.Outputs = []tes.Output{{Path: path, URL: "s3://bucket/key"}}
+	return task
+}
+
+func TestALaterAttemptsExecutorsMountNothingOfAnEarlierOnes(t *testing.T) {
+	for _, path := range []string{"/out/a", "/report.txt"} {
+		inEachLayout(t, classClaim+withS3, writing(path), func(t *testing.T, built api.Plan) {
+			job, _ := stepOf(t, built, api.StepExecutor)
+			plan.Apply(job, api.Progress{Attempt: api.Attempt{Number: 3, Files: 2}, Claims: map[string]string{"task-a-workspace": "other"}})
+
+			assert.Equal(t, []string{"other"}, claimsOf(job))
+			for _, container := range containersOf(job) {
+				assert.JSONEq(t, `{"number": 3, "files": 2}`, envOf(container)(protocol.EnvAttempt), container.Name)
+				for _, mount := range container.VolumeMounts {
+					if mount.Name == "workspace" && container.Name != "worker" {
+						assert.True(t, strings.HasPrefix(mount.SubPath, "task-a/attempt-2/"), mount.SubPath)
+					}
+				}
+			}
+		})
+	}
+}
+
+func TestAnExecutorsPodHasASalvagerOnlyWhereAnOutputStaysInItsContainer(t *testing.T) {
+	executorOf := func(path string) api.Job {
+		return build(t, classClaim+"  Layout: Jobs\n"+withS3, writing(path)).Jobs[1]
+	}
+	containers := func(job api.Job) int { return len(job.Object.Spec.Template.Spec.Containers) }
+	assert.Equal(t, 2, containers(executorOf("/report.txt")))
+
+	job := executorOf("/app/a")
+	assert.Equal(t, 1, containers(job))
+	for range 2 {
+		var err error
+		job, err = plan.Remount(job, api.Remount{Probe: plan.ProbeContainer, Unmounted: true})
+		require.NoError(t, err)
+		assert.Equal(t, 2, containers(job))
+	}
+}
+
+func TestARerunOfAnUploadOwnsNoWorkspaceAndRunsNoExecutor(t *testing.T) {
+	for _, document := range []string{existingClaim, classClaim, boundPair, onDataset + "  JobsNamespace: batch\n"} {
+		asked := request(t, document+withS3, writing("/out/a"))
+		asked.Upload = &api.PendingUpload{TaskID: "first", Namespace: "batch", Claim: "kept", Dir: "first"}
+
+		built := mustBuild(t, asked)
+
+		require.Len(t, built.Jobs, 1)
+		assert.Equal(t, []api.Step{{Kind: api.StepUpload, Container: "worker"}}, built.Jobs[0].Steps)
+		assert.Contains(t, claimsOf(&built.Jobs[0].Object), "kept")
+		assert.Empty(t, built.Storage.Holdings().Names())
+		assert.Nil(t, built.Wipe)
+	}
+}

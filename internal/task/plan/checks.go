@@ -1,0 +1,100 @@
+package plan
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/stowage-dev/stowage/api/fault"
+	"github.com/stowage-dev/stowage/internal/runner/paths"
+	"github.com/stowage-dev/stowage/internal/runner/protocol"
+)
+
+const kubernetesPath fault.Path = "Kubernetes"
+
+// kernelDirs belong to the container runtime in every container.
+var kernelDirs = []string{"/dev", "/proc", "/sys"}
+
+// checkPlacement checks the settings that say where and as whom Pods run.
+func (p *planner) checkPlacement() {
+	k := p.policy.Kubernetes
+	p.checkName(kubernetesPath.Field("JobsNamespace"), p.namespace, validation.IsDNS1123Label)
+	if k.ServiceAccount != "" {
+		p.checkName(kubernetesPath.Field("ServiceAccount"), k.ServiceAccount, validation.IsDNS1123Subdomain)
+	}
+	if at := kubernetesPath.Field("ExecutorServiceAccount"); k.ExecutorServiceAccount != "" {
+		p.checkName(at, k.ExecutorServiceAccount, validation.IsDNS1123Subdomain)
+	}
+	for _, key := range slices.Sorted(maps.Keys(k.NodeSelector)) {
+		at := kubernetesPath.Field("NodeSelector").Field(key)
+		p.checkName(at, key, validation.IsQualifiedName)
+		p.checkName(at, k.NodeSelector[key], validation.IsValidLabelValue)
+	}
+	for i, toleration := range k.Tolerations {
+		p.checkToleration(kubernetesPath.Field("Tolerations").Index(i), toleration)
+	}
+}
+
+func (p *planner) checkToleration(at fault.Path, t corev1.Toleration) {
+	effects := []corev1.TaintEffect{"", corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute}
+	if !slices.Contains(effects, t.Effect) {
+		p.faults.Add(at.Field("Effect"), "%q must be one of %q", t.Effect, effects[1:])
+	}
+	switch t.Operator {
+	case corev1.TolerationOpExists:
+		if t.Value != "" {
+			p.faults.Add(at.Field("Value"), "must be empty when Operator is Exists")
+		}
+	case "", corev1.TolerationOpEqual, corev1.TolerationOpLt, corev1.TolerationOpGt:
+		if t.Key == "" {
+			p.faults.Add(at.Field("Key"), "is required unless Operator is Exists")
+		}
+	default:
+		p.faults.Add(at.Field("Operator"), "%q must be Equal, Exists, Lt or Gt", t.Operator)
+	}
+}
+
+// checkPaths keeps the task out of the paths that are not its to use.
+func (p *planner) checkPaths() {
+	for i, prefix := range p.policy.Kubernetes.ForbiddenPathPrefixes {
+		p.checkAbsolute(kubernetesPath.Field("ForbiddenPathPrefixes").Index(i), prefix)
+	}
+	for _, use := range p.uses {
+		p.checkPath(use.Field, use.Path)
+	}
+}
+
+func (p *planner) checkPath(at fault.Path, name string) {
+	for _, prefix := range p.policy.Kubernetes.ForbiddenPathPrefixes {
+		if path.IsAbs(prefix) && paths.Within(prefix, name) {
+			p.faults.Add(at, "%q is under %q, which Kubernetes.ForbiddenPathPrefixes forbids", name, prefix)
+		}
+	}
+	for _, dir := range append([]string{protocol.ExecutorRoot}, kernelDirs...) {
+		if paths.Within(dir, name) {
+			p.faults.Add(at, "%q is under %s, which is reserved; choose another directory", name, dir)
+		}
+	}
+}
+
+func (p *planner) checkAbsolute(at fault.Path, name string) bool {
+	ok := path.IsAbs(name) && !climbs(name)
+	if !ok {
+		p.faults.Add(at, `%q must be an absolute path with no ".."`, name)
+	}
+	return ok
+}
+
+func climbs(name string) bool { return slices.Contains(strings.Split(name, "/"), "..") }
+
+func (p *planner) checkName(at fault.Path, name string, rule func(string) []string) {
+	if problems := rule(name); len(problems) > 0 {
+		// The rest of Kubernetes' message is a regular expression.
+		problem, _, _ := strings.Cut(problems[0], " (e.g.")
+		p.faults.Add(at, "%q is not valid: %s", name, problem)
+	}
+}

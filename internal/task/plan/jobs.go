@@ -1,0 +1,157 @@
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/fault"
+	"github.com/stowage-dev/stowage/internal/runner/protocol"
+	"github.com/stowage-dev/stowage/internal/strict"
+)
+
+const stopGraceSeconds int64 = 10
+
+var jobKind = metav1.TypeMeta{APIVersion: "batch/v1", Kind: "Job"}
+
+// keepFromAutoscalers are the annotations that stop Karpenter and the cluster
+// autoscaler from evicting a Pod to free its node.
+var keepFromAutoscalers = map[string]string{
+	"karpenter.sh/do-not-disrupt":                    "true",
+	"cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+}
+
+// draft is a Job on its way from a template to the plan.
+type draft struct {
+	batchv1.Job
+	at fault.Path
+	// main is the index of the container that runs the step.
+	main int
+}
+
+func (d *draft) pod() *corev1.PodSpec         { return &d.Spec.Template.Spec }
+func (d *draft) container() *corev1.Container { return &d.pod().Containers[d.main] }
+func (d *draft) clone() *draft                { return &draft{Job: *d.DeepCopy(), at: d.at, main: d.main} }
+
+func (d *draft) finish(kind api.StepKind, executor int) api.Job {
+	return api.Job{Object: d.Job, Steps: []api.Step{{Kind: kind, Executor: executor, Container: d.container().Name}}}
+}
+
+func defaultJob(container corev1.Container) batchv1.Job {
+	return batchv1.Job{Spec: batchv1.JobSpec{Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{
+		Containers:                    []corev1.Container{container},
+		TerminationGracePeriodSeconds: new(stopGraceSeconds),
+		EnableServiceLinks:            new(false),
+	}}}}
+}
+
+// selectContainer finds the container that runs the step: the one named, or the only one.
+func (p *planner) selectContainer(d *draft, name string, setting fault.Path) bool {
+	var names []string
+	for _, container := range d.pod().Containers {
+		names = append(names, container.Name)
+	}
+	d.main = slices.Index(names, name)
+	switch {
+	case len(names) == 0:
+		p.faults.Add(d.at.Field("spec.template.spec.containers"), "must hold a container")
+	case name == "" && len(names) == 1:
+		d.main = 0
+	case name == "":
+		p.faults.Add(setting, "must name the main container, because %s has %d: %q", d.at, len(names), names)
+	case d.main < 0:
+		p.faults.Add(setting, "%q is not one of the containers of %s, %q%s", name, d.at, names, strict.Suggest(name, names))
+	}
+	return d.main >= 0
+}
+
+// prepare makes a draft run exactly one Pod, once, and stay until it is
+// deleted. The workflow decides what is retried, and reads results from Pods.
+func (p *planner) prepare(d *draft, serviceAccount string) {
+	p.adopt(d.at, &d.TypeMeta, &d.ObjectMeta, jobKind, p.namespace)
+	p.mark(d.at.Field("spec.template.metadata"), &d.Spec.Template.ObjectMeta)
+	if ptr.Deref(d.Spec.Completions, 1) != 1 || ptr.Deref(d.Spec.Parallelism, 1) != 1 {
+		p.faults.Add(d.at.Field("spec"), "must run one Pod: completions and parallelism can only be 1")
+	}
+	d.Status = batchv1.JobStatus{}
+	d.Spec = batchv1.JobSpec{Template: d.Spec.Template, ActiveDeadlineSeconds: d.Spec.ActiveDeadlineSeconds, BackoffLimit: new(int32(0))}
+
+	for key, value := range keepFromAutoscalers {
+		if !metav1.HasAnnotation(d.Spec.Template.ObjectMeta, key) {
+			metav1.SetMetaDataAnnotation(&d.Spec.Template.ObjectMeta, key, value)
+		}
+	}
+	pod := d.pod()
+	p.checkReservedEnv(d.at.Field("spec.template.spec.initContainers"), pod.InitContainers)
+	p.checkReservedEnv(d.at.Field("spec.template.spec.containers"), pod.Containers)
+	pod.RestartPolicy = corev1.RestartPolicyNever
+	pod.AutomountServiceAccountToken = new(false)
+	pod.ServiceAccountName = cmp.Or(pod.ServiceAccountName, pod.DeprecatedServiceAccount, serviceAccount)
+
+	k := p.policy.Kubernetes
+	if selector := maps.Clone(k.NodeSelector); len(selector) > 0 {
+		maps.Copy(selector, pod.NodeSelector)
+		pod.NodeSelector = selector
+	}
+	for _, toleration := range k.Tolerations {
+		if !slices.ContainsFunc(pod.Tolerations, func(t corev1.Toleration) bool { return t.MatchToleration(&toleration) }) {
+			pod.Tolerations = append(pod.Tolerations, toleration)
+		}
+	}
+}
+
+func reservedEnv(name string) bool {
+	return name == api.EnvPlan || name == protocol.EnvAttempt || name == funnelPlanEnv || strings.HasPrefix(name, "STOWAGE_S3_") ||
+		protocol.Carries(protocol.EnvManifest, name) || protocol.Carries(protocol.EnvAssignment, name) || protocol.Carries(protocol.EnvLineup, name)
+}
+
+func (p *planner) checkReservedEnv(at fault.Path, containers []corev1.Container) {
+	for i, container := range containers {
+		for j, env := range container.Env {
+			if reservedEnv(env.Name) {
+				p.faults.Add(at.Index(i).Field("env").Index(j), "%s %s", env.Name, setByStowage)
+			}
+		}
+	}
+}
+
+// attach adds a planned volume to the Pod, and returns its name there. A
+// template for NeedsPVC has the workspace already: its volume is kept for the
+// sidecars, and its mounts in the main container give way to ours.
+func (p *planner) attach(d *draft, volume api.Volume) string {
+	for i, existing := range d.pod().Volumes {
+		if claim := existing.PersistentVolumeClaim; p.legacy() && claim != nil && claim.ClaimName == volume.Claim {
+			main := d.container()
+			main.VolumeMounts = slices.DeleteFunc(main.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == existing.Name })
+			return existing.Name
+		}
+		if existing.Name == volume.Name {
+			p.faults.Add(d.at.Field("spec.template.spec.volumes").Index(i),
+				"%q is also a volume of Kubernetes.Storage; remove it from the template", volume.Name)
+		}
+	}
+	d.pod().Volumes = append(d.pod().Volumes, podVolume(volume))
+	return volume.Name
+}
+
+func podVolume(volume api.Volume) corev1.Volume {
+	return corev1.Volume{Name: volume.Name, VolumeSource: corev1.VolumeSource{
+		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: volume.Claim, ReadOnly: volume.ReadOnly},
+	}}
+}
+
+func envVars[T protocol.Order](name string, order T) ([]corev1.EnvVar, error) {
+	variables, err := protocol.Encode(name, order)
+	env := make([]corev1.EnvVar, len(variables))
+	for i, variable := range variables {
+		env[i] = corev1.EnvVar{Name: variable.Name, Value: variable.Value}
+	}
+	return env, err
+}

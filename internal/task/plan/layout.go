@@ -1,0 +1,207 @@
+package plan
+
+import (
+	"fmt"
+	"path"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/runner/paths"
+	"github.com/stowage-dev/stowage/internal/runner/protocol"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
+)
+
+const sharedVolume = "stowage-shared"
+
+func (p *planner) planJobs(t transfers) {
+	worker, ok := p.workerDraft()
+	switch {
+	case ok && p.upload != nil:
+		p.grant(worker, t, access{}, t.outputs)
+		p.makeAnchor(worker, t, protocol.VerbUpload)
+		p.plan.Jobs = []api.Job{worker.finish(api.StepUpload, 0)}
+	case ok && p.fitsOnePod(worker, t):
+		p.layOutPod(worker, t)
+	default:
+		p.layOutJobs(worker, t)
+	}
+	if ok && len(p.plan.Jobs) > 0 {
+		p.plan.Wipe = wipeJob(&p.plan.Jobs[0].Object, p.plan.Storage)
+	}
+}
+
+// fitsOnePod chooses the layout. One Pod is quicker, but its containers share
+// an identity, and none may lend it to an executor.
+func (p *planner) fitsOnePod(worker *draft, t transfers) bool {
+	k, pod := p.policy.Kubernetes, worker.pod()
+	var obstacle string
+	switch {
+	case k.Layout == storageconfig.LayoutJobs:
+		return false
+	case k.ExecutorTemplate != "":
+		obstacle = "ExecutorTemplate describes a Job for each executor"
+	case pod.ServiceAccountName != k.ExecutorServiceAccount:
+		obstacle = fmt.Sprintf("executors would run under the worker's service account %q; set ExecutorServiceAccount to it to allow that", pod.ServiceAccountName)
+	case pod.HostPID || ptr.Deref(pod.ShareProcessNamespace, false):
+		obstacle = "executors would see the worker's processes, and so its credentials"
+	case pod.HostNetwork || pod.HostIPC:
+		obstacle = "executors would share the node's network or IPC with the worker"
+	case p.plan.Checkpoints:
+		obstacle = "a dataset that Retention keeps is snapshotted between executors, which takes a Job for each"
+	case k.Layout == "" && k.WorkerTemplate != "" && slices.ContainsFunc(t.S3, func(e protocol.S3Endpoint) bool { return e.Identity == protocol.IdentityPod }):
+		return false // The template may give the whole Pod that identity, by an annotation or a sidecar.
+	case len(p.amounts.gpus) > 0 && len(p.task.Executors) > 1:
+		return false // Containers of one Pod cannot share a GPU.
+	default:
+		return true
+	}
+	if k.Layout == storageconfig.LayoutPod {
+		p.faults.Add(kubernetesPath.Field("Layout"), "cannot be Pod: %s", obstacle)
+	}
+	return false
+}
+
+// layOutJobs gives each step a Job. No Pod waits for another, so idle workers
+// can never fill a cluster and starve their own executors. worker is nil when
+// its template has a fault.
+func (p *planner) layOutJobs(worker *draft, t transfers) {
+	if worker != nil {
+		stage := worker.clone()
+		// It reaches the outputs too, since a Job that tidies up after the upload is made from it.
+		p.grant(stage, t, t.inputs, t.outputs)
+		p.makeAnchor(stage, t, protocol.VerbStage)
+		p.plan.Jobs = append(p.plan.Jobs, stage.finish(api.StepStage, 0))
+	}
+	for i := range p.task.Executors {
+		executor, ok := p.executorDraft(i)
+		if !ok {
+			return // The others have the same template.
+		}
+		job := p.executorJob(executor, i, worker)
+		if p.plan.Jobs = append(p.plan.Jobs, job); !p.fits(job.Object.Size()) {
+			return
+		}
+	}
+	if worker != nil && len(p.task.Outputs) > 0 {
+		worker.Name = fmt.Sprintf("%s-upload", p.id)
+		p.grant(worker, t, access{}, t.outputs)
+		worker.container().Command, worker.container().Args = workerCommand(protocol.VerbUpload, p.taskDir()), nil
+		p.plan.Jobs = append(p.plan.Jobs, worker.finish(api.StepUpload, 0))
+	}
+}
+
+// layOutPod puts every step in the worker's Pod. The containers start back to
+// back and take turns, since kubelet needs a second to notice each one that ends.
+func (p *planner) layOutPod(d *draft, t transfers) {
+	p.grant(d, t, t.inputs, t.outputs)
+	p.makeAnchor(d, t, protocol.VerbConduct)
+	workspace := p.workspaceName(d)
+	clones, cloned := p.mountClones(d)
+	reserved := slices.Concat(runtimeFiles, cloned)
+	guess := p.directoriesAmong(p.guessMounts(reserved))
+	lineup := protocol.Lineup{Dirs: guess}
+	var probes, executors []corev1.Container
+	var steps []api.Step
+	for i, executor := range p.task.Executors {
+		main := corev1.Container{Name: fmt.Sprintf("executor-%d", i)}
+		probe := p.equipExecutor(&main, workspace, clones, protocol.Assignment{Executor: i, Mounts: guess, Reserved: reserved, InTurn: true})
+		p.mountSharedMemory(d, &main)
+		if i > 0 {
+			reserveNothing(&main.Resources)
+		}
+		if !p.fits(main.Size()) {
+			return
+		}
+		executors = append(executors, main)
+		steps = append(steps, api.Step{Kind: api.StepExecutor, Executor: i, Container: main.Name})
+		if !slices.ContainsFunc(probes, func(c corev1.Container) bool { return c.Image == executor.Image }) {
+			probe.Name, probe.Resources = fmt.Sprintf("%s-%d", ProbeContainer, i), probeResources(d.container().Resources)
+			probes, lineup.Probes = append(probes, probe), append(lineup.Probes, i)
+		}
+	}
+	p.equipConductor(d, lineup)
+
+	job := d.finish(api.StepUpload, 0)
+	job.Steps = slices.Concat([]api.Step{{Kind: api.StepStage, Container: probes[0].Name}}, steps, job.Steps)
+	pod := &job.Object.Spec.Template.Spec
+	for _, added := range slices.Concat(probes, executors) {
+		if slices.ContainsFunc(slices.Concat(pod.InitContainers, pod.Containers), func(c corev1.Container) bool { return c.Name == added.Name }) {
+			p.faults.Add(d.at, "must not have a container named %q, which is one of the task's", added.Name)
+		}
+		pod.Containers = append(pod.Containers, added)
+	}
+	pod.Volumes = append(pod.Volumes, sharedEmptyDir())
+	p.plan.Jobs = []api.Job{job}
+}
+
+// directoriesAmong leaves an input's own path to the probe: nothing is there to
+// mount until it is staged.
+func (p *planner) directoriesAmong(points []string) []string {
+	dirs := map[string]bool{}
+	for _, use := range p.uses {
+		for _, dir := range paths.Descent(use.Dir) {
+			dirs[dir] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(points), func(point string) bool { return !dirs[point] })
+}
+
+func (p *planner) workspaceName(d *draft) string {
+	i := slices.IndexFunc(d.container().VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPath == p.taskDir() })
+	if i < 0 {
+		return "" // The workspace has a fault already.
+	}
+	return d.container().VolumeMounts[i].Name
+}
+
+func (p *planner) equipConductor(d *draft, lineup protocol.Lineup) {
+	main := d.container()
+	for _, mount := range main.VolumeMounts {
+		if paths.Overlap(mount.MountPath, protocol.ExecutorRoot) {
+			p.faults.Add(d.at, "the worker's mount at %q overlaps %s, which is reserved", mount.MountPath, protocol.ExecutorRoot)
+		}
+	}
+	main.VolumeMounts = append(main.VolumeMounts, sharedMount())
+	env, err := envVars(protocol.EnvLineup, lineup)
+	if err != nil {
+		p.faults.Add("", "%v", err)
+	}
+	main.Env = append(main.Env, env...)
+	if main.Lifecycle == nil {
+		main.Lifecycle = &corev1.Lifecycle{}
+	} else if main.Lifecycle.PostStart != nil {
+		p.faults.Add(d.at, "the worker's postStart hook is Stowage's in the Pod layout; remove it, or set Kubernetes.Layout to Jobs")
+	}
+	main.Lifecycle.PostStart = &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{protocol.Program, string(protocol.VerbReady)}}}
+}
+
+func sharedEmptyDir() corev1.Volume {
+	return corev1.Volume{Name: sharedVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}
+}
+
+func sharedMount() corev1.VolumeMount {
+	return corev1.VolumeMount{Name: sharedVolume, MountPath: path.Join(protocol.ExecutorRoot, protocol.DirShared)}
+}
+
+// reserveNothing keeps a container's limits and zeroes its requests. Executors
+// run one at a time, so the first one's requests serve them all.
+func reserveNothing(r *corev1.ResourceRequirements) {
+	for name := range r.Requests {
+		r.Requests[name] = resource.Quantity{}
+	}
+}
+
+// probeResources has a CPU limit if the worker does, since a quota may demand one of every container.
+func probeResources(worker corev1.ResourceRequirements) corev1.ResourceRequirements {
+	r := defaultWorker("").Resources
+	if limit, limited := worker.Limits[corev1.ResourceCPU]; limited {
+		r.Limits[corev1.ResourceCPU] = limit
+	}
+	r.Limits[corev1.ResourceMemory] = resource.MustParse("64Mi")
+	reserveNothing(&r)
+	return r
+}

@@ -1,0 +1,60 @@
+// Package apply observes and changes the Kubernetes objects of VolumeSets.
+// It decides nothing: package plan does.
+//
+// Reads go to the API server, since a cache may lag behind a deletion's
+// premise. A write goes ahead only if the set is still at the version that was
+// planned for, and a deletion only if its object is still as it was observed.
+// So a step that runs twice, or late, does nothing, and that is no error: the
+// next plan starts from what is true.
+package apply
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
+)
+
+// Cluster acts on the VolumeSets of one Kubernetes cluster.
+type Cluster struct {
+	kube    kubernetes.Interface
+	records *records.Client
+}
+
+// New returns a Cluster. It makes no request.
+func New(kube kubernetes.Interface, records *records.Client) *Cluster {
+	return &Cluster{kube: kube, records: records}
+}
+
+// optional turns the answer to a Get into nil when there is no such object.
+func optional[T any](object *T, err error) (*T, error) {
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	}
+	return object, nil
+}
+
+// overtaken reports whether a write failed because the world had moved on.
+func overtaken(err error) bool {
+	return apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) ||
+		apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
+}
+
+// refused classifies the API server's answer to a request.
+func refused(action string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err),
+		apierrors.IsNotFound(err), apierrors.IsResourceExpired(err), apierrors.IsRequestEntityTooLargeError(err):
+		return api.Permanentf("%s: %v", action, err)
+	}
+	return fmt.Errorf("%s: %w", action, err)
+}
