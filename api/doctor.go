@@ -23,13 +23,6 @@ type Finding struct {
 	Remedy string `json:"remedy,omitempty"`
 }
 
-// Samples holds the plan of a trivial task under each policy of the storage document.
-type Samples struct {
-	Plans []Plan `json:"plans,omitempty"`
-	// Findings says which policies gave no plan.
-	Findings []Finding `json:"findings,omitempty"`
-}
-
 // Examination is the result of WorkflowExamine.
 type Examination struct {
 	Findings []Finding `json:"findings"`

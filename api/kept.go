@@ -78,8 +78,20 @@ type KeptQuery struct {
 	After TaskID `json:"after,omitempty"`
 }
 
-// KeepRequest asks for a kept workspace to expire at another time.
-type KeepRequest struct {
-	TaskID TaskID    `json:"taskId"`
-	Until  time.Time `json:"until"`
+// AnnotationRetainUntil holds, on the worker Job of a task that has ended, the
+// RFC 3339 time after which the sweep releases the task's storage.
+const AnnotationRetainUntil = "stowage.dev/retain-until"
+
+// Checkpoint is a task's datasets as they were before one of its steps.
+type Checkpoint struct {
+	// Executor is the next executor to run, or their number before the upload.
+	Executor int `json:"executor"`
+	// Dir is the name of the task's directory in the workspace. A rerun keeps it.
+	Dir string `json:"dir"`
+	// Namespace is that of the Snapshots.
+	Namespace string `json:"namespace,omitempty"`
+	// Snapshots holds the name of a Snapshot for each volume that is a dataset.
+	Snapshots map[string]string `json:"snapshots"`
+	// Attempt is the one whose files the Snapshots hold.
+	Attempt Attempt `json:"attempt,omitzero"`
 }

@@ -1,7 +1,6 @@
-// Package api holds what crosses a boundary of Stowage: the names and
-// arguments of its workflows, a task's plan and status, and the marks that it
-// leaves on Kubernetes objects. All of it is stored in histories or on
-// objects, so it only ever grows.
+// Package api is Stowage's public contract: what the Go client takes and returns,
+// the names of the workflows, and the labels and annotations on Kubernetes objects.
+// All of it is stored in histories or on objects, so it only ever grows.
 package api
 
 // Version is the release of this build. The linker sets it.
@@ -85,17 +84,4 @@ const (
 	AnnotationName = "stowage.dev/name"
 	// Finalizer keeps the worker Job, and so the plan, until the task's PVs and directory are gone.
 	Finalizer = "stowage.dev/storage-cleanup"
-)
-
-// WorkspaceState says whether anything may have been written for a task.
-type WorkspaceState string
-
-// The states of a workspace.
-const (
-	// WorkspaceNew lasts until the worker Job is allowed to start.
-	WorkspaceNew WorkspaceState = "new"
-	// WorkspaceUsed follows WorkspaceNew.
-	WorkspaceUsed WorkspaceState = "used"
-	// WorkspaceUnused marks a task that was stopped before any container ran.
-	WorkspaceUnused WorkspaceState = "unused"
 )

@@ -7,13 +7,14 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // Examine checks what tasks need, from where they run: by the control pool's
 // configuration and with the cluster pool's rights.
 func Examine(ctx workflow.Context) (api.Examination, error) {
 	local := workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{ScheduleToCloseTimeout: 10 * time.Second})
-	var samples api.Samples
+	var samples payload.Samples
 	if err := workflow.ExecuteLocalActivity(local, planner.PlanSamples).Get(ctx, &samples); err != nil {
 		return api.Examination{}, err
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/stowage-dev/stowage/activities/failure"
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 const (
@@ -51,10 +52,10 @@ func (r longRun) run(t *testing.T) (events, bytes int) {
 	env.SetOnTimerScheduledListener(func(string, time.Duration) { grow(2+3, 0) })
 	env.SetOnActivityStartedListener(func(*activity.Info, context.Context, converter.EncodedValues) { grow(3+3, r.bytes) })
 
-	located, end := api.Located{Ref: recorded, Owner: "alpha"}, env.Now().Add(longWait)
+	located, end := payload.Located{Ref: recorded, Owner: "alpha"}, env.Now().Add(longWait)
 	for name, result := range map[string]any{
-		"CreateJob": api.JobRef{Name: "worker"}, "ProvisionStorage": nil, "ObserveJob": api.Observation{Results: []api.StepResult{{}}},
-		"ReleaseTask": api.Remains{Removal: &api.Removal{}}, "ShowStall": nil,
+		"CreateJob": payload.JobRef{Name: "worker"}, "ProvisionStorage": nil, "ObserveJob": payload.Observation{Results: []payload.StepResult{{}}},
+		"ReleaseTask": payload.Remains{Removal: &payload.Removal{}}, "ShowStall": nil,
 		"CondemnVolume": located, "VacateVolume": nil, "DestroyVolume": nil, "ForgetVolume": nil,
 	} {
 		env.RegisterActivityWithOptions(func(context.Context, any) (any, error) {
@@ -64,7 +65,7 @@ func (r longRun) run(t *testing.T) (events, bytes int) {
 			return result, nil
 		}, activity.RegisterOptions{Name: name})
 	}
-	env.OnActivity(planner.PlanTask, mock.Anything, mock.Anything).Return(api.Plan{Jobs: []api.Job{{Steps: []api.Step{{Kind: api.StepExecutor}}}}}, nil)
+	env.OnActivity(planner.PlanTask, mock.Anything, mock.Anything).Return(payload.Plan{Jobs: []payload.Job{{Steps: []payload.Step{{Kind: payload.StepExecutor}}}}}, nil)
 
 	env.ExecuteWorkflow(r.workflow, r.argument)
 
@@ -76,12 +77,12 @@ func (r longRun) run(t *testing.T) (events, bytes int) {
 func TestAWaitOfYearsFitsInItsHistory(t *testing.T) {
 	task := api.Submission{Task: tes.Task{Executors: make([]tes.Executor, 1)}}
 	blocked := failure.Classify(api.Waitf(api.CauseOther, "the claim has a finalizer"))
-	running := api.Observation{Running: true}
+	running := payload.Observation{Running: true}
 	offline := temporal.NewTimeoutError(enums.TIMEOUT_TYPE_SCHEDULE_TO_START, nil)
 	for name, r := range map[string]longRun{
 		"a task that runs":          {workflow: api.WorkflowTask, argument: task, stuck: "ObserveJob", result: running},
 		"after a storm of wakes":    {workflow: api.WorkflowTask, argument: task, stuck: "ReleaseTask", err: blocked, events: maxEvents / 4},
-		"a release of a large plan": {workflow: api.WorkflowRelease, argument: api.Stray{}, stuck: "ReleaseTask", err: blocked, bytes: 32 << 10},
+		"a release of a large plan": {workflow: api.WorkflowRelease, argument: payload.Stray{}, stuck: "ReleaseTask", err: blocked, bytes: 32 << 10},
 		"an offline owner":          {workflow: api.WorkflowDeleteVolume, argument: api.Deletion{Ref: wanted}, stuck: "DestroyVolume", err: offline},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -103,7 +104,7 @@ func TestTheLargestJobWaitsForYearsInAFewTries(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			env := newEnvironment()
 			tries, covered := 0, time.Duration(0)
-			env.RegisterActivityWithOptions(func(ctx context.Context, _ api.JobRequest) (api.JobRef, error) {
+			env.RegisterActivityWithOptions(func(ctx context.Context, _ payload.JobRequest) (payload.JobRef, error) {
 				info := activity.GetInfo(ctx)
 				if info.Attempt == 1 {
 					tries++
@@ -112,14 +113,14 @@ func TestTheLargestJobWaitsForYearsInAFewTries(t *testing.T) {
 					covered += info.ScheduleToCloseTimeout / 2
 				}
 				if covered < longWait && tries*jobBytes < maxHistoryBytes {
-					return api.JobRef{}, cause
+					return payload.JobRef{}, cause
 				}
-				return api.JobRef{}, nil
+				return payload.JobRef{}, nil
 			}, activity.RegisterOptions{Name: "CreateJob"})
 
 			env.ExecuteWorkflow(func(ctx workflow.Context) error {
 				runner := jobRunner{waiter: &waiter{journal: &journal{}}, tally: newTally(0)}
-				_, err := runner.create(ctx, api.Job{Steps: make([]api.Step, 1)})
+				_, err := runner.create(ctx, payload.Job{Steps: make([]payload.Step, 1)})
 				return err
 			})
 

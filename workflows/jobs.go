@@ -9,6 +9,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 const (
@@ -21,24 +22,24 @@ func inCluster(ctx workflow.Context, format string, args ...any) workflow.Contex
 	return step(ctx, api.PoolCluster.Queue(), fmt.Sprintf(format, args...))
 }
 
-func describe(s api.Step) string {
+func describe(s payload.Step) string {
 	switch s.Kind {
-	case api.StepExecutor:
+	case payload.StepExecutor:
 		return fmt.Sprintf("executor %d", s.Executor)
-	case api.StepStage:
+	case payload.StepStage:
 		return "staging"
-	case api.StepUpload:
+	case payload.StepUpload:
 		return "the upload"
-	case api.StepRecover:
+	case payload.StepRecover:
 		return "the check of the task's files"
-	case api.StepTidy:
+	case payload.StepTidy:
 		return "the removal of the upload's unfinished files"
 	default:
 		return "the removal of the task's directory"
 	}
 }
 
-func describeAll(steps []api.Step) string {
+func describeAll(steps []payload.Step) string {
 	if len(steps) == 1 {
 		return describe(steps[0])
 	}
@@ -49,18 +50,18 @@ func describeAll(steps []api.Step) string {
 // Pods that are lost.
 type jobRunner struct {
 	*waiter
-	owner     api.Owner
+	owner     payload.Owner
 	tally     *tally
 	tailBytes int
-	progress  api.Progress
+	progress  payload.Progress
 	// started and ended hear of each step. An error from ended stops the Job.
-	started func(workflow.Context, api.Step, api.Container)
-	ended   func(workflow.Context, api.Step, api.StepResult) error
+	started func(workflow.Context, payload.Step, api.Container)
+	ended   func(workflow.Context, payload.Step, payload.StepResult) error
 	// lost, if set, hears of a lost Pod with the steps that it had left. Unless
 	// it returns an error, the same Job is made again.
-	lost func(workflow.Context, []api.Step, api.Observation) error
+	lost func(workflow.Context, []payload.Step, payload.Observation) error
 	// abandoned, if set, hears instead of a lost Pod that will not be replaced.
-	abandoned func(workflow.Context, []api.Step, api.Observation) error
+	abandoned func(workflow.Context, []payload.Step, payload.Observation) error
 }
 
 // tally keeps count of a task's Jobs.
@@ -69,24 +70,24 @@ type tally struct {
 	retries int
 	// unfinished counts those that may exist, and were not seen to finish.
 	unfinished int
-	finished   api.Roster
+	finished   payload.Roster
 	// made counts the attempts at each planned Job, and remounts holds what its probes have asked for.
 	made     map[string]int
-	remounts map[string][]api.Remount
+	remounts map[string][]payload.Remount
 }
 
 func newTally(retries int) *tally {
-	return &tally{retries: retries, made: map[string]int{}, remounts: map[string][]api.Remount{}}
+	return &tally{retries: retries, made: map[string]int{}, remounts: map[string][]payload.Remount{}}
 }
 
-func (t *tally) finish(job api.JobRef, pod string) {
+func (t *tally) finish(job payload.JobRef, pod string) {
 	if pod != "" {
 		t.unfinished--
-		t.finished = append(t.finished, api.FinishedJob{Job: job.Name, Pod: pod})
+		t.finished = append(t.finished, payload.FinishedJob{Job: job.Name, Pod: pod})
 	}
 }
 
-func (t *tally) roster() api.Roster {
+func (t *tally) roster() payload.Roster {
 	if t.unfinished > 0 {
 		return nil
 	}
@@ -95,9 +96,9 @@ func (t *tally) roster() api.Roster {
 
 // create waits out a full quota or an outage. Each try puts the whole Job in the history,
 // so once the wait is on record Temporal retries by itself, for ever longer spells.
-func (r *jobRunner) create(ctx workflow.Context, planned api.Job) (job api.JobRef, err error) {
+func (r *jobRunner) create(ctx workflow.Context, planned payload.Job) (job payload.JobRef, err error) {
 	name := planned.Object.Name
-	request := api.JobRequest{Owner: r.owner, Job: planned, Attempt: r.tally.made[name], Remounts: r.tally.remounts[name], Progress: r.progress}
+	request := payload.JobRequest{Owner: r.owner, Job: planned, Attempt: r.tally.made[name], Remounts: r.tally.remounts[name], Progress: r.progress}
 	r.tally.unfinished++
 	r.tally.made[name]++
 	ctx = inCluster(ctx, "create the Job for %s", describeAll(request.Job.Steps))
@@ -122,7 +123,7 @@ func (r *jobRunner) create(ctx workflow.Context, planned api.Job) (job api.JobRe
 }
 
 // run creates a Job and sees it through.
-func (r *jobRunner) run(ctx workflow.Context, planned api.Job) error {
+func (r *jobRunner) run(ctx workflow.Context, planned payload.Job) error {
 	job, err := r.create(ctx, planned)
 	if err != nil {
 		return err
@@ -132,8 +133,8 @@ func (r *jobRunner) run(ctx workflow.Context, planned api.Job) error {
 
 // finish sees a created Job through. A step that has ended is not waited for
 // again, and the step program will not repeat it.
-func (r *jobRunner) finish(ctx workflow.Context, planned api.Job, job api.JobRef) error {
-	running := api.RunningJob{Owner: r.owner, Job: job, Steps: planned.Steps, TailBytes: r.tailBytes}
+func (r *jobRunner) finish(ctx workflow.Context, planned payload.Job, job payload.JobRef) error {
+	running := payload.RunningJob{Owner: r.owner, Job: job, Steps: planned.Steps, TailBytes: r.tailBytes}
 	for remounts := 0; ; {
 		seen, err := r.follow(ctx, &running)
 		r.journal.Live = nil
@@ -177,9 +178,9 @@ func (r *jobRunner) finish(ctx workflow.Context, planned api.Job, job api.JobRef
 
 // follow watches one attempt until its steps have ended or it must be
 // replaced. It takes the steps that end off running.
-func (r *jobRunner) follow(ctx workflow.Context, running *api.RunningJob) (api.Observation, error) {
+func (r *jobRunner) follow(ctx workflow.Context, running *payload.RunningJob) (payload.Observation, error) {
 	defer r.done(ctx)
-	var seen api.Observation
+	var seen payload.Observation
 	for {
 		name := describe(running.Steps[0])
 		ran := seen.Running
@@ -212,9 +213,9 @@ func (r *jobRunner) follow(ctx workflow.Context, running *api.RunningJob) (api.O
 	}
 }
 
-func paceAfter(seen api.Observation, step api.Step) pace {
+func paceAfter(seen payload.Observation, step payload.Step) pace {
 	switch {
-	case seen.Running && (step.Kind == api.StepStage || step.Kind == api.StepUpload):
+	case seen.Running && (step.Kind == payload.StepStage || step.Kind == payload.StepUpload):
 		return transferring
 	case seen.Wait != nil && seen.Wait.Cause == api.CauseSchedule:
 		return queued

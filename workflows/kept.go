@@ -9,6 +9,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // longestUpload is how long a rerun holds off the expiry of the workspace that it uploads from.
@@ -33,7 +34,7 @@ func ReleaseKept(ctx workflow.Context, id api.TaskID) error {
 // releaseKept returns once the workspace is gone. It expires first, so that a
 // sweep goes on with the release should this one be terminated.
 func releaseKept(ctx workflow.Context, w *waiter, id api.TaskID) error {
-	longAgo := api.KeepRequest{TaskID: id, Until: time.Unix(0, 0)}
+	longAgo := payload.KeepRequest{TaskID: id, Until: time.Unix(0, 0)}
 	return w.insist(ctx, func() error {
 		stray, err := call(inCluster(ctx, "let the workspace of task %s expire", id), clusterPool.ExpireKept, longAgo)
 		if err != nil || stray == nil {
@@ -47,7 +48,7 @@ func releaseKept(ctx workflow.Context, w *waiter, id api.TaskID) error {
 }
 
 // startRelease starts a task's Release, which outlives its parent.
-func startRelease(ctx workflow.Context, stray api.Stray) workflow.ChildWorkflowFuture {
+func startRelease(ctx workflow.Context, stray payload.Stray) workflow.ChildWorkflowFuture {
 	return workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
 		WorkflowID:        stray.Owner.TaskID.ReleaseID(),
 		ParentClosePolicy: enums.PARENT_CLOSE_POLICY_ABANDON,
@@ -67,7 +68,7 @@ func (t *task) borrowWorkspace(ctx workflow.Context) error {
 	}
 	// keepFor never brings the expiry forward from what it was before the rerun.
 	keepFor := func(ctx workflow.Context, length time.Duration) (time.Time, error) {
-		request := api.KeepRequest{TaskID: keeper, Until: kept[0].Until}
+		request := payload.KeepRequest{TaskID: keeper, Until: kept[0].Until}
 		if later := workflow.Now(ctx).Add(length).Truncate(time.Second); later.After(request.Until) {
 			request.Until = later
 		}

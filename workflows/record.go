@@ -11,6 +11,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/clip"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // The metrics that workflows emit.
@@ -38,8 +39,8 @@ type taskRecord struct {
 	// uncopied is set once an executor's outputs could not all be copied out of its container.
 	uncopied error
 	// uploaded and recovered are the results of the upload and of the latest recovery.
-	uploaded  *api.StepResult
-	recovered api.StepResult
+	uploaded  *payload.StepResult
+	recovered payload.StepResult
 	// uploadDeferred is set when a Pod that runs every step has left out the upload.
 	uploadDeferred bool
 	// lastStep is when the step before the current one ended.
@@ -97,19 +98,19 @@ func (r *taskRecord) staging() tes.State {
 // halted reports whether the remaining executors are skipped.
 func (r *taskRecord) halted() bool { return r.failed || r.uncopied != nil }
 
-func (r *taskRecord) stepStarted(ctx workflow.Context, s api.Step, container api.Container) {
+func (r *taskRecord) stepStarted(ctx workflow.Context, s payload.Step, container api.Container) {
 	switch s.Kind {
-	case api.StepStage:
+	case payload.StepStage:
 		r.setState(ctx, r.staging())
-	case api.StepExecutor:
+	case payload.StepExecutor:
 		r.Live = &container
 		r.setState(ctx, tes.Running)
 	default:
 	}
 }
 
-func (r *taskRecord) stepEnded(ctx workflow.Context, s api.Step, result api.StepResult) error {
-	if s.Kind == api.StepExecutor && r.halted() {
+func (r *taskRecord) stepEnded(ctx workflow.Context, s payload.Step, result payload.StepResult) error {
+	if s.Kind == payload.StepExecutor && r.halted() {
 		return nil // It was skipped, whether or not its report says so.
 	}
 	if result.Deferred {
@@ -126,19 +127,19 @@ func (r *taskRecord) stepEnded(ctx workflow.Context, s api.Step, result api.Step
 		r.note(ctx, "%s: %s", name, note)
 	}
 	r.Outputs = append(r.Outputs, result.Outputs...)
-	if s.Kind == api.StepUpload {
+	if s.Kind == payload.StepUpload {
 		r.uploaded = &result
 	}
 	if result.Error != "" {
 		return api.Permanentf("%s failed: %s", name, result.Error)
 	}
 	switch s.Kind {
-	case api.StepStage:
+	case payload.StepStage:
 		r.note(ctx, "the workspace is ready, with %s", count(len(r.task.Inputs), "input"))
 		r.advance(ctx, r.staging())
-	case api.StepExecutor:
+	case payload.StepExecutor:
 		r.executorEnded(ctx, s.Executor, result)
-	case api.StepRecover:
+	case payload.StepRecover:
 		r.recovered = result
 	default:
 		if len(r.task.Outputs) > 0 {
@@ -148,7 +149,7 @@ func (r *taskRecord) stepEnded(ctx workflow.Context, s api.Step, result api.Step
 	return nil
 }
 
-func (r *taskRecord) executorEnded(ctx workflow.Context, index int, result api.StepResult) {
+func (r *taskRecord) executorEnded(ctx workflow.Context, index int, result payload.StepResult) {
 	r.Executors = append(r.Executors, result.ExecutorResult)
 	message := fmt.Sprintf("executor %d exited with code %d", index, result.ExitCode)
 	if result.OutOfMemory {

@@ -7,6 +7,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // longestTidy is how long a release waits for a store that holds unfinished uploads to come back.
@@ -14,13 +15,13 @@ const longestTidy = 72 * time.Hour
 
 // Release removes what is left of a task whose own workflow could not: one
 // that was terminated, or whose object was created after it had closed.
-func Release(ctx workflow.Context, stray api.Stray) (api.Removal, error) {
+func Release(ctx workflow.Context, stray payload.Stray) (payload.Removal, error) {
 	j, err := newJournal(ctx)
 	if err != nil {
-		return api.Removal{}, err
+		return payload.Removal{}, err
 	}
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	request := api.ReleaseRequest{Owner: stray.Owner, Found: stray.Holdings, RetainUntil: stray.RetainUntil, Outcome: stray.Outcome}
+	request := payload.ReleaseRequest{Owner: stray.Owner, Found: stray.Holdings, RetainUntil: stray.RetainUntil, Outcome: stray.Outcome}
 	// Nothing is known of the Jobs that the task had.
 	r := release{journal: j, tally: newTally(0), request: request, patience: stray.Patience}
 	r.tally.unfinished = 1
@@ -35,14 +36,14 @@ func Release(ctx workflow.Context, stray api.Stray) (api.Removal, error) {
 type release struct {
 	journal  *journal
 	tally    *tally
-	request  api.ReleaseRequest
-	patience api.Patience
+	request  payload.ReleaseRequest
+	patience payload.Patience
 	// stopped is set once the task's Pods are gone.
 	stopped bool
 }
 
-func (r *release) run(ctx workflow.Context) api.Removal {
-	var remains api.Remains
+func (r *release) run(ctx workflow.Context) payload.Removal {
+	var remains payload.Remains
 	began := workflow.Now(ctx)
 	persist(ctx, r.journal, func() (err error) {
 		// Each round clears a failed wipe away, and notices a claim that has gone.
@@ -71,7 +72,7 @@ func (r *release) run(ctx workflow.Context) api.Removal {
 			r.request.Wiped = true
 		}
 	})
-	var removal api.Removal
+	var removal payload.Removal
 	if remains.Removal != nil {
 		removal = *remains.Removal
 	} else {
@@ -92,13 +93,13 @@ func (r *release) run(ctx workflow.Context) api.Removal {
 	return removal
 }
 
-func (r *release) runJob(ctx workflow.Context, owner api.Owner, job api.Job) error {
+func (r *release) runJob(ctx workflow.Context, owner payload.Owner, job payload.Job) error {
 	runner := jobRunner{
 		waiter:  &waiter{journal: r.journal, deadlines: r.patience.Deadlines, undo: true},
 		owner:   owner,
 		tally:   r.tally,
-		started: func(workflow.Context, api.Step, api.Container) {},
-		ended: func(_ workflow.Context, s api.Step, result api.StepResult) error {
+		started: func(workflow.Context, payload.Step, api.Container) {},
+		ended: func(_ workflow.Context, s payload.Step, result payload.StepResult) error {
 			switch {
 			case result.Error == "":
 				return nil
@@ -109,7 +110,7 @@ func (r *release) runJob(ctx workflow.Context, owner api.Owner, job api.Job) err
 		},
 	}
 	r.tally.retries = 0 // A wipe is tried again in any case.
-	if job.Steps[0].Kind == api.StepTidy {
+	if job.Steps[0].Kind == payload.StepTidy {
 		r.tally.retries = r.patience.Retries
 	}
 	return runner.run(ctx, job)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/stowage-dev/stowage/activities/failure"
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // overdueCounter is a metrics handler that keeps only MetricUndoOverdue.
@@ -48,15 +49,15 @@ func (b blockedUndo) timesOverdue(t *testing.T, blockedFor time.Duration) int64 
 	env := newMeasuredEnvironment(metrics)
 	Register(env)
 	end := env.Now().Add(blockedFor)
-	env.RegisterActivityWithOptions(func(_ context.Context, request api.ReleaseRequest) (api.Remains, error) {
+	env.RegisterActivityWithOptions(func(_ context.Context, request payload.ReleaseRequest) (payload.Remains, error) {
 		if request.Wiped {
-			return api.Remains{Removal: &api.Removal{}}, nil
+			return payload.Remains{Removal: &payload.Removal{}}, nil
 		}
-		return api.Remains{Wipe: &api.Job{Steps: make([]api.Step, 1)}}, nil
+		return payload.Remains{Wipe: &payload.Job{Steps: make([]payload.Step, 1)}}, nil
 	}, activity.RegisterOptions{Name: "ReleaseTask"})
-	located := api.Located{Ref: recorded, Owner: "alpha"}
+	located := payload.Located{Ref: recorded, Owner: "alpha"}
 	for name, result := range map[string]any{
-		"CreateJob": api.JobRef{Name: "wipe"}, "ObserveJob": api.Observation{Results: []api.StepResult{{}}}, "ShowStall": nil,
+		"CreateJob": payload.JobRef{Name: "wipe"}, "ObserveJob": payload.Observation{Results: []payload.StepResult{{}}}, "ShowStall": nil,
 		"CondemnVolume": located, "VacateVolume": nil, "DestroyVolume": nil, "ForgetVolume": nil,
 		"CondemnSnapshot": located, "DestroySnapshot": nil, "ForgetSnapshot": nil,
 	} {
@@ -78,10 +79,10 @@ func TestOnlyALongBlockedUndoIsCountedAsOverdue(t *testing.T) {
 	offline := temporal.NewTimeoutError(enums.TIMEOUT_TYPE_SCHEDULE_TO_START, nil)
 	for name, b := range map[string]blockedUndo{
 		"a wipe's Job is refused": {
-			workflow: api.WorkflowRelease, argument: api.Stray{}, stuck: "CreateJob", err: failure.Classify(api.Waitf(api.CauseQuota, "exceeded quota")),
+			workflow: api.WorkflowRelease, argument: payload.Stray{}, stuck: "CreateJob", err: failure.Classify(api.Waitf(api.CauseQuota, "exceeded quota")),
 		},
 		"a wipe's Pod has no node": {
-			workflow: api.WorkflowRelease, argument: api.Stray{}, stuck: "ObserveJob", result: api.Observation{Wait: api.Waitf(api.CauseSchedule, "no node fits")},
+			workflow: api.WorkflowRelease, argument: payload.Stray{}, stuck: "ObserveJob", result: payload.Observation{Wait: api.Waitf(api.CauseSchedule, "no node fits")},
 		},
 		"a volume's owner is offline":   {workflow: api.WorkflowDeleteVolume, argument: api.Deletion{Ref: wanted}, stuck: "DestroyVolume", err: offline},
 		"a snapshot's owner is offline": {workflow: api.WorkflowDeleteSnapshot, argument: api.Deletion{Ref: wanted}, stuck: "DestroySnapshot", err: offline},
@@ -99,21 +100,21 @@ func TestAReleaseWaitsThreeDaysForAStoreThatIsDownAndNotForOneThatRefuses(t *tes
 		Register(env)
 		began := env.Now()
 		for name, stand := range map[string]any{
-			"CreateJob": func(context.Context, api.JobRequest) (api.JobRef, error) { return api.JobRef{}, nil },
-			"ObserveJob": func(context.Context, api.RunningJob) (api.Observation, error) {
-				return api.Observation{Results: []api.StepResult{{Error: "the store failed", Untidy: down}}}, nil
+			"CreateJob": func(context.Context, payload.JobRequest) (payload.JobRef, error) { return payload.JobRef{}, nil },
+			"ObserveJob": func(context.Context, payload.RunningJob) (payload.Observation, error) {
+				return payload.Observation{Results: []payload.StepResult{{Error: "the store failed", Untidy: down}}}, nil
 			},
-			"ReleaseTask": func(_ context.Context, request api.ReleaseRequest) (api.Remains, error) {
+			"ReleaseTask": func(_ context.Context, request payload.ReleaseRequest) (payload.Remains, error) {
 				if request.Tidied {
-					return api.Remains{Removal: &api.Removal{}}, nil
+					return payload.Remains{Removal: &payload.Removal{}}, nil
 				}
-				return api.Remains{Tidy: &api.Job{Steps: []api.Step{{Kind: api.StepTidy}}}}, nil
+				return payload.Remains{Tidy: &payload.Job{Steps: []payload.Step{{Kind: payload.StepTidy}}}}, nil
 			},
 		} {
 			env.RegisterActivityWithOptions(stand, activity.RegisterOptions{Name: name})
 		}
 
-		env.ExecuteWorkflow(api.WorkflowRelease, api.Stray{})
+		env.ExecuteWorkflow(api.WorkflowRelease, payload.Stray{})
 
 		require.NoError(t, env.GetWorkflowError())
 		assert.Equal(t, down, env.Now().Sub(began) >= 72*time.Hour)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // CreateSnapshot takes a snapshot. If it fails or is canceled, it leaves nothing.
@@ -31,7 +32,7 @@ func takeSnapshot(ctx workflow.Context, w *waiter, request api.SnapshotRequest) 
 	if err != nil {
 		return nil, err
 	}
-	o.about(api.SubjectSnapshot, ref)
+	o.about(payload.SubjectSnapshot, ref)
 	pinned, err := obtain(ctx, o, onCluster("find the volume's pool"), volumePool.PinSnapshot, ref)
 	if err != nil {
 		return nil, err
@@ -64,7 +65,7 @@ func (o *operation) deleteSnapshot(ctx workflow.Context, deletion api.Deletion) 
 	}
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	o.undo = true
-	o.about(api.SubjectSnapshot, snapshot.Ref)
+	o.about(payload.SubjectSnapshot, snapshot.Ref)
 	if snapshot.Owner != "" {
 		if err := effect(ctx, o, onHost(snapshot.Owner, "destroy the snapshot"), agent.DestroySnapshot, snapshot.Ref); err != nil {
 			return err

@@ -8,6 +8,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // A sweep that hung would suppress the Schedule's later ones, so it waits only
@@ -18,7 +19,7 @@ const releasePatience = time.Minute
 // Release for each task.
 func Sweep(ctx workflow.Context, request api.SweepRequest) (api.SweepReport, error) {
 	search := workflow.WithHeartbeatTimeout(workflow.WithStartToCloseTimeout(inCluster(ctx, "find orphans"), 5*time.Minute), time.Minute)
-	var strays api.Strays
+	var strays payload.Strays
 	if err := workflow.ExecuteActivity(search, clusterPool.FindOrphans).Get(ctx, &strays); err != nil {
 		return api.SweepReport{}, err
 	}
@@ -48,9 +49,9 @@ func Sweep(ctx workflow.Context, request api.SweepRequest) (api.SweepReport, err
 	return report, nil
 }
 
-func releaseOrphan(ctx workflow.Context, stray api.Stray, orphan *api.Orphan) {
+func releaseOrphan(ctx workflow.Context, stray payload.Stray, orphan *api.Orphan) {
 	orphan.Outcome = api.SweepReleasing
-	var removal api.Removal
+	var removal payload.Removal
 	switch err := startRelease(ctx, stray).Get(ctx, &removal); {
 	case err == nil && !removal.RetainedUntil.IsZero():
 		orphan.Outcome, orphan.Reason = api.SweepRetained, "until "+removal.RetainedUntil.UTC().Format(time.RFC3339)

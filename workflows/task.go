@@ -10,6 +10,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
@@ -29,7 +30,7 @@ func Task(ctx workflow.Context, submission api.Submission) (api.Status, error) {
 type task struct {
 	*taskRecord
 	id   api.TaskID
-	plan api.Plan
+	plan payload.Plan
 	jobs jobRunner
 	saga saga
 	// owner is who submitted the task.
@@ -40,7 +41,7 @@ type task struct {
 	// unchecked is set when a Pod was lost, and nothing could tell how far it had come.
 	unchecked bool
 	// pending holds the Jobs that are still to run.
-	pending []api.Job
+	pending []payload.Job
 	// snapshots and replacements name what may exist of the task, beyond its plan.
 	snapshots, replacements []string
 }
@@ -63,7 +64,7 @@ func (t *task) run(ctx workflow.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := t.provision(ctx, t.plan.Datasets, api.ProvisionRequest{PersistentVolumes: t.plan.PersistentVolumes, Claims: t.plan.Claims}); err != nil {
+	if err := t.provision(ctx, t.plan.Datasets, payload.ProvisionRequest{PersistentVolumes: t.plan.PersistentVolumes, Claims: t.plan.Claims}); err != nil {
 		return err
 	}
 	return t.runJobs(ctx, worker)
@@ -75,13 +76,13 @@ func (t *task) makePlan(ctx workflow.Context) error {
 	})
 	w := &waiter{journal: t.journal}
 	err := w.insist(ctx, func() error {
-		return workflow.ExecuteLocalActivity(ctx, planner.PlanTask, api.PlanRequest{ID: t.id, Task: t.task, Resume: t.resume, Upload: t.upload}).Get(ctx, &t.plan)
+		return workflow.ExecuteLocalActivity(ctx, planner.PlanTask, payload.PlanRequest{ID: t.id, Task: t.task, Resume: t.resume, Upload: t.upload}).Get(ctx, &t.plan)
 	})
 	w.deadlines = t.plan.Patience.Deadlines
 	t.jobs = jobRunner{
 		waiter:    w,
 		tally:     newTally(t.plan.Patience.Retries),
-		owner:     api.Owner{TaskID: t.id, Installation: t.plan.Storage.Installation, Namespace: t.plan.Storage.Namespace},
+		owner:     payload.Owner{TaskID: t.id, Installation: t.plan.Storage.Installation, Namespace: t.plan.Storage.Namespace},
 		tailBytes: t.plan.TailBytes,
 		started:   t.stepStarted,
 		ended:     t.stepEnded,
@@ -101,7 +102,7 @@ func (t *task) makePlan(ctx workflow.Context) error {
 // that might not be removable must not be created.
 func (t *task) checkPermissions(ctx workflow.Context) error {
 	storage := t.plan.Storage
-	if !slices.ContainsFunc(storage.Volumes, func(v api.Volume) bool { return !v.Owned || v.PersistentVolume != "" }) {
+	if !slices.ContainsFunc(storage.Volumes, func(v payload.Volume) bool { return !v.Owned || v.PersistentVolume != "" }) {
 		return nil
 	}
 	ctx = workflow.WithRetryPolicy(inCluster(ctx, "check permissions and existing claims"),
@@ -115,14 +116,14 @@ func (t *task) checkPermissions(ctx workflow.Context) error {
 	})
 }
 
-func (t *task) createWorker(ctx workflow.Context) (api.JobRef, error) {
+func (t *task) createWorker(ctx workflow.Context) (payload.JobRef, error) {
 	worker, err := t.jobs.create(ctx, t.plan.Jobs[0])
 	t.jobs.owner.WorkerUID = worker.UID
 	return worker, err
 }
 
 // provision makes the datasets, and then their PVs and claims along with those of the request.
-func (t *task) provision(ctx workflow.Context, datasets []api.Dataset, request api.ProvisionRequest) error {
+func (t *task) provision(ctx workflow.Context, datasets []payload.Dataset, request payload.ProvisionRequest) error {
 	request.Owner = t.jobs.owner
 	if err := t.makeDatasets(ctx, datasets, &request); err != nil {
 		return err
@@ -130,7 +131,7 @@ func (t *task) provision(ctx workflow.Context, datasets []api.Dataset, request a
 	return untilDone(inCluster(ctx, "provision storage and start the worker"), t.jobs.waiter, clusterPool.ProvisionStorage, request)
 }
 
-func (t *task) runJobs(ctx workflow.Context, worker api.JobRef) error {
+func (t *task) runJobs(ctx workflow.Context, worker payload.JobRef) error {
 	if t.upload != nil {
 		t.setState(ctx, tes.Running)
 	}
@@ -138,7 +139,7 @@ func (t *task) runJobs(ctx workflow.Context, worker api.JobRef) error {
 	err := t.jobs.finish(ctx, t.plan.Jobs[0], worker)
 	for err == nil || errors.Is(err, errRescheduled) {
 		if t.uploadDeferred {
-			t.pending, t.uploadDeferred = []api.Job{t.uploadJob()}, false
+			t.pending, t.uploadDeferred = []payload.Job{t.uploadJob()}, false
 		}
 		if len(t.pending) == 0 {
 			return t.uncopied
@@ -155,17 +156,17 @@ func (t *task) runJobs(ctx workflow.Context, worker api.JobRef) error {
 }
 
 // runJob skips the executors after one that fails, and still uploads.
-func (t *task) runJob(ctx workflow.Context, job api.Job) error {
+func (t *task) runJob(ctx workflow.Context, job payload.Job) error {
 	first := job.Steps[0]
-	if first.Kind == api.StepExecutor && t.halted() {
+	if first.Kind == payload.StepExecutor && t.halted() {
 		return nil
 	}
-	if t.plan.Checkpoints && first.Kind != api.StepStage && !t.halted() {
+	if t.plan.Checkpoints && first.Kind != payload.StepStage && !t.halted() {
 		if err := t.checkpoint(ctx, first); err != nil {
 			return err
 		}
 	}
-	t.jobs.progress.Failed = first.Kind == api.StepUpload && !t.succeeded()
+	t.jobs.progress.Failed = first.Kind == payload.StepUpload && !t.succeeded()
 	return t.jobs.run(ctx, job)
 }
 
@@ -175,7 +176,7 @@ func (t *task) succeeded() bool {
 }
 
 // uploadJob is for a task whose plan has one Pod, when that has not uploaded.
-func (t *task) uploadJob() api.Job {
+func (t *task) uploadJob() payload.Job {
 	return plan.UploadJob(&t.plan.Jobs[0].Object) //workflowcheck:ignore It copies maps, in any order.
 }
 

@@ -7,12 +7,13 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
 // makeDatasets creates and exports the task's ZFS volumes, and adds their PVs
 // and claims to the request. Their undo is the task's release, which knows their names.
-func (t *task) makeDatasets(ctx workflow.Context, datasets []api.Dataset, request *api.ProvisionRequest) error {
+func (t *task) makeDatasets(ctx workflow.Context, datasets []payload.Dataset, request *payload.ProvisionRequest) error {
 	volumes, err := t.serveDatasets(ctx, datasets)
 	if err != nil {
 		return err
@@ -30,7 +31,7 @@ func (t *task) makeDatasets(ctx workflow.Context, datasets []api.Dataset, reques
 
 // serveDatasets places the datasets in turn, since one Pod mounts them all and
 // so the first decides the network domain. Their hosts then make them side by side.
-func (t *task) serveDatasets(ctx workflow.Context, datasets []api.Dataset) (volumes []*v1alpha1.Volume, failure error) {
+func (t *task) serveDatasets(ctx workflow.Context, datasets []payload.Dataset) (volumes []*v1alpha1.Volume, failure error) {
 	ctx, abandon := workflow.WithCancel(ctx)
 	defer abandon()
 	var operations []*operation
@@ -71,11 +72,11 @@ func (t *task) serveDatasets(ctx workflow.Context, datasets []api.Dataset) (volu
 
 // checkpoint snapshots the task's datasets before a step, so that a rerun can
 // start there, and then lets go of the checkpoint before.
-func (t *task) checkpoint(ctx workflow.Context, next api.Step) error {
+func (t *task) checkpoint(ctx workflow.Context, next payload.Step) error {
 	taken := api.Checkpoint{
 		Executor: next.Executor, Dir: t.plan.Storage.Dir, Namespace: t.plan.Storage.Namespace, Snapshots: map[string]string{}, Attempt: t.jobs.progress.Attempt,
 	}
-	if next.Kind != api.StepExecutor {
+	if next.Kind != payload.StepExecutor {
 		taken.Executor = len(t.task.Executors)
 	}
 	if t.resume != nil && taken.Executor < t.resume.Executor {
@@ -102,13 +103,13 @@ func (t *task) checkpoint(ctx workflow.Context, next api.Step) error {
 	}
 	t.Checkpoint, t.snapshots = &taken, t.snapshots[len(earlier):]
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	deleteRecords(ctx, t.journal, owner, api.Holdings{Snapshots: earlier})
+	deleteRecords(ctx, t.journal, owner, payload.Holdings{Snapshots: earlier})
 	return nil
 }
 
 // deleteRecords deletes a task's snapshots and datasets, and no record that was
 // made for anyone else. ctx must be disconnected.
-func deleteRecords(ctx workflow.Context, j *journal, owner api.Owner, held api.Holdings) {
+func deleteRecords(ctx workflow.Context, j *journal, owner payload.Owner, held payload.Holdings) {
 	deletion := func(name string) api.Deletion {
 		return api.Deletion{Ref: v1alpha1.Ref{Namespace: owner.Namespace, Name: name}, Maker: owner.Maker()}
 	}

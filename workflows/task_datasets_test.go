@@ -9,6 +9,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 func TestADatasetThatFailsEndsTheWaitForAnother(t *testing.T) {
@@ -27,9 +28,9 @@ func TestADatasetThatFailsEndsTheWaitForAnother(t *testing.T) {
 	r.ExecuteWorkflow(func(ctx workflow.Context) error {
 		task := task{taskRecord: &taskRecord{journal: &journal{}}, jobs: jobRunner{waiter: &waiter{}}}
 		for _, name := range []string{"clone", "workspace", "scratch"} {
-			task.plan.Datasets = append(task.plan.Datasets, api.Dataset{Request: api.VolumeRequest{Ref: v1alpha1.Ref{Name: name}}})
+			task.plan.Datasets = append(task.plan.Datasets, payload.Dataset{Request: api.VolumeRequest{Ref: v1alpha1.Ref{Name: name}}})
 		}
-		return task.makeDatasets(ctx, task.plan.Datasets, new(api.ProvisionRequest))
+		return task.makeDatasets(ctx, task.plan.Datasets, new(payload.ProvisionRequest))
 	})
 	require.ErrorContains(t, r.GetWorkflowError(), "the dataset workspace: no pool")
 	assert.Equal(t, []string{"RecordVolume", "PlaceVolume", "RecordVolume"}, r.done)

@@ -7,14 +7,15 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // release removes the task's storage, or keeps it where its policy says so.
 func (t *task) release(ctx workflow.Context) {
 	outcome := t.outcome()
-	request := api.ReleaseRequest{
+	request := payload.ReleaseRequest{
 		Owner: t.jobs.owner, Known: &t.plan.Cleanup, Outcome: &outcome,
-		Found: api.Holdings{Snapshots: t.snapshots, Datasets: t.replacements, PersistentVolumes: t.replacements, Claims: t.replacements},
+		Found: payload.Holdings{Snapshots: t.snapshots, Datasets: t.replacements, PersistentVolumes: t.replacements, Claims: t.replacements},
 	}
 	if retention := t.plan.Storage.Retention; retention.Keeps(t.State, outcome.Unsaved) {
 		request.RetainUntil = workflow.Now(ctx).Add(retention.Expiry).Truncate(time.Second)

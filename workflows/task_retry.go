@@ -9,6 +9,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
@@ -18,19 +19,19 @@ var errRescheduled = errors.New("the task's pending Jobs have changed")
 
 // recover decides how a task goes on when a Pod is lost with steps left. Only the
 // task's files can tell whether a command was cut off, so a step of its own asks them.
-func (t *task) recover(ctx workflow.Context, left []api.Step, seen api.Observation) error {
+func (t *task) recover(ctx workflow.Context, left []payload.Step, seen payload.Observation) error {
 	// An executor that was killed under ignore_error has not seen to it that its files are whole.
 	killed := len(t.Executors) > 0 && t.Executors[len(t.Executors)-1].ExitCode == protocol.ExitKilled
 	ended := t.halted() || t.succeeded() && !killed
 	switch {
 	case !t.plan.Recovers && seen.NodeFailed:
 		return api.Permanentf("%s; what earlier steps wrote may be incomplete, so run the task again", seen.Lost)
-	case !t.plan.Recovers, left[0].Kind == api.StepRecover, t.upload != nil:
+	case !t.plan.Recovers, left[0].Kind == payload.StepRecover, t.upload != nil:
 		return nil
 	case ended && len(t.plan.Jobs) > 1:
 		return nil
 	case ended:
-		t.pending = []api.Job{t.uploadJob()}
+		t.pending = []payload.Job{t.uploadJob()}
 		return errRescheduled
 	}
 	if err := t.checkFiles(ctx, seen.NodeFailed); err != nil || t.recovered.Resumable {
@@ -41,8 +42,8 @@ func (t *task) recover(ctx workflow.Context, left []api.Step, seen api.Observati
 
 // checkAbandoned finds out whether the executors ended unseen in a lost Pod that
 // will not be replaced, since the workspace then holds a result. It fails only when canceled.
-func (t *task) checkAbandoned(ctx workflow.Context, left []api.Step, seen api.Observation) error {
-	if !t.plan.Recovers || len(t.task.Outputs) == 0 || t.halted() || t.succeeded() || left[0].Kind == api.StepRecover {
+func (t *task) checkAbandoned(ctx workflow.Context, left []payload.Step, seen payload.Observation) error {
+	if !t.plan.Recovers || len(t.task.Outputs) == 0 || t.halted() || t.succeeded() || left[0].Kind == payload.StepRecover {
 		return nil
 	}
 	if err := t.checkFiles(ctx, seen.NodeFailed); err != nil && ctx.Err() == nil {
@@ -69,7 +70,7 @@ func (t *task) checkFiles(ctx workflow.Context, nodeFailed bool) error {
 // the latest checkpoint, or else in a new directory with new clones of its inputs.
 func (t *task) startOver(ctx workflow.Context) error {
 	progress, from := &t.jobs.progress, cmp.Or(t.Checkpoint, t.resume)
-	t.pending, progress.Attempt.Files, t.recovered = t.plan.Jobs, progress.Attempt.Number, api.StepResult{}
+	t.pending, progress.Attempt.Files, t.recovered = t.plan.Jobs, progress.Attempt.Number, payload.StepResult{}
 	if from != nil {
 		progress.Attempt = from.Attempt
 	}
@@ -88,7 +89,7 @@ func (t *task) startOver(ctx workflow.Context) error {
 	for _, dataset := range datasets {
 		t.replacements = append(t.replacements, dataset.Claim.Name)
 	}
-	if err := t.provision(ctx, datasets, api.ProvisionRequest{}); err != nil {
+	if err := t.provision(ctx, datasets, payload.ProvisionRequest{}); err != nil {
 		return err
 	}
 	progress.Claims = claims

@@ -14,6 +14,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
@@ -21,28 +22,28 @@ import (
 // scripted is a task of one executor in one Pod, whose Jobs are seen as a test says.
 type scripted struct {
 	*testsuite.TestWorkflowEnvironment
-	released api.ReleaseRequest
+	released payload.ReleaseRequest
 }
 
-func newScripted(t *testing.T, retries int, observe func(first api.StepKind) api.Observation) *scripted {
+func newScripted(t *testing.T, retries int, observe func(first payload.StepKind) payload.Observation) *scripted {
 	t.Helper()
 	document := storageconfig.Default()
 	document.GenericS3 = []storageconfig.GenericS3{{Anonymous: true}}
-	planned, err := plan.Build(plan.Request{ID: "task", Task: scriptedTask, Document: document, Namespace: "batch", WorkerImage: "worker", Patience: api.Patience{
+	planned, err := plan.Build(plan.Request{ID: "task", Task: scriptedTask, Document: document, Namespace: "batch", WorkerImage: "worker", Patience: payload.Patience{
 		Retries: retries, Deadlines: map[api.Cause]time.Duration{api.CauseMount: 10 * time.Minute, api.CauseSchedule: 24 * time.Hour},
 	}})
 	require.NoError(t, err)
 	s := &scripted{TestWorkflowEnvironment: newEnvironment()}
 	Register(s)
 	for name, stand := range map[string]any{
-		"CreateJob":        func(context.Context, api.JobRequest) (api.JobRef, error) { return api.JobRef{}, nil },
-		"ProvisionStorage": func(context.Context, api.ProvisionRequest) error { return nil },
-		"ObserveJob": func(_ context.Context, job api.RunningJob) (api.Observation, error) {
+		"CreateJob":        func(context.Context, payload.JobRequest) (payload.JobRef, error) { return payload.JobRef{}, nil },
+		"ProvisionStorage": func(context.Context, payload.ProvisionRequest) error { return nil },
+		"ObserveJob": func(_ context.Context, job payload.RunningJob) (payload.Observation, error) {
 			return observe(job.Steps[0].Kind), nil
 		},
-		"ReleaseTask": func(_ context.Context, request api.ReleaseRequest) (api.Remains, error) {
+		"ReleaseTask": func(_ context.Context, request payload.ReleaseRequest) (payload.Remains, error) {
 			s.released = request
-			return api.Remains{Removal: &api.Removal{}}, nil
+			return payload.Remains{Removal: &payload.Removal{}}, nil
 		},
 	} {
 		s.RegisterActivityWithOptions(stand, activity.RegisterOptions{Name: name})
@@ -58,17 +59,17 @@ func (s *scripted) run() error {
 
 var (
 	scriptedTask = tes.Task{Executors: []tes.Executor{{Image: "image", Command: []string{"true"}}}, Outputs: []tes.Output{{Path: "/out/a", URL: "s3://bucket/a"}}}
-	noNodeFits   = api.Observation{Wait: api.Waitf(api.CauseSchedule, "no node fits the volume")}
-	podDeleted   = api.Observation{Lost: "the Pod was deleted"}
+	noNodeFits   = payload.Observation{Wait: api.Waitf(api.CauseSchedule, "no node fits the volume")}
+	podDeleted   = payload.Observation{Lost: "the Pod was deleted"}
 )
 
 func TestAWorkspaceOnADeadNodeEndsItsTaskAsAFailedMountWouldAndIsKept(t *testing.T) {
 	for nodeFailed, gaveUp := range map[bool]string{true: "gave up after 10m0s", false: "gave up after 24h0m0s"} {
-		s := newScripted(t, 3, func(first api.StepKind) api.Observation {
-			if first == api.StepRecover {
+		s := newScripted(t, 3, func(first payload.StepKind) payload.Observation {
+			if first == payload.StepRecover {
 				return noNodeFits
 			}
-			return api.Observation{Lost: "the Pod was deleted", NodeFailed: nodeFailed}
+			return payload.Observation{Lost: "the Pod was deleted", NodeFailed: nodeFailed}
 		})
 
 		assert.ErrorContains(t, s.run(), gaveUp+": no node fits the volume")
@@ -78,19 +79,19 @@ func TestAWorkspaceOnADeadNodeEndsItsTaskAsAFailedMountWouldAndIsKept(t *testing
 }
 
 func TestExecutorsThatEndedUnseenInAPodThatIsNotReplacedDecideTheOutcome(t *testing.T) {
-	for _, last := range []api.Observation{podDeleted, {Failure: "it passed its deadline", PodLost: true}} {
+	for _, last := range []payload.Observation{podDeleted, {Failure: "it passed its deadline", PodLost: true}} {
 		for name, c := range map[string]struct {
-			recorded     []api.StepResult
+			recorded     []payload.StepResult
 			state        tes.State
 			kept, upload bool
 		}{
 			"it was cut off": {state: tes.SystemError},
-			"it succeeded":   {recorded: []api.StepResult{{}}, state: tes.SystemError, kept: true, upload: true},
-			"it failed":      {recorded: []api.StepResult{{ExecutorResult: api.ExecutorResult{ExitCode: 1}}}, state: tes.ExecutorError, kept: true},
+			"it succeeded":   {recorded: []payload.StepResult{{}}, state: tes.SystemError, kept: true, upload: true},
+			"it failed":      {recorded: []payload.StepResult{{ExecutorResult: api.ExecutorResult{ExitCode: 1}}}, state: tes.ExecutorError, kept: true},
 		} {
-			s := newScripted(t, 0, func(first api.StepKind) api.Observation {
-				if first == api.StepRecover {
-					return api.Observation{Results: []api.StepResult{{Executors: c.recorded}}}
+			s := newScripted(t, 0, func(first payload.StepKind) payload.Observation {
+				if first == payload.StepRecover {
+					return payload.Observation{Results: []payload.StepResult{{Executors: c.recorded}}}
 				}
 				return last
 			})
@@ -104,8 +105,8 @@ func TestExecutorsThatEndedUnseenInAPodThatIsNotReplacedDecideTheOutcome(t *test
 }
 
 func TestACancellationEndsTheCheckOfAPodThatIsNotReplaced(t *testing.T) {
-	s := newScripted(t, 0, func(first api.StepKind) api.Observation {
-		if first == api.StepRecover {
+	s := newScripted(t, 0, func(first payload.StepKind) payload.Observation {
+		if first == payload.StepRecover {
 			return noNodeFits
 		}
 		return podDeleted
@@ -118,14 +119,14 @@ func TestACancellationEndsTheCheckOfAPodThatIsNotReplaced(t *testing.T) {
 
 func TestADeferredUploadRunsInAJobOfItsOwnAndIsRetried(t *testing.T) {
 	uploads := 0
-	s := newScripted(t, 3, func(first api.StepKind) api.Observation {
-		if first == api.StepStage {
-			return api.Observation{Results: []api.StepResult{{}, {}, {Deferred: true}}}
+	s := newScripted(t, 3, func(first payload.StepKind) payload.Observation {
+		if first == payload.StepStage {
+			return payload.Observation{Results: []payload.StepResult{{}, {}, {Deferred: true}}}
 		}
 		if uploads++; uploads == 1 {
 			return podDeleted
 		}
-		return api.Observation{Results: []api.StepResult{{}}}
+		return payload.Observation{Results: []payload.StepResult{{}}}
 	})
 
 	assert.NoError(t, s.run())

@@ -3,8 +3,8 @@ package workflows
 import (
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // AttachVolume lets a node use a volume. Its undo is DetachVolume, which the
@@ -14,7 +14,7 @@ func AttachVolume(ctx workflow.Context, attachment string) error {
 	if err != nil {
 		return err
 	}
-	o.about(api.SubjectAttachment, v1alpha1.Ref{Name: attachment})
+	o.about(payload.SubjectAttachment, v1alpha1.Ref{Name: attachment})
 	volume, err := obtain(ctx, o, onCluster("grant the volume to the node"), volumePool.GrantAttachment, attachment)
 	if err != nil || volume.Ref.UID == "" {
 		return err
@@ -33,7 +33,7 @@ func DetachVolume(ctx workflow.Context, attachment string) error {
 	if err != nil {
 		return err
 	}
-	o.about(api.SubjectAttachment, v1alpha1.Ref{Name: attachment})
+	o.about(payload.SubjectAttachment, v1alpha1.Ref{Name: attachment})
 	volume, err := obtain(ctx, o, onCluster("revoke the node's grant"), volumePool.RevokeAttachment, attachment)
 	if err != nil || volume.Ref.UID == "" {
 		return err

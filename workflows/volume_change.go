@@ -5,6 +5,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // ExpandVolume makes a volume larger. Only the reservation can be undone, since
@@ -16,7 +17,7 @@ func ExpandVolume(ctx workflow.Context, growth api.Growth) (*v1alpha1.Volume, er
 	}
 	// A caller that names no UID is waiting for the answer, and needs no notice.
 	if growth.Volume.UID != "" {
-		o.about(api.SubjectVolume, growth.Volume)
+		o.about(payload.SubjectVolume, growth.Volume)
 	}
 	var s saga
 	s.Undo(func(ctx workflow.Context) {
@@ -27,7 +28,7 @@ func ExpandVolume(ctx workflow.Context, growth api.Growth) (*v1alpha1.Volume, er
 		s.Unwind(ctx)
 		return nil, err
 	}
-	o.about(api.SubjectVolume, volume.Ref)
+	o.about(payload.SubjectVolume, volume.Ref)
 	if err := effect(ctx, o, onHost(volume.Owner, "grow the dataset"), agent.SyncVolume, volume.Ref); err != nil {
 		return nil, err
 	}
@@ -41,7 +42,7 @@ func ModifyVolume(ctx workflow.Context, change api.Modification) error {
 		return err
 	}
 	if change.Volume.UID != "" {
-		o.about(api.SubjectVolume, change.Volume)
+		o.about(payload.SubjectVolume, change.Volume)
 	}
 	volume, err := obtain(ctx, o, onCluster("record the attributes"), volumePool.RecordAttributes, change)
 	if err != nil {

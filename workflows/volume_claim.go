@@ -5,6 +5,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // ProvisionClaim gives a claim of a ZFS StorageClass its volume and its PV.
@@ -13,7 +14,7 @@ func ProvisionClaim(ctx workflow.Context, claim v1alpha1.Ref) error {
 	if err != nil {
 		return err
 	}
-	o.about(api.SubjectClaim, claim)
+	o.about(payload.SubjectClaim, claim)
 	request, err := obtain(ctx, o, onCluster("read the claim and its class"), volumePool.ResolveClaim, claim)
 	if err != nil || request == nil {
 		return err

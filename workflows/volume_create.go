@@ -5,6 +5,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // CreateVolume makes an empty volume, a clone or a restored snapshot. If it
@@ -37,19 +38,19 @@ func (o *operation) create(ctx workflow.Context, request api.VolumeRequest) (*v1
 }
 
 // place records a volume and gives it a pool. The caller must have registered its undo.
-func (o *operation) place(ctx workflow.Context, request api.VolumeRequest) (api.Located, error) {
+func (o *operation) place(ctx workflow.Context, request api.VolumeRequest) (payload.Located, error) {
 	request.Maker = makerOf(ctx, request.Maker)
 	ref, err := obtain(ctx, o, onCluster("record the volume"), volumePool.RecordVolume, request)
 	if err != nil {
-		return api.Located{}, err
+		return payload.Located{}, err
 	}
-	o.about(api.SubjectVolume, ref)
-	return obtain(ctx, o, onCluster("choose a pool and reserve room"), volumePool.PlaceVolume, api.Placing{Volume: ref, Patient: request.Patient})
+	o.about(payload.SubjectVolume, ref)
+	return obtain(ctx, o, onCluster("choose a pool and reserve room"), volumePool.PlaceVolume, payload.Placing{Volume: ref, Patient: request.Patient})
 }
 
 // serve makes a placed volume's dataset and export. Without Spec.Claim there is
 // no PV, and api.PersistentVolumeSpec gives the makings of one.
-func (o *operation) serve(ctx workflow.Context, placed api.Located) (*v1alpha1.Volume, error) {
+func (o *operation) serve(ctx workflow.Context, placed payload.Located) (*v1alpha1.Volume, error) {
 	if err := effect(ctx, o, onHost(placed.Owner, "create and export the dataset"), agent.ServeVolume, placed.Ref); err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // DeleteVolume takes a volume apart in order: claim, PV, export, dataset,
@@ -24,7 +25,7 @@ func (o *operation) delete(ctx workflow.Context, deletion api.Deletion) error {
 	}
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	o.undo = true
-	o.about(api.SubjectVolume, volume.Ref)
+	o.about(payload.SubjectVolume, volume.Ref)
 	if err := effect(ctx, o, onCluster("wait until it is unused, and delete its PV"), volumePool.VacateVolume, volume.Ref); err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // ImportVolume gives an existing dataset a record, an export, a PV and a claim.
@@ -39,7 +40,7 @@ func (o *operation) importDataset(ctx workflow.Context, s *saga, request api.Vol
 	if found.Volume, err = obtain(ctx, o, onCluster("record the volume"), volumePool.RecordVolume, request); err != nil {
 		return nil, err
 	}
-	o.about(api.SubjectVolume, found.Volume)
+	o.about(payload.SubjectVolume, found.Volume)
 	if err := effect(ctx, o, onCluster("claim the dataset"), volumePool.PlaceImport, found); err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/clip"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // These are nil. Their methods serve only to name activities, with types.
@@ -44,7 +45,7 @@ func registerVolumes(registry Registry) {
 type operation struct {
 	*waiter
 	// shown is the object, and what was last shown on it.
-	shown api.Stall
+	shown payload.Stall
 }
 
 func newOperation(ctx workflow.Context) (*operation, error) {
@@ -58,8 +59,8 @@ func undoing(j *journal) *operation {
 }
 
 // about names the object on which later steps show their waits.
-func (o *operation) about(kind api.SubjectKind, ref v1alpha1.Ref) {
-	o.shown = api.Stall{Kind: kind, Ref: ref}
+func (o *operation) about(kind payload.SubjectKind, ref v1alpha1.Ref) {
+	o.shown = payload.Stall{Kind: kind, Ref: ref}
 }
 
 // show is best effort: the journal says the same.
@@ -68,7 +69,7 @@ func (o *operation) show(ctx workflow.Context, message string, failed bool) {
 	if o.shown.Kind == "" || message == o.shown.Message || ctx.Err() != nil {
 		return
 	}
-	stall := api.Stall{Kind: o.shown.Kind, Ref: o.shown.Ref, Message: message, Failed: failed}
+	stall := payload.Stall{Kind: o.shown.Kind, Ref: o.shown.Ref, Message: message, Failed: failed}
 	if do(inCluster(ctx, "show the operation's state"), volumePool.ShowStall, stall) == nil {
 		o.shown = stall
 	}

@@ -7,6 +7,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // hostPatience bounds each step of a sweep on a host. Nothing here waits: what
@@ -41,7 +42,7 @@ func sweepHost(ctx workflow.Context, owner string, dryRun bool) ([]api.Orphan, e
 	briefly := func(summary string) workflow.Context {
 		return workflow.WithScheduleToCloseTimeout(workflow.WithScheduleToStartTimeout(onHost(owner, summary).context(ctx), time.Minute), hostPatience)
 	}
-	var leaks []api.Leak
+	var leaks []payload.Leak
 	if err := workflow.ExecuteActivity(briefly("find leaks"), agent.FindLeaks).Get(ctx, &leaks); err != nil || len(leaks) == 0 {
 		return nil, err
 	}

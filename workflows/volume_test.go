@@ -14,6 +14,7 @@ import (
 	"github.com/stowage-dev/stowage/activities/failure"
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 var (
@@ -34,11 +35,11 @@ func newVolumeRun() *volumeRun {
 	r := &volumeRun{TestWorkflowEnvironment: newEnvironment()}
 	r.SetTestTimeout(time.Minute)
 	registerVolumes(r)
-	located := api.Located{Ref: recorded, Owner: "alpha"}
+	located := payload.Located{Ref: recorded, Owner: "alpha"}
 	for name, result := range map[string]any{
 		"RecordVolume": recorded, "PlaceVolume": located, "ServeVolume": nil, "PublishVolume": v1alpha1.Volume{},
 		"CondemnVolume": located, "VacateVolume": nil, "DestroyVolume": nil, "ForgetVolume": nil,
-		"LocateImport": api.Import{Placement: v1alpha1.Placement{Owner: "alpha"}}, "InspectImport": 1 << 20, "PlaceImport": nil,
+		"LocateImport": payload.Import{Placement: v1alpha1.Placement{Owner: "alpha"}}, "InspectImport": 1 << 20, "PlaceImport": nil,
 		"GrantGrowth": located, "RevokeGrowth": nil, "SyncVolume": nil,
 	} {
 		r.RegisterActivityWithOptions(func(context.Context, any) (any, error) {
@@ -49,7 +50,7 @@ func newVolumeRun() *volumeRun {
 			return result, nil
 		}, activity.RegisterOptions{Name: name})
 	}
-	r.RegisterActivityWithOptions(func(_ context.Context, stall api.Stall) error {
+	r.RegisterActivityWithOptions(func(_ context.Context, stall payload.Stall) error {
 		r.shown = append(r.shown, stall.Message)
 		return nil
 	}, activity.RegisterOptions{Name: "ShowStall"})

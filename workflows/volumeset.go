@@ -7,6 +7,7 @@ import (
 
 	sets "github.com/stowage-dev/stowage/activities/volumeset"
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 	setplan "github.com/stowage-dev/stowage/internal/volumeset/plan"
 )
 
@@ -76,7 +77,7 @@ func (s *setKeeper) run(ctx workflow.Context) error {
 
 // converge makes one plan and carries it out. It returns nil if that moved the
 // set on, and otherwise reports the status and returns the plan.
-func (s *setKeeper) converge(ctx workflow.Context) (*api.SetPlan, error) {
+func (s *setKeeper) converge(ctx workflow.Context) (*payload.SetPlan, error) {
 	plan, err := s.plan(ctx)
 	if err != nil || s.carryOut(ctx, &plan) {
 		return nil, err
@@ -84,20 +85,20 @@ func (s *setKeeper) converge(ctx workflow.Context) (*api.SetPlan, error) {
 	if plan.Status == nil {
 		return &plan, nil
 	}
-	return &plan, do(inCluster(ctx, "report the status"), setPool.ReportSet, api.SetReport{Set: plan.Set, Status: *plan.Status})
+	return &plan, do(inCluster(ctx, "report the status"), setPool.ReportSet, payload.SetReport{Set: plan.Set, Status: *plan.Status})
 }
 
-func (s *setKeeper) plan(ctx workflow.Context) (api.SetPlan, error) {
+func (s *setKeeper) plan(ctx workflow.Context) (payload.SetPlan, error) {
 	return call(inCluster(ctx, "observe and plan"), setPool.PlanSet, s.ref)
 }
 
 // carryOut runs a plan's steps together, and notes in it those that fail. A
 // step that was just taken and is needed again is no progress: something undoes
 // it, and to go on at once would spin.
-func (s *setKeeper) carryOut(ctx workflow.Context, plan *api.SetPlan) (progress bool) {
+func (s *setKeeper) carryOut(ctx workflow.Context, plan *payload.SetPlan) (progress bool) {
 	outcomes := make([]workflow.Future, len(plan.Steps))
 	for i, planned := range plan.Steps {
-		outcomes[i] = workflow.ExecuteActivity(inCluster(ctx, "%s", planned), setPool.ChangeSet, api.SetChange{Set: plan.Set, Step: planned})
+		outcomes[i] = workflow.ExecuteActivity(inCluster(ctx, "%s", planned), setPool.ChangeSet, payload.SetChange{Set: plan.Set, Step: planned})
 	}
 	var taken []string
 	for i, planned := range plan.Steps {

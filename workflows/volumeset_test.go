@@ -12,36 +12,37 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // runSet runs VolumeSet against plans that come from next, and steps that all succeed.
-func runSet(next func(*testsuite.TestWorkflowEnvironment) api.SetPlan) *testsuite.TestWorkflowEnvironment {
+func runSet(next func(*testsuite.TestWorkflowEnvironment) payload.SetPlan) *testsuite.TestWorkflowEnvironment {
 	env := newEnvironment()
 	env.SetTestTimeout(time.Minute)
 	registerVolumeSets(env)
-	env.RegisterActivityWithOptions(func(context.Context, api.SetRef) (api.SetPlan, error) { return next(env), nil }, activity.RegisterOptions{Name: "PlanSet"})
-	env.RegisterActivityWithOptions(func(context.Context, api.SetChange) error { return nil }, activity.RegisterOptions{Name: "ChangeSet"})
+	env.RegisterActivityWithOptions(func(context.Context, api.SetRef) (payload.SetPlan, error) { return next(env), nil }, activity.RegisterOptions{Name: "PlanSet"})
+	env.RegisterActivityWithOptions(func(context.Context, payload.SetChange) error { return nil }, activity.RegisterOptions{Name: "ChangeSet"})
 	env.ExecuteWorkflow(api.WorkflowVolumeSet, api.SetRef{Namespace: "shop", Name: "db"})
 	return env
 }
 
 func TestASetThatNeverRestsContinuesAsNew(t *testing.T) {
 	events := 0
-	env := runSet(func(env *testsuite.TestWorkflowEnvironment) api.SetPlan {
+	env := runSet(func(env *testsuite.TestWorkflowEnvironment) payload.SetPlan {
 		events += setHistoryLimit / 4
 		env.SetCurrentHistoryLength(events)
-		return api.SetPlan{Waiting: "the Pod db-0 is not ready"}
+		return payload.SetPlan{Waiting: "the Pod db-0 is not ready"}
 	})
 	assert.True(t, workflow.IsContinueAsNewError(env.GetWorkflowError()), env.GetWorkflowError())
 }
 
 func TestNewsThatArrivesDuringASetsLastLookEarnsAnother(t *testing.T) {
 	looks := 0
-	env := runSet(func(env *testsuite.TestWorkflowEnvironment) api.SetPlan {
+	env := runSet(func(env *testsuite.TestWorkflowEnvironment) payload.SetPlan {
 		if looks++; looks == 1 {
 			env.SignalWorkflow(api.SignalWake, nil)
 		}
-		return api.SetPlan{}
+		return payload.SetPlan{}
 	})
 	require.NoError(t, env.GetWorkflowError())
 	assert.Equal(t, 2, looks)
@@ -49,11 +50,11 @@ func TestNewsThatArrivesDuringASetsLastLookEarnsAnother(t *testing.T) {
 
 func TestASetsStepThatNeverTakesEffectIsRetriedAfterAPause(t *testing.T) {
 	var looks []time.Time
-	env := runSet(func(env *testsuite.TestWorkflowEnvironment) api.SetPlan {
+	env := runSet(func(env *testsuite.TestWorkflowEnvironment) payload.SetPlan {
 		if looks = append(looks, env.Now()); len(looks) == 3 {
-			return api.SetPlan{}
+			return payload.SetPlan{}
 		}
-		return api.SetPlan{Steps: []api.SetStep{{Action: api.SetScaleStatefulSet, Name: "db"}}}
+		return payload.SetPlan{Steps: []payload.SetStep{{Action: payload.SetScaleStatefulSet, Name: "db"}}}
 	})
 	require.NoError(t, env.GetWorkflowError())
 	assert.GreaterOrEqual(t, looks[2].Sub(looks[1]), unwatched.least)

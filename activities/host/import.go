@@ -8,11 +8,12 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
 // InspectImport checks that a dataset may be imported, and returns its size.
-func (s *Activities) InspectImport(ctx context.Context, found api.Import) (bytes int64, err error) {
+func (s *Activities) InspectImport(ctx context.Context, found payload.Import) (bytes int64, err error) {
 	err = s.Agent.act(ctx, types.UID(found.Path), func(h host) error {
 		pool, err := h.open(ctx, &found.Placement)
 		if err != nil {

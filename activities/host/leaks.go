@@ -13,6 +13,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
@@ -21,7 +22,7 @@ const maxLeaks = 200
 
 // FindLeaks lists the datasets and exports that have no record. A record exists
 // before either is made, so the host is read first and the records after.
-func (s *Activities) FindLeaks(ctx context.Context) (leaks []api.Leak, err error) {
+func (s *Activities) FindLeaks(ctx context.Context) (leaks []payload.Leak, err error) {
 	a := s.Agent
 	err = a.act(ctx, "", func(h host) error {
 		exported, err := h.exports.list()
@@ -34,7 +35,7 @@ func (s *Activities) FindLeaks(ctx context.Context) (leaks []api.Leak, err error
 			leaks = append(leaks, suspects(guid, datasets, exported)...)
 		}
 		for _, uid := range slices.Sorted(maps.Keys(exported)) {
-			leaks = append(leaks, api.Leak{
+			leaks = append(leaks, payload.Leak{
 				Objects: []string{"Export/" + exported[uid]}, Record: v1alpha1.Ref{UID: uid},
 				Kept: "it has no record, and no dataset of Stowage's shows whose it was",
 			})
@@ -43,7 +44,7 @@ func (s *Activities) FindLeaks(ctx context.Context) (leaks []api.Leak, err error
 		if err != nil {
 			return err
 		}
-		leaks = slices.DeleteFunc(leaks, func(leak api.Leak) bool { return recorded[leak.Record.UID] })
+		leaks = slices.DeleteFunc(leaks, func(leak payload.Leak) bool { return recorded[leak.Record.UID] })
 		leaks, err = h.stillThere(ctx, leaks)
 		return err
 	})
@@ -53,8 +54,8 @@ func (s *Activities) FindLeaks(ctx context.Context) (leaks []api.Leak, err error
 // suspects describes a pool's marked datasets, and takes their exports out of
 // exported. Tasks' come first, so that what is only reported crowds out nothing,
 // and newest first, so that dependants go before what they depend on.
-func suspects(guid string, datasets []zfs.Dataset, exported map[types.UID]string) []api.Leak {
-	var ofTasks, others []api.Leak
+func suspects(guid string, datasets []zfs.Dataset, exported map[types.UID]string) []payload.Leak {
+	var ofTasks, others []payload.Leak
 	for _, dataset := range slices.Backward(datasets) {
 		ref, marked := dataset.Ref()
 		// A snapshot that only carries a clone bears that clone's marks, and goes with it.
@@ -62,7 +63,7 @@ func suspects(guid string, datasets []zfs.Dataset, exported map[types.UID]string
 			continue
 		}
 		namespace, name, _ := strings.Cut(dataset.Marks.Record, "/")
-		leak := api.Leak{
+		leak := payload.Leak{
 			Objects: []string{"Dataset/" + dataset.Path}, PoolGUID: guid, Dataset: dataset.Path,
 			Record: v1alpha1.Ref{Namespace: namespace, Name: name, UID: types.UID(ref.UID)},
 			Task:   api.TaskID(dataset.Marks.Task), Installation: dataset.Marks.Installation,
@@ -100,7 +101,7 @@ func (a *Agent) recorded(ctx context.Context) (map[types.UID]bool, error) {
 }
 
 // stillThere drops what was deleted in the ordinary way between the two reads.
-func (h host) stillThere(ctx context.Context, leaks []api.Leak) ([]api.Leak, error) {
+func (h host) stillThere(ctx context.Context, leaks []payload.Leak) ([]payload.Leak, error) {
 	if len(leaks) == 0 {
 		return nil, nil
 	}
@@ -112,13 +113,13 @@ func (h host) stillThere(ctx context.Context, leaks []api.Leak) ([]api.Leak, err
 			present[dataset.Path] = !dataset.Deleted
 		}
 	}
-	leaks = slices.DeleteFunc(leaks, func(leak api.Leak) bool { return !present[leak.Dataset] && exported[leak.Record.UID] == "" })
+	leaks = slices.DeleteFunc(leaks, func(leak payload.Leak) bool { return !present[leak.Dataset] && exported[leak.Record.UID] == "" })
 	return leaks[:min(len(leaks), maxLeaks)], err
 }
 
 // DestroyLeak destroys a finished task's dataset, once it has read for itself
 // that the marks are as reported and that the record is gone.
-func (s *Activities) DestroyLeak(ctx context.Context, leak api.Leak) error {
+func (s *Activities) DestroyLeak(ctx context.Context, leak payload.Leak) error {
 	a := s.Agent
 	return a.act(ctx, leak.Record.UID, func(h host) error {
 		pool, err := h.pools.Open(ctx, leak.PoolGUID)

@@ -9,10 +9,11 @@ import (
 
 	"github.com/stowage-dev/stowage/activities/failure"
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
-func (a *Activities) owner(id api.TaskID) api.Owner {
-	return api.Owner{TaskID: id, Installation: a.Installation, Namespace: a.survey(id).Namespace}
+func (a *Activities) owner(id api.TaskID) payload.Owner {
+	return payload.Owner{TaskID: id, Installation: a.Installation, Namespace: a.survey(id).Namespace}
 }
 
 // ListKept returns a page of the kept workspaces, or that of one task.
@@ -32,7 +33,7 @@ func (a *Activities) ListKept(ctx context.Context, query api.KeptQuery) ([]api.K
 
 // ExpireKept sets when a kept workspace expires. If it has then, it returns what
 // the release needs, or nil when nothing is left.
-func (a *Activities) ExpireKept(ctx context.Context, request api.KeepRequest) (*api.Stray, error) {
+func (a *Activities) ExpireKept(ctx context.Context, request payload.KeepRequest) (*payload.Stray, error) {
 	if err := a.Cluster.KeepUntil(ctx, a.owner(request.TaskID), request.Until); err != nil || time.Now().Before(request.Until) {
 		return nil, failure.Classify(err)
 	}

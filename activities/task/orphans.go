@@ -12,6 +12,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/task/jobs"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
@@ -21,10 +22,10 @@ const maxStrays = 200
 
 // FindOrphans lists the tasks that have objects but no running workflow. It
 // asks about each workflow by its ID, since Temporal's lists lag.
-func (a *Activities) FindOrphans(ctx context.Context) (api.Strays, error) {
+func (a *Activities) FindOrphans(ctx context.Context) (payload.Strays, error) {
 	current := a.Config.Current()
 	footprints, warnings := a.Cluster.Footprints(ctx, a.survey(""))
-	strays := api.Strays{Warnings: warnings, Volumes: current.Volumes.Enabled}
+	strays := payload.Strays{Warnings: warnings, Volumes: current.Volumes.Enabled}
 	releasable, stuck := 0, 0
 	for _, footprint := range footprints {
 		activity.RecordHeartbeat(ctx)
@@ -34,7 +35,7 @@ func (a *Activities) FindOrphans(ctx context.Context) (api.Strays, error) {
 		}
 		orphaned, err := a.judge(ctx, &footprint, current.Sweep.Grace)
 		if err != nil {
-			return api.Strays{}, err
+			return payload.Strays{}, err
 		}
 		if !orphaned {
 			continue

@@ -8,6 +8,7 @@ import (
 	"github.com/stowage-dev/stowage/activities/failure"
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/config"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
@@ -20,7 +21,7 @@ type Planner struct {
 }
 
 // PlanTask freezes today's configuration into a task's plan.
-func (a *Planner) PlanTask(ctx context.Context, request api.PlanRequest) (api.Plan, error) {
+func (a *Planner) PlanTask(ctx context.Context, request payload.PlanRequest) (payload.Plan, error) {
 	current := a.Config.Current()
 	build := plan.Request{
 		ID:           request.ID,
@@ -35,7 +36,7 @@ func (a *Planner) PlanTask(ctx context.Context, request api.PlanRequest) (api.Pl
 	if current.Document.Kubernetes.WorkerImage == "" {
 		var err error
 		if build.WorkerImage, err = a.OwnImage(ctx); err != nil {
-			return api.Plan{}, failure.Classify(err)
+			return payload.Plan{}, failure.Classify(err)
 		}
 	}
 	planned, err := plan.Build(build)
@@ -48,7 +49,7 @@ func (a *Planner) ReportConfig(context.Context) (config.Report, error) {
 }
 
 // Patience returns the deadlines and the retries that the settings allow.
-func Patience(service config.Service) api.Patience {
+func Patience(service config.Service) payload.Patience {
 	deadlines := map[api.Cause]time.Duration{
 		api.CauseQuota:     service.QuotaTimeout,
 		api.CauseClaim:     service.VolumeBindTimeout,
@@ -57,5 +58,5 @@ func Patience(service config.Service) api.Patience {
 		api.CauseMount:     service.MountTimeout,
 	}
 	maps.DeleteFunc(deadlines, func(_ api.Cause, limit time.Duration) bool { return limit == 0 })
-	return api.Patience{Deadlines: deadlines, Retries: service.MaxRetries, Cancel: service.StopTimeout}
+	return payload.Patience{Deadlines: deadlines, Retries: service.MaxRetries, Cancel: service.StopTimeout}
 }

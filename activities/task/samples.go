@@ -8,11 +8,12 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // PlanSamples plans a trivial task with no profile, and one with each profile.
-func (a *Planner) PlanSamples(ctx context.Context) (api.Samples, error) {
-	var samples api.Samples
+func (a *Planner) PlanSamples(ctx context.Context) (payload.Samples, error) {
+	var samples payload.Samples
 	profiles := slices.Sorted(maps.Keys(a.Config.Current().Document.Profiles))
 	for _, profile := range slices.Insert(profiles, 0, "") {
 		task, which := tes.Task{Executors: []tes.Executor{{Image: "sample.invalid/never-pulled", Command: []string{"true"}}}}, "a task"
@@ -20,7 +21,7 @@ func (a *Planner) PlanSamples(ctx context.Context) (api.Samples, error) {
 			task.Resources.BackendParameters = map[string]string{string(tes.StorageProfile): profile}
 			which += " with the profile " + profile
 		}
-		planned, err := a.PlanTask(ctx, api.PlanRequest{ID: "sample", Task: task})
+		planned, err := a.PlanTask(ctx, payload.PlanRequest{ID: "sample", Task: task})
 		if err != nil {
 			samples.Findings = append(samples.Findings, api.Finding{
 				Check: "plan", Verdict: api.VerdictFailed, Detail: fmt.Sprintf("%s cannot be planned: %v", which, err),

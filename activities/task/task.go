@@ -14,6 +14,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/config"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/task/jobs"
 )
 
@@ -31,12 +32,12 @@ type Activities struct {
 }
 
 // CheckPermissions makes sure that a task's storage can be used and removed.
-func (a *Activities) CheckPermissions(ctx context.Context, storage api.StoragePlan) error {
+func (a *Activities) CheckPermissions(ctx context.Context, storage payload.StoragePlan) error {
 	return failure.Classify(a.Cluster.CheckAccess(ctx, storage))
 }
 
 // CreateJob creates one attempt at a Job.
-func (a *Activities) CreateJob(ctx context.Context, request api.JobRequest) (api.JobRef, error) {
+func (a *Activities) CreateJob(ctx context.Context, request payload.JobRequest) (payload.JobRef, error) {
 	job, err := a.Cluster.CreateJob(ctx, request)
 	if wait, ok := errors.AsType[*api.Wait](err); ok && request.Patient {
 		return job, failure.Waiting(wait, true)
@@ -45,29 +46,29 @@ func (a *Activities) CreateJob(ctx context.Context, request api.JobRequest) (api
 }
 
 // ProvisionStorage creates a task's PVs and claims, and starts its worker.
-func (a *Activities) ProvisionStorage(ctx context.Context, request api.ProvisionRequest) error {
+func (a *Activities) ProvisionStorage(ctx context.Context, request payload.ProvisionRequest) error {
 	return failure.Classify(a.Cluster.Provision(ctx, request))
 }
 
 // ObserveJob reads where a Job's steps stand.
-func (a *Activities) ObserveJob(ctx context.Context, job api.RunningJob) (api.Observation, error) {
+func (a *Activities) ObserveJob(ctx context.Context, job payload.RunningJob) (payload.Observation, error) {
 	seen, err := a.Cluster.Observe(ctx, job, activity.GetInfo(ctx).Attempt >= logAttempts)
 	return seen, failure.Classify(err)
 }
 
 // StopSidecars ends the Pod of a Job whose steps are over.
-func (a *Activities) StopSidecars(ctx context.Context, job api.RunningJob) error {
+func (a *Activities) StopSidecars(ctx context.Context, job payload.RunningJob) error {
 	return failure.Classify(a.Cluster.StopJob(ctx, job))
 }
 
 // ReleaseTask ends every Pod of a task and removes its objects, or returns what is left to do.
-func (a *Activities) ReleaseTask(ctx context.Context, request api.ReleaseRequest) (api.Remains, error) {
+func (a *Activities) ReleaseTask(ctx context.Context, request payload.ReleaseRequest) (payload.Remains, error) {
 	remains, err := a.Cluster.Release(ctx, request)
 	return remains, failure.Classify(err)
 }
 
 // DeleteObjects removes a stopped task's Jobs, claims and PVs.
-func (a *Activities) DeleteObjects(ctx context.Context, remains api.Remains) (api.Removal, error) {
+func (a *Activities) DeleteObjects(ctx context.Context, remains payload.Remains) (payload.Removal, error) {
 	removal, err := a.Cluster.Remove(ctx, remains)
 	return removal, failure.Classify(err)
 }

@@ -11,16 +11,17 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // GrantAttachment records on a volume that a node may use it. It returns no Ref
 // if the attachment is no longer wanted, and no owner for an NFS volume, whose
 // export admits networks and not nodes.
-func (a *Activities) GrantAttachment(ctx context.Context, name string) (_ api.Located, err error) {
+func (a *Activities) GrantAttachment(ctx context.Context, name string) (_ payload.Located, err error) {
 	defer classify(&err)
 	attachment, ref, err := a.holdAttachment(ctx, name)
 	if attachment == nil {
-		return api.Located{}, err
+		return payload.Located{}, err
 	}
 	granted := v1alpha1.Attachment{Name: name, Node: attachment.Spec.NodeName}
 	volume, err := a.grant(ctx, ref, func(volume *v1alpha1.Volume) error {
@@ -39,7 +40,7 @@ func (a *Activities) GrantAttachment(ctx context.Context, name string) (_ api.Lo
 		return nil
 	})
 	if err != nil {
-		return api.Located{}, err
+		return payload.Located{}, err
 	}
 	return exporter(volume), nil
 }
@@ -91,22 +92,22 @@ func (a *Activities) ConfirmAttachment(ctx context.Context, name string) (err er
 }
 
 // RevokeAttachment takes a node off its volume's record, if the attachment is being deleted.
-func (a *Activities) RevokeAttachment(ctx context.Context, name string) (_ api.Located, err error) {
+func (a *Activities) RevokeAttachment(ctx context.Context, name string) (_ payload.Located, err error) {
 	defer classify(&err)
 	attachment, err := records.Get(ctx, a.attachments(), v1alpha1.Ref{Name: name})
 	if err != nil || !records.Deleting(attachment) || !records.Held(attachment) {
-		return api.Located{}, records.IgnoreNotFound(err)
+		return payload.Located{}, records.IgnoreNotFound(err)
 	}
 	ref, err := api.ParseVolumeHandle(attachment.Annotations[api.AnnotationVolume])
 	if err != nil {
-		return api.Located{}, err
+		return payload.Located{}, err
 	}
 	volume, err := records.UpdateStatus(ctx, a.Records.Volumes(ref.Namespace), ref, func(volume *v1alpha1.Volume) error {
 		volume.Status.Attachments = slices.DeleteFunc(volume.Status.Attachments, func(at v1alpha1.Attachment) bool { return at.Name == name })
 		return nil
 	})
 	if err != nil {
-		return api.Located{Ref: ref}, records.IgnoreNotFound(err)
+		return payload.Located{Ref: ref}, records.IgnoreNotFound(err)
 	}
 	return exporter(volume), nil
 }
@@ -136,7 +137,7 @@ func (a *Activities) attachedNode(ctx context.Context, volume *v1alpha1.Volume) 
 	return "", nil
 }
 
-func exporter(volume *v1alpha1.Volume) api.Located {
+func exporter(volume *v1alpha1.Volume) payload.Located {
 	if volume.Spec.Protocol == v1alpha1.NFS {
 		return locate(volume, nil)
 	}

@@ -11,14 +11,15 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // CondemnVolume begins a volume's deletion, after which nothing more is granted
 // to it. It returns no Ref if there is nothing to delete.
-func (a *Activities) CondemnVolume(ctx context.Context, deletion api.Deletion) (_ api.Located, err error) {
+func (a *Activities) CondemnVolume(ctx context.Context, deletion api.Deletion) (_ payload.Located, err error) {
 	defer classify(&err)
 	if err := a.checkEnabled(); err != nil {
-		return api.Located{}, unlessUndo(deletion, err)
+		return payload.Located{}, unlessUndo(deletion, err)
 	}
 	volume, found, err := condemn(ctx, a.Records.Volumes(deletion.Ref.Namespace), deletion, func(volume *v1alpha1.Volume) (bool, error) {
 		switch {
@@ -30,7 +31,7 @@ func (a *Activities) CondemnVolume(ctx context.Context, deletion api.Deletion) (
 		return false, nil
 	})
 	if !found {
-		return api.Located{}, err
+		return payload.Located{}, err
 	}
 	return locate(volume, volume.Status.Placement), nil
 }

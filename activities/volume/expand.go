@@ -12,37 +12,38 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/volume/placement"
 )
 
 // GrantGrowth reserves room for a volume to grow, and records its new size.
-func (a *Activities) GrantGrowth(ctx context.Context, growth api.Growth) (_ api.Located, err error) {
+func (a *Activities) GrantGrowth(ctx context.Context, growth api.Growth) (_ payload.Located, err error) {
 	defer classify(&err)
 	if err := a.checkEnabled(); err != nil {
-		return api.Located{}, err
+		return payload.Located{}, err
 	}
 	volume, err := a.volume(ctx, growth.Volume)
 	if err != nil {
-		return api.Located{}, err
+		return payload.Located{}, err
 	}
 	if err := cmp.Or(checkManaged(volume, "expanded"), checkServed(volume)); err != nil {
-		return api.Located{}, err
+		return payload.Located{}, err
 	}
 	ref, size := v1alpha1.RefTo(volume), resource.NewQuantity(growth.Bytes, resource.BinarySI)
 	// An informer's request may have been overtaken by a larger one, which serves it too.
 	if growth.Volume.UID == "" && growth.Bytes < volume.Status.GrantedBytes {
-		return api.Located{}, api.Permanentf("a volume cannot shrink: %s has %s, and %s was asked for", ref, volume.Status.Capacity, size)
+		return payload.Located{}, api.Permanentf("a volume cannot shrink: %s has %s, and %s was asked for", ref, volume.Status.Capacity, size)
 	}
 	if growth.Bytes > volume.Status.GrantedBytes {
 		if err := a.reserveGrowth(ctx, volume, growth.Bytes); err != nil {
-			return api.Located{}, explain(err, growth.Patient)
+			return payload.Located{}, explain(err, growth.Patient)
 		}
 	}
 	if _, err := a.grant(ctx, ref, func(volume *v1alpha1.Volume) error {
 		volume.Status.GrantedBytes = max(volume.Status.GrantedBytes, growth.Bytes)
 		return nil
 	}); err != nil {
-		return api.Located{}, err
+		return payload.Located{}, err
 	}
 	_, err = records.Patch(ctx, a.Records.Volumes(ref.Namespace), ref, func(volume *v1alpha1.Volume) records.Fields {
 		if volume.Spec.Size.Cmp(*size) >= 0 {

@@ -12,18 +12,19 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/volume/placement"
 )
 
 // LocateImport finds the one pool that a dataset's path can mean.
-func (a *Activities) LocateImport(ctx context.Context, spec v1alpha1.VolumeSpec) (_ api.Import, err error) {
+func (a *Activities) LocateImport(ctx context.Context, spec v1alpha1.VolumeSpec) (_ payload.Import, err error) {
 	defer classify(&err)
 	if err := a.checkEnabled(); err != nil {
-		return api.Import{}, err
+		return payload.Import{}, err
 	}
 	nodes, err := a.Records.StorageNodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return api.Import{}, err
+		return payload.Import{}, err
 	}
 	pool, _, _ := strings.Cut(spec.ImportPath, "/")
 	holders := slices.DeleteFunc(nodes.Items, func(node v1alpha1.StorageNode) bool {
@@ -32,18 +33,18 @@ func (a *Activities) LocateImport(ctx context.Context, spec v1alpha1.VolumeSpec)
 	})
 	switch {
 	case len(holders) == 0:
-		return api.Import{}, api.Permanentf("%s has no pool named %q", cmp.Or(spec.Owner, "the installation"), pool)
+		return payload.Import{}, api.Permanentf("%s has no pool named %q", cmp.Or(spec.Owner, "the installation"), pool)
 	case len(holders) > 1:
-		return api.Import{}, api.Permanentf("both %s and %s have a pool named %q; name the owner", holders[0].Name, holders[1].Name, pool)
+		return payload.Import{}, api.Permanentf("both %s and %s have a pool named %q; name the owner", holders[0].Name, holders[1].Name, pool)
 	}
-	found := api.Import{Path: spec.ImportPath, Protocol: cmp.Or(spec.Protocol, v1alpha1.NFS)}
+	found := payload.Import{Path: spec.ImportPath, Protocol: cmp.Or(spec.Protocol, v1alpha1.NFS)}
 	found.Placement, err = placement.Choose(holders, placement.Request{Protocol: found.Protocol, Pool: pool, Domains: spec.NetworkDomains})
 	return found, explain(err, false)
 }
 
 // PlaceImport ties a record to its dataset, unless another has it. The claim is
 // written before the search, so two rivals may both be refused but never both win.
-func (a *Activities) PlaceImport(ctx context.Context, found api.Import) (err error) {
+func (a *Activities) PlaceImport(ctx context.Context, found payload.Import) (err error) {
 	defer classify(&err)
 	if _, err := a.grant(ctx, found.Volume, func(volume *v1alpha1.Volume) error {
 		if volume.Status.Placement == nil {

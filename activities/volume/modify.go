@@ -9,24 +9,25 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // RecordAttributes writes the wanted compression into a volume's spec.
-func (a *Activities) RecordAttributes(ctx context.Context, change api.Modification) (_ api.Located, err error) {
+func (a *Activities) RecordAttributes(ctx context.Context, change api.Modification) (_ payload.Located, err error) {
 	defer classify(&err)
 	volume, err := a.volume(ctx, change.Volume)
 	if err != nil {
-		return api.Located{}, err
+		return payload.Located{}, err
 	}
 	if err := cmp.Or(checkManaged(volume, "given other attributes"), checkServed(volume)); err != nil {
-		return api.Located{}, err
+		return payload.Located{}, err
 	}
 	located := locate(volume, volume.Status.Placement)
 	compression := change.Compression
 	switch {
 	case change.AttributesClass != "":
 		if compression, err = a.attributes(ctx, change.AttributesClass); err != nil {
-			return api.Located{}, err
+			return payload.Located{}, err
 		}
 	case compression == "":
 		return located, nil

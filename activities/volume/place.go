@@ -11,11 +11,12 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/volume/placement"
 )
 
 // PlaceVolume gives a volume a pool with room reserved on it, and a key if it needs one.
-func (a *Activities) PlaceVolume(ctx context.Context, placing api.Placing) (_ api.Located, err error) {
+func (a *Activities) PlaceVolume(ctx context.Context, placing payload.Placing) (_ payload.Located, err error) {
 	defer classify(&err)
 	volume, err := a.grant(ctx, placing.Volume, func(volume *v1alpha1.Volume) error {
 		if records.Phase(volume) == "" {
@@ -24,11 +25,11 @@ func (a *Activities) PlaceVolume(ctx context.Context, placing api.Placing) (_ ap
 		return nil
 	})
 	if err != nil {
-		return api.Located{}, err
+		return payload.Located{}, err
 	}
 	if volume.Status.Placement == nil {
 		if volume, err = a.place(ctx, volume, placing.Patient); err != nil {
-			return api.Located{}, err
+			return payload.Located{}, err
 		}
 	}
 	if volume.Status.Key != nil && volume.Status.Dataset == "" {

@@ -15,9 +15,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/volume/placement"
 )
 
@@ -96,7 +96,7 @@ func newPlacing(t *testing.T) (*apiServer, func() error) {
 	client, err := records.New(&rest.Config{Host: server.URL, QPS: -1})
 	require.NoError(t, err)
 	return s, func() error {
-		_, err := (&Activities{Records: client}).PlaceVolume(t.Context(), api.Placing{Volume: v1alpha1.RefTo(&s.volume)})
+		_, err := (&Activities{Records: client}).PlaceVolume(t.Context(), payload.Placing{Volume: v1alpha1.RefTo(&s.volume)})
 		return err
 	}
 }

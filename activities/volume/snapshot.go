@@ -6,6 +6,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // RecordSnapshot creates a snapshot's record, or takes charge of the one that
@@ -22,7 +23,7 @@ func (a *Activities) RecordSnapshot(ctx context.Context, request api.SnapshotReq
 
 // PinSnapshot ties a snapshot to its volume's pool, and copies what a restore
 // will need to know.
-func (a *Activities) PinSnapshot(ctx context.Context, ref v1alpha1.Ref) (_ api.Located, err error) {
+func (a *Activities) PinSnapshot(ctx context.Context, ref v1alpha1.Ref) (_ payload.Located, err error) {
 	defer classify(&err)
 	snapshots := a.Records.Snapshots(ref.Namespace)
 	snapshot, err := records.UpdateStatus(ctx, snapshots, ref, func(snapshot *v1alpha1.Snapshot) error {
@@ -32,7 +33,7 @@ func (a *Activities) PinSnapshot(ctx context.Context, ref v1alpha1.Ref) (_ api.L
 		return a.pin(ctx, snapshot)
 	})
 	if err != nil {
-		return api.Located{}, err
+		return payload.Located{}, err
 	}
 	if status := snapshot.Status; status.Key != nil && status.Dataset == "" {
 		err = a.createKey(ctx, ref, status.Key, a.keySecret(status.Content.VolumeUID), func() error {
@@ -67,15 +68,15 @@ func (a *Activities) pin(ctx context.Context, snapshot *v1alpha1.Snapshot) (err 
 
 // CondemnSnapshot begins a snapshot's deletion. It returns no Ref if there is
 // nothing to delete.
-func (a *Activities) CondemnSnapshot(ctx context.Context, deletion api.Deletion) (_ api.Located, err error) {
+func (a *Activities) CondemnSnapshot(ctx context.Context, deletion api.Deletion) (_ payload.Located, err error) {
 	defer classify(&err)
 	if err := a.checkEnabled(); err != nil {
-		return api.Located{}, unlessUndo(deletion, err)
+		return payload.Located{}, unlessUndo(deletion, err)
 	}
 	// Clones do not need the record, so a snapshot is never in use.
 	snapshot, found, err := condemn(ctx, a.Records.Snapshots(deletion.Ref.Namespace), deletion, func(*v1alpha1.Snapshot) (bool, error) { return false, nil })
 	if !found {
-		return api.Located{}, err
+		return payload.Located{}, err
 	}
 	return locate(snapshot, snapshot.Status.Placement), nil
 }

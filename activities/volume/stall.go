@@ -15,38 +15,39 @@ import (
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/clip"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // ShowStall says why an operation does not go on, where its user will look: in
 // a record's conditions, a claim's Events, or an attachment's error, which
 // Kubernetes copies to the Pod.
-func (a *Activities) ShowStall(ctx context.Context, stall api.Stall) (err error) {
+func (a *Activities) ShowStall(ctx context.Context, stall payload.Stall) (err error) {
 	defer classify(&err)
 	switch ref := stall.Ref; stall.Kind {
-	case api.SubjectVolume:
+	case payload.SubjectVolume:
 		var volume *v1alpha1.Volume
 		volume, err = stallRecord(ctx, a.Records.Volumes(ref.Namespace), stall)
 		if err == nil && volume.Spec.Claim != nil {
 			err = a.stallClaim(ctx, claimOf(volume), stall)
 		}
-	case api.SubjectSnapshot:
+	case payload.SubjectSnapshot:
 		_, err = stallRecord(ctx, a.Records.Snapshots(ref.Namespace), stall)
-	case api.SubjectClaim:
+	case payload.SubjectClaim:
 		err = a.stallClaim(ctx, ref, stall)
-	case api.SubjectAttachment:
+	case payload.SubjectAttachment:
 		err = a.stallAttachment(ctx, stall)
 	}
 	return records.IgnoreNotFound(err)
 }
 
-func reasonOf(stall api.Stall) string {
+func reasonOf(stall payload.Stall) string {
 	if stall.Failed {
 		return v1alpha1.ReasonFailed
 	}
 	return v1alpha1.ReasonWaiting
 }
 
-func stallRecord[T records.Record](ctx context.Context, store records.Store[T], stall api.Stall) (T, error) {
+func stallRecord[T records.Record](ctx context.Context, store records.Store[T], stall payload.Stall) (T, error) {
 	return records.UpdateStatus(ctx, store, stall.Ref, func(record T) error {
 		if stall.Message == "" {
 			meta.RemoveStatusCondition(record.Conditions(), v1alpha1.ConditionStalled)
@@ -66,7 +67,7 @@ func stallRecord[T records.Record](ctx context.Context, store records.Store[T], 
 	})
 }
 
-func (a *Activities) stallClaim(ctx context.Context, ref v1alpha1.Ref, stall api.Stall) error {
+func (a *Activities) stallClaim(ctx context.Context, ref v1alpha1.Ref, stall payload.Stall) error {
 	if stall.Message == "" {
 		return nil
 	}
@@ -78,7 +79,7 @@ func (a *Activities) stallClaim(ctx context.Context, ref v1alpha1.Ref, stall api
 	_, err = a.Kubernetes.CoreV1().Events(ref.Namespace).Create(ctx, &corev1.Event{
 		// The same news gets the same name, and so is not repeated.
 		ObjectMeta:     metav1.ObjectMeta{Name: fmt.Sprintf("%s.%.8x", claim.UID, sha256.Sum256([]byte(stall.Message)))},
-		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: string(api.SubjectClaim), Namespace: ref.Namespace, Name: ref.Name, UID: claim.UID},
+		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: string(payload.SubjectClaim), Namespace: ref.Namespace, Name: ref.Name, UID: claim.UID},
 		Type:           corev1.EventTypeWarning, Reason: "Volume" + reasonOf(stall), Message: stall.Message,
 		Source:         corev1.EventSource{Component: api.Driver},
 		FirstTimestamp: now, LastTimestamp: now, Count: 1,
@@ -92,7 +93,7 @@ func (a *Activities) stallClaim(ctx context.Context, ref v1alpha1.Ref, stall api
 // maxAttachmentMessage is what Kubernetes allows.
 const maxAttachmentMessage = 1024
 
-func (a *Activities) stallAttachment(ctx context.Context, stall api.Stall) error {
+func (a *Activities) stallAttachment(ctx context.Context, stall payload.Stall) error {
 	_, err := records.UpdateStatus(ctx, a.attachments(), stall.Ref, func(attachment *storagev1.VolumeAttachment) error {
 		field := &attachment.Status.AttachError
 		if records.Deleting(attachment) {

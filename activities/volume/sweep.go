@@ -13,12 +13,13 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/volume/placement"
 )
 
 // SweepLedgers releases the reservations and the pending keys that no volume will
 // ever take up. No data rests on them, so it needs no proof of whose they were.
-func (a *Activities) SweepLedgers(ctx context.Context, request api.SweepRequest) (swept api.LedgerSweep, err error) {
+func (a *Activities) SweepLedgers(ctx context.Context, request api.SweepRequest) (swept payload.LedgerSweep, err error) {
 	defer classify(&err)
 	nodes, err := a.Records.StorageNodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -90,7 +91,7 @@ func (a *Activities) leaked(ctx context.Context, poolGUID string, held v1alpha1.
 
 // JudgeLeaks says of each leak why it must be kept, unless it provably belonged
 // to a task of this installation that has finished.
-func (a *Activities) JudgeLeaks(ctx context.Context, leaks []api.Leak) (_ []api.Leak, err error) {
+func (a *Activities) JudgeLeaks(ctx context.Context, leaks []payload.Leak) (_ []payload.Leak, err error) {
 	defer classify(&err)
 	for i, leak := range leaks {
 		if leaks[i].Kept, err = a.reasonToKeep(ctx, leak); err != nil {
@@ -100,7 +101,7 @@ func (a *Activities) JudgeLeaks(ctx context.Context, leaks []api.Leak) (_ []api.
 	return leaks, nil
 }
 
-func (a *Activities) reasonToKeep(ctx context.Context, leak api.Leak) (string, error) {
+func (a *Activities) reasonToKeep(ctx context.Context, leak payload.Leak) (string, error) {
 	switch {
 	case leak.Kept != "":
 		return leak.Kept, nil

@@ -11,7 +11,7 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 
-	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // fixedStatus is a Temporal whose workflows all have one status.
@@ -32,7 +32,7 @@ func TestTheSweepKeepsTheDatasetOfATaskThatIsRunningOrPaused(t *testing.T) {
 		enums.WORKFLOW_EXECUTION_STATUS_TERMINATED: false,
 	} {
 		a := &Activities{Temporal: fixedStatus{status: status}}
-		leaks, err := a.JudgeLeaks(t.Context(), []api.Leak{{Task: "t1"}})
+		leaks, err := a.JudgeLeaks(t.Context(), []payload.Leak{{Task: "t1"}})
 		require.NoError(t, err)
 		assert.Equal(t, kept, leaks[0].Kept != "", status)
 	}

@@ -24,6 +24,7 @@ import (
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/config"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // Activities are the cluster pool's activities for volumes.
@@ -114,8 +115,8 @@ func ended(err error) bool {
 	return refused || apierrors.IsNotFound(err)
 }
 
-func locate(record metav1.Object, placement *v1alpha1.Placement) api.Located {
-	located := api.Located{Ref: v1alpha1.RefTo(record)}
+func locate(record metav1.Object, placement *v1alpha1.Placement) payload.Located {
+	located := payload.Located{Ref: v1alpha1.RefTo(record)}
 	if placement != nil {
 		located.Owner, located.Domain = placement.Owner, placement.NetworkDomain
 	}

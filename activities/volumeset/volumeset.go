@@ -9,6 +9,7 @@ import (
 	"github.com/stowage-dev/stowage/activities/failure"
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/volumeset/apply"
 	setplan "github.com/stowage-dev/stowage/internal/volumeset/plan"
 )
@@ -24,23 +25,23 @@ type Activities struct {
 
 // PlanSet observes a set and returns what to do next. The plan is empty when
 // the set is gone. Planning here keeps what was observed out of the history.
-func (a *Activities) PlanSet(ctx context.Context, ref api.SetRef) (api.SetPlan, error) {
-	return ask(a, func() (api.SetPlan, error) {
+func (a *Activities) PlanSet(ctx context.Context, ref api.SetRef) (payload.SetPlan, error) {
+	return ask(a, func() (payload.SetPlan, error) {
 		world, err := a.Cluster.Observe(ctx, ref)
 		if world == nil {
-			return api.SetPlan{}, err
+			return payload.SetPlan{}, err
 		}
 		return setplan.Plan(*world), nil
 	})
 }
 
 // ChangeSet carries out one step of a plan.
-func (a *Activities) ChangeSet(ctx context.Context, change api.SetChange) error {
+func (a *Activities) ChangeSet(ctx context.Context, change payload.SetChange) error {
 	return tell(a, func() error { return a.Cluster.Change(ctx, change) })
 }
 
 // ReportSet writes a set's status.
-func (a *Activities) ReportSet(ctx context.Context, report api.SetReport) error {
+func (a *Activities) ReportSet(ctx context.Context, report payload.SetReport) error {
 	return tell(a, func() error { return a.Cluster.Report(ctx, report) })
 }
 
@@ -66,7 +67,7 @@ func (a *Activities) ListSets(ctx context.Context, query api.SetQuery) (api.SetP
 }
 
 // DeleteSet asks for a set's deletion.
-func (a *Activities) DeleteSet(ctx context.Context, set api.SetVersion) error {
+func (a *Activities) DeleteSet(ctx context.Context, set payload.SetVersion) error {
 	return tell(a, func() error { return a.Cluster.Delete(ctx, set) })
 }
 

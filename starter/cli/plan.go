@@ -15,6 +15,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/config"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 	"github.com/stowage-dev/stowage/starter"
 )
@@ -41,21 +42,21 @@ storage document. FILE may be - for standard input.`,
 	return cmd
 }
 
-func planFile(cmd *cobra.Command, name string, id api.TaskID) (api.Plan, error) {
+func planFile(cmd *cobra.Command, name string, id api.TaskID) (payload.Plan, error) {
 	if err := id.Validate(); err != nil {
-		return api.Plan{}, misuse("--id: %w", err)
+		return payload.Plan{}, misuse("--id: %w", err)
 	}
 	if name == stdinName && Source(cmd).File == stdinName {
-		return api.Plan{}, misuse("only one of FILE and --config can be standard input")
+		return payload.Plan{}, misuse("only one of FILE and --config can be standard input")
 	}
 	task, taskErr := readTask(cmd, name)
 	settings, configErr := within(cmd.Context(), func() (*config.Config, error) { return config.Offline(Source(cmd)) })
 	if err := errors.Join(taskErr, configErr); err != nil {
-		return api.Plan{}, err
+		return payload.Plan{}, err
 	}
 	submission, err := starter.Prepare(task)
 	if err != nil {
-		return api.Plan{}, err
+		return payload.Plan{}, err
 	}
 	for _, warning := range submission.Warnings {
 		say(cmd, "%s", warning)
@@ -70,7 +71,7 @@ func planFile(cmd *cobra.Command, name string, id api.TaskID) (api.Plan, error) 
 		WorkerImage: "stowage:" + strings.ReplaceAll(api.Version, "+", "-"),
 	})
 	if err != nil {
-		return api.Plan{}, fmt.Errorf("%s cannot run under this configuration:\n%w", fileLabel(name), err)
+		return payload.Plan{}, fmt.Errorf("%s cannot run under this configuration:\n%w", fileLabel(name), err)
 	}
 	return planned, nil
 }

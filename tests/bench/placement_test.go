@@ -19,6 +19,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/volume/placement"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
@@ -119,7 +120,7 @@ func (e *estate) place(count int) (times []time.Duration) {
 		volume, err := e.record(harness.Name("new"))
 		require.NoError(e.b, err)
 		start := time.Now()
-		_, err = activities.PlaceVolume(ctx, api.Placing{Volume: v1alpha1.RefTo(volume)})
+		_, err = activities.PlaceVolume(ctx, payload.Placing{Volume: v1alpha1.RefTo(volume)})
 		times = append(times, time.Since(start))
 		require.NoError(e.b, err)
 

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/internal/storageconfig/funnel"
 	"github.com/stowage-dev/stowage/internal/task/plan"
@@ -22,7 +22,7 @@ import (
 var fullMode string
 
 // migrate also checks that a second run changes nothing, and plans a task of 7 GiB under the result.
-func migrate(t *testing.T, old string) (string, api.Plan) {
+func migrate(t *testing.T, old string) (string, payload.Plan) {
 	t.Helper()
 	out, notes, err := funnel.Migrate([]byte(old))
 	require.NoError(t, err)
@@ -50,7 +50,7 @@ func TestSharedModeBecomesAnExistingClaim(t *testing.T) {
 		"\uFEFFkubernetes:\r\n  pvcMode: shared\r\n  SharedPVCName: \"2030\"\r\n": "2030",
 	} {
 		_, planned := migrate(t, old)
-		assert.Equal(t, []api.Volume{{Name: "workspace", Claim: claim}}, planned.Storage.Volumes)
+		assert.Equal(t, []payload.Volume{{Name: "workspace", Claim: claim}}, planned.Storage.Volumes)
 	}
 }
 

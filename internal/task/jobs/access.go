@@ -12,12 +12,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
 // CheckAccess makes sure, before anything is created, that the task's PVs can
 // be removed again and that its existing claims can serve.
-func (c *Cluster) CheckAccess(ctx context.Context, storage api.StoragePlan) error {
+func (c *Cluster) CheckAccess(ctx context.Context, storage payload.StoragePlan) error {
 	if err := c.checkVolumeRights(ctx, storage.Holdings().PersistentVolumes); err != nil {
 		return err
 	}
@@ -72,7 +73,7 @@ func (c *Cluster) Can(ctx context.Context, right authorizationv1.ResourceAttribu
 	return review.Status.Allowed, nil
 }
 
-func (c *Cluster) checkExistingClaim(ctx context.Context, storage api.StoragePlan, volume api.Volume) error {
+func (c *Cluster) checkExistingClaim(ctx context.Context, storage payload.StoragePlan, volume payload.Volume) error {
 	name := fmt.Sprintf("the claim %s/%s of the volume %q", storage.Namespace, volume.Claim, volume.Name)
 	claim, err := c.client.CoreV1().PersistentVolumeClaims(storage.Namespace).Get(ctx, volume.Claim, metav1.GetOptions{})
 	switch {

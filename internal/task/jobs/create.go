@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
@@ -25,13 +26,13 @@ const (
 )
 
 // CreateJob creates one attempt at a Job. With no WorkerUID, it is the worker Job.
-func (c *Cluster) CreateJob(ctx context.Context, request api.JobRequest) (api.JobRef, error) {
+func (c *Cluster) CreateJob(ctx context.Context, request payload.JobRequest) (payload.JobRef, error) {
 	owner, planned := request.Owner, request.Job
 	c.watcher.Watch(owner.Namespace)
 	for _, remount := range request.Remounts {
 		var err error
 		if planned, err = plan.Remount(planned, remount); err != nil {
-			return api.JobRef{}, api.Permanentf("change the executor's mounts: %v", err)
+			return payload.JobRef{}, api.Permanentf("change the executor's mounts: %v", err)
 		}
 	}
 	job := plan.Attempt(planned.Object, request.Attempt)
@@ -52,13 +53,13 @@ func (c *Cluster) CreateJob(ctx context.Context, request api.JobRequest) (api.Jo
 		job, err = ensureAnchored(ctx, c, owner, jobs, "Job", job)
 	}
 	if err != nil {
-		return api.JobRef{}, err
+		return payload.JobRef{}, err
 	}
-	return api.JobRef{Name: job.Name, UID: job.UID}, nil
+	return payload.JobRef{Name: job.Name, UID: job.UID}, nil
 }
 
 // Provision creates a task's PVs and claims, and then lets its worker start.
-func (c *Cluster) Provision(ctx context.Context, request api.ProvisionRequest) error {
+func (c *Cluster) Provision(ctx context.Context, request payload.ProvisionRequest) error {
 	owner := request.Owner
 	for _, volume := range request.PersistentVolumes {
 		if err := c.checkClaimName(ctx, owner, volume.Spec.ClaimRef.Name); err != nil {
@@ -89,7 +90,7 @@ func (c *Cluster) Provision(ctx context.Context, request api.ProvisionRequest) e
 
 // checkClaimName comes before a PV that is reserved for the name. Kubernetes
 // would bind someone else's claim to it for good, and the PV could never go.
-func (c *Cluster) checkClaimName(ctx context.Context, owner api.Owner, name string) error {
+func (c *Cluster) checkClaimName(ctx context.Context, owner payload.Owner, name string) error {
 	claim, err := c.client.CoreV1().PersistentVolumeClaims(owner.Namespace).Get(ctx, name, metav1.GetOptions{})
 	if err == nil && !owns(owner, claim) {
 		return api.Permanentf("create PersistentVolumeClaim %s: one exists already and is not this task's, since it lacks the task's labels; it is left as it is", name)
@@ -129,13 +130,13 @@ func (c *Cluster) hastenBinding(ctx context.Context, namespace, name string) err
 
 // startWorker resumes the worker Job, unless that has been done before. The tests in the patch keep a late
 // attempt from restarting a Job that has since been stopped.
-func (c *Cluster) startWorker(ctx context.Context, owner api.Owner) error {
+func (c *Cluster) startWorker(ctx context.Context, owner payload.Owner) error {
 	patch := fmt.Appendf(nil, `[
 		{"op": "test", "path": "/metadata/uid", "value": %q},
 		{"op": "test", "path": %[2]q, "value": %[3]q},
 		{"op": "replace", "path": %[2]q, "value": %[4]q},
 		{"op": "replace", "path": "/spec/suspend", "value": false}
-	]`, owner.WorkerUID, workspacePointer, api.WorkspaceNew, api.WorkspaceUsed)
+	]`, owner.WorkerUID, workspacePointer, payload.WorkspaceNew, payload.WorkspaceUsed)
 	_, err := c.client.BatchV1().Jobs(owner.Namespace).Patch(ctx, string(owner.TaskID), types.JSONPatchType, patch, metav1.PatchOptions{})
 	if !apierrors.IsInvalid(err) && !apierrors.IsNotFound(err) {
 		return refused(fmt.Sprintf("start Job %s", owner.TaskID), err)
@@ -146,7 +147,7 @@ func (c *Cluster) startWorker(ctx context.Context, owner api.Owner) error {
 		return getErr
 	case worker == nil:
 		return api.Permanentf("%s", jobDeleted(string(owner.TaskID)))
-	case workspaceState(worker) == api.WorkspaceUsed:
+	case workspaceState(worker) == payload.WorkspaceUsed:
 		return nil
 	}
 	return refused(fmt.Sprintf("start Job %s", owner.TaskID), err)

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // This file explains, from objects alone, why a step is not running.
@@ -39,8 +40,8 @@ func jobSucceeded(job *batchv1.Job) bool {
 
 func suspended(job *batchv1.Job) bool { return job.Spec.Suspend != nil && *job.Spec.Suspend }
 
-func workspaceState(worker *batchv1.Job) api.WorkspaceState {
-	return api.WorkspaceState(worker.Annotations[api.AnnotationWorkspace])
+func workspaceState(worker *batchv1.Job) payload.WorkspaceState {
+	return payload.WorkspaceState(worker.Annotations[api.AnnotationWorkspace])
 }
 
 func podCondition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
@@ -102,19 +103,19 @@ func pastDeadline(job *batchv1.Job, pod *corev1.Pod) string {
 var refusedPodName = regexp.MustCompile(`pods "[^"]*" is forbidden: `)
 
 // withoutPod explains a Job that has no Pod, from its latest warning.
-func withoutPod(job *batchv1.Job, warning *corev1.Event) api.Observation {
+func withoutPod(job *batchv1.Job, warning *corev1.Event) payload.Observation {
 	switch {
 	case jobEnded(job):
-		return api.Observation{Lost: fmt.Sprintf("the Pod of the Job %s was preempted, deleted or evicted", job.Name)}
+		return payload.Observation{Lost: fmt.Sprintf("the Pod of the Job %s was preempted, deleted or evicted", job.Name)}
 	case suspended(job):
-		return api.Observation{Wait: api.Waitf(api.CauseQuota, "the Job %s is suspended", job.Name)}
+		return payload.Observation{Wait: api.Waitf(api.CauseQuota, "the Job %s is suspended", job.Name)}
 	case warning == nil || warning.Reason != "FailedCreate" || job.Status.Active > 0:
-		return api.Observation{}
+		return payload.Observation{}
 	case overQuota(warning.Message):
-		return api.Observation{Wait: api.Waitf(api.CauseQuota, "the Job %s cannot have its Pod: %s", job.Name, refusedPodName.ReplaceAllString(warning.Message, ""))}
+		return payload.Observation{Wait: api.Waitf(api.CauseQuota, "the Job %s cannot have its Pod: %s", job.Name, refusedPodName.ReplaceAllString(warning.Message, ""))}
 	}
 	// A missing ServiceAccount or a webhook that is down may be put right.
-	return api.Observation{Wait: api.Waitf(api.CauseMount, "the Job %s cannot create its Pod: %s", job.Name, refusedPodName.ReplaceAllString(warning.Message, ""))}
+	return payload.Observation{Wait: api.Waitf(api.CauseMount, "the Job %s cannot create its Pod: %s", job.Name, refusedPodName.ReplaceAllString(warning.Message, ""))}
 }
 
 // claimView is one of a Pod's claims. claim is nil when it does not exist.
@@ -131,32 +132,32 @@ func slowStart(pod *corev1.Pod) bool {
 }
 
 // unscheduled explains a Pod that has no node.
-func unscheduled(pod *corev1.Pod, claims []claimView, slow bool) api.Observation {
+func unscheduled(pod *corev1.Pod, claims []claimView, slow bool) payload.Observation {
 	scheduled := podCondition(pod, corev1.PodScheduled)
 	refusedByNodes := scheduled.Reason == corev1.PodReasonUnschedulable && !strings.Contains(strings.ToLower(scheduled.Message), "persistentvolumeclaim")
 	for _, view := range claims {
 		if view.claim == nil || view.claim.DeletionTimestamp != nil {
-			return api.Observation{Failure: fmt.Sprintf("the claim %s was deleted while the task needed it", view.name)}
+			return payload.Observation{Failure: fmt.Sprintf("the claim %s was deleted while the task needed it", view.name)}
 		}
 	}
 	for _, view := range claims {
 		if view.claim.Status.Phase != corev1.ClaimBound && !refusedByNodes {
 			if !slow && view.warning == nil {
-				return api.Observation{}
+				return payload.Observation{}
 			}
-			return api.Observation{Wait: api.Waitf(api.CauseClaim, "the claim %s is not bound: %s", view.name, unboundReason(view))}
+			return payload.Observation{Wait: api.Waitf(api.CauseClaim, "the claim %s is not bound: %s", view.name, unboundReason(view))}
 		}
 	}
 	if scheduled.Status != corev1.ConditionFalse {
 		if !slow {
-			return api.Observation{}
+			return payload.Observation{}
 		}
-		return api.Observation{Wait: api.Waitf(api.CauseSchedule, "the Pod %s has not been scheduled yet", pod.Name)}
+		return payload.Observation{Wait: api.Waitf(api.CauseSchedule, "the Pod %s has not been scheduled yet", pod.Name)}
 	}
 	// What follows is the scheduler's account of its own remedies.
 	why, _, _ := strings.Cut(scheduled.Message, " preemption: ")
 	why = strings.TrimSuffix(why, " no new claims to deallocate,")
-	return api.Observation{Wait: api.Waitf(api.CauseSchedule, "the Pod %s is unschedulable: %s", pod.Name, why)}
+	return payload.Observation{Wait: api.Waitf(api.CauseSchedule, "the Pod %s is unschedulable: %s", pod.Name, why)}
 }
 
 func unboundReason(view claimView) string {
@@ -205,18 +206,18 @@ func stranded(pod *corev1.Pod) bool {
 	return ran && waits && !runs && podCondition(pod, corev1.PodReadyToStartContainers).Status == corev1.ConditionFalse
 }
 
-func lostSandbox(pod *corev1.Pod) api.Observation {
+func lostSandbox(pod *corev1.Pod) payload.Observation {
 	for _, status := range pod.Status.ContainerStatuses {
 		if cutOff(status.State.Terminated) {
 			return restarted(status.Name)
 		}
 	}
-	return api.Observation{Lost: fmt.Sprintf("the Pod %s lost its sandbox while it was starting", pod.Name)}
+	return payload.Observation{Lost: fmt.Sprintf("the Pod %s lost its sandbox while it was starting", pod.Name)}
 }
 
 // starting explains a scheduled Pod whose container has not started. Sidecars
 // are not looked at: they never hold a step up.
-func starting(pod *corev1.Pod, container string, warning *corev1.Event, slow bool) api.Observation {
+func starting(pod *corev1.Pod, container string, warning *corev1.Event, slow bool) payload.Observation {
 	if stranded(pod) {
 		return lostSandbox(pod)
 	}
@@ -232,21 +233,21 @@ func starting(pod *corev1.Pod, container string, warning *corev1.Event, slow boo
 			if !found {
 				cause = waiting.Message
 			}
-			return api.Observation{Wait: api.Waitf(api.CauseImagePull, "the image %s cannot be pulled: %s", status.Image, cause)}
+			return payload.Observation{Wait: api.Waitf(api.CauseImagePull, "the image %s cannot be pulled: %s", status.Image, cause)}
 		case waitingForConfig:
-			return api.Observation{Wait: api.Waitf(api.CauseMount, "the container %s cannot start: %s", status.Name, cmp.Or(waiting.Message, waiting.Reason))}
+			return payload.Observation{Wait: api.Waitf(api.CauseMount, "the container %s cannot start: %s", status.Name, cmp.Or(waiting.Message, waiting.Reason))}
 		case waitingInVain:
-			return api.Observation{Failure: fmt.Sprintf("the image %s cannot be used: %s", status.Image, cmp.Or(waiting.Message, waiting.Reason))}
+			return payload.Observation{Failure: fmt.Sprintf("the image %s cannot be used: %s", status.Image, cmp.Or(waiting.Message, waiting.Reason))}
 		case waitingNormally:
 		}
 	}
 	if warning != nil && podCondition(pod, corev1.PodReadyToStartContainers).Status != corev1.ConditionTrue {
-		return api.Observation{Wait: api.Waitf(api.CauseMount, "the Pod %s cannot start: %s: %s", pod.Name, warning.Reason, warning.Message)}
+		return payload.Observation{Wait: api.Waitf(api.CauseMount, "the Pod %s cannot start: %s: %s", pod.Name, warning.Reason, warning.Message)}
 	}
 	if !slow {
-		return api.Observation{}
+		return payload.Observation{}
 	}
-	return api.Observation{Wait: api.Waitf(api.CauseOther, "the Pod %s is mounting volumes or pulling images on the node %s", pod.Name, pod.Spec.NodeName)}
+	return payload.Observation{Wait: api.Waitf(api.CauseOther, "the Pod %s is mounting volumes or pulling images on the node %s", pod.Name, pod.Spec.NodeName)}
 }
 
 func isInit(pod *corev1.Pod, name string) bool {

@@ -8,13 +8,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // diagnosis is a row of what was seen, and what it should come to.
 type diagnosis struct {
 	name string
-	seen api.Observation
+	seen payload.Observation
 	// verdict is "lost", "failure", a wait's cause, or empty for nothing to say.
 	verdict, says string
 }
@@ -101,7 +101,7 @@ func TestAPodWithNoNodeIsExplained(t *testing.T) {
 func TestAPodThatDoesNotStartIsExplained(t *testing.T) {
 	creating, mount := podWaiting("main", "ContainerCreating", ""), event("FailedMount", "server is down")
 	mounted := podWith(corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReadyToStartContainers, Status: corev1.ConditionTrue}}})
-	explain := func(pod *corev1.Pod) api.Observation { return starting(pod, "main", nil, false) }
+	explain := func(pod *corev1.Pod) payload.Observation { return starting(pod, "main", nil, false) }
 	sandboxed := func(sandbox corev1.ConditionStatus, setup corev1.ContainerState) *corev1.Pod {
 		pod := podWaiting("main", "PodInitializing", "")
 		pod.Status.InitContainerStatuses = []corev1.ContainerStatus{{Name: "setup", State: setup}}

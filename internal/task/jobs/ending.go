@@ -8,13 +8,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
 // ending is all that is known about a container that has ended.
 type ending struct {
-	step api.Step
+	step payload.Step
 	// container is the step's, or one that failed before the step could run.
 	container  string
 	state      *corev1.ContainerStateTerminated
@@ -25,7 +26,7 @@ type ending struct {
 
 // judge says what an ending means. A step that finished counts even if its Pod
 // was evicted afterwards, and one that did not is never given an exit code.
-func (e ending) judge() api.Observation {
+func (e ending) judge() payload.Observation {
 	report := e.log.Report
 	finished := report != nil && !report.Interrupted
 	switch {
@@ -33,23 +34,23 @@ func (e ending) judge() api.Observation {
 		return restarted(e.container)
 	// The step program never exits with zero when it is interrupted.
 	case !finished && e.disruption != "" && (e.state.ExitCode != 0 || report != nil):
-		return api.Observation{Lost: e.disruption}
+		return payload.Observation{Lost: e.disruption}
 	case report != nil && report.Interrupted:
-		return api.Observation{Lost: fmt.Sprintf("the container %s was told to stop", e.container)}
+		return payload.Observation{Lost: fmt.Sprintf("the container %s was told to stop", e.container)}
 	case plan.IsProbe(e.container) && finished && report.Remount:
-		return api.Observation{Remounts: []api.Remount{{Probe: e.container, Points: report.Mounts, Unmounted: report.Unmounted}}}
+		return payload.Observation{Remounts: []payload.Remount{{Probe: e.container, Points: report.Mounts, Unmounted: report.Unmounted}}}
 	case e.container != e.step.Container && finished:
-		return api.Observation{Failure: report.Error}
+		return payload.Observation{Failure: report.Error}
 	case e.container != e.step.Container:
-		return api.Observation{Failure: e.crash()}
+		return payload.Observation{Failure: e.crash()}
 	case finished:
-		return api.Observation{Results: []api.StepResult{e.reported(report)}}
+		return payload.Observation{Results: []payload.StepResult{e.reported(report)}}
 	case e.state.Reason == "ContainerStatusUnknown":
-		return api.Observation{Lost: fmt.Sprintf("the node lost the container %s", e.container)}
-	case e.step.Kind == api.StepUpload && e.state.ExitCode == protocol.ExitKilled && !e.outOfMemory():
-		return api.Observation{Lost: fmt.Sprintf("the container %s was killed", e.container)}
+		return payload.Observation{Lost: fmt.Sprintf("the node lost the container %s", e.container)}
+	case e.step.Kind == payload.StepUpload && e.state.ExitCode == protocol.ExitKilled && !e.outOfMemory():
+		return payload.Observation{Lost: fmt.Sprintf("the container %s was killed", e.container)}
 	}
-	return api.Observation{Results: []api.StepResult{e.unreported()}}
+	return payload.Observation{Results: []payload.StepResult{e.unreported()}}
 }
 
 // cutOff reports whether the runtime found a container dead, as after a power
@@ -58,15 +59,15 @@ func cutOff(state *corev1.ContainerStateTerminated) bool {
 	return state != nil && state.Reason == "Unknown"
 }
 
-func restarted(container string) api.Observation {
-	return api.Observation{Lost: "the node restarted under the container " + container, NodeFailed: true}
+func restarted(container string) payload.Observation {
+	return payload.Observation{Lost: "the node restarted under the container " + container, NodeFailed: true}
 }
 
 func (e ending) outOfMemory() bool { return e.state.Reason == "OOMKilled" && e.state.ExitCode != 0 }
 
 // reported takes the exit code from the runtime, which a command cannot forge.
-func (e ending) reported(report *protocol.Report) api.StepResult {
-	result := api.StepResult{
+func (e ending) reported(report *protocol.Report) payload.StepResult {
+	result := payload.StepResult{
 		ExecutorResult: api.ExecutorResult{
 			ExitCode: e.state.ExitCode, StartTime: report.StartTime, EndTime: report.EndTime, Stdout: report.Stdout, Stderr: report.Stderr,
 		},
@@ -82,16 +83,16 @@ func (e ending) reported(report *protocol.Report) api.StepResult {
 		Outputs:     report.Outputs,
 	}
 	for _, recorded := range report.Executors {
-		result.Executors = append(result.Executors, api.StepResult{
+		result.Executors = append(result.Executors, payload.StepResult{
 			ExecutorResult: api.ExecutorResult{ExitCode: recorded.ExitCode, StartTime: recorded.StartTime, EndTime: recorded.EndTime},
 			OutOfMemory:    recorded.OutOfMemory, Uncopied: recorded.Uncopied,
 		})
 	}
 	// The step program may be unable to read its cgroup, where the runtime can.
-	if e.step.Kind == api.StepExecutor && e.state.Reason == "OOMKilled" && !report.Skipped {
+	if e.step.Kind == payload.StepExecutor && e.state.Reason == "OOMKilled" && !report.Skipped {
 		result.ExitCode, result.OutOfMemory = protocol.ExitKilled, true
 	}
-	if e.step.Kind != api.StepExecutor && e.state.ExitCode != 0 && result.Error == "" && !result.Deferred {
+	if e.step.Kind != payload.StepExecutor && e.state.ExitCode != 0 && result.Error == "" && !result.Deferred {
 		result.Error = e.crash()
 	}
 	return result
@@ -99,22 +100,22 @@ func (e ending) reported(report *protocol.Report) api.StepResult {
 
 // unreported serves when the step was killed along with its command, could not
 // start, or its log is out of reach.
-func (e ending) unreported() api.StepResult {
-	result := api.StepResult{
+func (e ending) unreported() payload.StepResult {
+	result := payload.StepResult{
 		ExecutorResult: api.ExecutorResult{
 			ExitCode: e.state.ExitCode, StartTime: e.state.StartedAt.Time, EndTime: e.state.FinishedAt.Time, Stdout: e.log.Stdout, Stderr: e.log.Stderr,
 		},
 		OutOfMemory: e.outOfMemory(),
 		// Nothing shows otherwise.
-		HeldBack: e.step.Kind == api.StepUpload,
-		Untidy:   e.step.Kind == api.StepUpload && e.state.ExitCode != 0,
+		HeldBack: e.step.Kind == payload.StepUpload,
+		Untidy:   e.step.Kind == payload.StepUpload && e.state.ExitCode != 0,
 	}
 	if e.logErr != nil {
 		result.Notes = []string{fmt.Sprintf("its report is missing: %v", e.logErr)}
 	} else if e.state.ExitCode == 0 {
 		result.Notes = []string{"its report is missing from its container's log, which the node may have rotated"}
 	}
-	commandFailed := e.step.Kind == api.StepExecutor && !neverRan(e.state) && (e.log.Other == "" || e.state.ExitCode == protocol.ExitKilled)
+	commandFailed := e.step.Kind == payload.StepExecutor && !neverRan(e.state) && (e.log.Other == "" || e.state.ExitCode == protocol.ExitKilled)
 	if e.state.ExitCode != 0 && !commandFailed {
 		result.Error = e.crash()
 	}
@@ -122,11 +123,11 @@ func (e ending) unreported() api.StepResult {
 }
 
 // succeededUnseen serves for a Pod that succeeded and was deleted before it was read.
-func succeededUnseen(steps []api.Step) api.Observation {
-	results := make([]api.StepResult, len(steps))
+func succeededUnseen(steps []payload.Step) payload.Observation {
+	results := make([]payload.StepResult, len(steps))
 	results[0].Notes = []string{"the Pod succeeded, but was deleted before its output and its list of uploads were read"}
-	results[len(steps)-1].HeldBack = steps[len(steps)-1].Kind == api.StepUpload
-	return api.Observation{Results: results}
+	results[len(steps)-1].HeldBack = steps[len(steps)-1].Kind == payload.StepUpload
+	return payload.Observation{Results: results}
 }
 
 func (e ending) crash() string {

@@ -8,14 +8,14 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
-func endingOf(kind api.StepKind, exitCode int32, reason string, log protocol.Log) ending {
+func endingOf(kind payload.StepKind, exitCode int32, reason string, log protocol.Log) ending {
 	return ending{
-		step: api.Step{Kind: kind, Container: "main"}, container: "main",
+		step: payload.Step{Kind: kind, Container: "main"}, container: "main",
 		state: &corev1.ContainerStateTerminated{ExitCode: exitCode, Reason: reason}, log: log,
 	}
 }
@@ -33,7 +33,7 @@ func (e ending) in(container string) ending {
 func reporting(report protocol.Report) protocol.Log { return protocol.Log{Report: &report} }
 
 func TestAStepThatEndedGetsTheRuntimesExitCode(t *testing.T) {
-	const executor, upload = api.StepExecutor, api.StepUpload
+	const executor, upload = payload.StepExecutor, payload.StepUpload
 	unread := endingOf(executor, 4, "Error", protocol.Log{})
 	unread.logErr = errors.New("the node is away")
 	for name, row := range map[string]struct {
@@ -64,28 +64,28 @@ func TestAStepThatEndedGetsTheRuntimesExitCode(t *testing.T) {
 }
 
 func TestAnExecutorWhoseChildWasKilledForMemoryHasFailed(t *testing.T) {
-	result := endingOf(api.StepExecutor, 0, "OOMKilled", reporting(protocol.Report{})).judge().Results[0]
+	result := endingOf(payload.StepExecutor, 0, "OOMKilled", reporting(protocol.Report{})).judge().Results[0]
 	assert.EqualValues(t, 137, result.ExitCode)
 	assert.True(t, result.OutOfMemory)
 }
 
 func TestAStepThatDidNotFinishGetsNoExitCode(t *testing.T) {
-	killed, stopped := endingOf(api.StepExecutor, 137, "Error", protocol.Log{}), endingOf(api.StepExecutor, 143, "Error", reporting(protocol.Report{Interrupted: true}))
+	killed, stopped := endingOf(payload.StepExecutor, 137, "Error", protocol.Log{}), endingOf(payload.StepExecutor, 143, "Error", reporting(protocol.Report{Interrupted: true}))
 	assertDiagnoses(t, []diagnosis{
 		{"killed by an eviction", killed.evicted().judge(), "lost", "evicted"},
 		{"stopped by an eviction", stopped.evicted().judge(), "lost", "evicted"},
 		{"stopped by a signal", stopped.judge(), "lost", "told to stop"},
-		{"lost by its node", endingOf(api.StepExecutor, 137, "ContainerStatusUnknown", protocol.Log{}).judge(), "lost", "node lost"},
-		{"cut off by a restart", endingOf(api.StepExecutor, 255, "Unknown", protocol.Log{}).judge(), "lost", "node restarted"},
-		{"an upload that is killed", endingOf(api.StepUpload, 137, "Error", protocol.Log{}).judge(), "lost", "was killed"},
-		{"cut off, and then evicted", endingOf(api.StepExecutor, 255, "Unknown", protocol.Log{}).evicted().judge(), "lost", "node restarted"},
+		{"lost by its node", endingOf(payload.StepExecutor, 137, "ContainerStatusUnknown", protocol.Log{}).judge(), "lost", "node lost"},
+		{"cut off by a restart", endingOf(payload.StepExecutor, 255, "Unknown", protocol.Log{}).judge(), "lost", "node restarted"},
+		{"an upload that is killed", endingOf(payload.StepUpload, 137, "Error", protocol.Log{}).judge(), "lost", "was killed"},
+		{"cut off, and then evicted", endingOf(payload.StepExecutor, 255, "Unknown", protocol.Log{}).evicted().judge(), "lost", "node restarted"},
 		{"after a failed init container", killed.in("setup").judge(), "failure", "setup ended with exit code 137"},
-		{"after a failed probe", endingOf(api.StepExecutor, 1, "Error", reporting(protocol.Report{Error: "no room"})).in(plan.ProbeContainer).judge(), "failure", "no room"},
+		{"after a failed probe", endingOf(payload.StepExecutor, 1, "Error", reporting(protocol.Report{Error: "no room"})).in(plan.ProbeContainer).judge(), "failure", "no room"},
 	})
 }
 
 func TestOnlyAProbeCanAskForOtherMounts(t *testing.T) {
-	asking := endingOf(api.StepExecutor, 1, "Error", reporting(protocol.Report{Remount: true, Mounts: []string{"/app/in"}}))
-	assert.Equal(t, []api.Remount{{Probe: plan.ProbeContainer, Points: []string{"/app/in"}}}, asking.in(plan.ProbeContainer).judge().Remounts)
+	asking := endingOf(payload.StepExecutor, 1, "Error", reporting(protocol.Report{Remount: true, Mounts: []string{"/app/in"}}))
+	assert.Equal(t, []payload.Remount{{Probe: plan.ProbeContainer, Points: []string{"/app/in"}}}, asking.in(plan.ProbeContainer).judge().Remounts)
 	assert.Empty(t, asking.judge().Remounts)
 }

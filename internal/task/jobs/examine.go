@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // need is some verbs on a resource.
@@ -33,7 +34,7 @@ var (
 
 // Examine checks the rights, the existing claims and the worker images that
 // the plans depend on, each once however many plans share it.
-func (c *Cluster) Examine(ctx context.Context, plans []api.Plan) api.Examination {
+func (c *Cluster) Examine(ctx context.Context, plans []payload.Plan) api.Examination {
 	var findings []api.Finding
 	done, classes := map[string]bool{}, map[string]bool{}
 	once := func(subject string, check func() api.Finding) {
@@ -94,7 +95,7 @@ func (c *Cluster) examineRights(ctx context.Context, namespace string, needs []n
 	return api.Finding{Check: check, Verdict: api.VerdictOK, Detail: "the cluster pool has its rights " + where}
 }
 
-func (c *Cluster) examineClaim(ctx context.Context, storage api.StoragePlan, volume api.Volume) api.Finding {
+func (c *Cluster) examineClaim(ctx context.Context, storage payload.StoragePlan, volume payload.Volume) api.Finding {
 	const check = "claim"
 	if err := c.checkExistingClaim(ctx, storage, volume); err != nil {
 		return api.Finding{Check: check, Verdict: api.VerdictFailed, Detail: err.Error(),

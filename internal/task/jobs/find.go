@@ -12,20 +12,21 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // This file finds a task's Jobs and Pods. A LIST reads all of a namespace, so
 // it serves only when their names are in doubt.
 
-func selector(owner api.Owner) metav1.ListOptions {
+func selector(owner payload.Owner) metav1.ListOptions {
 	return metav1.ListOptions{LabelSelector: labels.Set{api.LabelTaskID: string(owner.TaskID), api.LabelInstallation: owner.Installation}.String()}
 }
 
 // jobsOf returns the Jobs that may be a task's.
-func (c *Cluster) jobsOf(ctx context.Context, owner api.Owner, roster api.Roster) ([]batchv1.Job, error) {
+func (c *Cluster) jobsOf(ctx context.Context, owner payload.Owner, roster payload.Roster) ([]batchv1.Job, error) {
 	jobs := c.client.BatchV1().Jobs(owner.Namespace)
 	if len(roster) > 0 {
-		return getEach(ctx, jobs.Get, "Job", roster, func(f api.FinishedJob) string { return f.Job })
+		return getEach(ctx, jobs.Get, "Job", roster, func(f payload.FinishedJob) string { return f.Job })
 	}
 	list, err := jobs.List(ctx, selector(owner))
 	if err != nil {
@@ -35,10 +36,10 @@ func (c *Cluster) jobsOf(ctx context.Context, owner api.Owner, roster api.Roster
 }
 
 // podsOf returns the Pods that may be a task's.
-func (c *Cluster) podsOf(ctx context.Context, owner api.Owner, roster api.Roster) ([]corev1.Pod, error) {
+func (c *Cluster) podsOf(ctx context.Context, owner payload.Owner, roster payload.Roster) ([]corev1.Pod, error) {
 	pods := c.client.CoreV1().Pods(owner.Namespace)
 	if len(roster) > 0 {
-		return getEach(ctx, pods.Get, "Pod", roster, func(f api.FinishedJob) string { return f.Pod })
+		return getEach(ctx, pods.Get, "Pod", roster, func(f payload.FinishedJob) string { return f.Pod })
 	}
 	list, err := pods.List(ctx, selector(owner))
 	if err != nil {
@@ -48,7 +49,7 @@ func (c *Cluster) podsOf(ctx context.Context, owner api.Owner, roster api.Roster
 }
 
 func getEach[T any](ctx context.Context, get func(context.Context, string, metav1.GetOptions) (*T, error),
-	kind string, roster api.Roster, name func(api.FinishedJob) string,
+	kind string, roster payload.Roster, name func(payload.FinishedJob) string,
 ) ([]T, error) {
 	var found []T
 	for _, finished := range roster {

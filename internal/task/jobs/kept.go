@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
@@ -52,7 +53,7 @@ func keptBy(worker *batchv1.Job) (api.KeptWorkspace, bool) {
 	}, true
 }
 
-func (c *Cluster) retain(ctx context.Context, remains api.Remains, request api.ReleaseRequest) error {
+func (c *Cluster) retain(ctx context.Context, remains payload.Remains, request payload.ReleaseRequest) error {
 	if err := c.annotate(ctx, remains.Owner, request.RetainUntil, request.Outcome); err != nil {
 		return err
 	}
@@ -60,7 +61,7 @@ func (c *Cluster) retain(ctx context.Context, remains api.Remains, request api.R
 }
 
 // annotate leaves the Job's outcome as it is when given none.
-func (c *Cluster) annotate(ctx context.Context, owner api.Owner, until time.Time, outcome *api.Outcome) error {
+func (c *Cluster) annotate(ctx context.Context, owner payload.Owner, until time.Time, outcome *api.Outcome) error {
 	var patch struct {
 		Metadata metav1.ObjectMeta `json:"metadata"`
 	}
@@ -82,7 +83,7 @@ func (c *Cluster) annotate(ctx context.Context, owner api.Owner, until time.Time
 }
 
 // KeptWorkspace returns a task's kept workspace with the task itself, or nil.
-func (c *Cluster) KeptWorkspace(ctx context.Context, owner api.Owner) (*api.KeptWorkspace, error) {
+func (c *Cluster) KeptWorkspace(ctx context.Context, owner payload.Owner) (*api.KeptWorkspace, error) {
 	worker, err := c.worker(ctx, owner)
 	kept, found := keptBy(worker)
 	if err != nil || !found {
@@ -117,7 +118,7 @@ func (w *Watcher) Kept(namespace string) ([]api.KeptWorkspace, error) {
 
 // KeepUntil moves the expiry of a kept workspace. One that has expired stays so,
 // since its release may have begun.
-func (c *Cluster) KeepUntil(ctx context.Context, owner api.Owner, until time.Time) error {
+func (c *Cluster) KeepUntil(ctx context.Context, owner payload.Owner, until time.Time) error {
 	worker, err := c.worker(ctx, owner)
 	switch _, kept := keptBy(worker); {
 	case err != nil:
@@ -135,7 +136,7 @@ func (c *Cluster) KeepUntil(ctx context.Context, owner api.Owner, until time.Tim
 
 // TerminatedOutcome works out from its Jobs and Pods how a task stood whose workflow was
 // terminated. It returns nil for one with nothing to upload.
-func (c *Cluster) TerminatedOutcome(ctx context.Context, owner api.Owner) (*api.Outcome, error) {
+func (c *Cluster) TerminatedOutcome(ctx context.Context, owner payload.Owner) (*api.Outcome, error) {
 	// The worker Job is read last. Another release may be deleting the others, but has then put the outcome on it.
 	pods, podsErr := c.podsOf(ctx, owner, nil)
 	jobs, jobsErr := c.jobsOf(ctx, owner, nil)

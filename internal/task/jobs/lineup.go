@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
@@ -17,7 +18,7 @@ import (
 // may run: every container has started, and every probe has passed. Until then
 // an executor's container runs, but only waits, so its state says nothing.
 // settled is false while the lineup's observation stands in for the steps'.
-func (c *Cluster) observeLineup(ctx context.Context, pod *corev1.Pod, running api.RunningJob, lastTry bool) (seen api.Observation, settled bool, err error) {
+func (c *Cluster) observeLineup(ctx context.Context, pod *corev1.Pod, running payload.RunningJob, lastTry bool) (seen payload.Observation, settled bool, err error) {
 	lineup, probes := plan.Lineup(pod)
 	if len(probes) == 0 || pod.Spec.NodeName == "" || failedInit(pod) != "" {
 		return seen, true, nil
@@ -47,7 +48,7 @@ func (c *Cluster) observeLineup(ctx context.Context, pod *corev1.Pod, running ap
 		return starting(pod, lineup[i], c.watcher.warning(pod), slowStart(pod)), false, nil
 	}
 	if probing {
-		return api.Observation{Running: step.Kind == api.StepStage}, false, nil
+		return payload.Observation{Running: step.Kind == payload.StepStage}, false, nil
 	}
 	if !alive || len(seen.Remounts) > 0 {
 		return seen, len(seen.Remounts) == 0, nil
@@ -57,7 +58,7 @@ func (c *Cluster) observeLineup(ctx context.Context, pod *corev1.Pod, running ap
 }
 
 // lostOutOfTurn says why a Pod is lost if an executor's container died before its command was tried.
-func (c *Cluster) lostOutOfTurn(ctx context.Context, pod *corev1.Pod, steps []api.Step, lastTry bool) (string, error) {
+func (c *Cluster) lostOutOfTurn(ctx context.Context, pod *corev1.Pod, steps []payload.Step, lastTry bool) (string, error) {
 	for _, name := range endedEarly(pod, steps) {
 		// Kubelet may hear of a quick failure before it hears of the step before it.
 		log, err := c.readTail(ctx, pod, name, 0)
@@ -73,11 +74,11 @@ func (c *Cluster) lostOutOfTurn(ctx context.Context, pod *corev1.Pod, steps []ap
 
 // endedEarly returns the executors' containers that have failed while an earlier
 // step's still runs. If one never took its place, the others wait for ever.
-func endedEarly(pod *corev1.Pod, steps []api.Step) (names []string) {
+func endedEarly(pod *corev1.Pod, steps []payload.Step) (names []string) {
 	earlierRuns := false
 	for _, step := range steps {
 		state := containerState(pod, step.Container)
-		if earlierRuns && step.Kind == api.StepExecutor && state.Terminated != nil && state.Terminated.ExitCode != 0 {
+		if earlierRuns && step.Kind == payload.StepExecutor && state.Terminated != nil && state.Terminated.ExitCode != 0 {
 			names = append(names, step.Container)
 		}
 		earlierRuns = earlierRuns || state.Running != nil
@@ -98,12 +99,12 @@ func casualty(pod *corev1.Pod) string {
 // program. Kubelet goes on to them when it cannot start the worker, as for want
 // of an image or a Secret, so the reason is the worker's. They never start
 // again: once the worker does, only a new Pod can run the task.
-func (c *Cluster) observeLateWorker(ctx context.Context, pod *corev1.Pod, worker string, running api.RunningJob, lastTry bool) (api.Observation, error) {
+func (c *Cluster) observeLateWorker(ctx context.Context, pod *corev1.Pod, worker string, running payload.RunningJob, lastTry bool) (payload.Observation, error) {
 	switch state := containerState(pod, worker); {
 	case state.Terminated != nil:
 		return c.observeEnding(ctx, pod, ending{step: running.Steps[0], container: worker, state: state.Terminated}, running.TailBytes, lastTry)
 	case state.Running != nil, podEnded(pod), pod.DeletionTimestamp != nil:
-		return api.Observation{Lost: cmp.Or(disruption(pod), "the worker started too late for the other containers of the Pod "+pod.Name)}, nil
+		return payload.Observation{Lost: cmp.Or(disruption(pod), "the worker started too late for the other containers of the Pod "+pod.Name)}, nil
 	}
 	return starting(pod, worker, c.watcher.warning(pod), slowStart(pod)), nil
 }

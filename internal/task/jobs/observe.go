@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
@@ -17,30 +18,30 @@ import (
 // Observe reads where a Job's steps stand. It goes by the Pod, since a Job's
 // own status lags it by seconds. With lastTry set, a log that cannot be read
 // no longer holds back a result.
-func (c *Cluster) Observe(ctx context.Context, running api.RunningJob, lastTry bool) (api.Observation, error) {
+func (c *Cluster) Observe(ctx context.Context, running payload.RunningJob, lastTry bool) (payload.Observation, error) {
 	owner := running.Owner
 	c.watcher.Watch(owner.Namespace)
 	if running.Job.UID != owner.WorkerUID && !running.Steps[0].Kind.Releases() {
 		if err := c.checkAnchor(ctx, owner); isPermanent(err) {
-			return api.Observation{Failure: err.Error()}, nil
+			return payload.Observation{Failure: err.Error()}, nil
 		} else if err != nil {
-			return api.Observation{}, err
+			return payload.Observation{}, err
 		}
 	}
 	job, err := c.client.BatchV1().Jobs(owner.Namespace).Get(ctx, running.Job.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || (err == nil && (job.UID != running.Job.UID || job.DeletionTimestamp != nil)) {
-		return api.Observation{Failure: jobDeleted(running.Job.Name)}, nil
+		return payload.Observation{Failure: jobDeleted(running.Job.Name)}, nil
 	} else if err != nil {
-		return api.Observation{}, fmt.Errorf("get Job %s: %w", running.Job.Name, err)
+		return payload.Observation{}, fmt.Errorf("get Job %s: %w", running.Job.Name, err)
 	}
 	if c.awaitsPod(job) {
 		return withoutPod(job, c.watcher.warning(job)), nil
 	}
 	pod, err := c.podOf(ctx, job)
 	if err != nil {
-		return api.Observation{}, err
+		return payload.Observation{}, err
 	}
-	var seen api.Observation
+	var seen payload.Observation
 	switch {
 	case pod == nil && jobSucceeded(job):
 		seen = succeededUnseen(running.Steps)
@@ -53,7 +54,7 @@ func (c *Cluster) Observe(ctx context.Context, running api.RunningJob, lastTry b
 		seen, err = c.observePod(ctx, pod, running, lastTry)
 	}
 	if err != nil {
-		return api.Observation{}, err
+		return payload.Observation{}, err
 	}
 	if reason := pastDeadline(job, pod); reason != "" && seen.Lost != "" {
 		seen.Lost, seen.Failure, seen.PodLost = "", reason, true
@@ -61,7 +62,7 @@ func (c *Cluster) Observe(ctx context.Context, running api.RunningJob, lastTry b
 	return seen, nil
 }
 
-func (c *Cluster) observePod(ctx context.Context, pod *corev1.Pod, running api.RunningJob, lastTry bool) (api.Observation, error) {
+func (c *Cluster) observePod(ctx context.Context, pod *corev1.Pod, running payload.RunningJob, lastTry bool) (payload.Observation, error) {
 	seen, more, err := c.observeLineup(ctx, pod, running, lastTry)
 	results := seen.Results
 	for i := 0; more && err == nil && i < len(running.Steps); i++ {
@@ -79,9 +80,11 @@ func (c *Cluster) observePod(ctx context.Context, pod *corev1.Pod, running api.R
 	return seen, nil
 }
 
-func transfers(step api.Step) bool { return step.Kind == api.StepStage || step.Kind == api.StepUpload }
+func transfers(step payload.Step) bool {
+	return step.Kind == payload.StepStage || step.Kind == payload.StepUpload
+}
 
-func (c *Cluster) observeStep(ctx context.Context, pod *corev1.Pod, step api.Step, tailBytes int, lastTry bool) (api.Observation, error) {
+func (c *Cluster) observeStep(ctx context.Context, pod *corev1.Pod, step payload.Step, tailBytes int, lastTry bool) (payload.Observation, error) {
 	state, disrupted := containerState(pod, step.Container), disruption(pod)
 	container := step.Container
 	if name := failedInit(pod); name != "" {
@@ -89,16 +92,16 @@ func (c *Cluster) observeStep(ctx context.Context, pod *corev1.Pod, step api.Ste
 	}
 	switch {
 	case state.Terminated != nil && state.Terminated.ExitCode == protocol.ExitKilled && disrupted == "" && containerState(pod, plan.SalvagerContainer).Running != nil:
-		return api.Observation{Running: true}, nil // The executor's outputs are still being saved.
+		return payload.Observation{Running: true}, nil // The executor's outputs are still being saved.
 	case state.Terminated != nil:
 		return c.observeEnding(ctx, pod, ending{step: step, container: container, state: state.Terminated}, tailBytes, lastTry)
 	case podEnded(pod):
-		return api.Observation{Lost: fmt.Sprintf("%s before its step ended", cmp.Or(disrupted, "the Pod "+pod.Name+" failed"))}, nil
+		return payload.Observation{Lost: fmt.Sprintf("%s before its step ended", cmp.Or(disrupted, "the Pod "+pod.Name+" failed"))}, nil
 	case pod.DeletionTimestamp != nil:
 		// Until it has stopped, a second attempt could run beside it.
-		return api.Observation{Wait: api.Waitf(api.CauseOther, "%s, and is stopping", disrupted)}, nil
+		return payload.Observation{Wait: api.Waitf(api.CauseOther, "%s, and is stopping", disrupted)}, nil
 	case state.Running != nil:
-		return api.Observation{Running: true}, nil
+		return payload.Observation{Running: true}, nil
 	case pod.Spec.NodeName == "":
 		claims, err := c.claimsOf(ctx, pod)
 		return unscheduled(pod, claims, slowStart(pod)), err
@@ -106,16 +109,16 @@ func (c *Cluster) observeStep(ctx context.Context, pod *corev1.Pod, step api.Ste
 	return starting(pod, step.Container, c.watcher.warning(pod), slowStart(pod)), nil
 }
 
-func (c *Cluster) observeEnding(ctx context.Context, pod *corev1.Pod, end ending, tailBytes int, lastTry bool) (api.Observation, error) {
+func (c *Cluster) observeEnding(ctx context.Context, pod *corev1.Pod, end ending, tailBytes int, lastTry bool) (payload.Observation, error) {
 	end.disruption = disruption(pod)
 	end.log, end.logErr = c.readTail(ctx, pod, end.container, tailBytes)
 	if end.logErr != nil && end.disruption == "" && !lastTry {
-		return api.Observation{}, end.logErr
+		return payload.Observation{}, end.logErr
 	}
 	// A retry repeats the records, and so gives back the tails that went with this Pod.
 	worker := containerState(pod, pod.Annotations[api.AnnotationWorkerContainer]).Terminated
 	if end.log.Report == nil && end.disruption != "" && worker != nil && worker.ExitCode != 0 {
-		return api.Observation{Lost: end.disruption}, nil
+		return payload.Observation{Lost: end.disruption}, nil
 	}
 	seen := end.judge()
 	if seen.Lost != "" && end.disruption == "" {

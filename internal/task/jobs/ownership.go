@@ -14,6 +14,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/fault"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // resource is the part of a typed client that ownership needs.
@@ -23,27 +24,27 @@ type resource[T metav1.Object] interface {
 	Delete(ctx context.Context, name string, options metav1.DeleteOptions) error
 }
 
-func labelled(owner api.Owner, object metav1.Object) bool {
+func labelled(owner payload.Owner, object metav1.Object) bool {
 	return object.GetLabels()[api.LabelTaskID] == string(owner.TaskID) && object.GetLabels()[api.LabelInstallation] == owner.Installation
 }
 
 // isWorker reports whether a Job is the owner's anchor.
-func isWorker(owner api.Owner, job *batchv1.Job) bool {
+func isWorker(owner payload.Owner, job *batchv1.Job) bool {
 	return labelled(owner, job) && job.Name == string(owner.TaskID) && (owner.WorkerUID == "" || owner.WorkerUID == job.UID)
 }
 
 // owns reports whether an object was made under the owner's anchor.
-func owns(owner api.Owner, object metav1.Object) bool {
+func owns(owner payload.Owner, object metav1.Object) bool {
 	uid := object.GetLabels()[api.LabelWorkerUID]
 	return labelled(owner, object) && uid != "" && (owner.WorkerUID == "" || string(owner.WorkerUID) == uid)
 }
 
-func stamp(owner api.Owner, meta *metav1.ObjectMeta) {
+func stamp(owner payload.Owner, meta *metav1.ObjectMeta) {
 	metav1.SetMetaDataLabel(meta, api.LabelWorkerUID, string(owner.WorkerUID))
 }
 
 // stampStorage is stamp for a claim or a PV.
-func stampStorage(owner api.Owner, meta *metav1.ObjectMeta) {
+func stampStorage(owner payload.Owner, meta *metav1.ObjectMeta) {
 	stamp(owner, meta)
 	metav1.SetMetaDataAnnotation(meta, api.AnnotationName, meta.Name)
 }
@@ -54,12 +55,12 @@ func original(object metav1.Object) bool {
 }
 
 // tieToWorker lets Kubernetes collect the object if Stowage never does.
-func tieToWorker(owner api.Owner, meta *metav1.ObjectMeta) {
+func tieToWorker(owner payload.Owner, meta *metav1.ObjectMeta) {
 	meta.OwnerReferences = []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Name: string(owner.TaskID), UID: owner.WorkerUID}}
 }
 
 // worker returns the owner's anchor, or nil when there is none.
-func (c *Cluster) worker(ctx context.Context, owner api.Owner) (*batchv1.Job, error) {
+func (c *Cluster) worker(ctx context.Context, owner payload.Owner) (*batchv1.Job, error) {
 	job, err := c.client.BatchV1().Jobs(owner.Namespace).Get(ctx, string(owner.TaskID), metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
@@ -73,7 +74,7 @@ func (c *Cluster) worker(ctx context.Context, owner api.Owner) (*batchv1.Job, er
 }
 
 // checkAnchor fails permanently once the worker Job is on its way out.
-func (c *Cluster) checkAnchor(ctx context.Context, owner api.Owner) error {
+func (c *Cluster) checkAnchor(ctx context.Context, owner payload.Owner) error {
 	worker, err := c.worker(ctx, owner)
 	if err == nil && (worker == nil || worker.DeletionTimestamp != nil) {
 		return api.Permanentf("%s", jobDeleted(string(owner.TaskID)))
@@ -112,7 +113,7 @@ func ensure[T metav1.Object](ctx context.Context, client resource[T], kind strin
 }
 
 // ensureAnchored is ensure for an object that must not outlive the worker Job.
-func ensureAnchored[T metav1.Object](ctx context.Context, c *Cluster, owner api.Owner, client resource[T], kind string, want T) (T, error) {
+func ensureAnchored[T metav1.Object](ctx context.Context, c *Cluster, owner payload.Owner, client resource[T], kind string, want T) (T, error) {
 	if err := c.checkAnchor(ctx, owner); err != nil {
 		return want, err
 	}

@@ -13,9 +13,10 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/fault"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
-var taskOwner = api.Owner{TaskID: "task-a", Installation: "site", Namespace: "batch", WorkerUID: "uid-1"}
+var taskOwner = payload.Owner{TaskID: "task-a", Installation: "site", Namespace: "batch", WorkerUID: "uid-1"}
 
 func marked(task, installation, workerUID string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Name: "task-a-0", Labels: map[string]string{
@@ -25,7 +26,7 @@ func marked(task, installation, workerUID string) metav1.ObjectMeta {
 
 func TestAnObjectMatchesWhenOnlyTheServerHasChangedIt(t *testing.T) {
 	sent := &batchv1.Job{ObjectMeta: marked("task-a", "site", "uid-1"), Spec: batchv1.JobSpec{Suspend: new(true)}}
-	sent.Kind, sent.Annotations = "Job", map[string]string{api.AnnotationWorkspace: string(api.WorkspaceNew)}
+	sent.Kind, sent.Annotations = "Job", map[string]string{api.AnnotationWorkspace: string(payload.WorkspaceNew)}
 	sent.Spec.Template.Spec.Containers = []corev1.Container{{Name: "main", Image: "tool", Command: []string{"run"}}}
 	tieToWorker(taskOwner, &sent.ObjectMeta)
 	const container = "spec.template.spec.containers[0]."
@@ -79,7 +80,7 @@ func TestASweepCountsNoCopyNoPVThatWasGivenAwayAndNoneOfAnotherNamespace(t *test
 		v.Spec.ClaimRef = &corev1.ObjectReference{Namespace: namespace, Name: claim}
 		return v
 	}
-	footprint := Footprint{Stray: api.Stray{Owner: taskOwner}}
+	footprint := Footprint{Stray: payload.Stray{Owner: taskOwner}}
 	for _, object := range []metav1.Object{
 		volume("disk-task-a", "disk-task-a", "batch", "task-a-workspace"),
 		volume("disk-task-a-backup", "disk-task-a", "batch", "task-a-workspace"),
@@ -90,7 +91,7 @@ func TestASweepCountsNoCopyNoPVThatWasGivenAwayAndNoneOfAnotherNamespace(t *test
 	} {
 		footprint.add("Storage", object)
 	}
-	assert.Equal(t, api.Holdings{Claims: []string{"task-a-workspace"}, PersistentVolumes: []string{"disk-task-a"}}, footprint.Holdings)
+	assert.Equal(t, payload.Holdings{Claims: []string{"task-a-workspace"}, PersistentVolumes: []string{"disk-task-a"}}, footprint.Holdings)
 }
 
 func TestARefusalIsPermanentWaitingOrTransient(t *testing.T) {

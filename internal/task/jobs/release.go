@@ -14,13 +14,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // Remove deletes a stopped task's objects, each kind once the one before is
 // gone: Pods, claims, PVs, and last the worker Job's finalizer. The Job's
 // deletion is requested first, which turns late creations away. Until it
 // returns nil, the plan stays on the Job for another try.
-func (c *Cluster) Remove(ctx context.Context, remains api.Remains) (api.Removal, error) {
+func (c *Cluster) Remove(ctx context.Context, remains payload.Remains) (payload.Removal, error) {
 	r := removal{Cluster: c, Remains: remains}
 	podsGone := func(ctx context.Context) error { return c.awaitPods(ctx, remains.Owner, remains.Roster) }
 	steps := []func(context.Context) error{r.deleteJobs, r.deleteClaims, r.deleteVolumes, podsGone, r.releaseWorker}
@@ -32,12 +33,12 @@ func (c *Cluster) Remove(ctx context.Context, remains api.Remains) (api.Removal,
 		}
 		return nil
 	})
-	return api.Removal{Kept: r.Kept}, err
+	return payload.Removal{Kept: r.Kept}, err
 }
 
 type removal struct {
 	*Cluster
-	api.Remains
+	payload.Remains
 }
 
 func (r *removal) keep(kind, name, why string) {
@@ -101,7 +102,7 @@ func lingering(kind string, object metav1.Object) error {
 
 // awaitPods waits for the last trace of Pods that have ended, so that
 // a released task has nothing to show.
-func (c *Cluster) awaitPods(ctx context.Context, owner api.Owner, roster api.Roster) error {
+func (c *Cluster) awaitPods(ctx context.Context, owner payload.Owner, roster payload.Roster) error {
 	pods, err := c.removePods(ctx, owner, roster)
 	if len(pods) > 0 {
 		return c.whileUnchanged(&pods[0], lingering("Pod", &pods[0]))

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
@@ -20,7 +21,7 @@ import (
 // short when a Job must tidy or wipe first. Once deletion has begun
 // the worker Job may be gone, so a fault from then on is left for Remove to
 // meet again: the Remains must reach the workflow.
-func (c *Cluster) Release(ctx context.Context, request api.ReleaseRequest) (api.Remains, error) {
+func (c *Cluster) Release(ctx context.Context, request payload.ReleaseRequest) (payload.Remains, error) {
 	remains, err := c.stopTask(ctx, request)
 	if err != nil || remains.Tidy != nil || remains.Wipe != nil || remains.Removal != nil {
 		return remains, err
@@ -35,9 +36,9 @@ func (c *Cluster) Release(ctx context.Context, request api.ReleaseRequest) (api.
 // stopTask ends every Pod of a task, and then works out what else it has. The
 // Pods come first, since that needs no plan: a task whose plan is in doubt is
 // stopped, though its storage is kept.
-func (c *Cluster) stopTask(ctx context.Context, request api.ReleaseRequest) (api.Remains, error) {
+func (c *Cluster) stopTask(ctx context.Context, request payload.ReleaseRequest) (payload.Remains, error) {
 	c.watcher.Watch(request.Owner.Namespace)
-	remains := api.Remains{Owner: request.Owner, Roster: request.Roster}
+	remains := payload.Remains{Owner: request.Owner, Roster: request.Roster}
 	// The Pods are the only other evidence of an unsaved result, should this release be terminated.
 	if request.Outcome != nil && request.Outcome.Unsaved && !request.RetainUntil.IsZero() {
 		if err := c.annotate(ctx, request.Owner, request.RetainUntil, request.Outcome); ignoreNotFound(err) != nil && !apierrors.IsInvalid(err) {
@@ -54,7 +55,7 @@ func (c *Cluster) stopTask(ctx context.Context, request api.ReleaseRequest) (api
 	}
 	cleanup, used := request.Known, remains.Owner.WorkerUID != ""
 	if worker != nil {
-		remains.Owner.WorkerUID, used = worker.UID, workspaceState(worker) != api.WorkspaceUnused
+		remains.Owner.WorkerUID, used = worker.UID, workspaceState(worker) != payload.WorkspaceUnused
 		if cleanup, err = recoverCleanup(worker, request.Known); err != nil {
 			return remains, api.Waitf(api.CauseOther, "%s", keptForPlan(worker, err))
 		}
@@ -75,7 +76,7 @@ func (c *Cluster) stopTask(ctx context.Context, request api.ReleaseRequest) (api
 	if used && worker != nil && worker.DeletionTimestamp == nil && !request.RetainUntil.IsZero() {
 		keep, err := c.canKeep(ctx, remains.Owner, w, cleanup, request.Outcome)
 		if keep {
-			remains.Removal, err = &api.Removal{RetainedUntil: request.RetainUntil}, c.retain(ctx, remains, request)
+			remains.Removal, err = &payload.Removal{RetainedUntil: request.RetainUntil}, c.retain(ctx, remains, request)
 		}
 		if keep || err != nil {
 			return remains, err
@@ -92,7 +93,7 @@ func (c *Cluster) stopTask(ctx context.Context, request api.ReleaseRequest) (api
 }
 
 // planCleanupJobs says in remains which Jobs must run before the storage is removed.
-func (c *Cluster) planCleanupJobs(ctx context.Context, remains *api.Remains, w workspace, worker *batchv1.Job, wipe *api.Job, request api.ReleaseRequest) (err error) {
+func (c *Cluster) planCleanupJobs(ctx context.Context, remains *payload.Remains, w workspace, worker *batchv1.Job, wipe *payload.Job, request payload.ReleaseRequest) (err error) {
 	var claim string
 	if wipe != nil {
 		claim, err = c.planWipe(ctx, remains, w, *wipe, request.Wiped)
@@ -108,7 +109,7 @@ func (c *Cluster) planCleanupJobs(ctx context.Context, remains *api.Remains, w w
 // recoverCleanup reads the plan from the worker Job, and holds it against the
 // one in history where there is one. A Job with no finalizer owns all of its
 // storage through Kubernetes, and so can do without.
-func recoverCleanup(worker *batchv1.Job, known *api.Cleanup) (*api.Cleanup, error) {
+func recoverCleanup(worker *batchv1.Job, known *payload.Cleanup) (*payload.Cleanup, error) {
 	cleanup, err := plan.Recover(worker)
 	switch {
 	case errors.Is(err, plan.ErrNoPlan) && !slices.Contains(worker.Finalizers, api.Finalizer):

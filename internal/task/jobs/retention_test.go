@@ -16,10 +16,11 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
 )
 
-var retainedOwner = api.Owner{TaskID: "kept", Installation: "site", Namespace: "batch", WorkerUID: "uid"}
+var retainedOwner = payload.Owner{TaskID: "kept", Installation: "site", Namespace: "batch", WorkerUID: "uid"}
 
 func retainedTask(t *testing.T, until time.Time) (*Cluster, *fake.Clientset) {
 	t.Helper()
@@ -39,7 +40,7 @@ func retainedTask(t *testing.T, until time.Time) (*Cluster, *fake.Clientset) {
 func TestAReleaseGoesByTheRetentionOnTheLiveJob(t *testing.T) {
 	for left, kept := range map[time.Duration]int{time.Hour: 1, -time.Hour: 0} {
 		cluster, client := retainedTask(t, time.Now().Add(left))
-		_, err := cluster.Release(t.Context(), api.ReleaseRequest{Owner: retainedOwner, Found: api.Holdings{Claims: []string{"kept-workspace"}}})
+		_, err := cluster.Release(t.Context(), payload.ReleaseRequest{Owner: retainedOwner, Found: payload.Holdings{Claims: []string{"kept-workspace"}}})
 		require.NoError(t, err)
 		claims, err := client.CoreV1().PersistentVolumeClaims("batch").List(t.Context(), metav1.ListOptions{})
 		require.NoError(t, err)
@@ -56,7 +57,7 @@ func TestASweepThatCannotListJobsFindsNoOrphans(t *testing.T) {
 }
 
 func TestAStepThatExitedWithZeroIsNotLostWithItsLog(t *testing.T) {
-	seen := endingOf(api.StepExecutor, 0, "Completed", protocol.Log{}).evicted().judge()
+	seen := endingOf(payload.StepExecutor, 0, "Completed", protocol.Log{}).evicted().judge()
 	assert.Empty(t, seen.Lost)
 	assert.Len(t, seen.Results, 1)
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/pager"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 var (
@@ -23,12 +24,12 @@ var (
 // spare names a second PV and claim that lead to a task's files. No Pod can mount
 // a claim that has been deleted, so the files are removed through these.
 type spare struct {
-	owner         api.Owner
+	owner         payload.Owner
 	claim, volume string
 	labels        map[string]string
 }
 
-func spareFor(owner api.Owner, w workspace, labels map[string]string) spare {
+func spareFor(owner payload.Owner, w workspace, labels map[string]string) spare {
 	const suffix = "-wipe"
 	s := spare{owner: owner, claim: string(owner.TaskID) + suffix, volume: string(owner.TaskID) + suffix, labels: labels}
 	if w.PersistentVolume != "" {
@@ -52,7 +53,7 @@ func (c *Cluster) checkSpareRights(ctx context.Context, w workspace, s spare) er
 
 // canKeep reports whether a workspace is there to keep. Of one whose claim is deleted,
 // only unsaved outputs are kept. It then points the outcome at a spare, from which a rerun can upload.
-func (c *Cluster) canKeep(ctx context.Context, owner api.Owner, w workspace, cleanup *api.Cleanup, outcome *api.Outcome) (bool, error) {
+func (c *Cluster) canKeep(ctx context.Context, owner payload.Owner, w workspace, cleanup *payload.Cleanup, outcome *api.Outcome) (bool, error) {
 	if !w.deleted || outcome == nil || !outcome.Unsaved {
 		return !w.deleted, nil
 	}
@@ -92,7 +93,7 @@ func (c *Cluster) ensureSpare(ctx context.Context, w workspace, s spare) error {
 }
 
 // retainedVolume returns the PV that keeps the files of a deleted claim.
-func (c *Cluster) retainedVolume(ctx context.Context, owner api.Owner, w workspace) (found *corev1.PersistentVolume, err error) {
+func (c *Cluster) retainedVolume(ctx context.Context, owner payload.Owner, w workspace) (found *corev1.PersistentVolume, err error) {
 	volumes := c.client.CoreV1().PersistentVolumes()
 	retains := func(volume *corev1.PersistentVolume) bool {
 		ref := volume.Spec.ClaimRef

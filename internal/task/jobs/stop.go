@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 const releasePatience = 10 * time.Second
@@ -20,7 +21,7 @@ const releasePatience = 10 * time.Second
 // StopJob ends a Job's Pod and keeps the Job, which may be the anchor. It frees
 // what sidecars would hold on to: the node's resources, and a ReadWriteOnce volume.
 // It waits for the steps that have not ended, since their retry must not run beside them.
-func (c *Cluster) StopJob(ctx context.Context, running api.RunningJob) error {
+func (c *Cluster) StopJob(ctx context.Context, running payload.RunningJob) error {
 	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"suspend":true}}`, running.Job.UID)
 	job, err := c.client.BatchV1().Jobs(running.Owner.Namespace).Patch(ctx, running.Job.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	if err != nil || len(running.Steps) == 0 {
@@ -31,7 +32,7 @@ func (c *Cluster) StopJob(ctx context.Context, running api.RunningJob) error {
 		if pod != nil && c.overdue(pod) {
 			return c.giveUp(ctx, pod)
 		}
-		if pod != nil && !podEnded(pod) && slices.ContainsFunc(running.Steps, func(s api.Step) bool { return containerState(pod, s.Container).Running != nil }) {
+		if pod != nil && !podEnded(pod) && slices.ContainsFunc(running.Steps, func(s payload.Step) bool { return containerState(pod, s.Container).Running != nil }) {
 			return api.Waitf(api.CauseOther, "the Pod %s is stopping", pod.Name)
 		}
 		return err
@@ -58,7 +59,7 @@ func (c *Cluster) giveUp(ctx context.Context, pod *corev1.Pod) error {
 
 // stopPods suspends the worker Job, deletes the task's other Jobs and all of
 // its Pods, and returns an api.Wait until none of them can run.
-func (c *Cluster) stopPods(ctx context.Context, owner api.Owner, roster api.Roster) (*batchv1.Job, error) {
+func (c *Cluster) stopPods(ctx context.Context, owner payload.Owner, roster payload.Roster) (*batchv1.Job, error) {
 	jobs, err := c.jobsOf(ctx, owner, roster)
 	if err != nil {
 		return nil, err
@@ -88,7 +89,7 @@ func (c *Cluster) stopPods(ctx context.Context, owner api.Owner, roster api.Rost
 }
 
 // removePods deletes a task's Pods, and returns them as they were.
-func (c *Cluster) removePods(ctx context.Context, owner api.Owner, roster api.Roster) ([]corev1.Pod, error) {
+func (c *Cluster) removePods(ctx context.Context, owner payload.Owner, roster payload.Roster) ([]corev1.Pod, error) {
 	pods, err := c.podsOf(ctx, owner, roster)
 	if err != nil {
 		return nil, err
@@ -112,7 +113,7 @@ func (c *Cluster) removePods(ctx context.Context, owner api.Owner, roster api.Ro
 
 // ownsPod also knows the worker's Pod, whose template was written before the
 // worker Job had a UID.
-func ownsPod(owner api.Owner, pod *corev1.Pod) bool {
+func ownsPod(owner payload.Owner, pod *corev1.Pod) bool {
 	return owns(owner, pod) || (labelled(owner, pod) && pod.Labels[batchv1.JobNameLabel] == string(owner.TaskID) &&
 		(owner.WorkerUID == "" || pod.Labels[batchv1.ControllerUidLabel] == string(owner.WorkerUID)))
 }
@@ -123,8 +124,8 @@ func ownsPod(owner api.Owner, pod *corev1.Pod) bool {
 func (c *Cluster) suspendWorker(ctx context.Context, worker *batchv1.Job, only bool) (*batchv1.Job, error) {
 	state := workspaceState(worker)
 	switch {
-	case state == api.WorkspaceNew:
-		state = api.WorkspaceUnused
+	case state == payload.WorkspaceNew:
+		state = payload.WorkspaceUnused
 	case suspended(worker):
 		return worker, nil
 	default:
@@ -136,7 +137,7 @@ func (c *Cluster) suspendWorker(ctx context.Context, worker *batchv1.Job, only b
 		switch {
 		case only && pod == nil && withoutPod(worker, c.watcher.warning(worker)).Wait != nil,
 			only && pod != nil && blocked(pod, container, c.watcher.warning(pod)):
-			state = api.WorkspaceUnused
+			state = payload.WorkspaceUnused
 		case jobEnded(worker), pod != nil && podEnded(pod):
 			return worker, nil
 		}

@@ -19,6 +19,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // Survey says where to look for the objects of an installation's tasks.
@@ -36,12 +37,12 @@ type Survey struct {
 // Footprint is what one task has in the cluster. Its Orphan is SweepKept when
 // the objects themselves give a reason not to delete them.
 type Footprint struct {
-	api.Stray
+	payload.Stray
 	// Anchored is set when the worker Job is among the objects.
 	Anchored bool
 	// Retention is the plan's, and Expires is set once it has been applied.
 	// Neither is set on a worker Job that someone has deleted.
-	Retention api.Retention
+	Retention payload.Retention
 	Expires   time.Time
 	// Newest is when the latest of the objects was created.
 	Newest time.Time
@@ -71,7 +72,7 @@ func (c *Cluster) Footprints(ctx context.Context, survey Survey) (found []Footpr
 	tasks := map[api.TaskID]*Footprint{}
 	options := metav1.ListOptions{LabelSelector: fmt.Sprintf("%s,%s=%s", api.LabelTaskID, api.LabelInstallation, survey.Installation)}
 	if survey.TaskID != "" {
-		options.LabelSelector = selector(api.Owner{TaskID: survey.TaskID, Installation: survey.Installation}).LabelSelector
+		options.LabelSelector = selector(payload.Owner{TaskID: survey.TaskID, Installation: survey.Installation}).LabelSelector
 	}
 	for _, s := range sources {
 		err := pager.New(s.list).EachListItem(ctx, options, func(item runtime.Object) error {
@@ -80,8 +81,8 @@ func (c *Cluster) Footprints(ctx context.Context, survey Survey) (found []Footpr
 				return err
 			}
 			id := api.TaskID(object.GetLabels()[api.LabelTaskID])
-			footprint := cmp.Or(tasks[id], &Footprint{Stray: api.Stray{
-				Owner:  api.Owner{TaskID: id, Installation: survey.Installation, Namespace: survey.Namespace},
+			footprint := cmp.Or(tasks[id], &Footprint{Stray: payload.Stray{
+				Owner:  payload.Owner{TaskID: id, Installation: survey.Installation, Namespace: survey.Namespace},
 				Orphan: api.Orphan{TaskID: id, Outcome: api.SweepFound},
 			}})
 			if id.Validate() == nil && footprint.add(s.kind, object) {

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
 )
 
@@ -20,7 +21,7 @@ const trialPatience = 45 * time.Second
 // trialJob is a worker Job cut down to what decides whether its image can
 // start. It has none of a task's marks, so no sweep would find it: its deadline
 // and time to live remove it if this process dies.
-func trialJob(worker api.Job) *batchv1.Job {
+func trialJob(worker payload.Job) *batchv1.Job {
 	template := worker.Object.Spec.Template.DeepCopy()
 	pod, name := &template.Spec, template.Annotations[api.AnnotationWorkerContainer]
 	main := pod.Containers[max(0, slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == name }))]

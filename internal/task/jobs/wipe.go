@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
@@ -19,14 +20,14 @@ const annotationProvisioner = "volume.kubernetes.io/storage-provisioner"
 
 // workspace is the volume that holds a task's directory, as it is now.
 type workspace struct {
-	api.Volume
+	payload.Volume
 	// claim is nil unless a Pod could mount it.
 	claim *corev1.PersistentVolumeClaim
 	// deleted is set when the claim is gone, or is going.
 	deleted bool
 }
 
-func (c *Cluster) findWorkspace(ctx context.Context, owner api.Owner, storage api.StoragePlan, outcome *api.Outcome) (workspace, error) {
+func (c *Cluster) findWorkspace(ctx context.Context, owner payload.Owner, storage payload.StoragePlan, outcome *api.Outcome) (workspace, error) {
 	var w workspace
 	w.Volume, _ = storage.WorkspaceVolume()
 	name := cmp.Or(ptr.Deref(outcome, api.Outcome{}).Claim, w.Claim)
@@ -46,7 +47,7 @@ func (c *Cluster) findWorkspace(ctx context.Context, owner api.Owner, storage ap
 
 // planWipe says in remains how the task's directory is to be removed, if it must
 // be. It returns the claim through which a Pod reaches that directory, or "".
-func (c *Cluster) planWipe(ctx context.Context, remains *api.Remains, w workspace, wipe api.Job, wiped bool) (string, error) {
+func (c *Cluster) planWipe(ctx context.Context, remains *payload.Remains, w workspace, wipe payload.Job, wiped bool) (string, error) {
 	switch {
 	case w.claim != nil:
 		if !wiped && (!w.Owned || !c.classReclaims(ctx, w.claim)) {
@@ -59,7 +60,7 @@ func (c *Cluster) planWipe(ctx context.Context, remains *api.Remains, w workspac
 	s := spareFor(remains.Owner, w, wipe.Object.Labels)
 	err := c.checkSpareRights(ctx, w, s)
 	if err == nil {
-		remains.Holdings = remains.Holdings.Union(api.Holdings{Claims: []string{s.claim}, PersistentVolumes: []string{s.volume}})
+		remains.Holdings = remains.Holdings.Union(payload.Holdings{Claims: []string{s.claim}, PersistentVolumes: []string{s.volume}})
 	}
 	if err == nil && !wiped {
 		err = c.ensureSpare(ctx, w, s)
@@ -74,7 +75,7 @@ func (c *Cluster) planWipe(ctx context.Context, remains *api.Remains, w workspac
 		return "", nil
 	}
 	wipe.Object = *wipe.Object.DeepCopy()
-	plan.Apply(&wipe.Object, api.Progress{Claims: map[string]string{w.Claim: s.claim}})
+	plan.Apply(&wipe.Object, payload.Progress{Claims: map[string]string{w.Claim: s.claim}})
 	remains.Wipe = &wipe
 	return s.claim, nil
 }

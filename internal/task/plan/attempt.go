@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/runner/paths"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
 )
@@ -31,7 +32,7 @@ func Attempt(planned batchv1.Job, attempt int) *batchv1.Job {
 
 // Apply makes a Job follow its task's progress: it gets today's claims and the
 // attempt's directory, and its steps are told of the attempt.
-func Apply(job *batchv1.Job, progress api.Progress) {
+func Apply(job *batchv1.Job, progress payload.Progress) {
 	pod := &job.Spec.Template.Spec
 	replaceClaims(pod, progress.Claims)
 	attempt := protocol.Attempt{Number: progress.Attempt.Number, Files: progress.Attempt.Files, Failed: progress.Failed}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
@@ -23,9 +24,9 @@ func writing(path string) tes.Task {
 
 func TestALaterAttemptsExecutorsMountNothingOfAnEarlierOnes(t *testing.T) {
 	for _, path := range []string{"/out/a", "/report.txt"} {
-		inEachLayout(t, classClaim+withS3, writing(path), func(t *testing.T, built api.Plan) {
-			job, _ := stepOf(t, built, api.StepExecutor)
-			plan.Apply(job, api.Progress{Attempt: api.Attempt{Number: 3, Files: 2}, Claims: map[string]string{"task-a-workspace": "other"}})
+		inEachLayout(t, classClaim+withS3, writing(path), func(t *testing.T, built payload.Plan) {
+			job, _ := stepOf(t, built, payload.StepExecutor)
+			plan.Apply(job, payload.Progress{Attempt: api.Attempt{Number: 3, Files: 2}, Claims: map[string]string{"task-a-workspace": "other"}})
 
 			assert.Equal(t, []string{"other"}, claimsOf(job))
 			for _, container := range containersOf(job) {
@@ -41,17 +42,17 @@ func TestALaterAttemptsExecutorsMountNothingOfAnEarlierOnes(t *testing.T) {
 }
 
 func TestAnExecutorsPodHasASalvagerOnlyWhereAnOutputStaysInItsContainer(t *testing.T) {
-	executorOf := func(path string) api.Job {
+	executorOf := func(path string) payload.Job {
 		return build(t, classClaim+"  Layout: Jobs\n"+withS3, writing(path)).Jobs[1]
 	}
-	containers := func(job api.Job) int { return len(job.Object.Spec.Template.Spec.Containers) }
+	containers := func(job payload.Job) int { return len(job.Object.Spec.Template.Spec.Containers) }
 	assert.Equal(t, 2, containers(executorOf("/report.txt")))
 
 	job := executorOf("/app/a")
 	assert.Equal(t, 1, containers(job))
 	for range 2 {
 		var err error
-		job, err = plan.Remount(job, api.Remount{Probe: plan.ProbeContainer, Unmounted: true})
+		job, err = plan.Remount(job, payload.Remount{Probe: plan.ProbeContainer, Unmounted: true})
 		require.NoError(t, err)
 		assert.Equal(t, 2, containers(job))
 	}
@@ -65,7 +66,7 @@ func TestARerunOfAnUploadOwnsNoWorkspaceAndRunsNoExecutor(t *testing.T) {
 		built := mustBuild(t, asked)
 
 		require.Len(t, built.Jobs, 1)
-		assert.Equal(t, []api.Step{{Kind: api.StepUpload, Container: "worker"}}, built.Jobs[0].Steps)
+		assert.Equal(t, []payload.Step{{Kind: payload.StepUpload, Container: "worker"}}, built.Jobs[0].Steps)
 		assert.Contains(t, claimsOf(&built.Jobs[0].Object), "kept")
 		assert.Empty(t, built.Storage.Holdings().Names())
 		assert.Nil(t, built.Wipe)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/fault"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // claimTemplate is a rendered claim, with the name of the volume that it makes.
@@ -59,7 +60,7 @@ func (p *planner) addTemplates(claims []claimTemplate, volumes []volumeTemplate)
 		p.plan.PersistentVolumes = append(p.plan.PersistentVolumes, volume.PersistentVolume)
 	}
 	for _, claim := range claims {
-		volume := api.Volume{Name: claim.volume, Claim: claim.Name, Owned: true}
+		volume := payload.Volume{Name: claim.volume, Claim: claim.Name, Owned: true}
 		if claim.valid {
 			p.checkClaim(&claim)
 			if slices.ContainsFunc(volumes, func(v volumeTemplate) bool { return v.Name == claim.Spec.VolumeName }) {

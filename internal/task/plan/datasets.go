@@ -15,6 +15,7 @@ import (
 	"github.com/stowage-dev/stowage/api/fault"
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/runner/paths"
 	"github.com/stowage-dev/stowage/internal/storageconfig"
 )
@@ -35,13 +36,13 @@ func (p *planner) planRetention() {
 	if retention.Expiry.Duration < 0 {
 		p.faults.Add(at.Field("Expiry"), "must not be negative")
 	}
-	switch kind := cmp.Or(api.RetentionPolicy(retention.Policy), api.RetentionKeepUnsaved); kind {
-	case api.RetentionDelete:
-	case api.RetentionKeepUnsaved, api.RetentionKeep, api.RetentionKeepOnFailure:
-		p.plan.Storage.Retention = api.Retention{Policy: kind, Expiry: cmp.Or(retention.Expiry.Duration, defaultExpiry)}
+	switch kind := cmp.Or(payload.RetentionPolicy(retention.Policy), payload.RetentionKeepUnsaved); kind {
+	case payload.RetentionDelete:
+	case payload.RetentionKeepUnsaved, payload.RetentionKeep, payload.RetentionKeepOnFailure:
+		p.plan.Storage.Retention = payload.Retention{Policy: kind, Expiry: cmp.Or(retention.Expiry.Duration, defaultExpiry)}
 	default:
 		p.faults.Add(at.Field("Policy"), "%q must be %s, %s, %s or %s",
-			kind, api.RetentionDelete, api.RetentionKeepUnsaved, api.RetentionKeepOnFailure, api.RetentionKeep)
+			kind, payload.RetentionDelete, payload.RetentionKeepUnsaved, payload.RetentionKeepOnFailure, payload.RetentionKeep)
 	}
 }
 
@@ -100,7 +101,7 @@ func (p *planner) planDatasets(datasets []storageconfig.Dataset) {
 
 func (p *planner) addDataset(at fault.Path, volume string, request api.VolumeRequest) {
 	name := fmt.Sprintf("%s-%s", p.id, volume)
-	owner := api.Owner{TaskID: p.id, Installation: p.installation}
+	owner := payload.Owner{TaskID: p.id, Installation: p.installation}
 	request.Ref, request.Maker, request.Patient = v1alpha1.Ref{Namespace: p.namespace, Name: name}, owner.Maker(), true
 	request.Labels = map[string]string{api.LabelTaskID: string(p.id), api.LabelInstallation: p.installation}
 	if domain := p.policy.Kubernetes.NodeSelector[api.LabelNetworkDomain]; domain != "" {
@@ -113,14 +114,14 @@ func (p *planner) addDataset(at fault.Path, volume string, request api.VolumeReq
 		}
 		request.Spec.Source = &v1alpha1.VolumeSource{Snapshot: snapshot}
 	}
-	p.addVolume(at, api.Volume{Name: volume, Claim: name, Owned: true, PersistentVolume: name, Dataset: name})
+	p.addVolume(at, payload.Volume{Name: volume, Claim: name, Owned: true, PersistentVolume: name, Dataset: name})
 	p.plan.Datasets = append(p.plan.Datasets, newDataset(request))
 }
 
 // newDataset gives a volume a PV and a claim of its own name.
-func newDataset(request api.VolumeRequest) api.Dataset {
+func newDataset(request api.VolumeRequest) payload.Dataset {
 	name, namespace := request.Ref.Name, request.Ref.Namespace
-	return api.Dataset{
+	return payload.Dataset{
 		Request: request,
 		PersistentVolume: corev1.PersistentVolume{
 			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolume"},
@@ -138,12 +139,12 @@ func newDataset(request api.VolumeRequest) api.Dataset {
 // Replacements returns the datasets that a task needs in order to start over,
 // by the claim that each replaces. From a checkpoint those are clones of its
 // snapshots. Without one, only the clones that are inputs are made again.
-func Replacements(plan api.Plan, from *api.Checkpoint, round int) (datasets []api.Dataset, claims map[string]string) {
+func Replacements(plan payload.Plan, from *api.Checkpoint, round int) (datasets []payload.Dataset, claims map[string]string) {
 	claims = map[string]string{}
 	for _, dataset := range plan.Datasets {
 		request := dataset.Request
 		if from != nil {
-			volume := slices.IndexFunc(plan.Storage.Volumes, func(v api.Volume) bool { return v.Dataset == request.Ref.Name })
+			volume := slices.IndexFunc(plan.Storage.Volumes, func(v payload.Volume) bool { return v.Dataset == request.Ref.Name })
 			request.Spec.Source = &v1alpha1.VolumeSource{Snapshot: from.Snapshots[plan.Storage.Volumes[volume].Name]}
 		}
 		if request.Spec.Source != nil {
@@ -176,7 +177,7 @@ func (p *planner) mountClones(d *draft) (mounted []corev1.VolumeMount, reserved 
 }
 
 // Bind completes a dataset's PV and claim from the volume that was made for it.
-func Bind(dataset api.Dataset, volume *v1alpha1.Volume) (corev1.PersistentVolume, corev1.PersistentVolumeClaim) {
+func Bind(dataset payload.Dataset, volume *v1alpha1.Volume) (corev1.PersistentVolume, corev1.PersistentVolumeClaim) {
 	pv, claim := dataset.PersistentVolume, dataset.Claim
 	pv.Spec = api.PersistentVolumeSpec(volume)
 	pv.Spec.ClaimRef = dataset.PersistentVolume.Spec.ClaimRef

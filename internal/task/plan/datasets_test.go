@@ -13,6 +13,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/fault"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
@@ -42,13 +43,13 @@ func TestADatasetHasDiskGbAsItsSizeAndNeedsNoWipe(t *testing.T) {
 	require.Len(t, built.Datasets, 1)
 	assert.Equal(t, "1536Mi", built.Datasets[0].Request.Spec.Size.String())
 	name := []string{"task-a-work"}
-	assert.Equal(t, api.Holdings{Claims: name, PersistentVolumes: name, Datasets: name}, built.Storage.Holdings())
+	assert.Equal(t, payload.Holdings{Claims: name, PersistentVolumes: name, Datasets: name}, built.Storage.Holdings())
 	assert.Contains(t, built.Jobs[0].Object.Finalizers, api.Finalizer)
 	assert.Nil(t, built.Wipe)
 }
 
 func TestOnlyExecutorsMountAClone(t *testing.T) {
-	inEachLayout(t, onDataset, withClone("snapshot://genome-v2", "/ref"), func(t *testing.T, built api.Plan) {
+	inEachLayout(t, onDataset, withClone("snapshot://genome-v2", "/ref"), func(t *testing.T, built payload.Plan) {
 		assert.Equal(t, "genome-v2", built.Datasets[0].Request.Spec.Source.Snapshot, "a clone comes first, since it decides the domain")
 		assert.Equal(t, &built.Datasets[1].Request.Spec.Size, built.Datasets[0].Request.Spec.WriteLimit, "both are disk_gb")
 		for _, job := range built.Jobs {
@@ -84,7 +85,7 @@ func TestARetainedDatasetIsCheckpointedAndSoGetsAJobForEachExecutor(t *testing.T
 	built := mustBuild(t, r)
 	assert.True(t, built.Checkpoints)
 	assert.Len(t, built.Jobs, 2)
-	assert.Equal(t, api.Retention{Policy: api.RetentionKeepOnFailure, Expiry: 72 * time.Hour}, built.Storage.Retention)
+	assert.Equal(t, payload.Retention{Policy: payload.RetentionKeepOnFailure, Expiry: 72 * time.Hour}, built.Storage.Retention)
 
 	r.Document.Kubernetes.Layout = storageconfig.LayoutPod
 	_, err := plan.Build(r)

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
 )
 
@@ -41,18 +42,18 @@ func workerAlone(worker *batchv1.Job, suffix string, verb protocol.Verb) *draft 
 }
 
 // UploadJob uploads for a task whose one Pod was lost after its executors had ended.
-func UploadJob(worker *batchv1.Job) api.Job {
-	return workerAlone(worker, "upload", protocol.VerbUpload).finish(api.StepUpload, 0)
+func UploadJob(worker *batchv1.Job) payload.Job {
+	return workerAlone(worker, "upload", protocol.VerbUpload).finish(payload.StepUpload, 0)
 }
 
 // RecoverJob decides whether an attempt can go on with the files of the one before.
-func RecoverJob(worker *batchv1.Job, attempt int) api.Job {
-	return workerAlone(worker, fmt.Sprint("recover-", attempt), protocol.VerbRecover).finish(api.StepRecover, 0)
+func RecoverJob(worker *batchv1.Job, attempt int) payload.Job {
+	return workerAlone(worker, fmt.Sprint("recover-", attempt), protocol.VerbRecover).finish(payload.StepRecover, 0)
 }
 
 // TidyJob removes what an unfinished upload left at the outputs' URLs. It starts
 // even if a Secret has gone since.
-func TidyJob(worker *batchv1.Job, claims map[string]string) *api.Job {
+func TidyJob(worker *batchv1.Job, claims map[string]string) *payload.Job {
 	if workerContainer(worker) == nil {
 		return nil
 	}
@@ -63,11 +64,11 @@ func TidyJob(worker *batchv1.Job, claims map[string]string) *api.Job {
 			env.ValueFrom.SecretKeyRef.Optional = new(true)
 		}
 	}
-	return new(d.finish(api.StepTidy, 0))
+	return new(d.finish(payload.StepTidy, 0))
 }
 
 // wipeJob removes the task's directory. It depends on as little as it can.
-func wipeJob(worker *batchv1.Job, storage api.StoragePlan) *api.Job {
+func wipeJob(worker *batchv1.Job, storage payload.StoragePlan) *payload.Job {
 	workspace, found := storage.WorkspaceVolume()
 	main := workerContainer(worker)
 	if !storage.RemoveDir || !found || main == nil {
@@ -85,7 +86,7 @@ func wipeJob(worker *batchv1.Job, storage api.StoragePlan) *api.Job {
 		Command:         workerCommand(protocol.VerbWipe, path.Join(storage.WorkDir, string(storage.TaskID))),
 		VolumeMounts:    []corev1.VolumeMount{{Name: workspace.Name, MountPath: storage.WorkDir}},
 	}}
-	return new(d.finish(api.StepWipe, 0))
+	return new(d.finish(payload.StepWipe, 0))
 }
 
 func workerContainer(worker *batchv1.Job) *corev1.Container {

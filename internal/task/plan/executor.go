@@ -12,6 +12,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/runner/mounts"
 	"github.com/stowage-dev/stowage/internal/runner/paths"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
@@ -65,7 +66,7 @@ func (p *planner) executorDraft(index int) (*draft, bool) {
 // executorJob runs one executor under the step program, which staging has put
 // in the workspace. The Pod has the workspace and none of the worker's volumes.
 // worker is nil when its template has a fault.
-func (p *planner) executorJob(d *draft, index int, worker *draft) api.Job {
+func (p *planner) executorJob(d *draft, index int, worker *draft) payload.Job {
 	d.Name = fmt.Sprintf("%s-%d", p.id, index)
 	workspace, _ := p.plan.Storage.WorkspaceVolume()
 	volume := p.attach(d, workspace)
@@ -77,7 +78,7 @@ func (p *planner) executorJob(d *draft, index int, worker *draft) api.Job {
 	if len(p.uses) > 0 {
 		d.pod().InitContainers = append(d.pod().InitContainers, probe)
 	}
-	job := d.finish(api.StepExecutor, index)
+	job := d.finish(payload.StepExecutor, index)
 	if worker != nil && mounts.LeaveOutput(p.uses, nil) {
 		job.Salvager = p.salvager(probe, volume, index, worker.container().Resources)
 	}
@@ -209,7 +210,7 @@ func Lineup(pod *corev1.Pod) (all, probes []string) {
 
 // Remount returns a Job in which the executors of a probe's image have the
 // mount points that the probe asked for.
-func Remount(job api.Job, remount api.Remount) (api.Job, error) {
+func Remount(job payload.Job, remount payload.Remount) (payload.Job, error) {
 	job.Object = *job.Object.DeepCopy()
 	pod := &job.Object.Spec.Template.Spec
 	all := slices.Concat(pod.InitContainers, pod.Containers)

@@ -15,6 +15,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/fault"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
@@ -91,19 +92,19 @@ func request(t testing.TB, document string, task tes.Task) plan.Request {
 	return plan.Request{ID: taskID, Task: task, Document: parsed, Namespace: "home", WorkerImage: "discovered", Installation: "site"}
 }
 
-func mustBuild(t testing.TB, request plan.Request) api.Plan {
+func mustBuild(t testing.TB, request plan.Request) payload.Plan {
 	t.Helper()
 	built, err := plan.Build(request)
 	require.NoError(t, err)
 	return built
 }
 
-func build(t testing.TB, document string, task tes.Task) api.Plan {
+func build(t testing.TB, document string, task tes.Task) payload.Plan {
 	t.Helper()
 	return mustBuild(t, request(t, document, task))
 }
 
-func inEachLayout(t *testing.T, document string, task tes.Task, check func(*testing.T, api.Plan)) {
+func inEachLayout(t *testing.T, document string, task tes.Task, check func(*testing.T, payload.Plan)) {
 	t.Helper()
 	for _, layout := range layouts {
 		t.Run(string(layout), func(t *testing.T) {
@@ -156,7 +157,7 @@ func assertRefused(t *testing.T, rows []refusal) {
 }
 
 // stepOf returns the Job and the container of the first step of a kind.
-func stepOf(t testing.TB, built api.Plan, kind api.StepKind) (*batchv1.Job, corev1.Container) {
+func stepOf(t testing.TB, built payload.Plan, kind payload.StepKind) (*batchv1.Job, corev1.Container) {
 	t.Helper()
 	for _, job := range built.Jobs {
 		for _, step := range job.Steps {
@@ -170,7 +171,7 @@ func stepOf(t testing.TB, built api.Plan, kind api.StepKind) (*batchv1.Job, core
 }
 
 // workerOf returns the worker Job and the container that stages.
-func workerOf(t testing.TB, built api.Plan) (*batchv1.Job, corev1.Container) {
+func workerOf(t testing.TB, built payload.Plan) (*batchv1.Job, corev1.Container) {
 	t.Helper()
 	job := &built.Jobs[0].Object
 	return job, containerNamed(t, job, job.Spec.Template.Annotations[api.AnnotationWorkerContainer])

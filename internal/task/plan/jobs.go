@@ -13,6 +13,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/fault"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
 	"github.com/stowage-dev/stowage/internal/strict"
 )
@@ -40,8 +41,8 @@ func (d *draft) pod() *corev1.PodSpec         { return &d.Spec.Template.Spec }
 func (d *draft) container() *corev1.Container { return &d.pod().Containers[d.main] }
 func (d *draft) clone() *draft                { return &draft{Job: *d.DeepCopy(), at: d.at, main: d.main} }
 
-func (d *draft) finish(kind api.StepKind, executor int) api.Job {
-	return api.Job{Object: d.Job, Steps: []api.Step{{Kind: kind, Executor: executor, Container: d.container().Name}}}
+func (d *draft) finish(kind payload.StepKind, executor int) payload.Job {
+	return payload.Job{Object: d.Job, Steps: []payload.Step{{Kind: kind, Executor: executor, Container: d.container().Name}}}
 }
 
 func defaultJob(container corev1.Container) batchv1.Job {
@@ -125,7 +126,7 @@ func (p *planner) checkReservedEnv(at fault.Path, containers []corev1.Container)
 // attach adds a planned volume to the Pod, and returns its name there. A
 // template for NeedsPVC has the workspace already: its volume is kept for the
 // sidecars, and its mounts in the main container give way to ours.
-func (p *planner) attach(d *draft, volume api.Volume) string {
+func (p *planner) attach(d *draft, volume payload.Volume) string {
 	for i, existing := range d.pod().Volumes {
 		if claim := existing.PersistentVolumeClaim; p.legacy() && claim != nil && claim.ClaimName == volume.Claim {
 			main := d.container()
@@ -141,7 +142,7 @@ func (p *planner) attach(d *draft, volume api.Volume) string {
 	return volume.Name
 }
 
-func podVolume(volume api.Volume) corev1.Volume {
+func podVolume(volume payload.Volume) corev1.Volume {
 	return corev1.Volume{Name: volume.Name, VolumeSource: corev1.VolumeSource{
 		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: volume.Claim, ReadOnly: volume.ReadOnly},
 	}}

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
 
-	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/runner/paths"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
 	"github.com/stowage-dev/stowage/internal/storageconfig"
@@ -23,7 +23,7 @@ func (p *planner) planJobs(t transfers) {
 	case ok && p.upload != nil:
 		p.grant(worker, t, access{}, t.outputs)
 		p.makeAnchor(worker, t, protocol.VerbUpload)
-		p.plan.Jobs = []api.Job{worker.finish(api.StepUpload, 0)}
+		p.plan.Jobs = []payload.Job{worker.finish(payload.StepUpload, 0)}
 	case ok && p.fitsOnePod(worker, t):
 		p.layOutPod(worker, t)
 	default:
@@ -74,7 +74,7 @@ func (p *planner) layOutJobs(worker *draft, t transfers) {
 		// It reaches the outputs too, since a Job that tidies up after the upload is made from it.
 		p.grant(stage, t, t.inputs, t.outputs)
 		p.makeAnchor(stage, t, protocol.VerbStage)
-		p.plan.Jobs = append(p.plan.Jobs, stage.finish(api.StepStage, 0))
+		p.plan.Jobs = append(p.plan.Jobs, stage.finish(payload.StepStage, 0))
 	}
 	for i := range p.task.Executors {
 		executor, ok := p.executorDraft(i)
@@ -90,7 +90,7 @@ func (p *planner) layOutJobs(worker *draft, t transfers) {
 		worker.Name = fmt.Sprintf("%s-upload", p.id)
 		p.grant(worker, t, access{}, t.outputs)
 		worker.container().Command, worker.container().Args = workerCommand(protocol.VerbUpload, p.taskDir()), nil
-		p.plan.Jobs = append(p.plan.Jobs, worker.finish(api.StepUpload, 0))
+		p.plan.Jobs = append(p.plan.Jobs, worker.finish(payload.StepUpload, 0))
 	}
 }
 
@@ -105,7 +105,7 @@ func (p *planner) layOutPod(d *draft, t transfers) {
 	guess := p.directoriesAmong(p.guessMounts(reserved))
 	lineup := protocol.Lineup{Dirs: guess}
 	var probes, executors []corev1.Container
-	var steps []api.Step
+	var steps []payload.Step
 	for i, executor := range p.task.Executors {
 		main := corev1.Container{Name: fmt.Sprintf("executor-%d", i)}
 		probe := p.equipExecutor(&main, workspace, clones, protocol.Assignment{Executor: i, Mounts: guess, Reserved: reserved, InTurn: true})
@@ -117,7 +117,7 @@ func (p *planner) layOutPod(d *draft, t transfers) {
 			return
 		}
 		executors = append(executors, main)
-		steps = append(steps, api.Step{Kind: api.StepExecutor, Executor: i, Container: main.Name})
+		steps = append(steps, payload.Step{Kind: payload.StepExecutor, Executor: i, Container: main.Name})
 		if !slices.ContainsFunc(probes, func(c corev1.Container) bool { return c.Image == executor.Image }) {
 			probe.Name, probe.Resources = fmt.Sprintf("%s-%d", ProbeContainer, i), probeResources(d.container().Resources)
 			probes, lineup.Probes = append(probes, probe), append(lineup.Probes, i)
@@ -125,8 +125,8 @@ func (p *planner) layOutPod(d *draft, t transfers) {
 	}
 	p.equipConductor(d, lineup)
 
-	job := d.finish(api.StepUpload, 0)
-	job.Steps = slices.Concat([]api.Step{{Kind: api.StepStage, Container: probes[0].Name}}, steps, job.Steps)
+	job := d.finish(payload.StepUpload, 0)
+	job.Steps = slices.Concat([]payload.Step{{Kind: payload.StepStage, Container: probes[0].Name}}, steps, job.Steps)
 	pod := &job.Object.Spec.Template.Spec
 	for _, added := range slices.Concat(probes, executors) {
 		if slices.ContainsFunc(slices.Concat(pod.InitContainers, pod.Containers), func(c corev1.Container) bool { return c.Name == added.Name }) {
@@ -135,7 +135,7 @@ func (p *planner) layOutPod(d *draft, t transfers) {
 		pod.Containers = append(pod.Containers, added)
 	}
 	pod.Volumes = append(pod.Volumes, sharedEmptyDir())
-	p.plan.Jobs = []api.Job{job}
+	p.plan.Jobs = []payload.Job{job}
 }
 
 // directoriesAmong leaves an input's own path to the probe: nothing is there to

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
 )
 
@@ -31,7 +32,7 @@ func ManifestOf(worker *batchv1.Job) (protocol.Manifest, error) {
 // TerminatedOutcome tells from a task's Jobs and Pods whether its workspace may hold
 // outputs that are not stored. It serves for a task with outputs whose workflow was
 // terminated, and so never said.
-func TerminatedOutcome(task tes.Task, storage api.StoragePlan, jobs []batchv1.Job, pods []corev1.Pod) api.Outcome {
+func TerminatedOutcome(task tes.Task, storage payload.StoragePlan, jobs []batchv1.Job, pods []corev1.Pod) api.Outcome {
 	workspace, _ := storage.WorkspaceVolume()
 	upload := api.PendingUpload{TaskID: storage.TaskID, Namespace: storage.Namespace, Claim: workspace.Claim, Dir: storage.Dir}
 	results := make([]*api.ExecutorResult, len(task.Executors))

@@ -7,17 +7,17 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
-type exits map[api.StepKind]int32
+type exits map[payload.StepKind]int32
 
 // leftBy returns the Jobs and Pods of a task whose steps have ended as given.
-func leftBy(built api.Plan, ended exits) (jobs []batchv1.Job, pods []corev1.Pod) {
+func leftBy(built payload.Plan, ended exits) (jobs []batchv1.Job, pods []corev1.Pod) {
 	for _, planned := range built.Jobs {
 		job := planned.Object.DeepCopy()
-		plan.Apply(job, api.Progress{Failed: planned.Steps[0].Kind == api.StepUpload && ended[api.StepExecutor] != 0})
+		plan.Apply(job, payload.Progress{Failed: planned.Steps[0].Kind == payload.StepUpload && ended[payload.StepExecutor] != 0})
 		pod := corev1.Pod{ObjectMeta: job.Spec.Template.ObjectMeta, Spec: job.Spec.Template.Spec}
 		pod.Labels = map[string]string{batchv1.JobNameLabel: job.Name}
 		for _, step := range planned.Steps {
@@ -39,18 +39,18 @@ func leftBy(built api.Plan, ended exits) (jobs []batchv1.Job, pods []corev1.Pod)
 
 func TestATerminatedTaskIsUnsavedOnceItsExecutorsHaveEndedUnlessAllIsKnownToBeStored(t *testing.T) {
 	task := writing("/out/a")
-	inEachLayout(t, classClaim+withS3, task, func(t *testing.T, built api.Plan) {
+	inEachLayout(t, classClaim+withS3, task, func(t *testing.T, built payload.Plan) {
 		t.Helper()
 		for name, c := range map[string]struct {
 			ended            exits
 			unsaved, pending bool
 		}{
-			"it is staged":               {ended: exits{api.StepStage: 0}},
-			"its executor failed":        {ended: exits{api.StepStage: 0, api.StepExecutor: 1}, unsaved: true},
-			"an upload followed that":    {ended: exits{api.StepStage: 0, api.StepExecutor: 1, api.StepUpload: 0}, unsaved: true},
-			"its executor succeeded":     {ended: exits{api.StepStage: 0, api.StepExecutor: 0}, unsaved: true, pending: true},
-			"its upload failed":          {ended: exits{api.StepStage: 0, api.StepExecutor: 0, api.StepUpload: 1}, unsaved: true, pending: true},
-			"all of its steps succeeded": {ended: exits{api.StepStage: 0, api.StepExecutor: 0, api.StepUpload: 0}},
+			"it is staged":               {ended: exits{payload.StepStage: 0}},
+			"its executor failed":        {ended: exits{payload.StepStage: 0, payload.StepExecutor: 1}, unsaved: true},
+			"an upload followed that":    {ended: exits{payload.StepStage: 0, payload.StepExecutor: 1, payload.StepUpload: 0}, unsaved: true},
+			"its executor succeeded":     {ended: exits{payload.StepStage: 0, payload.StepExecutor: 0}, unsaved: true, pending: true},
+			"its upload failed":          {ended: exits{payload.StepStage: 0, payload.StepExecutor: 0, payload.StepUpload: 1}, unsaved: true, pending: true},
+			"all of its steps succeeded": {ended: exits{payload.StepStage: 0, payload.StepExecutor: 0, payload.StepUpload: 0}},
 		} {
 			jobs, pods := leftBy(built, c.ended)
 
@@ -58,7 +58,7 @@ func TestATerminatedTaskIsUnsavedOnceItsExecutorsHaveEndedUnlessAllIsKnownToBeSt
 
 			assert.Equal(t, c.unsaved, outcome.Unsaved, name)
 			assert.Equal(t, c.pending, outcome.Upload != nil, name)
-			if _, finished := c.ended[api.StepUpload]; finished {
+			if _, finished := c.ended[payload.StepUpload]; finished {
 				assert.Equal(t, c.unsaved, plan.TerminatedOutcome(task, built.Storage, jobs, nil).Unsaved, "%s, and its Pods are gone", name)
 			}
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/stowage-dev/stowage/api/fault"
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/internal/strict"
 )
@@ -41,7 +42,7 @@ type Request struct {
 	Namespace    string
 	WorkerImage  string
 	Installation string
-	Patience     api.Patience
+	Patience     payload.Patience
 }
 
 // dir names the task's directory in the workspace. A rerun has its first task's.
@@ -56,7 +57,7 @@ func (r Request) dir() string {
 }
 
 // Build plans a task. Its error is a fault.List.
-func Build(request Request) (api.Plan, error) {
+func Build(request Request) (payload.Plan, error) {
 	var faults fault.List
 	if err := request.ID.Validate(); err != nil {
 		faults.Add("id", "%v", err)
@@ -78,12 +79,12 @@ func Build(request Request) (api.Plan, error) {
 			profile, known, strict.Suggest(profile, known))
 	}
 	if len(faults) > 0 {
-		return api.Plan{}, faults
+		return payload.Plan{}, faults
 	}
 	p := newPlanner(request, effective)
 	plan := p.build()
 	if err := p.faults.Err(); err != nil {
-		return api.Plan{}, err
+		return payload.Plan{}, err
 	}
 	return plan, nil
 }
@@ -116,7 +117,7 @@ func Check(document storageconfig.Document, namespace string) fault.List {
 }
 
 // Objects lists a plan's Kubernetes objects in the order of their creation.
-func Objects(plan api.Plan) []runtime.Object {
+func Objects(plan payload.Plan) []runtime.Object {
 	objects := []runtime.Object{&plan.Jobs[0].Object}
 	for _, dataset := range plan.Datasets {
 		objects = append(objects, &v1alpha1.Volume{
@@ -181,7 +182,7 @@ type planner struct {
 
 	amounts amounts
 	clones  []clone
-	plan    api.Plan
+	plan    payload.Plan
 	faults  fault.List
 }
 
@@ -199,11 +200,11 @@ func newPlanner(request Request, effective storageconfig.Policy) *planner {
 		workerImage:  cmp.Or(effective.Kubernetes.WorkerImage, request.WorkerImage),
 		home:         cmp.Or(effective.Kubernetes.Namespace, request.Namespace),
 		namespace:    JobsNamespace(effective, request.Namespace),
-		plan:         api.Plan{Patience: request.Patience, Recovers: true},
+		plan:         payload.Plan{Patience: request.Patience, Recovers: true},
 	}
 }
 
-func (p *planner) build() api.Plan {
+func (p *planner) build() payload.Plan {
 	p.plan.TailBytes = min(p.policy.Worker.LogTailSize, tailBudget/(2*len(p.task.Executors)))
 	p.checkPlacement()
 	p.checkPaths()

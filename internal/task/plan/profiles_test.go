@@ -6,8 +6,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
@@ -25,7 +25,7 @@ func TestAProfileChangesOnlyTheTasksThatSelectIt(t *testing.T) {
 	assert.Empty(t, build(t, document, simpleTask()).PersistentVolumes)
 
 	built := build(t, document, under("local"))
-	assert.Equal(t, api.Holdings{Claims: []string{"task-a-workspace"}, PersistentVolumes: []string{"disk-task-a"}}, built.Storage.Holdings())
+	assert.Equal(t, payload.Holdings{Claims: []string{"task-a-workspace"}, PersistentVolumes: []string{"disk-task-a"}}, built.Storage.Holdings())
 	assert.Equal(t, map[string]string{"pool": "batch"}, built.Jobs[0].Object.Spec.Template.Spec.NodeSelector)
 }
 

@@ -14,9 +14,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/fault"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/runner/paths"
 	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/internal/task/plan"
@@ -66,7 +66,7 @@ func randomRequest(t *testing.T, seed uint64) plan.Request {
 }
 
 // assertSound checks what holds for every accepted plan, whatever its templates.
-func assertSound(t *testing.T, r plan.Request, built api.Plan) {
+func assertSound(t *testing.T, r plan.Request, built payload.Plan) {
 	t.Helper()
 	again := mustBuild(t, r)
 	require.Equal(t, built, again, "a plan must be deterministic")
@@ -118,7 +118,7 @@ func TestAnAcceptedPlanHasNoOverlappingMountAndNoEscapingPath(t *testing.T) {
 					assertMountsApart(t, container)
 				}
 			}
-			_, executor := stepOf(t, built, api.StepExecutor)
+			_, executor := stepOf(t, built, payload.StepExecutor)
 			for _, mount := range executor.VolumeMounts {
 				if mount.Name == built.Storage.Workspace {
 					assert.True(t, paths.Within("/"+taskID, "/"+mount.SubPath), mount)
@@ -139,7 +139,7 @@ func TestTheLargestTaskFitsInAPlan(t *testing.T) {
 	for range tes.MaxExecutors {
 		task.Executors = append(task.Executors, simpleTask().Executors[0])
 	}
-	inEachLayout(t, boundPair, task, func(t *testing.T, built api.Plan) {
+	inEachLayout(t, boundPair, task, func(t *testing.T, built payload.Plan) {
 		encoded, err := json.Marshal(built)
 		require.NoError(t, err)
 		assert.Less(t, len(encoded), 2<<20)

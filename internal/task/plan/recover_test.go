@@ -12,12 +12,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 	"github.com/stowage-dev/stowage/tests/mutate"
 )
 
 // withCopies returns the worker Job with other copies of its plan. An empty one is absent.
-func withCopies(built api.Plan, annotation, variable string) *batchv1.Job {
+func withCopies(built payload.Plan, annotation, variable string) *batchv1.Job {
 	job := built.Jobs[0].Object.DeepCopy()
 	job.Annotations[api.AnnotationPlan] = annotation
 	if annotation == "" {
@@ -31,10 +32,12 @@ func withCopies(built api.Plan, annotation, variable string) *batchv1.Job {
 	return job
 }
 
-func storedPlan(built api.Plan) string { return built.Jobs[0].Object.Annotations[api.AnnotationPlan] }
+func storedPlan(built payload.Plan) string {
+	return built.Jobs[0].Object.Annotations[api.AnnotationPlan]
+}
 
 func TestCleanupIsRecoveredFromEitherCopy(t *testing.T) {
-	inEachLayout(t, boundPair, simpleTask(), func(t *testing.T, built api.Plan) {
+	inEachLayout(t, boundPair, simpleTask(), func(t *testing.T, built payload.Plan) {
 		good := storedPlan(built)
 		_, worker := workerOf(t, built)
 		assert.Equal(t, good, envOf(worker)(api.EnvPlan))
@@ -69,7 +72,7 @@ func TestAPlanInDoubtIsNotRecovered(t *testing.T) {
 
 func TestRoutesThatASubmissionWouldRefuseDoNotStrandACleanup(t *testing.T) {
 	built := build(t, boundPair, simpleTask())
-	built.Storage.Routes = []api.Route{{Bucket: "a", MountPath: "/mnt", Write: true}, {Bucket: "b", MountPath: "/mnt", Write: true}}
+	built.Storage.Routes = []payload.Route{{Bucket: "a", MountPath: "/mnt", Write: true}, {Bucket: "b", MountPath: "/mnt", Write: true}}
 	stored, err := json.Marshal(built.Storage)
 	require.NoError(t, err)
 	recovered, err := plan.Recover(withCopies(built, string(stored), string(stored)))

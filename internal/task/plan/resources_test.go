@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
@@ -52,7 +52,7 @@ func TestAnExecutorGetsWhatItAsksForOrTheDefaults(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			built := build(t, row.document, asking(row.asked))
-			_, executor := stepOf(t, built, api.StepExecutor)
+			_, executor := stepOf(t, built, payload.StepExecutor)
 			assert.Equal(t, row.requests, printed(executor.Resources.Requests))
 			assert.Equal(t, row.limits, printed(executor.Resources.Limits))
 			assert.Equal(t, row.disk, built.Claims[0].Spec.Resources.Requests.Storage().String())
@@ -79,7 +79,7 @@ func TestEveryPodIsPlacedAsConfiguredAndHoldsNoToken(t *testing.T) {
 	task.Outputs = []tes.Output{{Path: "/out/a", URL: "file:///data/a"}}
 	inEachLayout(t, existingClaim+`  NodeSelector: {pool: batch}
   Tolerations: [{key: spot, operator: Exists, effect: NoSchedule}]
-LocalStorage: {AllowedDirs: [/data]}`, task, func(t *testing.T, built api.Plan) {
+LocalStorage: {AllowedDirs: [/data]}`, task, func(t *testing.T, built payload.Plan) {
 		for _, job := range append(built.Jobs, *built.Wipe) {
 			pod := job.Object.Spec.Template.Spec
 			assert.Equal(t, map[string]string{"pool": "batch"}, pod.NodeSelector, job.Object.Name)

@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
 )
 
@@ -35,7 +35,7 @@ func TestARouteIsRootedAtTheMountThatItSelects(t *testing.T) {
 		"{Volume: library, SubPath: maps, Prefix: a/b/}": {MountPath: "/mnt/maps", Prefix: "a/b"},
 	} {
 		built := build(t, bucketMounts+"[{Bucket: b, MountedRead: "+selector+"}]", simpleTask())
-		assert.Equal(t, []api.Route{{Bucket: "b", MountPath: want.MountPath, Prefix: want.Prefix}}, built.Storage.Routes, selector)
+		assert.Equal(t, []payload.Route{{Bucket: "b", MountPath: want.MountPath, Prefix: want.Prefix}}, built.Storage.Routes, selector)
 		_, worker := workerOf(t, built)
 		manifest, err := protocol.Decode[protocol.Manifest](protocol.EnvManifest, envOf(worker))
 		require.NoError(t, err)
@@ -82,14 +82,14 @@ func TestAFaultyRouteIsRefused(t *testing.T) {
 func TestCredentialsReachOnlyTheWorkerAndOnlyByReference(t *testing.T) {
 	task := simpleTask()
 	task.Inputs = []tes.Input{{Path: "/in/a", URL: "s3://b/a"}}
-	inEachLayout(t, "GenericS3: [{Bucket: b, CredentialsSecret: bucket-keys}]", task, func(t *testing.T, built api.Plan) {
+	inEachLayout(t, "GenericS3: [{Bucket: b, CredentialsSecret: bucket-keys}]", task, func(t *testing.T, built payload.Plan) {
 		mentions := func(value any) string {
 			encoded, err := json.Marshal(value)
 			require.NoError(t, err)
 			return string(encoded)
 		}
 		_, worker := workerOf(t, built)
-		_, executor := stepOf(t, built, api.StepExecutor)
+		_, executor := stepOf(t, built, payload.StepExecutor)
 		assert.Contains(t, mentions(worker), `"secretKeyRef":{"name":"bucket-keys"`)
 		assert.NotContains(t, mentions(executor), "bucket-keys")
 		assert.NotContains(t, mentions(built.Storage), "bucket-keys")

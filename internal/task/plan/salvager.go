@@ -5,7 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
 )
 
@@ -27,7 +27,7 @@ func (p *planner) salvager(probe corev1.Container, workspace string, executor in
 }
 
 // addSalvager moves a Job's salvager, if it has one to spare, into its Pod.
-func addSalvager(job *api.Job) error {
+func addSalvager(job *payload.Job) error {
 	if job.Salvager == nil {
 		return nil
 	}

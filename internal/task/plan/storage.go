@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/fault"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/runner/paths"
 	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/internal/strict"
@@ -46,8 +46,8 @@ func (p *planner) planStorage() {
 		// The Job that wipes a task's directory mounts the volume here, and could never start.
 		p.faults.Add("Worker.WorkDir", "a volume cannot be mounted at %q; choose a directory below / and outside %q", dir, kernelDirs)
 	}
-	p.plan.Storage = api.StoragePlan{
-		Version:      api.PlanVersion,
+	p.plan.Storage = payload.StoragePlan{
+		Version:      payload.PlanVersion,
 		TaskID:       p.id,
 		Installation: p.installation,
 		Namespace:    p.namespace,
@@ -79,19 +79,19 @@ func (p *planner) planStorage() {
 // borrowWorkspace puts the claim of the task whose upload is being rerun in the
 // place of this task's own workspace. That task goes on owning it.
 func (p *planner) borrowWorkspace() {
-	p.plan.Storage.Retention.Policy = api.RetentionDelete
+	p.plan.Storage.Retention.Policy = payload.RetentionDelete
 	if p.upload.Namespace != p.namespace {
 		p.faults.Add(kubernetesPath.Field("JobsNamespace"), "is %q, and the workspace to upload from is in %q", p.namespace, p.upload.Namespace)
 	}
-	i := slices.IndexFunc(p.plan.Storage.Volumes, func(v api.Volume) bool { return v.Name == p.plan.Storage.Workspace })
+	i := slices.IndexFunc(p.plan.Storage.Volumes, func(v payload.Volume) bool { return v.Name == p.plan.Storage.Workspace })
 	if i < 0 {
 		return // The workspace has a fault already.
 	}
 	own := p.plan.Storage.Volumes[i]
-	p.plan.Storage.Volumes[i], p.unborrowed = api.Volume{Name: own.Name, Claim: p.upload.Claim}, own.Claim
+	p.plan.Storage.Volumes[i], p.unborrowed = payload.Volume{Name: own.Name, Claim: p.upload.Claim}, own.Claim
 	p.plan.Claims = slices.DeleteFunc(p.plan.Claims, func(claim corev1.PersistentVolumeClaim) bool { return claim.Name == own.Claim })
 	p.plan.PersistentVolumes = slices.DeleteFunc(p.plan.PersistentVolumes, func(pv corev1.PersistentVolume) bool { return pv.Name == own.PersistentVolume })
-	p.plan.Datasets = slices.DeleteFunc(p.plan.Datasets, func(dataset api.Dataset) bool { return dataset.Claim.Name == own.Claim })
+	p.plan.Datasets = slices.DeleteFunc(p.plan.Datasets, func(dataset payload.Dataset) bool { return dataset.Claim.Name == own.Claim })
 }
 
 func (p *planner) planNativeStorage(storage *storageconfig.Storage) {
@@ -156,16 +156,16 @@ func (p *planner) storageVariables() variables {
 	}
 }
 
-func (p *planner) volume(name string) (api.Volume, bool) {
-	i := slices.IndexFunc(p.plan.Storage.Volumes, func(v api.Volume) bool { return v.Name == name })
+func (p *planner) volume(name string) (payload.Volume, bool) {
+	i := slices.IndexFunc(p.plan.Storage.Volumes, func(v payload.Volume) bool { return v.Name == name })
 	if i < 0 {
-		return api.Volume{}, false
+		return payload.Volume{}, false
 	}
 	return p.plan.Storage.Volumes[i], true
 }
 
 // requireVolume finds a configured volume, or says which there are.
-func (p *planner) requireVolume(at fault.Path, name string) (api.Volume, bool) {
+func (p *planner) requireVolume(at fault.Path, name string) (payload.Volume, bool) {
 	volume, found := p.volume(name)
 	if !found {
 		var known []string
@@ -177,7 +177,7 @@ func (p *planner) requireVolume(at fault.Path, name string) (api.Volume, bool) {
 	return volume, found
 }
 
-func (p *planner) addVolume(at fault.Path, volume api.Volume) {
+func (p *planner) addVolume(at fault.Path, volume payload.Volume) {
 	if _, taken := p.volume(volume.Name); taken {
 		p.faults.Add(at, "%q is the name of another volume or claim template; a template makes its own volume, so each name stands once", volume.Name)
 		return
@@ -190,7 +190,7 @@ func (p *planner) addExistingClaim(at fault.Path, volume corev1.Volume) {
 	source := volume.PersistentVolumeClaim
 	if source == nil || volume.VolumeSource != (corev1.VolumeSource{PersistentVolumeClaim: source}) {
 		p.faults.Add(at, "must have persistentVolumeClaim as its only source; put other kinds of volume in a Job template")
-		p.addVolume(at.Field("name"), api.Volume{Name: volume.Name})
+		p.addVolume(at.Field("name"), payload.Volume{Name: volume.Name})
 		return
 	}
 	claimAt := at.Field("persistentVolumeClaim").Field("claimName")
@@ -200,7 +200,7 @@ func (p *planner) addExistingClaim(at fault.Path, volume corev1.Volume) {
 	if slices.Contains(p.plan.Storage.Holdings().Claims, source.ClaimName) {
 		p.faults.Add(claimAt, "%q is the name of a claim that is generated for the task; remove this entry and mount the template's volume", source.ClaimName)
 	}
-	p.addVolume(at.Field("name"), api.Volume{Name: volume.Name, Claim: source.ClaimName, ReadOnly: source.ReadOnly})
+	p.addVolume(at.Field("name"), payload.Volume{Name: volume.Name, Claim: source.ClaimName, ReadOnly: source.ReadOnly})
 }
 
 func (p *planner) checkWorkspace() {

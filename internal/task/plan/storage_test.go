@@ -11,11 +11,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
 func TestAnExistingClaimGivesEachTaskAPrivateDirectory(t *testing.T) {
-	inEachLayout(t, existingClaim, simpleTask(), func(t *testing.T, built api.Plan) {
+	inEachLayout(t, existingClaim, simpleTask(), func(t *testing.T, built payload.Plan) {
 		assert.Empty(t, built.Claims)
 		assert.Empty(t, built.PersistentVolumes)
 		assert.Zero(t, built.Storage.Holdings())
@@ -42,7 +43,7 @@ func TestAClaimTemplateIsNamedAfterItsTask(t *testing.T) {
 	assert.Equal(t, metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolumeClaim"}, claim.TypeMeta)
 	assert.Equal(t, "batch/task-a-workspace", claim.Namespace+"/"+claim.Name)
 	assert.Equal(t, new("fast"), claim.Spec.StorageClassName)
-	assert.Equal(t, []api.Volume{{Name: "workspace", Claim: "task-a-workspace", Owned: true}}, built.Storage.Volumes)
+	assert.Equal(t, []payload.Volume{{Name: "workspace", Claim: "task-a-workspace", Owned: true}}, built.Storage.Volumes)
 	assert.Empty(t, built.PersistentVolumes)
 	assert.Equal(t, []string{api.Finalizer}, built.Jobs[0].Object.Finalizers)
 	assert.NotNil(t, built.Wipe, "the StorageClass may retain the files")
@@ -78,7 +79,7 @@ func TestAPairIsReservedForItsClaimAndGuardedByTheFinalizer(t *testing.T) {
 		assert.Equal(t, "disk-task-a", built.Claims[0].Spec.VolumeName)
 		assert.Equal(t, new(""), built.Claims[0].Spec.StorageClassName)
 		assert.Equal(t, []string{api.Finalizer}, built.Jobs[0].Object.Finalizers)
-		assert.Equal(t, api.Holdings{Claims: []string{"task-a-workspace"}, PersistentVolumes: []string{"disk-task-a"}}, built.Storage.Holdings())
+		assert.Equal(t, payload.Holdings{Claims: []string{"task-a-workspace"}, PersistentVolumes: []string{"disk-task-a"}}, built.Storage.Holdings())
 	}
 }
 
@@ -89,7 +90,7 @@ func TestAnOperatorsPVThatAClaimNamesIsNotTheTasks(t *testing.T) {
 }
 
 func TestEveryObjectCarriesTheTasksLabels(t *testing.T) {
-	inEachLayout(t, boundPair, simpleTask(), func(t *testing.T, built api.Plan) {
+	inEachLayout(t, boundPair, simpleTask(), func(t *testing.T, built payload.Plan) {
 		objects := plan.Objects(built)
 		assert.Len(t, objects, len(built.Jobs)+3)
 		for _, object := range objects {
@@ -135,13 +136,13 @@ const libraryMounts = `    volumeMounts:
 `
 
 func TestExtraMountsReachTheWorkerAndNoExecutor(t *testing.T) {
-	inEachLayout(t, existingClaim+libraryMounts, simpleTask(), func(t *testing.T, built api.Plan) {
+	inEachLayout(t, existingClaim+libraryMounts, simpleTask(), func(t *testing.T, built payload.Plan) {
 		_, worker := workerOf(t, built)
 		assert.Subset(t, worker.VolumeMounts, []corev1.VolumeMount{
 			{Name: "library", MountPath: "/mnt/maps", SubPath: "maps", ReadOnly: true},
 			{Name: "library", MountPath: "/mnt/mapsets", SubPath: "sets"},
 		})
-		_, executor := stepOf(t, built, api.StepExecutor)
+		_, executor := stepOf(t, built, payload.StepExecutor)
 		for _, mount := range executor.VolumeMounts {
 			assert.NotEqual(t, "library", mount.Name)
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
@@ -100,13 +101,13 @@ spec:
 
 func TestLegacyTemplatesServeWhenThereIsNoStorage(t *testing.T) {
 	built := build(t, legacyPair+"GenericS3: [{Region: north}]", simpleTask())
-	assert.Equal(t, api.Holdings{Claims: []string{"old-claim-task-a"}, PersistentVolumes: []string{"old-disk-task-a"}}, built.Storage.Holdings())
+	assert.Equal(t, payload.Holdings{Claims: []string{"old-claim-task-a"}, PersistentVolumes: []string{"old-disk-task-a"}}, built.Storage.Holdings())
 	assert.Equal(t, "old-disk-task-a", built.Claims[0].Spec.VolumeName)
 	assert.Equal(t, "old-claim-task-a", built.PersistentVolumes[0].Spec.ClaimRef.Name)
 	assert.Equal(t, []string{"region=north"}, built.PersistentVolumes[0].Spec.MountOptions)
 	assert.Equal(t, []string{api.Finalizer}, built.Jobs[0].Object.Finalizers)
 
-	assert.Equal(t, api.Holdings{Claims: []string{"old-claim-task-a"}}, build(t, legacyClaim, simpleTask()).Storage.Holdings())
+	assert.Equal(t, payload.Holdings{Claims: []string{"old-claim-task-a"}}, build(t, legacyClaim, simpleTask()).Storage.Holdings())
 }
 
 func TestNeedsPVCHoldsOnlyForLegacyStorage(t *testing.T) {
@@ -116,7 +117,7 @@ func TestNeedsPVCHoldsOnlyForLegacyStorage(t *testing.T) {
 	for document, want := range map[string][2]string{legacyPair: {"old", "old-claim-task-a"}, native: {"workspace", "task-a-workspace"}} {
 		built := build(t, document+funnelStyle, task)
 		workerJob, worker := workerOf(t, built)
-		executorJob, executor := stepOf(t, built, api.StepExecutor)
+		executorJob, executor := stepOf(t, built, payload.StepExecutor)
 		assert.Equal(t, want[1:], claimsOf(workerJob))
 		assert.Equal(t, want[1:], claimsOf(executorJob))
 		assert.Equal(t, []corev1.VolumeMount{{Name: want[0], MountPath: "/var/lib/stowage/work/task-a", SubPath: taskID}}, worker.VolumeMounts)
@@ -134,7 +135,7 @@ func TestAJobTemplateKeepsItsSettingsButRunsOnceAndStays(t *testing.T) {
 	assert.Equal(t, corev1.RestartPolicyNever, job.Spec.Template.Spec.RestartPolicy)
 	assert.Equal(t, protocol.Program, worker.Command[0])
 	assert.Empty(t, worker.Args)
-	job, _ = stepOf(t, built, api.StepExecutor)
+	job, _ = stepOf(t, built, payload.StepExecutor)
 	assert.Equal(t, "2 1.5G 7", job.Annotations["sizes"])
 }
 
@@ -162,7 +163,7 @@ func TestATasksTextStaysTextInTemplates(t *testing.T) {
 			{Image: "busybox", Command: []string{"echo", text, ""}, Env: map[string]string{"WORD": text}, Workdir: "/w" + text},
 		}}
 		built := build(t, legacyClaim+funnelStyle, task)
-		job, executor := stepOf(t, built, api.StepExecutor)
+		job, executor := stepOf(t, built, payload.StepExecutor)
 		escaped := strings.ReplaceAll(text, "$", "$$")
 		assert.Equal(t, text, job.Annotations["title"])
 		assert.Empty(t, validation.IsValidLabelValue(job.Labels["title"]), text)
@@ -181,7 +182,7 @@ func TestATasksTextStaysTextInTemplates(t *testing.T) {
 func TestATaskCannotSetStowagesVariablesThroughATemplate(t *testing.T) {
 	task := simpleTask()
 	task.Executors[0].Env = map[string]string{api.EnvPlan: "mine", protocol.EnvAssignment + "_0": "mine"}
-	_, executor := stepOf(t, build(t, legacyClaim+funnelStyle, task), api.StepExecutor)
+	_, executor := stepOf(t, build(t, legacyClaim+funnelStyle, task), payload.StepExecutor)
 	for name := range task.Executors[0].Env {
 		assert.NotEqual(t, "mine", envOf(executor)(name))
 	}
@@ -221,7 +222,7 @@ func TestOnlyTheSelectedWorkerContainerGetsStorage(t *testing.T) {
 }
 
 func TestOnlyTheSelectedExecutorContainerGetsStorage(t *testing.T) {
-	job, executor := stepOf(t, build(t, existingClaim+"    ExecutorContainer: main\n"+withSidecar("ExecutorTemplate", ""), simpleTask()), api.StepExecutor)
+	job, executor := stepOf(t, build(t, existingClaim+"    ExecutorContainer: main\n"+withSidecar("ExecutorTemplate", ""), simpleTask()), payload.StepExecutor)
 	assert.Equal(t, "main", executor.Name)
 	assert.Equal(t, "busybox", executor.Image)
 	assert.Equal(t, []corev1.VolumeMount{{Name: "notes", MountPath: "/work"}}, containerNamed(t, job, "proxy").VolumeMounts)

@@ -12,6 +12,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/fault"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/runner/mounts"
 	"github.com/stowage-dev/stowage/internal/runner/paths"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
@@ -166,10 +167,10 @@ func (p *planner) endpoint(at fault.Path, s3 storageconfig.GenericS3) protocol.S
 		endpoint.Identity = protocol.IdentityAnonymous
 	}
 	if s3.MountedRead != nil {
-		endpoint.Read = p.route(at.Field("MountedRead"), *s3.MountedRead, api.Route{Bucket: s3.Bucket})
+		endpoint.Read = p.route(at.Field("MountedRead"), *s3.MountedRead, payload.Route{Bucket: s3.Bucket})
 	}
 	if write := s3.MountedWrite; write != nil {
-		if endpoint.Write = p.route(at.Field("MountedWrite"), write.MountedRead, api.Route{Bucket: s3.Bucket, Write: true}); endpoint.Write != nil {
+		if endpoint.Write = p.route(at.Field("MountedWrite"), write.MountedRead, payload.Route{Bucket: s3.Bucket, Write: true}); endpoint.Write != nil {
 			endpoint.Write.Timeout = write.Timeout.Duration
 		}
 	}
@@ -177,7 +178,7 @@ func (p *planner) endpoint(at fault.Path, s3 storageconfig.GenericS3) protocol.S
 }
 
 // route completes a route from the worker mount that it selects, and records it.
-func (p *planner) route(at fault.Path, selector storageconfig.MountedRead, route api.Route) *protocol.Route {
+func (p *planner) route(at fault.Path, selector storageconfig.MountedRead, route payload.Route) *protocol.Route {
 	if p.policy.Kubernetes.Storage == nil {
 		p.faults.Add(at, "needs Kubernetes.Storage, whose volumeMounts it selects from")
 		return nil

@@ -13,6 +13,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/fault"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/runner/mounts"
 	"github.com/stowage-dev/stowage/internal/runner/paths"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
@@ -121,7 +122,7 @@ func (p *planner) makeAnchor(d *draft, t transfers, verb protocol.Verb) {
 	main.Command, main.Args = workerCommand(verb, p.taskDir()), nil
 	main.Env = slices.Concat(main.Env, []corev1.EnvVar{{Name: api.EnvPlan, Value: string(stored)}}, manifest)
 	metav1.SetMetaDataAnnotation(&d.ObjectMeta, api.AnnotationPlan, string(stored))
-	metav1.SetMetaDataAnnotation(&d.ObjectMeta, api.AnnotationWorkspace, string(api.WorkspaceNew))
+	metav1.SetMetaDataAnnotation(&d.ObjectMeta, api.AnnotationWorkspace, string(payload.WorkspaceNew))
 	// Kubernetes collects neither a PV nor a directory when the Job goes.
 	if storage := p.plan.Storage; len(storage.Holdings().PersistentVolumes) > 0 || storage.RemoveDir {
 		d.Finalizers = append(d.Finalizers, api.Finalizer)

@@ -13,11 +13,12 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/payload"
 	setplan "github.com/stowage-dev/stowage/internal/volumeset/plan"
 )
 
 // Change carries out one step, unless the world has moved on since its plan.
-func (c *Cluster) Change(ctx context.Context, request api.SetChange) error {
+func (c *Cluster) Change(ctx context.Context, request payload.SetChange) error {
 	set, err := c.at(ctx, request.Set)
 	if set != nil {
 		err = change{Cluster: c, set: set, SetStep: request.Step}.apply(ctx)
@@ -29,12 +30,12 @@ func (c *Cluster) Change(ctx context.Context, request api.SetChange) error {
 }
 
 // Report writes a set's status, unless it would say nothing new or is out of date.
-func (c *Cluster) Report(ctx context.Context, report api.SetReport) error {
+func (c *Cluster) Report(ctx context.Context, report payload.SetReport) error {
 	// A conflict may come of a change to the labels alone, which brings no further report.
 	return refused("write the set's status", retry.RetryOnConflict(retry.DefaultRetry, func() error { return c.report(ctx, report) }))
 }
 
-func (c *Cluster) report(ctx context.Context, report api.SetReport) error {
+func (c *Cluster) report(ctx context.Context, report payload.SetReport) error {
 	set, err := c.at(ctx, report.Set)
 	if set == nil {
 		return err
@@ -56,7 +57,7 @@ func (c *Cluster) report(ctx context.Context, report api.SetReport) error {
 }
 
 // at returns the set if it is still at the version, and nil if not.
-func (c *Cluster) at(ctx context.Context, version api.SetVersion) (*v1alpha1.VolumeSet, error) {
+func (c *Cluster) at(ctx context.Context, version payload.SetVersion) (*v1alpha1.VolumeSet, error) {
 	set, err := optional(c.records.VolumeSets(version.Namespace).Get(ctx, version.Name, metav1.GetOptions{}))
 	if set == nil || setplan.VersionOf(set) != version {
 		return nil, err
@@ -66,7 +67,7 @@ func (c *Cluster) at(ctx context.Context, version api.SetVersion) (*v1alpha1.Vol
 
 type change struct {
 	*Cluster
-	api.SetStep
+	payload.SetStep
 	set *v1alpha1.VolumeSet
 }
 
@@ -78,38 +79,38 @@ func (c change) apply(ctx context.Context) error {
 	remove := c.deletion(metav1.DeletePropagationBackground)
 
 	switch c.Action {
-	case api.SetAddFinalizer, api.SetRemoveFinalizer:
-		return c.setFinalizer(ctx, c.Action == api.SetAddFinalizer)
-	case api.SetRecordReplicas:
+	case payload.SetAddFinalizer, payload.SetRemoveFinalizer:
+		return c.setFinalizer(ctx, c.Action == payload.SetAddFinalizer)
+	case payload.SetRecordReplicas:
 		c.set.Status.RunningReplicas = c.Replicas
 		return written(c.records.VolumeSets(namespace).UpdateStatus(ctx, c.set, metav1.UpdateOptions{}))
 
-	case api.SetCreateStatefulSet:
+	case payload.SetCreateStatefulSet:
 		return c.createWorkload(ctx, metav1.CreateOptions{})
-	case api.SetUpdateStatefulSet:
+	case payload.SetUpdateStatefulSet:
 		return c.updateWorkload(ctx)
-	case api.SetScaleStatefulSet:
+	case payload.SetScaleStatefulSet:
 		return c.patch(ctx, patcher(workloads.Patch), fields{"spec": fields{"replicas": c.Replicas}})
-	case api.SetRetireStatefulSet:
+	case payload.SetRetireStatefulSet:
 		return c.retireWorkload(ctx)
-	case api.SetDeleteStatefulSet:
+	case payload.SetDeleteStatefulSet:
 		return workloads.Delete(ctx, c.Name, remove)
 
-	case api.SetCreateAutoscaler:
+	case payload.SetCreateAutoscaler:
 		return written(autoscalers.Create(ctx, setplan.Autoscaler(c.set, c.Replicas), metav1.CreateOptions{}))
-	case api.SetUpdateAutoscaler:
+	case payload.SetUpdateAutoscaler:
 		return c.patch(ctx, patcher(autoscalers.Patch), fields{"spec": setplan.Autoscaler(c.set, c.Replicas).Spec})
-	case api.SetDeleteAutoscaler:
+	case payload.SetDeleteAutoscaler:
 		return autoscalers.Delete(ctx, c.Name, remove)
 
-	case api.SetDeletePod:
+	case payload.SetDeletePod:
 		return c.kube.CoreV1().Pods(namespace).Delete(ctx, c.Name, remove)
-	case api.SetDeleteRevision:
+	case payload.SetDeleteRevision:
 		return c.kube.AppsV1().ControllerRevisions(namespace).Delete(ctx, c.Name, remove)
-	case api.SetExpandClaim:
+	case payload.SetExpandClaim:
 		requests := corev1.ResourceList{corev1.ResourceStorage: *c.Size}
 		return c.patch(ctx, patcher(claims.Patch), fields{"spec": fields{"resources": fields{"requests": requests}}})
-	case api.SetDeleteClaim:
+	case payload.SetDeleteClaim:
 		return claims.Delete(ctx, c.Name, remove)
 	}
 	return apierrors.NewBadRequest("this worker does not know the step; finish the upgrade of the cluster pool")

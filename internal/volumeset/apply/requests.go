@@ -9,6 +9,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 const (
@@ -59,7 +60,7 @@ func (c *Cluster) List(ctx context.Context, namespace, after string) (api.SetPag
 }
 
 // Delete asks for the deletion of a set, and never of its successor.
-func (c *Cluster) Delete(ctx context.Context, set api.SetVersion) error {
+func (c *Cluster) Delete(ctx context.Context, set payload.SetVersion) error {
 	err := c.records.VolumeSets(set.Namespace).Delete(ctx, set.Name, *metav1.NewPreconditionDeleteOptions(string(set.UID)))
 	if overtaken(err) {
 		return nil

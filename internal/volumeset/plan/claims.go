@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // planSurplus applies whenScaled, and returns the claims that are to stay.
@@ -27,7 +27,7 @@ func (p *planner) planSurplus(size size) (staying []claim) {
 		case !deleting || c.ordinal < cmp.Or(spec.Replicas, v1alpha1.DefaultSetReplicas):
 			staying = append(staying, c)
 		case scaled && c.ordinal >= sizeOf(have) && p.pods[c.ordinal] == nil:
-			p.remove(c, api.SetDeleteClaim)
+			p.remove(c, payload.SetDeleteClaim)
 		}
 	}
 	return staying
@@ -88,7 +88,7 @@ func (p *planner) expand(c claim) shortfall {
 		return shortfall{v1alpha1.SetReasonClassCannotExpand,
 			fmt.Sprintf("%s cannot grow to %s, because the StorageClass %q does not set allowVolumeExpansion", c.Name, &c.volume.Size, c.class())}
 	}
-	step := on(c, api.SetExpandClaim)
+	step := on(c, payload.SetExpandClaim)
 	step.Size = &c.volume.Size
 	p.add(step)
 	return c.resizing()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/volumeset/plan"
 )
 
@@ -49,7 +50,7 @@ func runningCluster(t *testing.T) *cluster {
 	return c
 }
 
-func (c *cluster) plan() api.SetPlan { return plan.Plan(c.World) }
+func (c *cluster) plan() payload.SetPlan { return plan.Plan(c.World) }
 
 func (c *cluster) steps() []string {
 	var steps []string
@@ -83,40 +84,40 @@ func (c *cluster) settle() (taken []string) {
 	return nil
 }
 
-func (c *cluster) report(plan api.SetPlan) {
+func (c *cluster) report(plan payload.SetPlan) {
 	if plan.Status != nil {
 		c.Set.Status = *plan.Status
 	}
 }
 
-func (c *cluster) apply(step api.SetStep) {
+func (c *cluster) apply(step payload.SetStep) {
 	c.t.Helper()
 	switch step.Action {
-	case api.SetAddFinalizer:
+	case payload.SetAddFinalizer:
 		c.Set.Finalizers = append(c.Set.Finalizers, api.SetFinalizer)
-	case api.SetRemoveFinalizer:
+	case payload.SetRemoveFinalizer:
 		c.Set.Finalizers = nil
-	case api.SetRecordReplicas:
+	case payload.SetRecordReplicas:
 		c.Set.Status.RunningReplicas = step.Replicas
-	case api.SetCreateStatefulSet:
+	case payload.SetCreateStatefulSet:
 		c.StatefulSet = c.render(step.Replicas)
-	case api.SetUpdateStatefulSet:
+	case payload.SetUpdateStatefulSet:
 		c.StatefulSet.Annotations = c.render(0).Annotations
-	case api.SetScaleStatefulSet:
+	case payload.SetScaleStatefulSet:
 		c.scale(step.Replicas)
-	case api.SetRetireStatefulSet, api.SetDeleteStatefulSet:
+	case payload.SetRetireStatefulSet, payload.SetDeleteStatefulSet:
 		c.StatefulSet = nil
-	case api.SetCreateAutoscaler, api.SetUpdateAutoscaler:
+	case payload.SetCreateAutoscaler, payload.SetUpdateAutoscaler:
 		c.Autoscaler = plan.Autoscaler(c.Set, step.Replicas)
-	case api.SetDeleteAutoscaler:
+	case payload.SetDeleteAutoscaler:
 		c.Autoscaler = nil
-	case api.SetDeletePod:
+	case payload.SetDeletePod:
 		c.Pods = slices.DeleteFunc(c.Pods, func(pod corev1.Pod) bool { return pod.Name == step.Name })
-	case api.SetDeleteRevision:
+	case payload.SetDeleteRevision:
 		c.Revisions = slices.DeleteFunc(c.Revisions, func(revision appsv1.ControllerRevision) bool { return revision.Name == step.Name })
-	case api.SetExpandClaim:
+	case payload.SetExpandClaim:
 		c.claim(step.Name).Spec.Resources.Requests = corev1.ResourceList{corev1.ResourceStorage: *step.Size}
-	case api.SetDeleteClaim:
+	case payload.SetDeleteClaim:
 		c.Claims = slices.DeleteFunc(c.Claims, func(claim corev1.PersistentVolumeClaim) bool { return claim.Name == step.Name })
 	}
 }

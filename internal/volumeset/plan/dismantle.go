@@ -9,6 +9,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // dismantle takes a deleted set apart, each stage once the one before is gone.
@@ -26,17 +27,17 @@ func (p *planner) dismantle() {
 			}
 		}
 	}
-	p.add(api.SetStep{Action: api.SetRemoveFinalizer, Name: p.Set.Name})
+	p.add(payload.SetStep{Action: payload.SetRemoveFinalizer, Name: p.Set.Name})
 }
 
 func (p *planner) removeWorkload() string {
 	if p.Autoscaler != nil && metav1.IsControlledBy(p.Autoscaler, p.Set) {
-		p.remove(p.Autoscaler, api.SetDeleteAutoscaler)
+		p.remove(p.Autoscaler, payload.SetDeleteAutoscaler)
 	}
 	if p.StatefulSet == nil {
 		return ""
 	}
-	p.remove(p.StatefulSet, api.SetDeleteStatefulSet)
+	p.remove(p.StatefulSet, payload.SetDeleteStatefulSet)
 	return lingering("StatefulSet", p.StatefulSet)
 }
 
@@ -44,7 +45,7 @@ func (p *planner) removeWorkload() string {
 // miss those of a retired StatefulSet.
 func (p *planner) removePods() (waiting string) {
 	for _, ordinal := range slices.Backward(slices.Sorted(maps.Keys(p.pods))) {
-		p.remove(p.pods[ordinal], api.SetDeletePod)
+		p.remove(p.pods[ordinal], payload.SetDeletePod)
 		waiting = lingering("Pod", p.pods[ordinal])
 	}
 	return waiting
@@ -55,7 +56,7 @@ func (p *planner) removeRevisions() (waiting string) {
 	for i := range p.Revisions {
 		revision := &p.Revisions[i]
 		if revision.Labels[api.LabelSet] == p.Set.Name && len(revision.OwnerReferences) == 0 && !leaving(revision) {
-			p.remove(revision, api.SetDeleteRevision)
+			p.remove(revision, payload.SetDeleteRevision)
 			waiting = lingering("ControllerRevision", revision)
 		}
 	}
@@ -67,7 +68,7 @@ func (p *planner) removeClaims() (waiting string) {
 		return ""
 	}
 	for _, c := range p.own {
-		p.remove(c, api.SetDeleteClaim)
+		p.remove(c, payload.SetDeleteClaim)
 		waiting = lingering("claim", c)
 	}
 	return waiting

@@ -9,13 +9,14 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // maxSteps bounds what one plan adds to a history. The next plan has the rest.
 const maxSteps = 32
 
 // Plan returns what to do next about the set, and the status that it has now.
-func Plan(w World) api.SetPlan {
+func Plan(w World) payload.SetPlan {
 	p := planner{World: w, pods: w.pods()}
 	p.own, p.foreign = w.claims()
 	p.plan.Set = VersionOf(w.Set)
@@ -28,7 +29,7 @@ func Plan(w World) api.SetPlan {
 		p.dismantle()
 	case !held:
 		// Under either policy: one that changes just before the deletion must still count.
-		p.add(api.SetStep{Action: api.SetAddFinalizer, Name: w.Set.Name})
+		p.add(payload.SetStep{Action: payload.SetAddFinalizer, Name: w.Set.Name})
 	default:
 		p.maintain()
 	}
@@ -36,8 +37,8 @@ func Plan(w World) api.SetPlan {
 }
 
 // VersionOf returns the version of a set's spec.
-func VersionOf(set *v1alpha1.VolumeSet) api.SetVersion {
-	return api.SetVersion{SetRef: api.SetRef{Namespace: set.Namespace, Name: set.Name}, UID: set.UID, Generation: set.Generation}
+func VersionOf(set *v1alpha1.VolumeSet) payload.SetVersion {
+	return payload.SetVersion{SetRef: api.SetRef{Namespace: set.Namespace, Name: set.Name}, UID: set.UID, Generation: set.Generation}
 }
 
 type planner struct {
@@ -45,7 +46,7 @@ type planner struct {
 	pods         map[int32]*corev1.Pod
 	own, foreign []claim
 
-	plan   api.SetPlan
+	plan   payload.SetPlan
 	status v1alpha1.VolumeSetStatus
 	// obstacle is the first thing found that a person must put right.
 	obstacle *metav1.Condition
@@ -71,19 +72,19 @@ func (p *planner) foreignWorkload() bool {
 	return p.StatefulSet != nil && !metav1.IsControlledBy(p.StatefulSet, p.Set)
 }
 
-func (p *planner) add(step api.SetStep) {
+func (p *planner) add(step payload.SetStep) {
 	if len(p.plan.Steps) < maxSteps {
 		p.plan.Steps = append(p.plan.Steps, step)
 	}
 }
 
 // on returns a step that applies to the object only as it was observed.
-func on(object metav1.Object, action api.SetAction) api.SetStep {
-	return api.SetStep{Action: action, Name: object.GetName(), UID: object.GetUID(), ResourceVersion: object.GetResourceVersion()}
+func on(object metav1.Object, action payload.SetAction) payload.SetStep {
+	return payload.SetStep{Action: action, Name: object.GetName(), UID: object.GetUID(), ResourceVersion: object.GetResourceVersion()}
 }
 
 // remove deletes an object, unless that has been asked for already.
-func (p *planner) remove(object metav1.Object, action api.SetAction) {
+func (p *planner) remove(object metav1.Object, action payload.SetAction) {
 	if !leaving(object) {
 		p.add(on(object, action))
 	}

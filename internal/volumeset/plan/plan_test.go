@@ -13,6 +13,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/volumeset/plan"
 )
 
@@ -41,7 +42,7 @@ func TestASuccessorThatLandsAfterItsSetHasGoneAddsToNoRetainedClaims(t *testing.
 	c.Set.Spec.Replicas = 5
 	c.apply(c.plan().Steps[0])
 	late := c.plan().Steps[0]
-	assert.Equal(t, api.SetCreateStatefulSet, late.Action)
+	assert.Equal(t, payload.SetCreateStatefulSet, late.Action)
 
 	c.delete(v1alpha1.SetRetain)
 	c.settle()

@@ -12,8 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 const foreignClaim = "data-db-6"
@@ -90,31 +90,31 @@ func (c *cluster) stumble(random *rand.Rand) {
 	}
 }
 
-func (c *cluster) requireSafe(step api.SetStep) {
+func (c *cluster) requireSafe(step payload.SetStep) {
 	t, spec := c.t, c.Set.Spec
 	require.NotEqual(t, foreignClaim, step.Name)
 	require.LessOrEqual(t, step.Replicas, int32(6), "%s would reach the foreign claim", step)
 	switch step.Action {
-	case api.SetDeleteClaim:
+	case payload.SetDeleteClaim:
 		pod := strings.TrimPrefix(step.Name, "data-")
 		require.False(t, slices.ContainsFunc(c.Pods, func(p corev1.Pod) bool { return p.Name == pod }), "%s is in use", step.Name)
 		if c.Set.DeletionTimestamp == nil {
 			require.Equal(t, v1alpha1.SetDelete, spec.Storage.PVCRetentionPolicy.WhenScaled)
 			require.GreaterOrEqual(t, pod, fmt.Sprint("db-", max(cmp.Or(spec.Replicas, 3), *c.StatefulSet.Spec.Replicas)))
 		}
-	case api.SetExpandClaim:
+	case payload.SetExpandClaim:
 		require.Positive(t, step.Size.Cmp(*c.claim(step.Name).Spec.Resources.Requests.Storage()))
-	case api.SetCreateStatefulSet:
+	case payload.SetCreateStatefulSet:
 		if !spec.Suspend && !spec.Autoscaling.Enabled {
 			require.GreaterOrEqual(t, step.Replicas, min(int32(len(c.Pods)), cmp.Or(spec.Replicas, 3)), "it would stop a Pod that is to stay")
 		}
-	case api.SetScaleStatefulSet:
+	case payload.SetScaleStatefulSet:
 		current := *c.StatefulSet.Spec.Replicas
 		require.False(t, spec.Autoscaling.Enabled && !spec.Suspend && current > 0, "the size is the autoscaler's")
 		if step.Replicas > current {
 			require.Zero(t, c.StatefulSet.Spec.VolumeClaimTemplates[0].Spec.Resources.Requests.Storage().Cmp(spec.Storage.Volumes[0].Size))
 		}
-	case api.SetDeletePod:
+	case payload.SetDeletePod:
 		require.NotNil(t, c.Set.DeletionTimestamp)
 	default:
 	}

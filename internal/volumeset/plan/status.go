@@ -8,9 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/clip"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // maxMessageBytes keeps a page of statuses within one payload.
@@ -61,7 +61,7 @@ func (p *planner) readiness(size size) metav1.Condition {
 // pending says what the replicas have yet to do, or nothing.
 func (p *planner) pending(replicas int32) string {
 	have := p.StatefulSet
-	if i := slices.IndexFunc(p.plan.Steps, func(step api.SetStep) bool { return step.Action != api.SetExpandClaim }); i >= 0 {
+	if i := slices.IndexFunc(p.plan.Steps, func(step payload.SetStep) bool { return step.Action != payload.SetExpandClaim }); i >= 0 {
 		return "about to " + p.plan.Steps[i].String()
 	}
 	switch {
@@ -111,9 +111,9 @@ func Unready(pod *corev1.Pod) string {
 }
 
 // Refuse shows in a plan's status that one of its steps failed.
-func Refuse(plan *api.SetPlan, step api.SetStep, message string) {
+func Refuse(plan *payload.SetPlan, step payload.SetStep, message string) {
 	refusal := unmet(v1alpha1.SetReady, v1alpha1.SetReasonRefused, message)
-	if step.Action == api.SetExpandClaim {
+	if step.Action == payload.SetExpandClaim {
 		refusal = unmet(v1alpha1.SetExpanded, v1alpha1.SetReasonExpansionFailed, message)
 	}
 	plan.Waiting, plan.Unwatched = refusal.Message, true

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // size is how many replicas a set should have.
@@ -80,9 +81,9 @@ func (p *planner) planWorkload(size size) {
 		p.forget(p.scale(size))
 	case err != nil:
 	case !largeEnough(have, want):
-		p.forget(on(have, api.SetRetireStatefulSet))
+		p.forget(on(have, payload.SetRetireStatefulSet))
 	case have.Annotations[api.AnnotationSetTemplate] != want.Annotations[api.AnnotationSetTemplate]:
-		p.add(on(have, api.SetUpdateStatefulSet))
+		p.add(on(have, payload.SetUpdateStatefulSet))
 	case size.replicas > sizeOf(have):
 		p.add(p.scale(size))
 	}
@@ -91,25 +92,25 @@ func (p *planner) planWorkload(size size) {
 // create starts a StatefulSet with no more replicas than the set has had. A creation
 // has no precondition, so it may land after the set has gone, and must then make no
 // new claims. It cannot start empty while there are Pods, since it would stop them.
-func (p *planner) create(size size) api.SetStep {
+func (p *planner) create(size size) payload.SetStep {
 	var had int32
 	for ordinal := range p.pods {
 		had = max(had, ordinal+1, p.status.RunningReplicas)
 	}
-	return api.SetStep{Action: api.SetCreateStatefulSet, Name: p.Set.Name, Replicas: min(had, size.replicas)}
+	return payload.SetStep{Action: payload.SetCreateStatefulSet, Name: p.Set.Name, Replicas: min(had, size.replicas)}
 }
 
-func (p *planner) scale(size size) api.SetStep {
-	step := on(p.StatefulSet, api.SetScaleStatefulSet)
+func (p *planner) scale(size size) payload.SetStep {
+	step := on(p.StatefulSet, payload.SetScaleStatefulSet)
 	step.Replicas = size.replicas
 	return step
 }
 
 // forget adds a step that erases the StatefulSet's size. What an autoscaler
 // chose is known nowhere else, so it is first recorded on the set.
-func (p *planner) forget(step api.SetStep) {
+func (p *planner) forget(step payload.SetStep) {
 	if running := p.status.RunningReplicas; p.Set.Spec.Autoscaling.Enabled && running != p.Set.Status.RunningReplicas {
-		step = api.SetStep{Action: api.SetRecordReplicas, Name: p.Set.Name, Replicas: running}
+		step = payload.SetStep{Action: payload.SetRecordReplicas, Name: p.Set.Name, Replicas: running}
 	}
 	p.add(step)
 }
@@ -118,7 +119,7 @@ func (p *planner) planAutoscaler(size size) {
 	switch have := p.Autoscaler; {
 	case have == nil:
 		if size.most > 0 && p.StatefulSet != nil {
-			p.add(api.SetStep{Action: api.SetCreateAutoscaler, Name: p.Set.Name, Replicas: size.most})
+			p.add(payload.SetStep{Action: payload.SetCreateAutoscaler, Name: p.Set.Name, Replicas: size.most})
 		}
 	case !metav1.IsControlledBy(have, p.Set):
 		if size.most > 0 {
@@ -126,12 +127,12 @@ func (p *planner) planAutoscaler(size size) {
 				"the HorizontalPodAutoscaler %s is not this set's, and is never adopted; delete it or turn autoscaling off", have.Name)
 		}
 	case size.most == 0:
-		p.remove(have, api.SetDeleteAutoscaler)
+		p.remove(have, payload.SetDeleteAutoscaler)
 	default:
 		want := have.DeepCopy()
 		Tune(want, p.Set, size.most)
 		if !equality.Semantic.DeepEqual(have.Spec, want.Spec) {
-			step := on(have, api.SetUpdateAutoscaler)
+			step := on(have, payload.SetUpdateAutoscaler)
 			step.Replicas = size.most
 			p.add(step)
 		}

@@ -1,4 +1,6 @@
-package api
+// Package payload holds what only workflows and activities exchange. It is stored
+// in histories and on worker Jobs, so a JSON key is never renamed or removed.
+package payload
 
 import (
 	"slices"
@@ -6,7 +8,25 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/tes"
 )
+
+// PlanRequest asks for the Plan of a task.
+type PlanRequest struct {
+	ID     api.TaskID         `json:"id"`
+	Task   tes.Task           `json:"task"`
+	Resume *api.Checkpoint    `json:"resume,omitempty"`
+	Upload *api.PendingUpload `json:"upload,omitempty"`
+}
+
+// Samples holds the plan of a trivial task under each policy of the storage document.
+type Samples struct {
+	Plans []Plan `json:"plans,omitempty"`
+	// Findings says which policies gave no plan.
+	Findings []api.Finding `json:"findings,omitempty"`
+}
 
 // PlanVersion is the version of the StoragePlan that this release writes.
 const PlanVersion = 1
@@ -40,11 +60,11 @@ type Cleanup struct {
 // StoragePlan says what storage a task uses and owns. It stands on the worker
 // Job twice, as AnnotationPlan and EnvPlan, and holds no credential.
 type StoragePlan struct {
-	Version      int    `json:"version"`
-	TaskID       TaskID `json:"taskId"`
-	Installation string `json:"installation"`
-	Namespace    string `json:"namespace"`
-	WorkDir      string `json:"workDir"`
+	Version      int        `json:"version"`
+	TaskID       api.TaskID `json:"taskId"`
+	Installation string     `json:"installation"`
+	Namespace    string     `json:"namespace"`
+	WorkDir      string     `json:"workDir"`
 	// Workspace names the volume that holds the task's directory.
 	Workspace string `json:"workspace"`
 	// Dir is the name of that directory. It is the TaskID, except in a rerun.
@@ -168,10 +188,18 @@ type Step struct {
 // Patience bounds a task's waits and retries.
 type Patience struct {
 	// Deadlines holds how long each cause may last. An absent one has no limit.
-	Deadlines map[Cause]time.Duration `json:"deadlines,omitempty"`
+	Deadlines map[api.Cause]time.Duration `json:"deadlines,omitempty"`
 	// Retries is the number of lost Pods that a task may replace.
 	Retries int `json:"retries"`
 	// Cancel is for how long a canceled task whose Pods are gone stays CANCELING
 	// while its storage cannot be released. Zero is no limit.
 	Cancel time.Duration `json:"cancel,omitempty"`
+}
+
+// Dataset is a ZFS volume that is made for a task, with the PV and the claim
+// through which its Pods reach it. Those lack what only placement can tell.
+type Dataset struct {
+	Request          api.VolumeRequest            `json:"request"`
+	PersistentVolume corev1.PersistentVolume      `json:"persistentVolume"`
+	Claim            corev1.PersistentVolumeClaim `json:"claim"`
 }

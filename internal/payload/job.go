@@ -1,29 +1,21 @@
-package api
+package payload
 
 import (
 	"cmp"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
 )
-
-// PlanRequest asks for the Plan of a task.
-type PlanRequest struct {
-	ID     TaskID         `json:"id"`
-	Task   tes.Task       `json:"task"`
-	Resume *Checkpoint    `json:"resume,omitempty"`
-	Upload *PendingUpload `json:"upload,omitempty"`
-}
 
 // Owner is the identity that a task's objects carry, and that must match
 // before one is accepted or deleted.
 type Owner struct {
-	TaskID       TaskID `json:"taskId"`
-	Installation string `json:"installation"`
-	Namespace    string `json:"namespace"`
+	TaskID       api.TaskID `json:"taskId"`
+	Installation string     `json:"installation"`
+	Namespace    string     `json:"namespace"`
 	// WorkerUID is empty until the worker Job is known to exist.
 	WorkerUID types.UID `json:"workerUid,omitempty"`
 }
@@ -43,7 +35,7 @@ type JobRequest struct {
 
 // Progress is what has happened to a task since it was planned, as far as its Jobs must know.
 type Progress struct {
-	Attempt Attempt `json:"attempt,omitzero"`
+	Attempt api.Attempt `json:"attempt,omitzero"`
 	// Failed is set when the executors did not all succeed.
 	Failed bool `json:"failed,omitempty"`
 	// Claims holds, by the name of a planned claim, the one that has taken its place.
@@ -91,7 +83,7 @@ type Observation struct {
 	Pod     string       `json:"pod,omitempty"`
 	Results []StepResult `json:"results,omitempty"`
 	Running bool         `json:"running,omitempty"`
-	Wait    *Wait        `json:"wait,omitempty"`
+	Wait    *api.Wait    `json:"wait,omitempty"`
 	// Lost says how the Pod ended before the step did. The step may run again.
 	Lost string `json:"lost,omitempty"`
 	// NodeFailed is set with Lost when the Pod's node restarted or stopped answering.
@@ -107,7 +99,7 @@ type Observation struct {
 
 // StepResult is how a step ended.
 type StepResult struct {
-	ExecutorResult
+	api.ExecutorResult
 	// Skipped is set for an executor that did not run, because an earlier one failed.
 	Skipped bool `json:"skipped,omitempty"`
 	// Resumable is set by a recovery that found the task's files fit to go on with.
@@ -129,74 +121,5 @@ type StepResult struct {
 	Outputs     []tes.OutputFileLog `json:"outputs,omitempty"`
 }
 
-// Roster names every Job that a task has had, and spares its release a search.
-// It is empty unless the first Pod of each was seen to finish its steps, since
-// only then can there be no other.
-type Roster []FinishedJob
-
-// FinishedJob is a Job and its only Pod.
-type FinishedJob struct {
-	Job string `json:"job"`
-	Pod string `json:"pod"`
-}
-
-// ReleaseRequest asks for all that a task owns to be removed.
-type ReleaseRequest struct {
-	Owner  Owner  `json:"owner"`
-	Roster Roster `json:"roster,omitempty"`
-	// Known is the task's plan where its history has one. It serves when the
-	// worker Job is gone.
-	Known *Cleanup `json:"known,omitempty"`
-	// Found is what a sweep saw of the task.
-	Found Holdings `json:"found,omitzero"`
-	// Outcome is how the task ended, where that is known. It is stored with storage that is kept.
-	Outcome *Outcome `json:"outcome,omitempty"`
-	// Tidied is set once the removal of an upload's unfinished files has been tried.
-	Tidied bool `json:"tidied,omitempty"`
-	// Wiped is set once the task's directory has been removed.
-	Wiped bool `json:"wiped,omitempty"`
-	// RetainUntil asks for storage that has been used to be kept until then.
-	RetainUntil time.Time `json:"retainUntil,omitzero"`
-}
-
-// Remains is what is left of a task whose Pods have ended.
-type Remains struct {
-	Owner    Owner    `json:"owner"`
-	Roster   Roster   `json:"roster,omitempty"`
-	Holdings Holdings `json:"holdings,omitzero"`
-	// Tidy or Wipe is set when it must run before anything else is removed.
-	Tidy *Job `json:"tidy,omitempty"`
-	Wipe *Job `json:"wipe,omitempty"`
-	// Kept says what is known already to be out of reach.
-	Kept []string `json:"kept,omitempty"`
-	// Removal is set when nothing is left to remove.
-	Removal *Removal `json:"removal,omitempty"`
-}
-
-// Removal is the result of removing Remains.
-type Removal struct {
-	// RetainedUntil is set when nothing but the Pods was removed.
-	RetainedUntil time.Time `json:"retainedUntil,omitzero"`
-	// Kept says which objects were left alone, and why.
-	Kept []string `json:"kept,omitempty"`
-}
-
-// Stray is an Orphan with what its release needs. It is the argument of WorkflowRelease.
-type Stray struct {
-	Orphan   Orphan   `json:"orphan"`
-	Owner    Owner    `json:"owner"`
-	Holdings Holdings `json:"holdings,omitzero"`
-	// RetainUntil is set when the task's policy keeps what it has left, and Outcome if its Pods tell that.
-	RetainUntil time.Time `json:"retainUntil,omitzero"`
-	Outcome     *Outcome  `json:"outcome,omitempty"`
-	// Patience is that of today's configuration.
-	Patience Patience `json:"patience"`
-}
-
-// Strays is what a search for orphans found.
-type Strays struct {
-	Found    []Stray  `json:"found,omitempty"`
-	Warnings []string `json:"warnings,omitempty"`
-	// Volumes is set when there are storage owners to search too.
-	Volumes bool `json:"volumes,omitempty"`
-}
+// Maker returns the VolumeRequest.Maker of the records that are made for a task.
+func (o Owner) Maker() string { return "task/" + o.Installation + "/" + string(o.TaskID) }

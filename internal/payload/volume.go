@@ -1,0 +1,74 @@
+package payload
+
+import (
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+)
+
+// Placing asks for a recorded volume to be given a pool.
+type Placing struct {
+	Volume  v1alpha1.Ref `json:"volume"`
+	Patient bool         `json:"patient,omitempty"`
+}
+
+// Import is a dataset that is to be, or has been, imported.
+type Import struct {
+	// Volume is set once there is a record.
+	Volume    v1alpha1.Ref       `json:"volume,omitzero"`
+	Path      string             `json:"path"`
+	Protocol  v1alpha1.Protocol  `json:"protocol"`
+	Placement v1alpha1.Placement `json:"placement"`
+}
+
+// Located is a record and the owner whose agent has work to do for it.
+type Located struct {
+	// Ref has no UID when there is no such record.
+	Ref v1alpha1.Ref `json:"ref,omitzero"`
+	// Owner is empty when no agent is needed.
+	Owner string `json:"owner,omitempty"`
+	// Domain is that of the nodes that may use the record's data.
+	Domain v1alpha1.Domain `json:"domain,omitempty"`
+}
+
+// SubjectKind is a kind of object on which an operation is shown.
+type SubjectKind string
+
+// The kinds of subject.
+const (
+	SubjectVolume     SubjectKind = "Volume"
+	SubjectSnapshot   SubjectKind = "Snapshot"
+	SubjectClaim      SubjectKind = "PersistentVolumeClaim"
+	SubjectAttachment SubjectKind = "VolumeAttachment"
+)
+
+// Stall tells an object's readers why an operation on it does not go on.
+type Stall struct {
+	Kind SubjectKind  `json:"kind"`
+	Ref  v1alpha1.Ref `json:"ref"`
+	// Message is empty once the operation goes on again.
+	Message string `json:"message,omitempty"`
+	// Failed is set when it never will.
+	Failed bool `json:"failed,omitempty"`
+}
+
+// Leak is a dataset or an export whose record is gone.
+type Leak struct {
+	// Objects lists what was found, each as "Kind/name".
+	Objects []string `json:"objects"`
+	// Record and the two fields after it are the dataset's marks, if it has any.
+	Record       v1alpha1.Ref `json:"record,omitzero"`
+	Task         api.TaskID   `json:"task,omitempty"`
+	Installation string       `json:"installation,omitempty"`
+	PoolGUID     string       `json:"poolGUID,omitempty"`
+	// Dataset is the full ZFS name.
+	Dataset string `json:"dataset,omitempty"`
+	// Kept says why the leak must be left alone.
+	Kept string `json:"kept,omitempty"`
+}
+
+// LedgerSweep is what a sweep found in the StorageNodes.
+type LedgerSweep struct {
+	// Online lists the owners whose hosts can be searched.
+	Online []string        `json:"online,omitempty"`
+	Report api.SweepReport `json:"report"`
+}
