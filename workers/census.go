@@ -10,7 +10,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/workflows"
+	"github.com/stowage-dev/stowage/workflows/metric"
 )
 
 // Ended tasks are left to a counter: counting them would read the whole retention period.
@@ -19,13 +19,13 @@ var unfinishedStates = []tes.State{tes.Queued, tes.Initializing, tes.Running, te
 // primeCounters starts the workflows' counters at zero, so that an alert on
 // their increase also sees the first one.
 func (p *Process) primeCounters() {
-	p.sdkMetrics.Counter(workflows.MetricUndoFailures)
-	p.sdkMetrics.Counter(workflows.MetricUndoOverdue)
+	p.sdkMetrics.Counter(metric.UndoFailures)
+	p.sdkMetrics.Counter(metric.UndoOverdue)
 	for _, outcome := range []api.SweepOutcome{api.SweepFound, api.SweepReleased, api.SweepReleasing, api.SweepKept} {
-		p.sdkMetrics.WithTags(map[string]string{"outcome": string(outcome)}).Counter(workflows.MetricOrphans)
+		p.sdkMetrics.WithTags(map[string]string{"outcome": string(outcome)}).Counter(metric.Orphans)
 	}
 	for _, state := range []tes.State{tes.Complete, tes.ExecutorError, tes.SystemError, tes.Canceled} {
-		p.sdkMetrics.WithTags(map[string]string{"state": string(state)}).Counter(workflows.MetricTaskStates)
+		p.sdkMetrics.WithTags(map[string]string{"state": string(state)}).Counter(metric.TaskStates)
 	}
 }
 

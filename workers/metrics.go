@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.temporal.io/sdk/client"
 
-	"github.com/stowage-dev/stowage/workflows"
+	"github.com/stowage-dev/stowage/workflows/metric"
 )
 
 // maxSeries bounds each metric, whatever its tags come to hold. The bound is
@@ -21,11 +21,11 @@ const maxSeries = 500
 var timerBuckets = prometheus.ExponentialBuckets(0.01, 4, 13)
 
 var metricHelp = map[string]string{
-	workflows.MetricTaskStates:   "Tasks that have entered each state.",
-	workflows.MetricStepTime:     "The time of each kind of step, from the end of the one before.",
-	workflows.MetricUndoFailures: "Tries of an undo that did not finish it.",
-	workflows.MetricUndoOverdue:  "Times that an undo was found still blocked, after ten minutes.",
-	workflows.MetricOrphans:      "Orphans that sweeps have found, by outcome.",
+	metric.TaskStates:   "Tasks that have entered each state.",
+	metric.StepTime:     "The time of each kind of step, from the end of the one before.",
+	metric.UndoFailures: "Tries of an undo that did not finish it.",
+	metric.UndoOverdue:  "Times that an undo was found still blocked, after ten minutes.",
+	metric.Orphans:      "Orphans that sweeps have found, by outcome.",
 }
 
 // sdkMetrics is Temporal's MetricsHandler over Prometheus. The SDK gives one

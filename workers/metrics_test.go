@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/stowage-dev/stowage/workflows"
+	"github.com/stowage-dev/stowage/workflows/metric"
 )
 
 // gather returns the labels of each series, under its metric's name.
@@ -35,7 +35,7 @@ func gather(t *testing.T, metrics sdkMetrics) map[string][]map[string]string {
 func TestAWorkflowsMetricKeepsOnlyItsOwnTags(t *testing.T) {
 	metrics := newSDKMetrics()
 	inWorkflow := metrics.WithTags(map[string]string{"namespace": "default", "workflow_type": "Task"})
-	inWorkflow.WithTags(map[string]string{"step": "stage"}).Timer(workflows.MetricStepTime).Record(time.Second)
+	inWorkflow.WithTags(map[string]string{"step": "stage"}).Timer(metric.StepTime).Record(time.Second)
 	inWorkflow.Counter("temporal_workflow_completed").Inc(1)
 
 	assert.Equal(t, map[string][]map[string]string{
@@ -58,7 +58,7 @@ func TestARunawayTagIsBoundedAndCrowdsOutNoOtherMetric(t *testing.T) {
 	for i := range 2 * maxSeries {
 		metrics.WithTags(map[string]string{"operation": strconv.Itoa(i)}).Counter("temporal_request").Inc(1)
 	}
-	metrics.Counter(workflows.MetricUndoFailures).Inc(1)
+	metrics.Counter(metric.UndoFailures).Inc(1)
 
 	found := gather(t, metrics)
 	assert.Len(t, found["temporal_request_total"], maxSeries)

@@ -12,18 +12,22 @@ import (
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/temporal"
-	"go.temporal.io/sdk/workflow"
 
 	"github.com/stowage-dev/stowage/activities/failure"
+	tasks "github.com/stowage-dev/stowage/activities/task"
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/tests/workflowenv"
 )
 
 const (
 	maxEvents, maxHistoryBytes = 51_200, 50 << 20
 	longWait                   = 3 * 365 * 24 * time.Hour
 )
+
+// planner is nil, and serves only to name activities.
+var planner *tasks.Planner
 
 // longRun is a workflow with one step that is stuck for longWait.
 type longRun struct {
@@ -40,7 +44,7 @@ type longRun struct {
 // run keeps the history's measures itself, which the test environment does not.
 func (r longRun) run(t *testing.T) (events, bytes int) {
 	t.Helper()
-	env := newEnvironment()
+	env := workflowenv.New()
 	Register(env)
 	grow := func(moreEvents, moreBytes int) {
 		events, bytes = events+moreEvents, bytes+moreBytes
@@ -92,53 +96,4 @@ func TestAWaitOfYearsFitsInItsHistory(t *testing.T) {
 			assert.Less(t, bytes, maxHistoryBytes)
 		})
 	}
-}
-
-func TestTheLargestJobWaitsForYearsInAFewTries(t *testing.T) {
-	const jobBytes = 2 << 20
-	for name, cause := range map[string]error{
-		"a full quota":   failure.Classify(api.Waitf(api.CauseQuota, "exceeded quota")),
-		"a dead webhook": temporal.NewNonRetryableApplicationError("failed calling webhook", "", nil),
-		"no worker":      temporal.NewTimeoutError(enums.TIMEOUT_TYPE_SCHEDULE_TO_START, nil),
-	} {
-		t.Run(name, func(t *testing.T) {
-			env := newEnvironment()
-			tries, covered := 0, time.Duration(0)
-			env.RegisterActivityWithOptions(func(ctx context.Context, _ payload.JobRequest) (payload.JobRef, error) {
-				info := activity.GetInfo(ctx)
-				if info.Attempt == 1 {
-					tries++
-				}
-				if info.Attempt == 1 && tries > 1 {
-					covered += info.ScheduleToCloseTimeout / 2
-				}
-				if covered < longWait && tries*jobBytes < maxHistoryBytes {
-					return payload.JobRef{}, cause
-				}
-				return payload.JobRef{}, nil
-			}, activity.RegisterOptions{Name: "CreateJob"})
-
-			env.ExecuteWorkflow(func(ctx workflow.Context) error {
-				runner := jobRunner{waiter: &waiter{journal: &journal{}}, tally: newTally(0)}
-				_, err := runner.create(ctx, payload.Job{Steps: make([]payload.Step, 1)})
-				return err
-			})
-
-			require.NoError(t, env.GetWorkflowError())
-			assert.Greater(t, tries, 10, "the test environment gives an activity with no limit a long one")
-			assert.Less(t, tries*jobBytes, maxHistoryBytes)
-		})
-	}
-}
-
-func TestAFullLogKeepsItsStartAndItsEnd(t *testing.T) {
-	var j journal
-	newEnvironment().ExecuteWorkflow(func(ctx workflow.Context) error {
-		for i := range 1000 {
-			j.note(ctx, "%d", i)
-		}
-		return nil
-	})
-	require.Len(t, j.Log, 120)
-	assert.Equal(t, []string{"0", "999"}, []string{j.Log[0].Message, j.Log[119].Message})
 }

@@ -16,9 +16,11 @@ import (
 	"github.com/stowage-dev/stowage/activities/failure"
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/tests/workflowenv"
+	"github.com/stowage-dev/stowage/workflows/metric"
 )
 
-// overdueCounter is a metrics handler that keeps only MetricUndoOverdue.
+// overdueCounter is a metrics handler that keeps only metric.UndoOverdue.
 type overdueCounter struct {
 	client.MetricsHandler
 	count atomic.Int64
@@ -28,7 +30,7 @@ func (c *overdueCounter) WithTags(map[string]string) client.MetricsHandler { ret
 func (c *overdueCounter) Inc(n int64)                                      { c.count.Add(n) }
 
 func (c *overdueCounter) Counter(name string) client.MetricsCounter {
-	if name == MetricUndoOverdue {
+	if name == metric.UndoOverdue {
 		return c
 	}
 	return c.MetricsHandler.Counter(name)
@@ -46,7 +48,7 @@ type blockedUndo struct {
 func (b blockedUndo) timesOverdue(t *testing.T, blockedFor time.Duration) int64 {
 	t.Helper()
 	metrics := &overdueCounter{MetricsHandler: client.MetricsNopHandler}
-	env := newMeasuredEnvironment(metrics)
+	env := workflowenv.Measured(metrics)
 	Register(env)
 	end := env.Now().Add(blockedFor)
 	env.RegisterActivityWithOptions(func(_ context.Context, request payload.ReleaseRequest) (payload.Remains, error) {
@@ -88,7 +90,7 @@ func TestOnlyALongBlockedUndoIsCountedAsOverdue(t *testing.T) {
 		"a snapshot's owner is offline": {workflow: api.WorkflowDeleteSnapshot, argument: api.Deletion{Ref: wanted}, stuck: "DestroySnapshot", err: offline},
 	} {
 		t.Run(name, func(t *testing.T) {
-			assert.Zero(t, b.timesOverdue(t, undoOverdue/2))
+			assert.Zero(t, b.timesOverdue(t, 5*time.Minute))
 			assert.Positive(t, b.timesOverdue(t, 2*time.Hour))
 		})
 	}
@@ -96,7 +98,7 @@ func TestOnlyALongBlockedUndoIsCountedAsOverdue(t *testing.T) {
 
 func TestAReleaseWaitsThreeDaysForAStoreThatIsDownAndNotForOneThatRefuses(t *testing.T) {
 	for _, down := range []bool{true, false} {
-		env := newEnvironment()
+		env := workflowenv.New()
 		Register(env)
 		began := env.Now()
 		for name, stand := range map[string]any{

@@ -1,11 +1,13 @@
 package workflows
 
 import (
+	"context"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/mock"
 	"github.com/stretchr/testify/require"
-	"go.temporal.io/sdk/workflow"
+	"go.temporal.io/sdk/activity"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
@@ -25,13 +27,17 @@ func TestADatasetThatFailsEndsTheWaitForAnother(t *testing.T) {
 		}
 		return nil
 	}
-	r.ExecuteWorkflow(func(ctx workflow.Context) error {
-		task := task{taskRecord: &taskRecord{journal: &journal{}}, jobs: jobRunner{waiter: &waiter{}}}
-		for _, name := range []string{"clone", "workspace", "scratch"} {
-			task.plan.Datasets = append(task.plan.Datasets, payload.Dataset{Request: api.VolumeRequest{Ref: v1alpha1.Ref{Name: name}}})
-		}
-		return task.makeDatasets(ctx, task.plan.Datasets, new(payload.ProvisionRequest))
-	})
+	planned := payload.Plan{Jobs: []payload.Job{{Steps: make([]payload.Step, 1)}}}
+	for _, name := range []string{"clone", "workspace", "scratch"} {
+		planned.Datasets = append(planned.Datasets, payload.Dataset{Request: api.VolumeRequest{Ref: v1alpha1.Ref{Name: name}}})
+	}
+	for name, result := range map[string]any{"CreateJob": payload.JobRef{}, "ReleaseTask": payload.Remains{Removal: &payload.Removal{}}} {
+		r.RegisterActivityWithOptions(func(context.Context, any) (any, error) { return result, nil }, activity.RegisterOptions{Name: name})
+	}
+	r.OnActivity(planner.PlanTask, mock.Anything, mock.Anything).Return(planned, nil)
+
+	r.ExecuteWorkflow(api.WorkflowTask, api.Submission{})
+
 	require.ErrorContains(t, r.GetWorkflowError(), "the dataset workspace: no pool")
 	assert.Equal(t, []string{"RecordVolume", "PlaceVolume", "RecordVolume"}, r.done)
 }

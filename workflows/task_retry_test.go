@@ -17,6 +17,7 @@ import (
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/internal/task/plan"
+	"github.com/stowage-dev/stowage/tests/workflowenv"
 )
 
 // scripted is a task of one executor in one Pod, whose Jobs are seen as a test says.
@@ -33,7 +34,7 @@ func newScripted(t *testing.T, retries int, observe func(first payload.StepKind)
 		Retries: retries, Deadlines: map[api.Cause]time.Duration{api.CauseMount: 10 * time.Minute, api.CauseSchedule: 24 * time.Hour},
 	}})
 	require.NoError(t, err)
-	s := &scripted{TestWorkflowEnvironment: newEnvironment()}
+	s := &scripted{TestWorkflowEnvironment: workflowenv.New()}
 	Register(s)
 	for name, stand := range map[string]any{
 		"CreateJob":        func(context.Context, payload.JobRequest) (payload.JobRef, error) { return payload.JobRef{}, nil },

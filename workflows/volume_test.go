@@ -15,6 +15,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/tests/workflowenv"
 )
 
 var (
@@ -32,9 +33,9 @@ type volumeRun struct {
 }
 
 func newVolumeRun() *volumeRun {
-	r := &volumeRun{TestWorkflowEnvironment: newEnvironment()}
+	r := &volumeRun{TestWorkflowEnvironment: workflowenv.New()}
 	r.SetTestTimeout(time.Minute)
-	registerVolumes(r)
+	Register(r)
 	located := payload.Located{Ref: recorded, Owner: "alpha"}
 	for name, result := range map[string]any{
 		"RecordVolume": recorded, "PlaceVolume": located, "ServeVolume": nil, "PublishVolume": v1alpha1.Volume{},

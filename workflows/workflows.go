@@ -1,19 +1,17 @@
-// Package workflows holds Stowage's lifecycles, one to a file, each readable
-// as the list of its steps. The code is replayed from stored histories: a
+// Package workflows registers Stowage's lifecycles. Each is in a package below, and
+// reads as the list of its steps. The code is replayed from stored histories: a
 // change to the order or the kind of its commands needs workflow.GetVersion.
 package workflows
 
 import (
 	"go.temporal.io/sdk/workflow"
 
-	tasks "github.com/stowage-dev/stowage/activities/task"
 	"github.com/stowage-dev/stowage/api"
-)
-
-// These are nil. Their methods serve only to name activities, with types.
-var (
-	clusterPool *tasks.Activities
-	planner     *tasks.Planner
+	"github.com/stowage-dev/stowage/workflows/doctor"
+	"github.com/stowage-dev/stowage/workflows/sweep"
+	"github.com/stowage-dev/stowage/workflows/task"
+	"github.com/stowage-dev/stowage/workflows/volume"
+	"github.com/stowage-dev/stowage/workflows/volumeset"
 )
 
 // Registry is a worker, a replayer or a test environment.
@@ -23,14 +21,37 @@ type Registry interface {
 
 // Register registers every workflow under its name in package api.
 func Register(registry Registry) {
-	registry.RegisterWorkflowWithOptions(Task, workflow.RegisterOptions{Name: api.WorkflowTask})
-	registry.RegisterWorkflowWithOptions(Release, workflow.RegisterOptions{Name: api.WorkflowRelease})
-	registry.RegisterWorkflowWithOptions(Sweep, workflow.RegisterOptions{Name: api.WorkflowSweep})
-	registry.RegisterWorkflowWithOptions(ReadOutput, workflow.RegisterOptions{Name: api.WorkflowReadOutput})
-	registry.RegisterWorkflowWithOptions(ShowConfig, workflow.RegisterOptions{Name: api.WorkflowShowConfig})
-	registry.RegisterWorkflowWithOptions(ListKept, workflow.RegisterOptions{Name: api.WorkflowListKept})
-	registry.RegisterWorkflowWithOptions(ReleaseKept, workflow.RegisterOptions{Name: api.WorkflowReleaseKept})
-	registerVolumes(registry)
-	registerVolumeSets(registry)
-	registry.RegisterWorkflowWithOptions(Examine, workflow.RegisterOptions{Name: api.WorkflowExamine})
+	register := func(name string, definition any) {
+		registry.RegisterWorkflowWithOptions(definition, workflow.RegisterOptions{Name: name})
+	}
+	register(api.WorkflowTask, task.Task)
+	register(api.WorkflowRelease, task.Release)
+	register(api.WorkflowReadOutput, task.ReadOutput)
+	register(api.WorkflowListKept, task.ListKept)
+	register(api.WorkflowReleaseKept, task.ReleaseKept)
+
+	register(api.WorkflowSweep, sweep.Sweep)
+
+	register(api.WorkflowExamine, doctor.Examine)
+	register(api.WorkflowShowConfig, doctor.ShowConfig)
+
+	register(api.WorkflowCreateVolume, volume.CreateVolume)
+	register(api.WorkflowImportVolume, volume.ImportVolume)
+	register(api.WorkflowExpandVolume, volume.ExpandVolume)
+	register(api.WorkflowModifyVolume, volume.ModifyVolume)
+	register(api.WorkflowDeleteVolume, volume.DeleteVolume)
+	register(api.WorkflowCreateSnapshot, volume.CreateSnapshot)
+	register(api.WorkflowDeleteSnapshot, volume.DeleteSnapshot)
+	register(api.WorkflowProvisionClaim, volume.ProvisionClaim)
+	register(api.WorkflowReclaimVolume, volume.ReclaimVolume)
+	register(api.WorkflowAttachVolume, volume.AttachVolume)
+	register(api.WorkflowDetachVolume, volume.DetachVolume)
+	register(api.WorkflowListVolumes, volume.ListVolumes)
+	register(api.WorkflowListSnapshots, volume.ListSnapshots)
+
+	register(api.WorkflowVolumeSet, volumeset.VolumeSet)
+	register(api.WorkflowApplyVolumeSet, volumeset.ApplyVolumeSet)
+	register(api.WorkflowGetVolumeSet, volumeset.GetVolumeSet)
+	register(api.WorkflowListVolumeSets, volumeset.ListVolumeSets)
+	register(api.WorkflowDeleteVolumeSet, volumeset.DeleteVolumeSet)
 }

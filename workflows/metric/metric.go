@@ -1,0 +1,16 @@
+// Package metric names the metrics that workflows emit.
+package metric
+
+// The names, to which the exporter adds a unit or "_total".
+const (
+	// TaskStates counts the tasks that have entered each state.
+	TaskStates = "stowage_task_states"
+	// StepTime times each kind of step, from the end of the one before.
+	StepTime = "stowage_step_time"
+	// UndoFailures counts the tries of an undo that did not finish it.
+	UndoFailures = "stowage_undo_failures"
+	// UndoOverdue counts each time that an undo is found still blocked, after ten minutes.
+	UndoOverdue = "stowage_undo_overdue"
+	// Orphans counts what sweeps have found, by outcome.
+	Orphans = "stowage_orphans"
+)

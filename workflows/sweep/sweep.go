@@ -1,0 +1,72 @@
+// Package sweep holds the workflow that finds and releases what ended workflows have left.
+package sweep
+
+import (
+	"strings"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	tasks "github.com/stowage-dev/stowage/activities/task"
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/workflows/internal/durable"
+	"github.com/stowage-dev/stowage/workflows/metric"
+	"github.com/stowage-dev/stowage/workflows/task"
+	"github.com/stowage-dev/stowage/workflows/volume"
+)
+
+// A sweep that hung would suppress the Schedule's later ones, so it waits only
+// so long for the releases that it starts. They go on without it.
+const releasePatience = time.Minute
+
+// clusterPool is nil, and serves only to name activities.
+var clusterPool *tasks.Activities
+
+// Sweep finds the objects of tasks whose workflows have ended, and starts a
+// Release for each task.
+func Sweep(ctx workflow.Context, request api.SweepRequest) (api.SweepReport, error) {
+	search := workflow.WithHeartbeatTimeout(workflow.WithStartToCloseTimeout(durable.InCluster(ctx, "find orphans"), 5*time.Minute), time.Minute)
+	var strays payload.Strays
+	if err := workflow.ExecuteActivity(search, clusterPool.FindOrphans).Get(ctx, &strays); err != nil {
+		return api.SweepReport{}, err
+	}
+	report := api.SweepReport{Orphans: make([]api.Orphan, len(strays.Found)), Warnings: strays.Warnings}
+	pending := 0
+	for i, stray := range strays.Found {
+		report.Orphans[i] = stray.Orphan
+		if request.DryRun || stray.Orphan.Outcome == api.SweepKept {
+			continue
+		}
+		pending++
+		workflow.Go(ctx, func(ctx workflow.Context) {
+			releaseOrphan(ctx, stray, &report.Orphans[i])
+			pending--
+		})
+	}
+	if _, err := workflow.AwaitWithTimeout(ctx, releasePatience, func() bool { return pending == 0 }); err != nil {
+		return report, err
+	}
+	if strays.Volumes {
+		leaks := volume.Sweep(ctx, request)
+		report.Orphans, report.Warnings = append(report.Orphans, leaks.Orphans...), append(report.Warnings, leaks.Warnings...)
+	}
+	for _, orphan := range report.Orphans {
+		workflow.GetMetricsHandler(ctx).WithTags(map[string]string{"outcome": string(orphan.Outcome)}).Counter(metric.Orphans).Inc(1)
+	}
+	return report, nil
+}
+
+func releaseOrphan(ctx workflow.Context, stray payload.Stray, orphan *api.Orphan) {
+	orphan.Outcome = api.SweepReleasing
+	var removal payload.Removal
+	switch err := task.StartRelease(ctx, stray).Get(ctx, &removal); {
+	case err == nil && !removal.RetainedUntil.IsZero():
+		orphan.Outcome, orphan.Reason = api.SweepRetained, "until "+removal.RetainedUntil.UTC().Format(time.RFC3339)
+	case err == nil:
+		orphan.Outcome, orphan.Reason = api.SweepReleased, strings.Join(removal.Kept, "; ")
+	case !temporal.IsWorkflowExecutionAlreadyStartedError(err):
+		orphan.Reason = err.Error()
+	}
+}

@@ -1,0 +1,223 @@
+package task
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/workflows/internal/durable"
+)
+
+const (
+	// maxRemounts allows for an image whose tag moves between two probes.
+	maxRemounts = 3
+	maxSpell    = 10 * 365 * 24 * time.Hour
+)
+
+func describe(s payload.Step) string {
+	switch s.Kind {
+	case payload.StepExecutor:
+		return fmt.Sprintf("executor %d", s.Executor)
+	case payload.StepStage:
+		return "staging"
+	case payload.StepUpload:
+		return "the upload"
+	case payload.StepRecover:
+		return "the check of the task's files"
+	case payload.StepTidy:
+		return "the removal of the upload's unfinished files"
+	default:
+		return "the removal of the task's directory"
+	}
+}
+
+func describeAll(steps []payload.Step) string {
+	if len(steps) == 1 {
+		return describe(steps[0])
+	}
+	return "the steps from " + describe(steps[0]) + " on"
+}
+
+// jobRunner takes Jobs through their steps, whatever the layout, and replaces
+// Pods that are lost.
+type jobRunner struct {
+	*durable.Waiter
+	owner     payload.Owner
+	tally     *tally
+	tailBytes int
+	progress  payload.Progress
+	// started and ended hear of each step. An error from ended stops the Job.
+	started func(workflow.Context, payload.Step, api.Container)
+	ended   func(workflow.Context, payload.Step, payload.StepResult) error
+	// lost, if set, hears of a lost Pod with the steps that it had left. Unless
+	// it returns an error, the same Job is made again.
+	lost func(workflow.Context, []payload.Step, payload.Observation) error
+	// abandoned, if set, hears instead of a lost Pod that will not be replaced.
+	abandoned func(workflow.Context, []payload.Step, payload.Observation) error
+}
+
+// tally keeps count of a task's Jobs.
+type tally struct {
+	// retries is how many more lost Pods may be replaced.
+	retries int
+	// unfinished counts those that may exist, and were not seen to finish.
+	unfinished int
+	finished   payload.Roster
+	// made counts the attempts at each planned Job, and remounts holds what its probes have asked for.
+	made     map[string]int
+	remounts map[string][]payload.Remount
+}
+
+func newTally(retries int) *tally {
+	return &tally{retries: retries, made: map[string]int{}, remounts: map[string][]payload.Remount{}}
+}
+
+func (t *tally) finish(job payload.JobRef, pod string) {
+	if pod != "" {
+		t.unfinished--
+		t.finished = append(t.finished, payload.FinishedJob{Job: job.Name, Pod: pod})
+	}
+}
+
+func (t *tally) roster() payload.Roster {
+	if t.unfinished > 0 {
+		return nil
+	}
+	return t.finished
+}
+
+// create waits out a full quota or an outage. Each try puts the whole Job in the history,
+// so once the wait is on record Temporal retries by itself, for ever longer spells.
+func (r *jobRunner) create(ctx workflow.Context, planned payload.Job) (job payload.JobRef, err error) {
+	name := planned.Object.Name
+	request := payload.JobRequest{Owner: r.owner, Job: planned, Attempt: r.tally.made[name], Remounts: r.tally.remounts[name], Progress: r.progress}
+	r.tally.unfinished++
+	r.tally.made[name]++
+	ctx = durable.InCluster(ctx, "create the Job for %s", describeAll(request.Job.Steps))
+	try, spell := ctx, time.Minute
+	err = r.Retry(ctx, func() (err error) {
+		job, err = durable.Call(try, clusterPool.CreateJob, request)
+		if wait := durable.WaitOf(err); wait != nil {
+			if spell = min(2*spell, maxSpell); r.Deadlines[wait.Cause] > 0 {
+				spell = min(spell, r.Deadlines[wait.Cause]/4)
+			}
+			// Any other wait comes back at once, to be shown and to meet its deadline.
+			request.Patient = wait.Cause == api.CauseQuota
+			if try = workflow.WithScheduleToCloseTimeout(ctx, spell); durable.NotTaken(err) {
+				try = workflow.WithScheduleToStartTimeout(try, spell/2)
+			} else {
+				try = workflow.WithRetryPolicy(try, temporal.RetryPolicy{MaximumInterval: 15 * time.Second})
+			}
+		}
+		return err
+	})
+	return job, err
+}
+
+// run creates a Job and sees it through.
+func (r *jobRunner) run(ctx workflow.Context, planned payload.Job) error {
+	job, err := r.create(ctx, planned)
+	if err != nil {
+		return err
+	}
+	return r.finish(ctx, planned, job)
+}
+
+// finish sees a created Job through. A step that has ended is not waited for
+// again, and the step program will not repeat it.
+func (r *jobRunner) finish(ctx workflow.Context, planned payload.Job, job payload.JobRef) error {
+	running := payload.RunningJob{Owner: r.owner, Job: job, Steps: planned.Steps, TailBytes: r.tailBytes}
+	for remounts := 0; ; {
+		seen, err := r.follow(ctx, &running)
+		r.Journal.Live = nil
+		if err == nil && seen.Sidecars {
+			err = durable.DoUntilDone(durable.InCluster(ctx, "stop the sidecars"), r.Waiter, clusterPool.StopSidecars, running)
+		}
+		if final := seen.PodLost || seen.Lost != "" && r.tally.retries == 0; final && len(running.Steps) > 0 && r.abandoned != nil {
+			err = cmp.Or(r.abandoned(ctx, running.Steps, seen), err)
+		}
+		if err != nil {
+			return err
+		}
+		if len(running.Steps) == 0 {
+			r.tally.finish(running.Job, seen.Pod)
+			return nil
+		}
+		name := describe(running.Steps[0])
+		switch {
+		case len(seen.Remounts) > 0 && remounts < maxRemounts:
+			remounts++
+			r.tally.remounts[planned.Object.Name] = append(r.tally.remounts[planned.Object.Name], seen.Remounts...)
+			r.Journal.Note(ctx, "%s: starting again with mounts that hide none of the image's files", name)
+		case len(seen.Remounts) > 0:
+			return api.Permanentf("%s: the image's files differ each time that it starts; pin the image by its digest", name)
+		case r.tally.retries > 0:
+			r.tally.retries--
+			r.Journal.Note(ctx, "%s: %s; retrying (%d more retries allowed)", name, seen.Lost, r.tally.retries)
+		default:
+			return api.Permanentf("%s: %s, and service.maxRetries allows no more retries", name, seen.Lost)
+		}
+		if seen.Lost != "" && r.lost != nil {
+			if err := r.lost(ctx, running.Steps, seen); err != nil {
+				return err
+			}
+		}
+		if running.Job, err = r.create(ctx, planned); err != nil {
+			return err
+		}
+	}
+}
+
+// follow watches one attempt until its steps have ended or it must be
+// replaced. It takes the steps that end off running.
+func (r *jobRunner) follow(ctx workflow.Context, running *payload.RunningJob) (payload.Observation, error) {
+	defer r.Done(ctx)
+	var seen payload.Observation
+	for {
+		name := describe(running.Steps[0])
+		ran := seen.Running
+		err := r.Pause(ctx, seen.Wait, paceAfter(seen, running.Steps[0]))
+		if err == nil {
+			seen, err = durable.CallUntilDone(durable.InCluster(ctx, "look at %s", describeAll(running.Steps)), r.Waiter, clusterPool.ObserveJob, *running)
+		}
+		if err != nil {
+			return seen, durable.Prefix(name, err)
+		}
+		if ran && !seen.Running {
+			r.Done(ctx) // The pauses had grown with the step, and must be short again.
+		}
+		for _, result := range seen.Results {
+			ended := running.Steps[0]
+			running.Steps, r.Journal.Live = running.Steps[1:], nil
+			r.Done(ctx)
+			if err := r.ended(ctx, ended, result); err != nil {
+				return seen, err
+			}
+		}
+		switch {
+		case len(running.Steps) == 0, seen.Lost != "", len(seen.Remounts) > 0:
+			return seen, nil
+		case seen.Failure != "":
+			return seen, api.Permanentf("%s: %s", describe(running.Steps[0]), seen.Failure)
+		case seen.Running:
+			r.started(ctx, running.Steps[0], api.Container{Namespace: r.owner.Namespace, Pod: seen.Pod, Name: running.Steps[0].Container})
+		}
+	}
+}
+
+func paceAfter(seen payload.Observation, step payload.Step) durable.Pace {
+	switch {
+	case seen.Running && (step.Kind == payload.StepStage || step.Kind == payload.StepUpload):
+		return durable.Transferring
+	case seen.Wait != nil && seen.Wait.Cause == api.CauseSchedule:
+		return durable.Queued
+	case seen.Running, seen.Wait != nil && seen.Wait.Cause != api.CauseOther:
+		return durable.Watched
+	}
+	return durable.Expectant
+}

@@ -1,0 +1,91 @@
+package task
+
+import (
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/workflows/internal/durable"
+)
+
+// longestUpload is how long a rerun holds off the expiry of the workspace that it uploads from.
+const longestUpload = 72 * time.Hour
+
+// ListKept returns a page of the kept workspaces, or that of one task.
+func ListKept(ctx workflow.Context, query api.KeptQuery) ([]api.KeptWorkspace, error) {
+	kept, err := durable.Call(durable.InCluster(ctx, "read the kept workspaces"), clusterPool.ListKept, query)
+	return kept, durable.Unwrap(err)
+}
+
+// ReleaseKept gives up a task's kept workspace. Once begun, it cannot be canceled.
+func ReleaseKept(ctx workflow.Context, id api.TaskID) error {
+	j, err := durable.NewJournal(ctx)
+	if err != nil {
+		return err
+	}
+	ctx, _ = workflow.NewDisconnectedContext(ctx)
+	return releaseKept(ctx, &durable.Waiter{Journal: j}, id)
+}
+
+// releaseKept returns once the workspace is gone. It expires first, so that a
+// sweep goes on with the release should this one be terminated.
+func releaseKept(ctx workflow.Context, w *durable.Waiter, id api.TaskID) error {
+	longAgo := payload.KeepRequest{TaskID: id, Until: time.Unix(0, 0)}
+	return w.Retry(ctx, func() error {
+		stray, err := durable.Call(durable.InCluster(ctx, "let the workspace of task %s expire", id), clusterPool.ExpireKept, longAgo)
+		if err != nil || stray == nil {
+			return err
+		}
+		if err = StartRelease(ctx, *stray).Get(ctx, nil); temporal.IsWorkflowExecutionAlreadyStartedError(err) {
+			return api.Waitf(api.CauseOther, "a sweep is releasing the workspace of task %s", id)
+		}
+		return err
+	})
+}
+
+// StartRelease starts a task's Release, which outlives its parent.
+func StartRelease(ctx workflow.Context, stray payload.Stray) workflow.ChildWorkflowFuture {
+	return workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
+		WorkflowID:        stray.Owner.TaskID.ReleaseID(),
+		ParentClosePolicy: enums.PARENT_CLOSE_POLICY_ABANDON,
+		StaticSummary:     "Release what task " + string(stray.Owner.TaskID) + " left",
+	}), api.WorkflowRelease, stray)
+}
+
+// borrowWorkspace keeps the workspace that a rerun uploads from until the rerun has ended.
+func (t *task) borrowWorkspace(ctx workflow.Context) error {
+	keeper := t.upload.TaskID
+	kept, err := durable.CallUntilDone(durable.InCluster(ctx, "find the kept workspace"), t.jobs.Waiter, clusterPool.ListKept, api.KeptQuery{TaskID: keeper})
+	if err != nil {
+		return err
+	}
+	if len(kept) == 0 {
+		return api.Permanentf("the workspace of task %s has expired or been released", keeper)
+	}
+	// keepFor never brings the expiry forward from what it was before the rerun.
+	keepFor := func(ctx workflow.Context, length time.Duration) (time.Time, error) {
+		request := payload.KeepRequest{TaskID: keeper, Until: kept[0].Until}
+		if later := workflow.Now(ctx).Add(length).Truncate(time.Second); later.After(request.Until) {
+			request.Until = later
+		}
+		_, err := durable.CallUntilDone(durable.InCluster(ctx, "keep the workspace"), t.jobs.Waiter, clusterPool.ExpireKept, request)
+		return request.Until, err
+	}
+	t.saga.Undo(func(ctx workflow.Context) {
+		if t.State == tes.Complete {
+			if err := releaseKept(ctx, t.jobs.Waiter, keeper); err == nil {
+				t.Note(ctx, "the workspace of task %s is released", keeper)
+			}
+		} else if until, err := keepFor(ctx, t.plan.Storage.Retention.Expiry); err == nil {
+			t.RetainedUntil = until
+			t.Note(ctx, "the workspace of task %s is retained until %s", keeper, until.UTC().Format(time.RFC3339))
+		}
+	})
+	_, err = keepFor(ctx, longestUpload)
+	return err
+}

@@ -1,0 +1,197 @@
+package task
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/clip"
+	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/workflows/internal/durable"
+	"github.com/stowage-dev/stowage/workflows/metric"
+)
+
+// maxReasonBytes keeps a status within one payload.
+const maxReasonBytes = 16 << 10
+
+// taskRecord turns what a task's steps do into its state and its log.
+type taskRecord struct {
+	*durable.Journal
+	task tes.Task
+	// failed is set once an executor has failed without ignore_error.
+	failed bool
+	// reached is the latest state, which may not have been set yet.
+	reached tes.State
+	// uncopied is set once an executor's outputs could not all be copied out of its container.
+	uncopied error
+	// uploaded and recovered are the results of the upload and of the latest recovery.
+	uploaded  *payload.StepResult
+	recovered payload.StepResult
+	// uploadDeferred is set when a Pod that runs every step has left out the upload.
+	uploadDeferred bool
+	// lastStep is when the step before the current one ended.
+	lastStep time.Time
+}
+
+func newTaskRecord(ctx workflow.Context, submission api.Submission) (*taskRecord, error) {
+	j, err := durable.NewJournal(ctx)
+	r := &taskRecord{Journal: j, task: submission.Task, lastStep: workflow.Now(ctx)}
+	// The client sets the search attribute, so this state costs no event.
+	r.State, r.StartTime = tes.Queued, workflow.Now(ctx)
+	r.countState(ctx)
+	for _, warning := range submission.Warnings {
+		r.Note(ctx, "%s", warning)
+	}
+	return r, err
+}
+
+func (r *taskRecord) setState(ctx workflow.Context, state tes.State) {
+	if r.reached = state; r.State == state {
+		return
+	}
+	r.State = state
+	r.countState(ctx)
+	if err := workflow.UpsertTypedSearchAttributes(ctx, temporal.NewSearchAttributeKeyKeyword(api.AttributeState).ValueSet(string(state))); err != nil {
+		workflow.GetLogger(ctx).Warn("cannot index the task's state", "error", err)
+	}
+}
+
+// advance sets a state once the workflow next has to wait, unless another has
+// been set by then. A short task thus spends no events on states that no one could see.
+func (r *taskRecord) advance(ctx workflow.Context, state tes.State) {
+	r.reached = state
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		if r.reached == state {
+			r.setState(ctx, state)
+		}
+	})
+}
+
+func (r *taskRecord) countState(ctx workflow.Context) {
+	workflow.GetMetricsHandler(ctx).WithTags(map[string]string{"state": string(r.State)}).Counter(metric.TaskStates).Inc(1)
+	workflow.GetLogger(ctx).Info("task is " + string(r.State))
+	r.Publish(ctx)
+}
+
+// staging is the state of a task that fetches its inputs. One that does so again stays RUNNING.
+func (r *taskRecord) staging() tes.State {
+	if r.reached == tes.Running {
+		return tes.Running
+	}
+	return tes.Initializing
+}
+
+// halted reports whether the remaining executors are skipped.
+func (r *taskRecord) halted() bool { return r.failed || r.uncopied != nil }
+
+func (r *taskRecord) stepStarted(ctx workflow.Context, s payload.Step, container api.Container) {
+	switch s.Kind {
+	case payload.StepStage:
+		r.setState(ctx, r.staging())
+	case payload.StepExecutor:
+		r.Live = &container
+		r.setState(ctx, tes.Running)
+	default:
+	}
+}
+
+func (r *taskRecord) stepEnded(ctx workflow.Context, s payload.Step, result payload.StepResult) error {
+	if s.Kind == payload.StepExecutor && r.halted() {
+		return nil // It was skipped, whether or not its report says so.
+	}
+	if result.Deferred {
+		r.uploadDeferred = true
+		return nil
+	}
+	if result.Skipped {
+		result.Error = "it was skipped, though no executor before it failed"
+	}
+	name, now := describe(s), workflow.Now(ctx)
+	workflow.GetMetricsHandler(ctx).WithTags(map[string]string{"step": string(s.Kind)}).Timer(metric.StepTime).Record(now.Sub(r.lastStep))
+	r.lastStep = now
+	for _, note := range result.Notes {
+		r.Note(ctx, "%s: %s", name, note)
+	}
+	r.Outputs = append(r.Outputs, result.Outputs...)
+	if s.Kind == payload.StepUpload {
+		r.uploaded = &result
+	}
+	if result.Error != "" {
+		return api.Permanentf("%s failed: %s", name, result.Error)
+	}
+	switch s.Kind {
+	case payload.StepStage:
+		r.Note(ctx, "the workspace is ready, with %s", count(len(r.task.Inputs), "input"))
+		r.advance(ctx, r.staging())
+	case payload.StepExecutor:
+		r.executorEnded(ctx, s.Executor, result)
+	case payload.StepRecover:
+		r.recovered = result
+	default:
+		if len(r.task.Outputs) > 0 {
+			r.Note(ctx, "the upload is done")
+		}
+	}
+	return nil
+}
+
+func (r *taskRecord) executorEnded(ctx workflow.Context, index int, result payload.StepResult) {
+	r.Executors = append(r.Executors, result.ExecutorResult)
+	message := fmt.Sprintf("executor %d exited with code %d", index, result.ExitCode)
+	if result.OutOfMemory {
+		message += ": it ran out of memory (OOMKilled); raise resources.ram_gb"
+	}
+	switch {
+	case result.ExitCode == 0:
+	case r.task.Executors[index].IgnoreError:
+		message += ", which ignore_error allows"
+	default:
+		r.failed, r.Reason = true, message
+	}
+	r.Note(ctx, "%s", message)
+	if result.Uncopied != "" {
+		r.uncopied = api.Permanentf("executor %d: %s", index, result.Uncopied)
+	}
+	r.advance(ctx, tes.Running)
+	r.Publish(ctx)
+}
+
+// conclude sets the state that the error of the task's run calls for. An
+// executor's failure stands even if the upload after it fails too.
+func (r *taskRecord) conclude(ctx workflow.Context, err error) {
+	r.Live = nil
+	r.ShowWait(ctx, "")
+	if temporal.IsCanceledError(err) {
+		r.Note(ctx, "the task was canceled")
+		r.Reason = ""
+		r.setState(ctx, tes.Canceling)
+		return
+	}
+	if err != nil {
+		for line := range strings.Lines(err.Error()) {
+			r.Note(ctx, "%s", strings.TrimSpace(line))
+		}
+	}
+	r.EndTime = workflow.Now(ctx)
+	switch {
+	case r.failed:
+		r.setState(ctx, tes.ExecutorError)
+	case err != nil:
+		r.Reason = clip.To(err.Error(), maxReasonBytes)
+		r.setState(ctx, tes.SystemError)
+	default:
+		r.setState(ctx, tes.Complete)
+	}
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

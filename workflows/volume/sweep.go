@@ -1,0 +1,69 @@
+package volume
+
+import (
+	"fmt"
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/workflows/internal/durable"
+)
+
+// hostPatience bounds each step of a sweep on a host. Nothing here waits: what
+// fails is reported, and the next sweep tries again.
+const hostPatience = 3 * time.Minute
+
+// Sweep reports leaked reservations, datasets and exports. It
+// destroys only the datasets of finished tasks whose records are gone.
+func Sweep(ctx workflow.Context, request api.SweepRequest) api.SweepReport {
+	ledgers, err := durable.Call(durable.InCluster(ctx, "release leaked reservations"), volumePool.SweepLedgers, request)
+	if err != nil {
+		return api.SweepReport{Warnings: []string{fmt.Sprintf("search the storage owners: %v", durable.Unwrap(err))}}
+	}
+	report := ledgers.Report
+	searching := workflow.NewWaitGroup(ctx)
+	for _, owner := range ledgers.Online {
+		searching.Add(1)
+		workflow.Go(ctx, func(ctx workflow.Context) {
+			defer searching.Done()
+			orphans, err := sweepHost(ctx, owner, request.DryRun)
+			if err != nil {
+				report.Warnings = append(report.Warnings, fmt.Sprintf("search the storage owner %s: %v", owner, durable.Unwrap(err)))
+			}
+			report.Orphans = append(report.Orphans, orphans...)
+		})
+	}
+	searching.Wait(ctx)
+	return report
+}
+
+func sweepHost(ctx workflow.Context, owner string, dryRun bool) ([]api.Orphan, error) {
+	briefly := func(summary string) workflow.Context {
+		return workflow.WithScheduleToCloseTimeout(workflow.WithScheduleToStartTimeout(onHost(owner, summary).context(ctx), time.Minute), hostPatience)
+	}
+	var leaks []payload.Leak
+	if err := workflow.ExecuteActivity(briefly("find leaks"), agent.FindLeaks).Get(ctx, &leaks); err != nil || len(leaks) == 0 {
+		return nil, err
+	}
+	leaks, err := durable.Call(durable.InCluster(ctx, "find whose the leaks were"), volumePool.JudgeLeaks, leaks)
+	if err != nil {
+		return nil, err
+	}
+	orphans := make([]api.Orphan, len(leaks))
+	for i, leak := range leaks {
+		orphans[i] = api.Orphan{TaskID: leak.Task, Objects: leak.Objects, Outcome: api.SweepReleased}
+		switch {
+		case leak.Kept != "":
+			orphans[i].Outcome, orphans[i].Reason = api.SweepKept, leak.Kept
+		case dryRun:
+			orphans[i].Outcome = api.SweepFound
+		default:
+			if err := durable.Do(briefly("destroy "+leak.Dataset), agent.DestroyLeak, leak); err != nil {
+				orphans[i].Outcome, orphans[i].Reason = api.SweepKept, durable.Unwrap(err).Error()
+			}
+		}
+	}
+	return orphans, nil
+}
