@@ -39,8 +39,15 @@ demo: lab-up ## Start the lab and run an example task, or TASK=file
 	@source .lab/env && examples/demo.sh "$(TASK)"
 
 .PHONY: test
-test: setup setup-storage setup-clients test-unit build build-lab ## Run every test
+test: setup setup-clients test-unit build build-lab ## Run every test that needs no virtual machine
 	scripts/e2e.sh
+
+.PHONY: test-storage
+test-storage: setup setup-storage build build-lab ## Run the tests that need the ZFS storage host
+	scripts/e2e.sh --storage
+
+.PHONY: test-full
+test-full: test test-storage chaos ## Run both of those, and then the whole chaos run
 
 .PHONY: test-unit
 test-unit: setup-programs ## Run the tests that need no lab; they need fuse3, and root or user namespaces

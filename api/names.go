@@ -61,7 +61,7 @@ const (
 	AttributeTags = "StowageTags"
 )
 
-// The marks on Kubernetes objects.
+// The labels, annotations and finalizer on Kubernetes objects.
 const (
 	// LabelTaskID is on all that a task owns.
 	LabelTaskID = "stowage.dev/task-id"

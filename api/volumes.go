@@ -53,7 +53,7 @@ const (
 	WorkflowListSnapshots = "ListSnapshots"
 )
 
-// The names and marks of volumes in Kubernetes.
+// The names, labels and annotations of volumes in Kubernetes.
 const (
 	// Driver is the CSI driver, and the provisioner of a StorageClass.
 	Driver = "zfs.stowage.dev"

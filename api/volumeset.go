@@ -18,7 +18,7 @@ const (
 	WorkflowDeleteVolumeSet = "DeleteVolumeSet"
 )
 
-// The marks of VolumeSets.
+// The labels, annotation and finalizer of VolumeSets.
 const (
 	// LabelSet holds the set's name on its StatefulSet, autoscaler, Pods and
 	// claims. It is not the UID, so that a recreated set finds retained claims.

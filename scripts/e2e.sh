@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Runs the tests that need the lab, and leaves the lab as it was found. With
-# --storage, it runs only those that need the ZFS storage host.
+# Runs the tests that need the lab but not its ZFS storage host, or with --storage
+# those that do need it. It removes a lab that it started.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -58,9 +58,7 @@ if [[ ${1-} == --storage ]]; then
   exit "$failed"
 fi
 
-# The emulated host is added late, since it takes processor time even when idle.
 plain_suites
-storage_suites
 
 if $borrowed; then
   echo "The lab was already up, so it stays up and its crash test was not run." >&2

@@ -19,8 +19,8 @@ import (
 
 const (
 	waitPoll = 2 * time.Second
-	// cancelPatience bounds the call that cancels an operation whose context has ended.
-	cancelPatience = 5 * time.Second
+	// cancelTimeout bounds the call that cancels an operation whose context has ended.
+	cancelTimeout = 5 * time.Second
 )
 
 // OperationOption adjusts an operation on a volume or a snapshot.
@@ -83,7 +83,7 @@ func (c *Client) operate(ctx context.Context, o operation, result any, options [
 
 // abandon cancels a run whose context has ended.
 func (c *Client) abandon(ctx context.Context, id, runID string) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelPatience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelTimeout)
 	defer cancel()
 	return c.temporal.CancelWorkflow(ctx, id, runID)
 }

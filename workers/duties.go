@@ -46,7 +46,7 @@ func claimDuties(claim *corev1.PersistentVolumeClaim, pvs corelisters.Persistent
 		return []duty{{workflow: api.WorkflowProvisionClaim, id: api.VolumeWorkflowID(api.ProvisionedVolume(ref), "create"), argument: ref}}
 	}
 	pv, err := pvs.Get(claim.Spec.VolumeName)
-	if err != nil || claim.Status.Phase != corev1.ClaimBound || records.Deleting(claim) || !records.Held(pv) {
+	if err != nil || claim.Status.Phase != corev1.ClaimBound || records.Deleting(claim) || !records.HasFinalizer(pv) {
 		return nil
 	}
 	volume, ours := volumes.VolumeOf(pv)
@@ -83,7 +83,7 @@ func attachmentDuties(attachment *storagev1.VolumeAttachment) []duty {
 	switch {
 	case attachment.Spec.Attacher != api.Driver:
 		return nil
-	case records.Deleting(attachment) && records.Held(attachment):
+	case records.Deleting(attachment) && records.HasFinalizer(attachment):
 		return []duty{{workflow: api.WorkflowDetachVolume, id: id + "/detach", argument: attachment.Name}}
 	case !records.Deleting(attachment) && !attachment.Status.Attached:
 		return []duty{{workflow: api.WorkflowAttachVolume, id: id + "/attach", argument: attachment.Name}}
@@ -164,7 +164,7 @@ func snapshotDuties(snapshot *v1alpha1.Snapshot) []duty {
 
 func deletionDue(record records.Record) bool {
 	if records.Deleting(record) {
-		return records.Held(record)
+		return records.HasFinalizer(record)
 	}
 	return records.Phase(record) == v1alpha1.ReasonDeleting
 }

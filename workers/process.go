@@ -21,7 +21,7 @@ import (
 )
 
 // Temporal may start at the same moment as Stowage.
-const connectPatience = 2 * time.Minute
+const connectTimeout = 2 * time.Minute
 
 // Process holds what the services of one process share.
 type Process struct {
@@ -86,7 +86,7 @@ func (p *Process) Close() { p.Temporal.Close() }
 
 func (p *Process) identify(ctx context.Context) error {
 	temporal := p.Config.Current().Temporal
-	deadline := time.Now().Add(connectPatience)
+	deadline := time.Now().Add(connectTimeout)
 	for pause := 250 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
 		attempt, cancel := context.WithTimeout(ctx, 5*time.Second)
 		described, err := p.Temporal.WorkflowService().DescribeNamespace(attempt, &workflowservice.DescribeNamespaceRequest{Namespace: temporal.Namespace})

@@ -59,7 +59,7 @@ func (r longRun) run(t *testing.T) (events, bytes int) {
 	located, end := payload.Located{Ref: recorded, Owner: "alpha"}, env.Now().Add(longWait)
 	for name, result := range map[string]any{
 		"CreateJob": payload.JobRef{Name: "worker"}, "ProvisionStorage": nil, "ObserveJob": payload.Observation{Results: []payload.StepResult{{}}},
-		"ReleaseTask": payload.Remains{Removal: &payload.Removal{}}, "ShowStall": nil,
+		"ReleaseTask": payload.PendingRelease{Removal: &payload.Removal{}}, "ShowStall": nil,
 		"CondemnVolume": located, "VacateVolume": nil, "DestroyVolume": nil, "ForgetVolume": nil,
 	} {
 		env.RegisterActivityWithOptions(func(context.Context, any) (any, error) {
@@ -86,7 +86,7 @@ func TestAWaitOfYearsFitsInItsHistory(t *testing.T) {
 	for name, r := range map[string]longRun{
 		"a task that runs":          {workflow: api.WorkflowTask, argument: task, stuck: "ObserveJob", result: running},
 		"after a storm of wakes":    {workflow: api.WorkflowTask, argument: task, stuck: "ReleaseTask", err: blocked, events: maxEvents / 4},
-		"a release of a large plan": {workflow: api.WorkflowRelease, argument: payload.Stray{}, stuck: "ReleaseTask", err: blocked, bytes: 32 << 10},
+		"a release of a large plan": {workflow: api.WorkflowRelease, argument: payload.OrphanedTask{}, stuck: "ReleaseTask", err: blocked, bytes: 32 << 10},
 		"an offline owner":          {workflow: api.WorkflowDeleteVolume, argument: api.Deletion{Ref: wanted}, stuck: "DestroyVolume", err: offline},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -51,11 +51,11 @@ func (b blockedUndo) timesOverdue(t *testing.T, blockedFor time.Duration) int64 
 	env := workflowenv.Measured(metrics)
 	Register(env)
 	end := env.Now().Add(blockedFor)
-	env.RegisterActivityWithOptions(func(_ context.Context, request payload.ReleaseRequest) (payload.Remains, error) {
+	env.RegisterActivityWithOptions(func(_ context.Context, request payload.ReleaseRequest) (payload.PendingRelease, error) {
 		if request.Wiped {
-			return payload.Remains{Removal: &payload.Removal{}}, nil
+			return payload.PendingRelease{Removal: &payload.Removal{}}, nil
 		}
-		return payload.Remains{Wipe: &payload.Job{Steps: make([]payload.Step, 1)}}, nil
+		return payload.PendingRelease{Wipe: &payload.Job{Steps: make([]payload.Step, 1)}}, nil
 	}, activity.RegisterOptions{Name: "ReleaseTask"})
 	located := payload.Located{Ref: recorded, Owner: "alpha"}
 	for name, result := range map[string]any{
@@ -81,10 +81,10 @@ func TestOnlyALongBlockedUndoIsCountedAsOverdue(t *testing.T) {
 	offline := temporal.NewTimeoutError(enums.TIMEOUT_TYPE_SCHEDULE_TO_START, nil)
 	for name, b := range map[string]blockedUndo{
 		"a wipe's Job is refused": {
-			workflow: api.WorkflowRelease, argument: payload.Stray{}, stuck: "CreateJob", err: failure.Classify(api.Waitf(api.CauseQuota, "exceeded quota")),
+			workflow: api.WorkflowRelease, argument: payload.OrphanedTask{}, stuck: "CreateJob", err: failure.Classify(api.Waitf(api.CauseQuota, "exceeded quota")),
 		},
 		"a wipe's Pod has no node": {
-			workflow: api.WorkflowRelease, argument: payload.Stray{}, stuck: "ObserveJob", result: payload.Observation{Wait: api.Waitf(api.CauseSchedule, "no node fits")},
+			workflow: api.WorkflowRelease, argument: payload.OrphanedTask{}, stuck: "ObserveJob", result: payload.Observation{Wait: api.Waitf(api.CauseSchedule, "no node fits")},
 		},
 		"a volume's owner is offline":   {workflow: api.WorkflowDeleteVolume, argument: api.Deletion{Ref: wanted}, stuck: "DestroyVolume", err: offline},
 		"a snapshot's owner is offline": {workflow: api.WorkflowDeleteSnapshot, argument: api.Deletion{Ref: wanted}, stuck: "DestroySnapshot", err: offline},
@@ -106,17 +106,17 @@ func TestAReleaseWaitsThreeDaysForAStoreThatIsDownAndNotForOneThatRefuses(t *tes
 			"ObserveJob": func(context.Context, payload.RunningJob) (payload.Observation, error) {
 				return payload.Observation{Results: []payload.StepResult{{Error: "the store failed", Untidy: down}}}, nil
 			},
-			"ReleaseTask": func(_ context.Context, request payload.ReleaseRequest) (payload.Remains, error) {
+			"ReleaseTask": func(_ context.Context, request payload.ReleaseRequest) (payload.PendingRelease, error) {
 				if request.Tidied {
-					return payload.Remains{Removal: &payload.Removal{}}, nil
+					return payload.PendingRelease{Removal: &payload.Removal{}}, nil
 				}
-				return payload.Remains{Tidy: &payload.Job{Steps: []payload.Step{{Kind: payload.StepTidy}}}}, nil
+				return payload.PendingRelease{Tidy: &payload.Job{Steps: []payload.Step{{Kind: payload.StepTidy}}}}, nil
 			},
 		} {
 			env.RegisterActivityWithOptions(stand, activity.RegisterOptions{Name: name})
 		}
 
-		env.ExecuteWorkflow(api.WorkflowRelease, payload.Stray{})
+		env.ExecuteWorkflow(api.WorkflowRelease, payload.OrphanedTask{})
 
 		require.NoError(t, env.GetWorkflowError())
 		assert.Equal(t, down, env.Now().Sub(began) >= 72*time.Hour)

@@ -31,7 +31,7 @@ func TestADatasetThatFailsEndsTheWaitForAnother(t *testing.T) {
 	for _, name := range []string{"clone", "workspace", "scratch"} {
 		planned.Datasets = append(planned.Datasets, payload.Dataset{Request: api.VolumeRequest{Ref: v1alpha1.Ref{Name: name}}})
 	}
-	for name, result := range map[string]any{"CreateJob": payload.JobRef{}, "ReleaseTask": payload.Remains{Removal: &payload.Removal{}}} {
+	for name, result := range map[string]any{"CreateJob": payload.JobRef{}, "ReleaseTask": payload.PendingRelease{Removal: &payload.Removal{}}} {
 		r.RegisterActivityWithOptions(func(context.Context, any) (any, error) { return result, nil }, activity.RegisterOptions{Name: name})
 	}
 	r.OnActivity(planner.PlanTask, mock.Anything, mock.Anything).Return(planned, nil)

@@ -30,7 +30,7 @@ func newScripted(t *testing.T, retries int, observe func(first payload.StepKind)
 	t.Helper()
 	document := storageconfig.Default()
 	document.GenericS3 = []storageconfig.GenericS3{{Anonymous: true}}
-	planned, err := plan.Build(plan.Request{ID: "task", Task: scriptedTask, Document: document, Namespace: "batch", WorkerImage: "worker", Patience: payload.Patience{
+	planned, err := plan.Build(plan.Request{ID: "task", Task: scriptedTask, Document: document, Namespace: "batch", WorkerImage: "worker", Limits: payload.Limits{
 		Retries: retries, Deadlines: map[api.Cause]time.Duration{api.CauseMount: 10 * time.Minute, api.CauseSchedule: 24 * time.Hour},
 	}})
 	require.NoError(t, err)
@@ -42,9 +42,9 @@ func newScripted(t *testing.T, retries int, observe func(first payload.StepKind)
 		"ObserveJob": func(_ context.Context, job payload.RunningJob) (payload.Observation, error) {
 			return observe(job.Steps[0].Kind), nil
 		},
-		"ReleaseTask": func(_ context.Context, request payload.ReleaseRequest) (payload.Remains, error) {
+		"ReleaseTask": func(_ context.Context, request payload.ReleaseRequest) (payload.PendingRelease, error) {
 			s.released = request
-			return payload.Remains{Removal: &payload.Removal{}}, nil
+			return payload.PendingRelease{Removal: &payload.Removal{}}, nil
 		},
 	} {
 		s.RegisterActivityWithOptions(stand, activity.RegisterOptions{Name: name})

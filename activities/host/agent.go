@@ -174,8 +174,8 @@ func snapshotRef(volume, uid types.UID) zfs.Ref {
 	return zfs.Ref{Volume: string(volume), Snapshot: string(uid), UID: string(uid)}
 }
 
-func marksOf(record metav1.Object) zfs.Marks {
-	return zfs.Marks{
+func ownershipOf(record metav1.Object) zfs.Ownership {
+	return zfs.Ownership{
 		UID: string(record.GetUID()), Record: v1alpha1.RefTo(record).String(),
 		Task: record.GetLabels()[api.LabelTaskID], Installation: record.GetLabels()[api.LabelInstallation],
 	}

@@ -101,7 +101,7 @@ func (a *Agent) sample(ctx context.Context, h host) ([]placement.Sample, error) 
 		}
 		for _, dataset := range datasets {
 			if _, ours := dataset.Ref(); ours && dataset.Kind != zfs.Snapshot && !dataset.Deleted {
-				samples[i].Volumes[types.UID(dataset.Marks.UID)] = placement.Usage{Size: dataset.Size, WriteLimit: dataset.WriteLimit, Used: dataset.Used}
+				samples[i].Volumes[types.UID(dataset.Ownership.UID)] = placement.Usage{Size: dataset.Size, WriteLimit: dataset.WriteLimit, Used: dataset.Used}
 			}
 		}
 	}

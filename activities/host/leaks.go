@@ -58,15 +58,15 @@ func suspects(guid string, datasets []zfs.Dataset, exported map[types.UID]string
 	var ofTasks, others []payload.Leak
 	for _, dataset := range slices.Backward(datasets) {
 		ref, marked := dataset.Ref()
-		// A snapshot that only carries a clone bears that clone's marks, and goes with it.
+		// A snapshot that only carries a clone bears that clone's ownership properties, and goes with it.
 		if !marked || dataset.Deleted || ref.Snapshot != "" && ref.Snapshot != ref.UID {
 			continue
 		}
-		namespace, name, _ := strings.Cut(dataset.Marks.Record, "/")
+		namespace, name, _ := strings.Cut(dataset.Ownership.Record, "/")
 		leak := payload.Leak{
 			Objects: []string{"Dataset/" + dataset.Path}, PoolGUID: guid, Dataset: dataset.Path,
 			Record: v1alpha1.Ref{Namespace: namespace, Name: name, UID: types.UID(ref.UID)},
-			Task:   api.TaskID(dataset.Marks.Task), Installation: dataset.Marks.Installation,
+			Task:   api.TaskID(dataset.Ownership.Task), Installation: dataset.Ownership.Installation,
 		}
 		if served, found := exported[leak.Record.UID]; found {
 			leak.Objects = append(leak.Objects, "Export/"+served)
@@ -118,7 +118,7 @@ func (h host) stillThere(ctx context.Context, leaks []payload.Leak) ([]payload.L
 }
 
 // DestroyLeak destroys a finished task's dataset, once it has read for itself
-// that the marks are as reported and that the record is gone.
+// that the ownership properties are as reported and that the record is gone.
 func (s *Activities) DestroyLeak(ctx context.Context, leak payload.Leak) error {
 	a := s.Agent
 	return a.act(ctx, leak.Record.UID, func(h host) error {
@@ -131,8 +131,8 @@ func (s *Activities) DestroyLeak(ctx context.Context, leak payload.Leak) error {
 			return ignoreAbsent(err)
 		}
 		ref, marked := dataset.Ref()
-		if !marked || ref.UID != string(leak.Record.UID) || leak.Task == "" || dataset.Marks.Task != string(leak.Task) {
-			return api.Permanentf("%s does not bear the marks of task %s", leak.Dataset, leak.Task)
+		if !marked || ref.UID != string(leak.Record.UID) || leak.Task == "" || dataset.Ownership.Task != string(leak.Task) {
+			return api.Permanentf("%s does not have the ownership properties of task %s", leak.Dataset, leak.Task)
 		}
 		if err := a.checkUnrecorded(ctx, leak.Record, dataset.Kind); err != nil {
 			return err

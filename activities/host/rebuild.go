@@ -15,15 +15,15 @@ import (
 	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
-// turnPatience bounds a rebuild's wait for the activities at work. New ones and
+// turnTimeout bounds a rebuild's wait for the activities at work. New ones and
 // the inventory wait behind it, and one slow pool must not stop them all.
-const turnPatience = 20 * time.Second
+const turnTimeout = 20 * time.Second
 
 // rebuild loads the keys and makes the exports that the records call for, as a
 // reboot requires. It reports whether it could for every volume on a usable
 // pool. No activity runs meanwhile, so the records that it reads stay true.
 func (a *Agent) rebuild(ctx context.Context, h host) (whole bool, err error) {
-	waiting, cancel := context.WithTimeout(ctx, turnPatience)
+	waiting, cancel := context.WithTimeout(ctx, turnTimeout)
 	defer cancel()
 	if a.turns.Acquire(waiting, concurrency) != nil {
 		a.logger.WarnContext(ctx, "an operation is slow, so the exports are rebuilt in a later round")

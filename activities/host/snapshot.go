@@ -25,7 +25,7 @@ func (s *Activities) TakeSnapshot(ctx context.Context, ref v1alpha1.Ref) (snapsh
 			return err
 		}
 		content := snapshot.Status.Content
-		dataset, err := pool.CreateSnapshot(ctx, volumeRef(content.VolumeUID), string(ref.UID), marksOf(snapshot))
+		dataset, err := pool.CreateSnapshot(ctx, volumeRef(content.VolumeUID), string(ref.UID), ownershipOf(snapshot))
 		if err != nil {
 			return err
 		}
@@ -44,7 +44,7 @@ func (s *Activities) TakeSnapshot(ctx context.Context, ref v1alpha1.Ref) (snapsh
 	return snapshot, err
 }
 
-// DestroySnapshot destroys a condemned snapshot. Its clones keep their data.
+// DestroySnapshot destroys a snapshot that is marked for deletion. Its clones keep their data.
 func (s *Activities) DestroySnapshot(ctx context.Context, ref v1alpha1.Ref) error {
 	a := s.Agent
 	return a.act(ctx, ref.UID, func(h host) error {

@@ -71,7 +71,7 @@ func (s *Activities) SyncVolume(ctx context.Context, ref v1alpha1.Ref) error {
 	})
 }
 
-// DestroyVolume withdraws a condemned volume's export, and destroys its dataset
+// DestroyVolume withdraws a deleted volume's export, and destroys its dataset
 // unless that was imported.
 func (s *Activities) DestroyVolume(ctx context.Context, ref v1alpha1.Ref) error {
 	a := s.Agent
@@ -118,7 +118,7 @@ func (a *Agent) materialize(ctx context.Context, h host, volume *v1alpha1.Volume
 		return inspect(ctx, pool, volume.Spec.ImportPath, volume.Spec.Protocol)
 	}
 	spec := zfs.VolumeSpec{
-		Name: string(volume.UID), Marks: marksOf(volume), Kind: kindOf(volume.Spec.Protocol),
+		Name: string(volume.UID), Ownership: ownershipOf(volume), Kind: kindOf(volume.Spec.Protocol),
 		Size: volume.Status.GrantedBytes, WriteLimit: volume.WriteLimit(), Compression: volume.Spec.Compression,
 	}
 	if root := volume.Spec.Root; root != nil {

@@ -33,17 +33,17 @@ func (a *Activities) ListKept(ctx context.Context, query api.KeptQuery) ([]api.K
 
 // ExpireKept sets when a kept workspace expires. If it has then, it returns what
 // the release needs, or nil when nothing is left.
-func (a *Activities) ExpireKept(ctx context.Context, request payload.KeepRequest) (*payload.Stray, error) {
+func (a *Activities) ExpireKept(ctx context.Context, request payload.KeepRequest) (*payload.OrphanedTask, error) {
 	if err := a.Cluster.KeepUntil(ctx, a.owner(request.TaskID), request.Until); err != nil || time.Now().Before(request.Until) {
 		return nil, failure.Classify(err)
 	}
-	found, warnings := a.Cluster.Footprints(ctx, a.survey(request.TaskID))
+	found, warnings := a.Cluster.ObjectsByTask(ctx, a.survey(request.TaskID))
 	switch {
 	case len(found) == 0 && len(warnings) > 0:
 		return nil, errors.New(strings.Join(warnings, "; "))
 	case len(found) == 0 || !found[0].Anchored:
 		return nil, nil
 	}
-	found[0].Patience = Patience(a.Config.Current().Service)
-	return &found[0].Stray, nil
+	found[0].Limits = Limits(a.Config.Current().Service)
+	return &found[0].OrphanedTask, nil
 }

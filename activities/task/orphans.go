@@ -17,39 +17,39 @@ import (
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
-// maxStrays keeps a sweep's history small. The next sweep takes the rest.
-const maxStrays = 200
+// maxOrphans keeps a sweep's history small. The next sweep takes the rest.
+const maxOrphans = 200
 
 // FindOrphans lists the tasks that have objects but no running workflow. It
 // asks about each workflow by its ID, since Temporal's lists lag.
-func (a *Activities) FindOrphans(ctx context.Context) (payload.Strays, error) {
+func (a *Activities) FindOrphans(ctx context.Context) (payload.OrphanedTasks, error) {
 	current := a.Config.Current()
-	footprints, warnings := a.Cluster.Footprints(ctx, a.survey(""))
-	strays := payload.Strays{Warnings: warnings, Volumes: current.Volumes.Enabled}
+	all, warnings := a.Cluster.ObjectsByTask(ctx, a.survey(""))
+	orphans := payload.OrphanedTasks{Warnings: warnings, Volumes: current.Volumes.Enabled}
 	releasable, stuck := 0, 0
-	for _, footprint := range footprints {
+	for _, objects := range all {
 		activity.RecordHeartbeat(ctx)
-		if releasable == maxStrays {
-			strays.Warnings = append(strays.Warnings, fmt.Sprintf("stopped at %d orphans; sweep again for the rest", maxStrays))
+		if releasable == maxOrphans {
+			orphans.Warnings = append(orphans.Warnings, fmt.Sprintf("stopped at %d orphans; sweep again for the rest", maxOrphans))
 			break
 		}
-		orphaned, err := a.judge(ctx, &footprint, current.Sweep.Grace)
+		orphaned, err := a.judge(ctx, &objects, current.Sweep.Grace)
 		if err != nil {
-			return payload.Strays{}, err
+			return payload.OrphanedTasks{}, err
 		}
 		if !orphaned {
 			continue
 		}
 		// Those that wait for a person have a budget of their own, or they would starve the rest.
-		if footprint.Orphan.Reason == "" {
+		if objects.Orphan.Reason == "" {
 			releasable++
-		} else if stuck++; stuck > maxStrays {
+		} else if stuck++; stuck > maxOrphans {
 			continue
 		}
-		footprint.Patience = Patience(current.Service)
-		strays.Found = append(strays.Found, footprint.Stray)
+		objects.Limits = Limits(current.Service)
+		orphans.Found = append(orphans.Found, objects.OrphanedTask)
 	}
-	return strays, nil
+	return orphans, nil
 }
 
 // survey searches for one task's objects, or with no ID for those of all.
@@ -72,9 +72,9 @@ func open(status enums.WorkflowExecutionStatus) bool {
 	return status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING || status == enums.WORKFLOW_EXECUTION_STATUS_PAUSED
 }
 
-// judge reports whether a footprint is an orphan, and completes its Orphan.
-func (a *Activities) judge(ctx context.Context, footprint *jobs.Footprint, grace time.Duration) (bool, error) {
-	id := footprint.Owner.TaskID
+// judge reports whether a task's objects are orphans, and completes their Orphan.
+func (a *Activities) judge(ctx context.Context, objects *jobs.TaskObjects, grace time.Duration) (bool, error) {
+	id := objects.Owner.TaskID
 	described, err := a.Temporal.DescribeWorkflowExecution(ctx, string(id), "")
 	_, missing := errors.AsType[*serviceerror.NotFound](err)
 	if err != nil && !missing {
@@ -83,26 +83,26 @@ func (a *Activities) judge(ctx context.Context, footprint *jobs.Footprint, grace
 	task := described.GetWorkflowExecutionInfo()
 	switch {
 	case open(task.GetStatus()),
-		time.Since(footprint.Newest) < grace,
-		time.Now().Before(footprint.Expires),
+		time.Since(objects.Newest) < grace,
+		time.Now().Before(objects.Expires),
 		!missing && time.Since(task.GetCloseTime().AsTime()) < grace:
 		return false, nil
-	case missing && !footprint.Anchored && len(footprint.Holdings.Names()) > 0:
-		footprint.Orphan.Outcome = api.SweepKept
-		footprint.Orphan.Reason = "neither a workflow nor a worker Job shows that this storage is finished with; delete it by hand if it is"
-	case footprint.Orphan.Outcome == api.SweepFound:
-		footprint.Orphan.Reason = a.releaseWait(ctx, id)
+	case missing && !objects.Anchored && len(objects.Holdings.Names()) > 0:
+		objects.Orphan.Outcome = api.SweepKept
+		objects.Orphan.Reason = "neither a workflow nor a worker Job shows that this storage is finished with; delete it by hand if it is"
+	case objects.Orphan.Outcome == api.SweepFound:
+		objects.Orphan.Reason = a.releaseWait(ctx, id)
 	}
 	// A workflow that was terminated never applied its policy. It counts as a failure.
-	if task.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_TERMINATED || !footprint.Expires.IsZero() {
+	if task.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_TERMINATED || !objects.Expires.IsZero() {
 		return true, nil
 	}
-	if footprint.Outcome, err = a.Cluster.TerminatedOutcome(ctx, footprint.Owner); err != nil {
+	if objects.Outcome, err = a.Cluster.TerminatedOutcome(ctx, objects.Owner); err != nil {
 		return false, err
 	}
-	until, unsaved := task.GetCloseTime().AsTime().Add(footprint.Retention.Expiry), footprint.Outcome != nil && footprint.Outcome.Unsaved
-	if footprint.Retention.Keeps(tes.SystemError, unsaved) && time.Now().Before(until) {
-		footprint.RetainUntil = until
+	until, unsaved := task.GetCloseTime().AsTime().Add(objects.Retention.Expiry), objects.Outcome != nil && objects.Outcome.Unsaved
+	if objects.Retention.Keeps(tes.SystemError, unsaved) && time.Now().Before(until) {
+		objects.RetainUntil = until
 	}
 	return true, nil
 }

@@ -31,7 +31,7 @@ func (a *Planner) PlanTask(ctx context.Context, request payload.PlanRequest) (pa
 		Document:     current.Document,
 		Namespace:    current.Namespace,
 		Installation: a.Installation,
-		Patience:     Patience(current.Service),
+		Limits:       Limits(current.Service),
 	}
 	if current.Document.Kubernetes.WorkerImage == "" {
 		var err error
@@ -48,8 +48,8 @@ func (a *Planner) ReportConfig(context.Context) (config.Report, error) {
 	return a.Config.Report(), nil
 }
 
-// Patience returns the deadlines and the retries that the settings allow.
-func Patience(service config.Service) payload.Patience {
+// Limits returns the deadlines and the retries that the settings allow.
+func Limits(service config.Service) payload.Limits {
 	deadlines := map[api.Cause]time.Duration{
 		api.CauseQuota:     service.QuotaTimeout,
 		api.CauseClaim:     service.VolumeBindTimeout,
@@ -58,5 +58,5 @@ func Patience(service config.Service) payload.Patience {
 		api.CauseMount:     service.MountTimeout,
 	}
 	maps.DeleteFunc(deadlines, func(_ api.Cause, limit time.Duration) bool { return limit == 0 })
-	return payload.Patience{Deadlines: deadlines, Retries: service.MaxRetries, Cancel: service.StopTimeout}
+	return payload.Limits{Deadlines: deadlines, Retries: service.MaxRetries, Cancel: service.StopTimeout}
 }

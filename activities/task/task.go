@@ -62,14 +62,14 @@ func (a *Activities) StopSidecars(ctx context.Context, job payload.RunningJob) e
 }
 
 // ReleaseTask ends every Pod of a task and removes its objects, or returns what is left to do.
-func (a *Activities) ReleaseTask(ctx context.Context, request payload.ReleaseRequest) (payload.Remains, error) {
-	remains, err := a.Cluster.Release(ctx, request)
-	return remains, failure.Classify(err)
+func (a *Activities) ReleaseTask(ctx context.Context, request payload.ReleaseRequest) (payload.PendingRelease, error) {
+	pending, err := a.Cluster.Release(ctx, request)
+	return pending, failure.Classify(err)
 }
 
 // DeleteObjects removes a stopped task's Jobs, claims and PVs.
-func (a *Activities) DeleteObjects(ctx context.Context, remains payload.Remains) (payload.Removal, error) {
-	removal, err := a.Cluster.Remove(ctx, remains)
+func (a *Activities) DeleteObjects(ctx context.Context, pending payload.PendingRelease) (payload.Removal, error) {
+	removal, err := a.Cluster.Remove(ctx, pending)
 	return removal, failure.Classify(err)
 }
 

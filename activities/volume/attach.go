@@ -64,7 +64,7 @@ func (a *Activities) holdAttachment(ctx context.Context, name string) (*storagev
 		return nil, v1alpha1.Ref{}, api.Permanentf("the volume handle of the PV %s must be NAMESPACE/NAME/UID of a Volume", pv.Name)
 	}
 	attachment, err = records.Patch(ctx, a.attachments(), v1alpha1.RefTo(attachment), func(current *storagev1.VolumeAttachment) records.Fields {
-		if records.Held(current) || records.Deleting(current) {
+		if records.HasFinalizer(current) || records.Deleting(current) {
 			return nil
 		}
 		return records.Fields{"metadata": records.Fields{
@@ -83,7 +83,7 @@ func (a *Activities) ConfirmAttachment(ctx context.Context, name string) (err er
 	defer classify(&err)
 	_, err = records.UpdateStatus(ctx, a.attachments(), v1alpha1.Ref{Name: name}, func(attachment *storagev1.VolumeAttachment) error {
 		// One without the finalizer is a later attachment of the same name.
-		if records.Held(attachment) && !records.Deleting(attachment) {
+		if records.HasFinalizer(attachment) && !records.Deleting(attachment) {
 			attachment.Status.Attached, attachment.Status.AttachError = true, nil
 		}
 		return nil
@@ -95,7 +95,7 @@ func (a *Activities) ConfirmAttachment(ctx context.Context, name string) (err er
 func (a *Activities) RevokeAttachment(ctx context.Context, name string) (_ payload.Located, err error) {
 	defer classify(&err)
 	attachment, err := records.Get(ctx, a.attachments(), v1alpha1.Ref{Name: name})
-	if err != nil || !records.Deleting(attachment) || !records.Held(attachment) {
+	if err != nil || !records.Deleting(attachment) || !records.HasFinalizer(attachment) {
 		return payload.Located{}, records.IgnoreNotFound(err)
 	}
 	ref, err := api.ParseVolumeHandle(attachment.Annotations[api.AnnotationVolume])
@@ -119,7 +119,7 @@ func (a *Activities) ForgetAttachment(ctx context.Context, name string) (err err
 	if err != nil || !records.Deleting(attachment) {
 		return records.IgnoreNotFound(err)
 	}
-	return records.Release(ctx, a.attachments(), v1alpha1.RefTo(attachment))
+	return records.RemoveFinalizer(ctx, a.attachments(), v1alpha1.RefTo(attachment))
 }
 
 // attachedNode returns a node that may be using a volume, or "". A grant whose

@@ -21,7 +21,7 @@ func (a *Activities) CondemnVolume(ctx context.Context, deletion api.Deletion) (
 	if err := a.checkEnabled(); err != nil {
 		return payload.Located{}, unlessUndo(deletion, err)
 	}
-	volume, found, err := condemn(ctx, a.Records.Volumes(deletion.Ref.Namespace), deletion, func(volume *v1alpha1.Volume) (bool, error) {
+	volume, found, err := markForDeletion(ctx, a.Records.Volumes(deletion.Ref.Namespace), deletion, func(volume *v1alpha1.Volume) (bool, error) {
 		switch {
 		case deletion.Maker != "":
 			return a.handedOver(ctx, volume)
@@ -54,9 +54,9 @@ func unlessUndo(deletion api.Deletion, err error) error {
 	return err
 }
 
-// condemn deletes a record, which its finalizer then holds, and returns it as
+// markForDeletion deletes a record, which its finalizer then holds, and returns it as
 // it was afterwards. spare may leave it alone, or refuse with an error.
-func condemn[T records.Record](ctx context.Context, store recordStore[T], deletion api.Deletion, spare func(T) (bool, error)) (record T, found bool, err error) {
+func markForDeletion[T records.Record](ctx context.Context, store recordStore[T], deletion api.Deletion, spare func(T) (bool, error)) (record T, found bool, err error) {
 	record, err = records.Get(ctx, store, deletion.Ref)
 	switch {
 	case err != nil && deletion.Strict:
@@ -104,7 +104,7 @@ func (a *Activities) checkUnused(ctx context.Context, volume *v1alpha1.Volume) e
 	return err
 }
 
-// VacateVolume waits until nothing uses a condemned volume, and removes its PV.
+// VacateVolume waits until nothing uses a volume that is marked for deletion, and removes its PV.
 func (a *Activities) VacateVolume(ctx context.Context, ref v1alpha1.Ref) (err error) {
 	defer classify(&err)
 	volume, err := a.volume(ctx, ref)
@@ -161,7 +161,7 @@ func (a *Activities) ForgetVolume(ctx context.Context, ref v1alpha1.Ref) (err er
 	if err := a.deleteKey(ctx, volume.Status.Key); err != nil {
 		return err
 	}
-	return records.Release(ctx, a.Records.Volumes(ref.Namespace), ref)
+	return records.RemoveFinalizer(ctx, a.Records.Volumes(ref.Namespace), ref)
 }
 
 // JudgePersistentVolume applies the reclaim policy of a PV that is released or
@@ -185,12 +185,12 @@ func (a *Activities) JudgePersistentVolume(ctx context.Context, name string) (_ 
 	case pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete && name == persistentVolumeName(volume):
 		return ref, nil
 	}
-	return v1alpha1.Ref{}, records.Release(ctx, a.persistentVolumes(), v1alpha1.RefTo(pv))
+	return v1alpha1.Ref{}, records.RemoveFinalizer(ctx, a.persistentVolumes(), v1alpha1.RefTo(pv))
 }
 
 // Unclaimed reports whether a PV of Stowage's is released, or is unbound and being deleted.
 func Unclaimed(pv *corev1.PersistentVolume) bool {
-	if _, ours := VolumeOf(pv); !ours || !records.Held(pv) || pv.Status.Phase == corev1.VolumeBound {
+	if _, ours := VolumeOf(pv); !ours || !records.HasFinalizer(pv) || pv.Status.Phase == corev1.VolumeBound {
 		return false
 	}
 	return records.Deleting(pv) || pv.Status.Phase == corev1.VolumeReleased

@@ -123,7 +123,7 @@ func (a *Activities) unpublish(ctx context.Context, volume *v1alpha1.Volume) err
 	if err := a.persistentVolumes().Delete(ctx, pv.Name, exactly(pv)); err != nil {
 		return records.IgnoreNotFound(err)
 	}
-	return records.Release(ctx, a.persistentVolumes(), v1alpha1.RefTo(pv))
+	return records.RemoveFinalizer(ctx, a.persistentVolumes(), v1alpha1.RefTo(pv))
 }
 
 // checkUnbound returns a wait while a claim holds a PV.

@@ -51,8 +51,8 @@ func anchor[T records.Record](ctx context.Context, store recordStore[T], ref v1a
 		return v1alpha1.Ref{}, api.Permanentf("%s already exists; choose another name", ref)
 	}
 	ref = v1alpha1.RefTo(record)
-	if !records.Held(record) {
-		if record, err = records.Hold(ctx, store, ref); err != nil {
+	if !records.HasFinalizer(record) {
+		if record, err = records.AddFinalizer(ctx, store, ref); err != nil {
 			return v1alpha1.Ref{}, err
 		}
 	}

@@ -74,7 +74,7 @@ func (a *Activities) CondemnSnapshot(ctx context.Context, deletion api.Deletion)
 		return payload.Located{}, unlessUndo(deletion, err)
 	}
 	// Clones do not need the record, so a snapshot is never in use.
-	snapshot, found, err := condemn(ctx, a.Records.Snapshots(deletion.Ref.Namespace), deletion, func(*v1alpha1.Snapshot) (bool, error) { return false, nil })
+	snapshot, found, err := markForDeletion(ctx, a.Records.Snapshots(deletion.Ref.Namespace), deletion, func(*v1alpha1.Snapshot) (bool, error) { return false, nil })
 	if !found {
 		return payload.Located{}, err
 	}
@@ -92,5 +92,5 @@ func (a *Activities) ForgetSnapshot(ctx context.Context, ref v1alpha1.Ref) (err 
 	if err := a.deleteKey(ctx, snapshot.Status.Key); err != nil {
 		return err
 	}
-	return records.Release(ctx, snapshots, ref)
+	return records.RemoveFinalizer(ctx, snapshots, ref)
 }

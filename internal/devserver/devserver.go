@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	loopback      = "127.0.0.1"
-	startPatience = time.Minute
-	stopPatience  = 10 * time.Second
+	loopback     = "127.0.0.1"
+	startTimeout = time.Minute
+	stopTimeout  = 10 * time.Second
 )
 
 // Options says where a Server listens and keeps its state.
@@ -70,7 +70,7 @@ func Start(ctx context.Context, options Options, ended func()) (*Server, error) 
 	life, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	cmd := exec.CommandContext(life, program, "server", "start-dev", "--ip", loopback, "--port", strconv.Itoa(options.Port),
 		"--ui-port", strconv.Itoa(options.UIPort), "--namespace", options.Namespace, "--db-filename", filepath.Join(s.StateDir, "temporal.db"))
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay, cmd.SysProcAttr = log, log, stopPatience, childAttributes()
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay, cmd.SysProcAttr = log, log, stopTimeout, childAttributes()
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 	if err := cmd.Start(); err != nil {
 		s.stop()
@@ -97,7 +97,7 @@ func (s *Server) Stop() error {
 }
 
 func (s *Server) awaitListening(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, startPatience)
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	for {
 		if connection, err := new(net.Dialer).DialContext(ctx, "tcp", s.Address); err == nil {

@@ -44,8 +44,8 @@ type Plan struct {
 	// task's files can still be trusted. Without it the lost step runs again on them.
 	Recovers bool `json:"recovers,omitempty"`
 	// Jobs run one after another. The first is the worker Job, which owns the rest.
-	Jobs     []Job    `json:"jobs"`
-	Patience Patience `json:"patience"`
+	Jobs   []Job  `json:"jobs"`
+	Limits Limits `json:"patience"`
 	// TailBytes bounds what is kept of each stream of each executor.
 	TailBytes int `json:"tailBytes"`
 }
@@ -185,8 +185,8 @@ type Step struct {
 	Container string `json:"container"`
 }
 
-// Patience bounds a task's waits and retries.
-type Patience struct {
+// Limits bounds a task's waits and retries.
+type Limits struct {
 	// Deadlines holds how long each cause may last. An absent one has no limit.
 	Deadlines map[api.Cause]time.Duration `json:"deadlines,omitempty"`
 	// Retries is the number of lost Pods that a task may replace.

@@ -36,8 +36,8 @@ type ReleaseRequest struct {
 	RetainUntil time.Time `json:"retainUntil,omitzero"`
 }
 
-// Remains is what is left of a task whose Pods have ended.
-type Remains struct {
+// PendingRelease is what is left of a task whose Pods have ended.
+type PendingRelease struct {
 	Owner    Owner    `json:"owner"`
 	Roster   Roster   `json:"roster,omitempty"`
 	Holdings Holdings `json:"holdings,omitzero"`
@@ -50,7 +50,7 @@ type Remains struct {
 	Removal *Removal `json:"removal,omitempty"`
 }
 
-// Removal is the result of removing Remains.
+// Removal is the result of removing PendingRelease.
 type Removal struct {
 	// RetainedUntil is set when nothing but the Pods was removed.
 	RetainedUntil time.Time `json:"retainedUntil,omitzero"`
@@ -58,22 +58,22 @@ type Removal struct {
 	Kept []string `json:"kept,omitempty"`
 }
 
-// Stray is an Orphan with what its release needs. It is the argument of WorkflowRelease.
-type Stray struct {
+// OrphanedTask is an Orphan with what its release needs. It is the argument of WorkflowRelease.
+type OrphanedTask struct {
 	Orphan   api.Orphan `json:"orphan"`
 	Owner    Owner      `json:"owner"`
 	Holdings Holdings   `json:"holdings,omitzero"`
 	// RetainUntil is set when the task's policy keeps what it has left, and Outcome if its Pods tell that.
 	RetainUntil time.Time    `json:"retainUntil,omitzero"`
 	Outcome     *api.Outcome `json:"outcome,omitempty"`
-	// Patience is that of today's configuration.
-	Patience Patience `json:"patience"`
+	// Limits is that of today's configuration.
+	Limits Limits `json:"patience"`
 }
 
-// Strays is what a search for orphans found.
-type Strays struct {
-	Found    []Stray  `json:"found,omitempty"`
-	Warnings []string `json:"warnings,omitempty"`
+// OrphanedTasks is what a search for orphans found.
+type OrphanedTasks struct {
+	Found    []OrphanedTask `json:"found,omitempty"`
+	Warnings []string       `json:"warnings,omitempty"`
 	// Volumes is set when there are storage owners to search too.
 	Volumes bool `json:"volumes,omitempty"`
 }

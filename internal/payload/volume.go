@@ -55,7 +55,7 @@ type Stall struct {
 type Leak struct {
 	// Objects lists what was found, each as "Kind/name".
 	Objects []string `json:"objects"`
-	// Record and the two fields after it are the dataset's marks, if it has any.
+	// Record and the two fields after it are the dataset's ownership properties, if it has any.
 	Record       v1alpha1.Ref `json:"record,omitzero"`
 	Task         api.TaskID   `json:"task,omitempty"`
 	Installation string       `json:"installation,omitempty"`

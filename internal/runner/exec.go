@@ -42,10 +42,10 @@ func Exec(ctx context.Context, c Container, assignment protocol.Assignment, log 
 		tailBytes: min(manifest.TailBytes, protocol.MaxTailBytes),
 		log:       log,
 	}
-	if e.ferry, err = newFerry(c, &manifest.Task, assignment, &e.notes); err != nil {
+	if e.copier, err = newCopier(c, &manifest.Task, assignment, &e.notes); err != nil {
 		return failed(err)
 	}
-	defer e.ferry.close()
+	defer e.copier.close()
 	own := turn{dir: c.Task, executor: assignment.Executor, attempt: c.Attempt.Number}
 	if err := own.take(); err != nil && manifest.Version > 1 {
 		if errors.Is(err, fs.ErrNotExist) {
@@ -66,7 +66,7 @@ func Exec(ctx context.Context, c Container, assignment protocol.Assignment, log 
 	}
 	// The command has finished, so a signal from here on changes nothing.
 	finishing := context.WithoutCancel(ctx)
-	if err := errors.Join(e.ferry.carryOut(finishing), e.ferry.copyLinked(finishing, began)); err != nil {
+	if err := errors.Join(e.copier.copyOut(finishing), e.copier.copyLinked(finishing, began)); err != nil {
 		report.Uncopied = err.Error()
 	}
 	report.Notes = e.notes.list()
@@ -93,21 +93,21 @@ type execution struct {
 	field     string
 	tailBytes int
 	log       *protocol.LogWriter
-	ferry     *ferry
+	copier    *copier
 	notes     messages
 }
 
 // save puts on disk what the command wrote, in the workspace and in its clones.
 func (e *execution) save() error {
-	for _, clone := range e.ferry.clones() {
+	for _, clone := range e.copier.clones() {
 		syncFilesystem(filepath.Join(e.container.Root, clone))
 	}
-	return e.ferry.save()
+	return e.copier.save()
 }
 
 // run returns an error only if the command was never tried.
 func (e *execution) run(ctx context.Context) (protocol.Report, error) {
-	if err := e.ferry.carryIn(ctx); err != nil {
+	if err := e.copier.copyIn(ctx); err != nil {
 		return protocol.Report{}, err
 	}
 	workdir, err := e.workdir()
@@ -123,7 +123,7 @@ func (e *execution) run(ctx context.Context) (protocol.Report, error) {
 		return protocol.Report{}, err
 	}
 
-	e.ferry.lendRoot(e.container)
+	e.copier.shareRoot(e.container)
 	cmd := command{
 		args:  e.executor.Command,
 		env:   environment(e.container.Env, e.executor.Env),

@@ -25,7 +25,7 @@ func fileClock() time.Time {
 
 // linkCopier replaces links with copies of what they lead to in the container.
 type linkCopier struct {
-	*ferry
+	*copier
 	// began is when the command did. Whatever has changed since then is its work.
 	began    time.Time
 	visited  map[string]bool
@@ -35,8 +35,8 @@ type linkCopier struct {
 // copyLinked finds the links in the task's outputs that lead to what the command
 // made elsewhere in its container, which will be gone by the upload. It puts a
 // copy in the place of each. A link to a file of the image is left to dangle.
-func (f *ferry) copyLinked(ctx context.Context, began time.Time) error {
-	c := &linkCopier{ferry: f, began: began, visited: map[string]bool{}}
+func (f *copier) copyLinked(ctx context.Context, began time.Time) error {
+	c := &linkCopier{copier: f, began: began, visited: map[string]bool{}}
 	for _, out := range f.task.Outputs {
 		names := []string{path.Clean(out.Path)}
 		if out.Wildcard() {

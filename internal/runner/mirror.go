@@ -20,16 +20,16 @@ type mirror struct {
 	failed func(name string, err error) error
 }
 
-func (m mirror) carry(ctx context.Context, load cargo) error {
-	if !load.wildcard {
-		return m.copy(ctx, load.Path)
+func (m mirror) copyMatches(ctx context.Context, use unmountedPath) error {
+	if !use.wildcard {
+		return m.copy(ctx, use.Path)
 	}
 	if m.exact {
-		if err := m.eachMatch(m.to, load.Path, m.prune); err != nil {
+		if err := m.eachMatch(m.to, use.Path, m.prune); err != nil {
 			return err
 		}
 	}
-	return m.eachMatch(m.from, load.Path, func(name string) error { return m.copy(ctx, name) })
+	return m.eachMatch(m.from, use.Path, func(name string) error { return m.copy(ctx, name) })
 }
 
 func (mirror) eachMatch(in *tree.Tree, pattern string, do func(name string) error) error {

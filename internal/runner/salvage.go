@@ -25,8 +25,8 @@ import (
 // container of the Pod, which copies the outputs out if the executor dies.
 const (
 	salvageSocket = "salvage"
-	// maxLoanBytes is about the largest datagram that Linux takes by default.
-	maxLoanBytes = 200 << 10
+	// maxMessageBytes is about the largest datagram that Linux takes by default.
+	maxMessageBytes = 200 << 10
 	// An eviction kills all containers at once. This is how long it is given to
 	// arrive before an executor is believed to have died alone.
 	deathGrace = time.Second
@@ -34,24 +34,24 @@ const (
 	partnerTimeout = time.Minute
 )
 
-// loan comes with an executor's root directory, and says how to copy from it.
-type loan struct {
+// rootMessage comes with an executor's root directory, and says how to copy from it.
+type rootMessage struct {
 	Assignment protocol.Assignment `json:"assignment"`
-	Stranded   map[string]bool     `json:"stranded"`
+	Unwritable map[string]bool     `json:"stranded"`
 }
 
-// lendRoot does nothing if the mounts cover every output.
-func (f *ferry) lendRoot(c Container) {
-	if !f.assignment.InTurn && !f.assignment.Salvaged || !slices.ContainsFunc(f.cargo, func(load cargo) bool { return load.Role != tes.RoleInput }) {
+// shareRoot does nothing if the mounts cover every output.
+func (f *copier) shareRoot(c Container) {
+	if !f.assignment.InTurn && !f.assignment.Salvaged || !slices.ContainsFunc(f.unmounted, func(use unmountedPath) bool { return use.Role != tes.RoleInput }) {
 		return
 	}
-	if err := sendRoot(c, loan{Assignment: f.assignment, Stranded: f.stranded}); err != nil {
+	if err := sendRoot(c, rootMessage{Assignment: f.assignment, Unwritable: f.unwritable}); err != nil {
 		f.notes.add("outputs in directories that the image fills cannot be saved if this container is killed: %v", err)
 	}
 }
 
-func sendRoot(c Container, terms loan) error {
-	message, err := json.Marshal(terms)
+func sendRoot(c Container, sent rootMessage) error {
+	message, err := json.Marshal(sent)
 	if err != nil {
 		return err
 	}
@@ -88,20 +88,20 @@ func newSalvager(task Dir, shared string) (*salvager, error) {
 
 func (s *salvager) close() { _ = unix.Close(s.socket) }
 
-// receive returns a nil root if the executor lent none.
-func (s *salvager) receive() (root *os.File, terms loan) {
-	message, rights := make([]byte, maxLoanBytes), make([]byte, unix.CmsgSpace(4))
+// receive returns a nil root if the executor sent none.
+func (s *salvager) receive() (root *os.File, sent rootMessage) {
+	message, rights := make([]byte, maxMessageBytes), make([]byte, unix.CmsgSpace(4))
 	n, rightsBytes, _, _, err := unix.Recvmsg(s.socket, message, rights, unix.MSG_CMSG_CLOEXEC)
 	if err != nil {
-		return nil, terms
+		return nil, sent
 	}
 	controls, _ := unix.ParseSocketControlMessage(rights[:rightsBytes])
 	for _, control := range controls {
-		if descriptors, _ := unix.ParseUnixRights(&control); len(descriptors) > 0 && json.Unmarshal(message[:n], &terms) == nil {
-			return os.NewFile(uintptr(descriptors[0]), "the executor's root"), terms
+		if descriptors, _ := unix.ParseUnixRights(&control); len(descriptors) > 0 && json.Unmarshal(message[:n], &sent) == nil {
+			return os.NewFile(uintptr(descriptors[0]), "the executor's root"), sent
 		}
 	}
-	return nil, terms
+	return nil, sent
 }
 
 // await passes an executor's done gate, and returns its report. For an executor
@@ -109,7 +109,7 @@ func (s *salvager) receive() (root *os.File, terms loan) {
 // runs the command again.
 func (s *salvager) await(ctx context.Context, done *os.File, manifest protocol.Manifest, executor int) protocol.Report {
 	passed := pass(ctx, done)
-	root, terms := s.receive()
+	root, sent := s.receive()
 	defer root.Close()
 	if passed != nil {
 		return *passed
@@ -121,7 +121,7 @@ func (s *salvager) await(ctx context.Context, done *os.File, manifest protocol.M
 	}
 	report := protocol.Report{ExitCode: protocol.ExitKilled}
 	if root != nil {
-		if err := s.copyOut(ctx, root, &manifest.Task, terms); err != nil {
+		if err := s.copyOut(ctx, root, &manifest.Task, sent); err != nil {
 			report.Uncopied = err.Error()
 		}
 	}
@@ -131,15 +131,15 @@ func (s *salvager) await(ctx context.Context, done *os.File, manifest protocol.M
 	return report
 }
 
-func (s *salvager) copyOut(ctx context.Context, root *os.File, task *tes.Task, terms loan) error {
+func (s *salvager) copyOut(ctx context.Context, root *os.File, task *tes.Task, sent rootMessage) error {
 	dead := Container{Root: fmt.Sprintf("/proc/self/fd/%d", root.Fd()), Task: s.task}
-	f, err := newFerry(dead, task, terms.Assignment, new(messages))
+	f, err := newCopier(dead, task, sent.Assignment, new(messages))
 	if err != nil {
 		return err
 	}
 	defer f.close()
-	f.stranded = terms.Stranded
-	return errors.Join(f.carryOut(ctx), f.save())
+	f.unwritable = sent.Unwritable
+	return errors.Join(f.copyOut(ctx), f.save())
 }
 
 // Salvage watches over the executor of a Pod that has no worker. Nothing that

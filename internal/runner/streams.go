@@ -76,12 +76,12 @@ func (e *execution) open(name string, flag int) (*os.File, error) {
 		}
 		return os.OpenFile(filepath.Join(root, name), flag, tree.FileMode)
 	}
-	if !e.ferry.isStranded(name) {
+	if !e.copier.isUnwritable(name) {
 		file, err := openBelow(e.container.Root)
-		if flag&os.O_CREATE == 0 || !forbidden(err) || e.ferry.mounted(name) {
+		if flag&os.O_CREATE == 0 || !forbidden(err) || e.copier.mounted(name) {
 			return file, err
 		}
-		e.ferry.strand(name)
+		e.copier.noteUnwritable(name)
 	}
 	return openBelow(e.container.Task.files())
 }

@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	// clusterPatience is short, because a client can do without the cluster.
-	clusterPatience = 2 * time.Second
-	dialPatience    = 10 * time.Second
+	// clusterTimeout is short, because a client can do without the cluster.
+	clusterTimeout = 2 * time.Second
+	dialTimeout    = 10 * time.Second
 )
 
 // session is a command's connection to an installation.
@@ -40,7 +40,7 @@ func connected(cmd *cobra.Command, work func(session) error) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(cmd.Context(), dialPatience)
+	ctx, cancel := context.WithTimeout(cmd.Context(), dialTimeout)
 	defer cancel()
 	temporal, err := dial(ctx, settings)
 	if err != nil {
@@ -52,7 +52,7 @@ func connected(cmd *cobra.Command, work func(session) error) error {
 
 // clientConfig uses the ConfigMaps if a cluster is at hand and answers promptly.
 func clientConfig(cmd *cobra.Command) (*config.Config, error) {
-	live, clusterErr := fetch(cmd, clusterPatience)
+	live, clusterErr := fetch(cmd, clusterTimeout)
 	if clusterErr == nil {
 		if live.Report().LastError != "" {
 			say(cmd, `warning: a ConfigMap is not valid; "stowage config show" says why`)
@@ -69,8 +69,8 @@ func clientConfig(cmd *cobra.Command) (*config.Config, error) {
 	return settings, err
 }
 
-func fetch(cmd *cobra.Command, patience time.Duration) (*config.Live, error) {
-	ctx, cancel := context.WithTimeoutCause(cmd.Context(), patience, fmt.Errorf("the cluster did not answer within %s", patience))
+func fetch(cmd *cobra.Command, timeout time.Duration) (*config.Live, error) {
+	ctx, cancel := context.WithTimeoutCause(cmd.Context(), timeout, fmt.Errorf("the cluster did not answer within %s", timeout))
 	defer cancel()
 	source := Source(cmd)
 	return within(ctx, func() (*config.Live, error) { return config.Fetch(ctx, source) })

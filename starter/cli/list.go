@@ -23,7 +23,7 @@ func listCommand() *cobra.Command {
 	var filter starter.Filter
 	format, flags := BindFormat(cmd), cmd.Flags()
 	flags.StringVar(&filter.NamePrefix, "name-prefix", "", "only tasks whose name starts with this `TEXT`")
-	flags.StringVar(&filter.Owner, "owner", "", "only tasks that this `USER` submitted through the TES server")
+	flags.StringVar(&filter.Owner, "owner", "", "only tasks that this `OWNER` submitted through the TES server, such as basic:ada")
 	state := flags.String("state", "", "only tasks in this `STATE`, such as RUNNING")
 	tags := flags.StringArray("tag", nil, "only tasks with this `KEY[=VALUE]`; may be repeated")
 	limit := flags.Uint("limit", defaultListLimit, "the most tasks to list, or 0 for all")

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	submitPatience = time.Minute
-	cancelRetry    = time.Second
+	submitTimeout = time.Minute
+	cancelRetry   = time.Second
 )
 
 func runCommand() *cobra.Command {
@@ -68,7 +68,7 @@ func (s session) submit(ctx context.Context, task tes.Task, key string) (api.Tas
 	if err := ctx.Err(); err != nil {
 		return "", err
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), submitPatience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), submitTimeout)
 	defer cancel()
 	return s.Submit(ctx, task, starter.WithIdempotencyKey(key))
 }

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	showClusterPatience = 5 * time.Second
-	showWorkerPatience  = 2 * time.Second
+	showClusterTimeout = 5 * time.Second
+	showWorkerTimeout  = 2 * time.Second
 )
 
 func showCommand() *cobra.Command {
@@ -45,7 +45,7 @@ error of a ConfigMap that it refused. -o json and -o yaml add the storage docume
 // gatherReport prefers a worker's account, since only a process that has been
 // running knows what waits for a restart and which content was the last good one.
 func gatherReport(cmd *cobra.Command) (config.Report, error) {
-	live, clusterErr := fetch(cmd, showClusterPatience)
+	live, clusterErr := fetch(cmd, showClusterTimeout)
 	if clusterErr != nil {
 		var err error
 		if live, err = config.Detached(Source(cmd)); err != nil {
@@ -72,7 +72,7 @@ func gatherReport(cmd *cobra.Command) (config.Report, error) {
 }
 
 func askWorker(ctx context.Context, settings *config.Config) (report config.Report, err error) {
-	ctx, cancel := context.WithTimeout(ctx, showWorkerPatience)
+	ctx, cancel := context.WithTimeout(ctx, showWorkerTimeout)
 	defer cancel()
 	temporal, err := dial(ctx, settings)
 	if err != nil {
@@ -83,7 +83,7 @@ func askWorker(ctx context.Context, settings *config.Config) (report config.Repo
 		// No task's ID has a slash.
 		ID:                       "config/" + rand.Text(),
 		TaskQueue:                api.PoolControl.Queue(),
-		WorkflowExecutionTimeout: showWorkerPatience,
+		WorkflowExecutionTimeout: showWorkerTimeout,
 	}, api.WorkflowShowConfig)
 	if err != nil {
 		return report, err

@@ -22,7 +22,7 @@ func TestACloneSharesItsBlocksButHasItsOwnQuotaAndMarks(t *testing.T) {
 	clone(t, taken, spec)
 	cloned := clone(t, taken, spec)
 
-	assert.Equal(t, spec.Marks, cloned.Marks)
+	assert.Equal(t, spec.Ownership, cloned.Ownership)
 	assert.Equal(t, spec.Size, cloned.Size)
 	assert.Greater(t, cloned.Referenced, int64(8*mib))
 	assert.Less(t, cloned.Used, int64(mib))
@@ -112,7 +112,7 @@ func TestUndoingACloneThatWasKilledRemovesTheSnapshotItTook(t *testing.T) {
 	t.Parallel()
 	volume, spec := create(t, specOf(zfs.Filesystem, 8*mib)), specOf(zfs.Filesystem, 8*mib)
 	bridge := zfs.Dataset{Path: volume.Path + "@clone:" + spec.Name}
-	sh(t, "zfs snapshot -o dev.stowage:uid=%s %s", spec.Marks.UID, bridge.Path)
+	sh(t, "zfs snapshot -o dev.stowage:uid=%s %s", spec.Ownership.UID, bridge.Path)
 
 	gone, err := shared.DestroyVolume(t.Context(), spec.Ref())
 

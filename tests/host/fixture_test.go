@@ -81,7 +81,7 @@ func (p *testPool) destroy() error {
 
 func specOf(kind zfs.Kind, size int64) zfs.VolumeSpec {
 	name := unique("v")
-	return zfs.VolumeSpec{Name: name, Marks: zfs.Marks{UID: "uid-" + name}, Kind: kind, Size: size}
+	return zfs.VolumeSpec{Name: name, Ownership: zfs.Ownership{UID: "uid-" + name}, Kind: kind, Size: size}
 }
 
 func create(t *testing.T, spec zfs.VolumeSpec) zfs.Dataset {
@@ -94,7 +94,7 @@ func create(t *testing.T, spec zfs.VolumeSpec) zfs.Dataset {
 func snapshot(t *testing.T, volume zfs.Dataset) zfs.Dataset {
 	t.Helper()
 	name := unique("s")
-	taken, err := shared.CreateSnapshot(t.Context(), ref(t, volume), name, zfs.Marks{UID: "uid-" + name})
+	taken, err := shared.CreateSnapshot(t.Context(), ref(t, volume), name, zfs.Ownership{UID: "uid-" + name})
 	require.NoError(t, err)
 	return taken
 }
@@ -122,7 +122,7 @@ func destroy(t *testing.T, volume zfs.Dataset) (gone bool) {
 func ref(t *testing.T, dataset zfs.Dataset) zfs.Ref {
 	t.Helper()
 	proof, ok := dataset.Ref()
-	require.True(t, ok, "%s has no marks", dataset.Path)
+	require.True(t, ok, "%s has no ownership properties", dataset.Path)
 	return proof
 }
 

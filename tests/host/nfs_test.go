@@ -35,7 +35,7 @@ func newNFS(t *testing.T) *export.NFS {
 }
 
 func shareOf(volume zfs.Dataset, networks []netip.Prefix) export.Share {
-	return export.Share{ID: volume.Marks.UID, Path: volume.Mountpoint, Networks: networks}
+	return export.Share{ID: volume.Ownership.UID, Path: volume.Mountpoint, Networks: networks}
 }
 
 func mountNFS(t *testing.T, path string) (string, error) {
@@ -70,7 +70,7 @@ func TestAShareAdmitsOnlyItsNetworksAndHidesItsNeighbours(t *testing.T) {
 	assert.Equal(t, []export.Share{shareOf(volume, elsewhere)}, shares)
 
 	for range 2 {
-		require.NoError(t, server.Unexport(ctx, volume.Marks.UID))
+		require.NoError(t, server.Unexport(ctx, volume.Ownership.UID))
 	}
 	assert.NotContains(t, sh(t, "exportfs"), volume.Mountpoint)
 	proof := ref(t, volume)
@@ -129,7 +129,7 @@ func TestAnAdministratorsExportIsNeitherTakenNorWithdrawn(t *testing.T) {
 	sh(t, "exportfs -o no_subtree_check 192.0.2.1:%s", volume.Mountpoint)
 
 	assert.ErrorIs(t, server.Export(t.Context(), shareOf(volume, loopback)), export.ErrConflict)
-	require.NoError(t, server.Unexport(t.Context(), volume.Marks.UID))
+	require.NoError(t, server.Unexport(t.Context(), volume.Ownership.UID))
 
 	sh(t, "exportfs -u 192.0.2.1:%s", volume.Mountpoint)
 }

@@ -56,7 +56,7 @@ func newAttachment(t *testing.T, volume csi.Volume, capability *spec.VolumeCapab
 func (s testTarget) serve(t *testing.T, volume zfs.Dataset, isNew bool) csi.Volume {
 	t.Helper()
 	require.NoError(t, s.Export(t.Context(), targetOf(volume, nodeName)))
-	return csi.Volume{NVMe: &csi.NVMeEndpoint{Address: "127.0.0.1", Port: s.port, NQN: s.NQN(volume.Marks.UID)}, New: isNew}
+	return csi.Volume{NVMe: &csi.NVMeEndpoint{Address: "127.0.0.1", Port: s.port, NQN: s.NQN(volume.Ownership.UID)}, New: isNew}
 }
 
 func asFilesystem(fsType string) *spec.VolumeCapability {

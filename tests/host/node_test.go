@@ -51,12 +51,12 @@ func TestExt4GrowsWhileMountedAndOutlastsItsTarget(t *testing.T) {
 	assert.Greater(t, pod.capacity(t), int64(48*mib))
 
 	// A reboot takes all of the target's state in just this way.
-	require.NoError(t, server.Unexport(ctx, volume.Marks.UID))
+	require.NoError(t, server.Unexport(ctx, volume.Ownership.UID))
 	server.serve(t, volume, false)
 	sh(t, "echo resumed >%[1]s/after; sync -f %[1]s", pod.target)
 
 	pod.detach(t)
-	assert.Empty(t, controllers(server.NQN(volume.Marks.UID)))
+	assert.Empty(t, controllers(server.NQN(volume.Ownership.UID)))
 	pod.attach(t)
 	assert.Equal(t, "kept", read(t, pod.target, "before"))
 	assert.Equal(t, "resumed\n", read(t, pod.target, "after"))

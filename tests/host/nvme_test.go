@@ -55,7 +55,7 @@ func controllers(nqn string) []string {
 }
 
 func targetOf(volume zfs.Dataset, nodes ...string) export.Target {
-	target := export.Target{ID: volume.Marks.UID, Device: volume.Device()}
+	target := export.Target{ID: volume.Ownership.UID, Device: volume.Device()}
 	for _, node := range nodes {
 		target.Hosts = append(target.Hosts, export.HostNQN(node))
 	}
@@ -92,7 +92,7 @@ func TestOnlyAnAllowedHostConnectsAndRemovingItCutsItOff(t *testing.T) {
 	t.Parallel()
 	ctx, server := t.Context(), newTarget(t)
 	volume := create(t, specOf(zfs.Zvol, 8*mib))
-	id, leaving, staying := volume.Marks.UID, unique("leaving"), unique("staying")
+	id, leaving, staying := volume.Ownership.UID, unique("leaving"), unique("staying")
 	require.NoError(t, server.Export(ctx, targetOf(volume, leaving, staying)))
 
 	_, err := server.connect(id, "stranger")
@@ -123,10 +123,10 @@ func TestAZvolIsBusyUntilItsTargetIsDismantled(t *testing.T) {
 	assert.ErrorIs(t, err, zfs.ErrBusy)
 
 	for range 2 {
-		require.NoError(t, server.Unexport(ctx, volume.Marks.UID))
+		require.NoError(t, server.Unexport(ctx, volume.Ownership.UID))
 	}
 
-	assert.NoDirExists(t, "/sys/kernel/config/nvmet/subsystems/"+server.NQN(volume.Marks.UID))
+	assert.NoDirExists(t, "/sys/kernel/config/nvmet/subsystems/"+server.NQN(volume.Ownership.UID))
 	assert.NoDirExists(t, "/sys/kernel/config/nvmet/hosts/"+export.HostNQN(node))
 	assert.True(t, destroy(t, volume))
 }

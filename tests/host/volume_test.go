@@ -97,7 +97,7 @@ func TestADatasetIsNeverAdoptedOrDestroyedWithoutProof(t *testing.T) {
 	volume := create(t, spec)
 
 	stranger := spec
-	stranger.Marks.UID = "another"
+	stranger.Ownership.UID = "another"
 	_, err := shared.CreateVolume(ctx, stranger)
 	assert.ErrorIs(t, err, zfs.ErrNotOwned)
 	_, err = shared.DestroyVolume(ctx, stranger.Ref())
@@ -112,9 +112,9 @@ func TestADatasetIsNeverAdoptedOrDestroyedWithoutProof(t *testing.T) {
 	backup := zfs.Dataset{Path: volume.Path + "@backup"}
 	copied := zfs.Dataset{Path: volume.Path + "-copy"}
 	sh(t, "zfs snapshot %[1]s; zfs send -p %[1]s | zfs receive -u %[2]s", backup.Path, copied.Path)
-	err = shared.DestroySnapshot(ctx, zfs.Ref{Volume: spec.Name, Snapshot: "backup", UID: spec.Marks.UID})
+	err = shared.DestroySnapshot(ctx, zfs.Ref{Volume: spec.Name, Snapshot: "backup", UID: spec.Ownership.UID})
 	assert.ErrorIs(t, err, zfs.ErrNotOwned)
-	_, err = shared.DestroyVolume(ctx, zfs.Ref{Volume: spec.Name + "-copy", UID: spec.Marks.UID})
+	_, err = shared.DestroyVolume(ctx, zfs.Ref{Volume: spec.Name + "-copy", UID: spec.Ownership.UID})
 	assert.Error(t, err)
 
 	assert.False(t, destroy(t, volume), "an administrator's snapshot must keep the volume")
@@ -128,19 +128,19 @@ func TestADatasetIsNeverAdoptedOrDestroyedWithoutProof(t *testing.T) {
 func TestListGivesEachDatasetItsOwnMarks(t *testing.T) {
 	t.Parallel()
 	spec := specOf(zfs.Filesystem, 8*mib)
-	spec.Marks = zfs.Marks{UID: "uid", Record: "team/data", Installation: "lab", Task: "task-1"}
+	spec.Ownership = zfs.Ownership{UID: "uid", Record: "team/data", Installation: "lab", Task: "task-1"}
 	volume := create(t, spec)
 	taken := snapshot(t, volume)
 
 	all, err := shared.List(t.Context())
 	require.NoError(t, err)
 
-	marks := map[string]zfs.Marks{}
+	marks := map[string]zfs.Ownership{}
 	for _, dataset := range all {
-		marks[dataset.Path] = dataset.Marks
+		marks[dataset.Path] = dataset.Ownership
 	}
-	assert.Equal(t, spec.Marks, marks[volume.Path])
-	assert.Equal(t, zfs.Marks{UID: taken.Marks.UID}, marks[taken.Path])
+	assert.Equal(t, spec.Ownership, marks[volume.Path])
+	assert.Equal(t, zfs.Ownership{UID: taken.Ownership.UID}, marks[taken.Path])
 	assert.False(t, slices.ContainsFunc(all, func(d zfs.Dataset) bool { return !d.Managed() }))
 }
 

@@ -73,7 +73,7 @@ func TestEveryStoredRecordOpensWholeAndFitsItsDefinition(t *testing.T) {
 			require.NoError(t, json.Unmarshal(stored, opened))
 			assertNothingLost(t, string(stored), opened.DeepCopyObject())
 			if record, ok := opened.(records.Record); ok {
-				assert.True(t, records.Held(record), "its finalizer would never be removed")
+				assert.True(t, records.HasFinalizer(record), "its finalizer would never be removed")
 				assert.Equal(t, v1alpha1.ReasonAvailable, records.Phase(record))
 			}
 

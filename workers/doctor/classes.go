@@ -44,7 +44,7 @@ func (c *checkup) listStorageClasses(ctx context.Context) ([]storagev1.StorageCl
 	if c.cluster == nil {
 		return nil, config.ErrNoCluster
 	}
-	ctx, cancel := context.WithTimeout(ctx, callPatience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	list, err := c.cluster.StorageV1().StorageClasses().List(ctx, metav1.ListOptions{})
 	if err != nil {

@@ -16,8 +16,8 @@ import (
 	"github.com/stowage-dev/stowage/config"
 )
 
-// callPatience bounds each question to Temporal or to Kubernetes.
-const callPatience = 15 * time.Second
+// callTimeout bounds each question to Temporal or to Kubernetes.
+const callTimeout = 15 * time.Second
 
 // Report is what a checkup found.
 type Report struct {
@@ -57,7 +57,7 @@ func Run(ctx context.Context, source config.Source) (Report, error) {
 
 func (c *checkup) loadConfig(ctx context.Context, source config.Source) (err error) {
 	const check = "configuration"
-	ctx, cancel := context.WithTimeout(ctx, callPatience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	live, clusterErr := config.Fetch(ctx, source)
 	if clusterErr != nil {

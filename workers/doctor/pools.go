@@ -40,7 +40,7 @@ func (c *checkup) checkAgents(ctx context.Context, temporal client.Client, owner
 
 func (c *checkup) checkQueue(ctx context.Context, temporal client.Client, queue string, kind enums.TaskQueueType, remedy string) bool {
 	const check = "pollers"
-	ctx, cancel := context.WithTimeout(ctx, callPatience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	described, err := temporal.DescribeTaskQueue(ctx, queue, kind)
 	polling := 0

@@ -21,7 +21,7 @@ import (
 // connect returns nil unless the Temporal namespace answers.
 func (c *checkup) connect(ctx context.Context) client.Client {
 	const check, remedy = "temporal", "correct temporal.address or TEMPORAL_ADDRESS, and the TLS settings or the API key"
-	ctx, cancel := context.WithTimeout(ctx, callPatience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	settings := c.config.Temporal
 	options, err := c.config.TemporalOptions()
@@ -50,7 +50,7 @@ func (c *checkup) connect(ctx context.Context) client.Client {
 
 func (c *checkup) checkSearchAttributes(ctx context.Context, temporal client.Client) {
 	const check = "search attributes"
-	ctx, cancel := context.WithTimeout(ctx, callPatience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	listed, err := temporal.OperatorService().ListSearchAttributes(ctx, &operatorservice.ListSearchAttributesRequest{Namespace: c.config.Temporal.Namespace})
 	wanted := workers.SearchAttributes()
@@ -72,7 +72,7 @@ func (c *checkup) checkSearchAttributes(ctx context.Context, temporal client.Cli
 
 func (c *checkup) checkSchedule(ctx context.Context, temporal client.Client) {
 	const check = "schedule"
-	ctx, cancel := context.WithTimeout(ctx, callPatience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	switch described, err := temporal.ScheduleClient().GetHandle(ctx, api.SweepSchedule).Describe(ctx); {
 	case err != nil:

@@ -30,8 +30,8 @@ func Examine(ctx workflow.Context) (api.Examination, error) {
 	if err := workflow.ExecuteLocalActivity(local, planner.PlanSamples).Get(ctx, &samples); err != nil {
 		return api.Examination{}, err
 	}
-	patient := workflow.WithStartToCloseTimeout(durable.InCluster(ctx, "examine the cluster"), 2*time.Minute)
-	examination, err := durable.Call(patient, clusterPool.ExamineCluster, samples.Plans)
+	slow := workflow.WithStartToCloseTimeout(durable.InCluster(ctx, "examine the cluster"), 2*time.Minute)
+	examination, err := durable.Call(slow, clusterPool.ExamineCluster, samples.Plans)
 	var storage api.Examination
 	if err == nil {
 		err = workflow.ExecuteActivity(durable.InCluster(ctx, "examine the storage owners"), volumePool.ExamineOwners).Get(ctx, &storage)

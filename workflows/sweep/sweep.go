@@ -19,7 +19,7 @@ import (
 
 // A sweep that hung would suppress the Schedule's later ones, so it waits only
 // so long for the releases that it starts. They go on without it.
-const releasePatience = time.Minute
+const releaseTimeout = time.Minute
 
 // clusterPool is nil, and serves only to name activities.
 var clusterPool *tasks.Activities
@@ -28,27 +28,27 @@ var clusterPool *tasks.Activities
 // Release for each task.
 func Sweep(ctx workflow.Context, request api.SweepRequest) (api.SweepReport, error) {
 	search := workflow.WithHeartbeatTimeout(workflow.WithStartToCloseTimeout(durable.InCluster(ctx, "find orphans"), 5*time.Minute), time.Minute)
-	var strays payload.Strays
-	if err := workflow.ExecuteActivity(search, clusterPool.FindOrphans).Get(ctx, &strays); err != nil {
+	var found payload.OrphanedTasks
+	if err := workflow.ExecuteActivity(search, clusterPool.FindOrphans).Get(ctx, &found); err != nil {
 		return api.SweepReport{}, err
 	}
-	report := api.SweepReport{Orphans: make([]api.Orphan, len(strays.Found)), Warnings: strays.Warnings}
+	report := api.SweepReport{Orphans: make([]api.Orphan, len(found.Found)), Warnings: found.Warnings}
 	pending := 0
-	for i, stray := range strays.Found {
-		report.Orphans[i] = stray.Orphan
-		if request.DryRun || stray.Orphan.Outcome == api.SweepKept {
+	for i, orphaned := range found.Found {
+		report.Orphans[i] = orphaned.Orphan
+		if request.DryRun || orphaned.Orphan.Outcome == api.SweepKept {
 			continue
 		}
 		pending++
 		workflow.Go(ctx, func(ctx workflow.Context) {
-			releaseOrphan(ctx, stray, &report.Orphans[i])
+			releaseOrphan(ctx, orphaned, &report.Orphans[i])
 			pending--
 		})
 	}
-	if _, err := workflow.AwaitWithTimeout(ctx, releasePatience, func() bool { return pending == 0 }); err != nil {
+	if _, err := workflow.AwaitWithTimeout(ctx, releaseTimeout, func() bool { return pending == 0 }); err != nil {
 		return report, err
 	}
-	if strays.Volumes {
+	if found.Volumes {
 		leaks := volume.Sweep(ctx, request)
 		report.Orphans, report.Warnings = append(report.Orphans, leaks.Orphans...), append(report.Warnings, leaks.Warnings...)
 	}
@@ -58,10 +58,10 @@ func Sweep(ctx workflow.Context, request api.SweepRequest) (api.SweepReport, err
 	return report, nil
 }
 
-func releaseOrphan(ctx workflow.Context, stray payload.Stray, orphan *api.Orphan) {
+func releaseOrphan(ctx workflow.Context, orphaned payload.OrphanedTask, orphan *api.Orphan) {
 	orphan.Outcome = api.SweepReleasing
 	var removal payload.Removal
-	switch err := task.StartRelease(ctx, stray).Get(ctx, &removal); {
+	switch err := task.StartRelease(ctx, orphaned).Get(ctx, &removal); {
 	case err == nil && !removal.RetainedUntil.IsZero():
 		orphan.Outcome, orphan.Reason = api.SweepRetained, "until "+removal.RetainedUntil.UTC().Format(time.RFC3339)
 	case err == nil:

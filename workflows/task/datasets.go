@@ -37,7 +37,7 @@ func (t *task) serveDatasets(ctx workflow.Context, datasets []payload.Dataset) (
 	ctx, abandon := workflow.WithCancel(ctx)
 	defer abandon()
 	var operations []*volumeflow.Operation
-	settle := func(request api.VolumeRequest, err error) {
+	noteResult := func(request api.VolumeRequest, err error) {
 		if err != nil && failure == nil {
 			failure = durable.Prefix("the dataset "+request.Ref.Name, err)
 			abandon()
@@ -58,14 +58,14 @@ func (t *task) serveDatasets(ctx workflow.Context, datasets []payload.Dataset) (
 			request.Spec.NetworkDomains = domains
 		}
 		placed, err := o.Place(ctx, request)
-		if settle(request, err); failure != nil {
+		if noteResult(request, err); failure != nil {
 			break
 		}
 		domains = []v1alpha1.Domain{placed.Domain}
 		serving.Go(ctx, func(ctx workflow.Context) {
 			volume, err := o.Serve(ctx, placed)
 			volumes[i] = volume
-			settle(request, err)
+			noteResult(request, err)
 		})
 	}
 	serving.Wait(ctx)

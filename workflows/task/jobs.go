@@ -15,8 +15,8 @@ import (
 
 const (
 	// maxRemounts allows for an image whose tag moves between two probes.
-	maxRemounts = 3
-	maxSpell    = 10 * 365 * 24 * time.Hour
+	maxRemounts    = 3
+	maxRetryWindow = 10 * 365 * 24 * time.Hour
 )
 
 func describe(s payload.Step) string {
@@ -92,24 +92,24 @@ func (t *tally) roster() payload.Roster {
 }
 
 // create waits out a full quota or an outage. Each try puts the whole Job in the history,
-// so once the wait is on record Temporal retries by itself, for ever longer spells.
+// so once the wait is on record Temporal retries by itself, in ever longer retry windows.
 func (r *jobRunner) create(ctx workflow.Context, planned payload.Job) (job payload.JobRef, err error) {
 	name := planned.Object.Name
 	request := payload.JobRequest{Owner: r.owner, Job: planned, Attempt: r.tally.made[name], Remounts: r.tally.remounts[name], Progress: r.progress}
 	r.tally.unfinished++
 	r.tally.made[name]++
 	ctx = durable.InCluster(ctx, "create the Job for %s", describeAll(request.Job.Steps))
-	try, spell := ctx, time.Minute
+	try, window := ctx, time.Minute
 	err = r.Retry(ctx, func() (err error) {
 		job, err = durable.Call(try, clusterPool.CreateJob, request)
 		if wait := durable.WaitOf(err); wait != nil {
-			if spell = min(2*spell, maxSpell); r.Deadlines[wait.Cause] > 0 {
-				spell = min(spell, r.Deadlines[wait.Cause]/4)
+			if window = min(2*window, maxRetryWindow); r.Deadlines[wait.Cause] > 0 {
+				window = min(window, r.Deadlines[wait.Cause]/4)
 			}
 			// Any other wait comes back at once, to be shown and to meet its deadline.
 			request.Patient = wait.Cause == api.CauseQuota
-			if try = workflow.WithScheduleToCloseTimeout(ctx, spell); durable.NotTaken(err) {
-				try = workflow.WithScheduleToStartTimeout(try, spell/2)
+			if try = workflow.WithScheduleToCloseTimeout(ctx, window); durable.NotTaken(err) {
+				try = workflow.WithScheduleToStartTimeout(try, window/2)
 			} else {
 				try = workflow.WithRetryPolicy(try, temporal.RetryPolicy{MaximumInterval: 15 * time.Second})
 			}

@@ -37,11 +37,11 @@ func ReleaseKept(ctx workflow.Context, id api.TaskID) error {
 func releaseKept(ctx workflow.Context, w *durable.Waiter, id api.TaskID) error {
 	longAgo := payload.KeepRequest{TaskID: id, Until: time.Unix(0, 0)}
 	return w.Retry(ctx, func() error {
-		stray, err := durable.Call(durable.InCluster(ctx, "let the workspace of task %s expire", id), clusterPool.ExpireKept, longAgo)
-		if err != nil || stray == nil {
+		orphan, err := durable.Call(durable.InCluster(ctx, "let the workspace of task %s expire", id), clusterPool.ExpireKept, longAgo)
+		if err != nil || orphan == nil {
 			return err
 		}
-		if err = StartRelease(ctx, *stray).Get(ctx, nil); temporal.IsWorkflowExecutionAlreadyStartedError(err) {
+		if err = StartRelease(ctx, *orphan).Get(ctx, nil); temporal.IsWorkflowExecutionAlreadyStartedError(err) {
 			return api.Waitf(api.CauseOther, "a sweep is releasing the workspace of task %s", id)
 		}
 		return err
@@ -49,12 +49,12 @@ func releaseKept(ctx workflow.Context, w *durable.Waiter, id api.TaskID) error {
 }
 
 // StartRelease starts a task's Release, which outlives its parent.
-func StartRelease(ctx workflow.Context, stray payload.Stray) workflow.ChildWorkflowFuture {
+func StartRelease(ctx workflow.Context, orphan payload.OrphanedTask) workflow.ChildWorkflowFuture {
 	return workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
-		WorkflowID:        stray.Owner.TaskID.ReleaseID(),
+		WorkflowID:        orphan.Owner.TaskID.ReleaseID(),
 		ParentClosePolicy: enums.PARENT_CLOSE_POLICY_ABANDON,
-		StaticSummary:     "Release what task " + string(stray.Owner.TaskID) + " left",
-	}), api.WorkflowRelease, stray)
+		StaticSummary:     "Release what task " + string(orphan.Owner.TaskID) + " left",
+	}), api.WorkflowRelease, orphan)
 }
 
 // borrowWorkspace keeps the workspace that a rerun uploads from until the rerun has ended.

@@ -20,8 +20,8 @@ func (t *task) release(ctx workflow.Context) {
 	if retention := t.plan.Storage.Retention; retention.Keeps(t.State, outcome.Unsaved) {
 		request.RetainUntil = workflow.Now(ctx).Add(retention.Expiry).Truncate(time.Second)
 	}
-	r := &release{journal: t.Journal, tally: t.jobs.tally, request: request, patience: t.plan.Patience}
-	if t.State == tes.Canceling && t.plan.Patience.Cancel > 0 {
+	r := &release{journal: t.Journal, tally: t.jobs.tally, request: request, limits: t.plan.Limits}
+	if t.State == tes.Canceling && t.plan.Limits.Cancel > 0 {
 		workflow.Go(ctx, func(ctx workflow.Context) { t.boundCancellation(ctx, r) })
 	}
 	switch t.RetainedUntil = r.run(ctx).RetainedUntil; {
@@ -36,7 +36,7 @@ func (t *task) release(ctx workflow.Context) {
 // storage will not go, as on a dead node. The release goes on.
 func (t *task) boundCancellation(ctx workflow.Context, r *release) {
 	if workflow.Await(ctx, func() bool { return r.stopped }) != nil ||
-		workflow.NewTimerWithOptions(ctx, t.plan.Patience.Cancel, workflow.TimerOptions{Summary: "wait for the release"}).Get(ctx, nil) != nil {
+		workflow.NewTimerWithOptions(ctx, t.plan.Limits.Cancel, workflow.TimerOptions{Summary: "wait for the release"}).Get(ctx, nil) != nil {
 		return
 	}
 	t.Note(ctx, "the task has stopped; the release of its storage goes on")

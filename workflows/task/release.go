@@ -16,15 +16,15 @@ const longestTidy = 72 * time.Hour
 
 // Release removes what is left of a task whose own workflow could not: one
 // that was terminated, or whose object was created after it had closed.
-func Release(ctx workflow.Context, stray payload.Stray) (payload.Removal, error) {
+func Release(ctx workflow.Context, orphan payload.OrphanedTask) (payload.Removal, error) {
 	j, err := durable.NewJournal(ctx)
 	if err != nil {
 		return payload.Removal{}, err
 	}
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	request := payload.ReleaseRequest{Owner: stray.Owner, Found: stray.Holdings, RetainUntil: stray.RetainUntil, Outcome: stray.Outcome}
+	request := payload.ReleaseRequest{Owner: orphan.Owner, Found: orphan.Holdings, RetainUntil: orphan.RetainUntil, Outcome: orphan.Outcome}
 	// Nothing is known of the Jobs that the task had.
-	r := release{journal: j, tally: newTally(0), request: request, patience: stray.Patience}
+	r := release{journal: j, tally: newTally(0), request: request, limits: orphan.Limits}
 	r.tally.unfinished = 1
 	removal := r.run(ctx)
 	durable.DropWakes(ctx)
@@ -35,30 +35,30 @@ func Release(ctx workflow.Context, stray payload.Stray) (payload.Removal, error)
 // files, the task's directory, claims, PVs, datasets. It never gives up. What stops it shows as a wait, and it goes
 // on by itself once that is put right.
 type release struct {
-	journal  *durable.Journal
-	tally    *tally
-	request  payload.ReleaseRequest
-	patience payload.Patience
+	journal *durable.Journal
+	tally   *tally
+	request payload.ReleaseRequest
+	limits  payload.Limits
 	// stopped is set once the task's Pods are gone.
 	stopped bool
 }
 
 func (r *release) run(ctx workflow.Context) payload.Removal {
-	var remains payload.Remains
+	var pending payload.PendingRelease
 	began := workflow.Now(ctx)
 	durable.RetryForever(ctx, r.journal, func() (err error) {
 		// Each round clears a failed wipe away, and notices a claim that has gone.
 		for {
 			r.request.Roster = r.tally.roster()
-			remains, err = durable.Call(durable.InCluster(ctx, "stop the Pods and release the storage"), clusterPool.ReleaseTask, r.request)
-			if r.stopped = r.stopped || err == nil; err != nil || remains.Tidy == nil && remains.Wipe == nil {
+			pending, err = durable.Call(durable.InCluster(ctx, "stop the Pods and release the storage"), clusterPool.ReleaseTask, r.request)
+			if r.stopped = r.stopped || err == nil; err != nil || pending.Tidy == nil && pending.Wipe == nil {
 				return err
 			}
 			// These may include a claim that was made for the Jobs below.
-			r.request.Found = r.request.Found.Union(remains.Holdings)
-			if remains.Tidy != nil {
+			r.request.Found = r.request.Found.Union(pending.Holdings)
+			if pending.Tidy != nil {
 				// A store that refuses, or never comes back, must not keep the task's storage from going.
-				err := r.runJob(ctx, remains.Owner, *remains.Tidy)
+				err := r.runJob(ctx, pending.Owner, *pending.Tidy)
 				if _, down := errors.AsType[*api.Wait](err); down && workflow.Now(ctx).Sub(began) < longestTidy {
 					return err
 				} else if err != nil {
@@ -67,26 +67,26 @@ func (r *release) run(ctx workflow.Context) payload.Removal {
 				r.request.Tidied = true
 				continue
 			}
-			if err := r.runJob(ctx, remains.Owner, *remains.Wipe); err != nil {
+			if err := r.runJob(ctx, pending.Owner, *pending.Wipe); err != nil {
 				return err
 			}
 			r.request.Wiped = true
 		}
 	})
 	var removal payload.Removal
-	if remains.Removal != nil {
-		removal = *remains.Removal
+	if pending.Removal != nil {
+		removal = *pending.Removal
 	} else {
 		durable.RetryForever(ctx, r.journal, func() (err error) {
-			removal, err = durable.Call(durable.InCluster(ctx, "delete the task's Jobs and storage"), clusterPool.DeleteObjects, remains)
+			removal, err = durable.Call(durable.InCluster(ctx, "delete the task's Jobs and storage"), clusterPool.DeleteObjects, pending)
 			return err
 		})
 	}
 	if until := removal.RetainedUntil; !until.IsZero() {
-		r.journal.Note(ctx, "the task's storage is retained until %s; `stowage task release %s` ends that", until.UTC().Format(time.RFC3339), remains.Owner.TaskID)
+		r.journal.Note(ctx, "the task's storage is retained until %s; `stowage task release %s` ends that", until.UTC().Format(time.RFC3339), pending.Owner.TaskID)
 		return removal
 	}
-	deleteRecords(ctx, r.journal, remains.Owner, remains.Holdings)
+	deleteRecords(ctx, r.journal, pending.Owner, pending.Holdings)
 	for _, kept := range removal.Kept {
 		r.journal.Note(ctx, "%s", kept)
 	}
@@ -96,7 +96,7 @@ func (r *release) run(ctx workflow.Context) payload.Removal {
 
 func (r *release) runJob(ctx workflow.Context, owner payload.Owner, job payload.Job) error {
 	runner := jobRunner{
-		Waiter:  &durable.Waiter{Journal: r.journal, Deadlines: r.patience.Deadlines, Undoing: true},
+		Waiter:  &durable.Waiter{Journal: r.journal, Deadlines: r.limits.Deadlines, Undoing: true},
 		owner:   owner,
 		tally:   r.tally,
 		started: func(workflow.Context, payload.Step, api.Container) {},
@@ -112,7 +112,7 @@ func (r *release) runJob(ctx workflow.Context, owner payload.Owner, job payload.
 	}
 	r.tally.retries = 0 // A wipe is tried again in any case.
 	if job.Steps[0].Kind == payload.StepTidy {
-		r.tally.retries = r.patience.Retries
+		r.tally.retries = r.limits.Retries
 	}
 	return runner.run(ctx, job)
 }

@@ -82,7 +82,7 @@ func (t *task) startOver(ctx workflow.Context) error {
 		t.Executors = nil
 		t.Note(ctx, "starting again from fresh inputs and the first executor")
 	}
-	datasets, claims := plan.Replacements(t.plan, from, t.plan.Patience.Retries-t.jobs.tally.retries)
+	datasets, claims := plan.Replacements(t.plan, from, t.plan.Limits.Retries-t.jobs.tally.retries)
 	if len(datasets) == 0 {
 		return nil
 	}

@@ -87,10 +87,10 @@ func (t *task) makePlan(ctx workflow.Context) error {
 	err := w.Retry(ctx, func() error {
 		return workflow.ExecuteLocalActivity(ctx, planner.PlanTask, payload.PlanRequest{ID: t.id, Task: t.task, Resume: t.resume, Upload: t.upload}).Get(ctx, &t.plan)
 	})
-	w.Deadlines = t.plan.Patience.Deadlines
+	w.Deadlines = t.plan.Limits.Deadlines
 	t.jobs = jobRunner{
 		Waiter:    w,
-		tally:     newTally(t.plan.Patience.Retries),
+		tally:     newTally(t.plan.Limits.Retries),
 		owner:     payload.Owner{TaskID: t.id, Installation: t.plan.Storage.Installation, Namespace: t.plan.Storage.Namespace},
 		tailBytes: t.plan.TailBytes,
 		started:   t.stepStarted,

@@ -11,9 +11,9 @@ import (
 	"github.com/stowage-dev/stowage/workflows/internal/durable"
 )
 
-// hostPatience bounds each step of a sweep on a host. Nothing here waits: what
+// hostTimeout bounds each step of a sweep on a host. Nothing here waits: what
 // fails is reported, and the next sweep tries again.
-const hostPatience = 3 * time.Minute
+const hostTimeout = 3 * time.Minute
 
 // Sweep reports leaked reservations, datasets and exports. It
 // destroys only the datasets of finished tasks whose records are gone.
@@ -41,7 +41,7 @@ func Sweep(ctx workflow.Context, request api.SweepRequest) api.SweepReport {
 
 func sweepHost(ctx workflow.Context, owner string, dryRun bool) ([]api.Orphan, error) {
 	briefly := func(summary string) workflow.Context {
-		return workflow.WithScheduleToCloseTimeout(workflow.WithScheduleToStartTimeout(onHost(owner, summary).context(ctx), time.Minute), hostPatience)
+		return workflow.WithScheduleToCloseTimeout(workflow.WithScheduleToStartTimeout(onHost(owner, summary).context(ctx), time.Minute), hostTimeout)
 	}
 	var leaks []payload.Leak
 	if err := workflow.ExecuteActivity(briefly("find leaks"), agent.FindLeaks).Get(ctx, &leaks); err != nil || len(leaks) == 0 {

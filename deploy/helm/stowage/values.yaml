@@ -80,7 +80,7 @@ server:
   # A Secret to mount at /etc/stowage/passwords, for Server.BasicAuth's PasswordFile.
   passwordsSecret: ""
 
-# Refuses invalid ConfigMaps and forged ownership marks.
+# Refuses invalid ConfigMaps and forged ownership labels.
 webhook:
   enabled: true
   replicas: 2

@@ -86,25 +86,25 @@ func Patch[T Object](ctx context.Context, store Store[T], ref v1alpha1.Ref, chan
 	return object, err
 }
 
-// Held reports whether an object has api.VolumeFinalizer.
-func Held(object metav1.Object) bool {
+// HasFinalizer reports whether an object has api.VolumeFinalizer.
+func HasFinalizer(object metav1.Object) bool {
 	return slices.Contains(object.GetFinalizers(), api.VolumeFinalizer)
 }
 
-// Hold adds api.VolumeFinalizer, unless the object is already being deleted.
-func Hold[T Object](ctx context.Context, store Store[T], ref v1alpha1.Ref) (T, error) {
+// AddFinalizer adds api.VolumeFinalizer, unless the object is already being deleted.
+func AddFinalizer[T Object](ctx context.Context, store Store[T], ref v1alpha1.Ref) (T, error) {
 	return Patch(ctx, store, ref, func(object T) Fields {
-		if Held(object) || Deleting(object) {
+		if HasFinalizer(object) || Deleting(object) {
 			return nil
 		}
 		return Fields{"metadata": Fields{"finalizers": append(object.GetFinalizers(), api.VolumeFinalizer)}}
 	})
 }
 
-// Release removes api.VolumeFinalizer and no other. It accepts absence.
-func Release[T Object](ctx context.Context, store Store[T], ref v1alpha1.Ref) error {
+// RemoveFinalizer removes api.VolumeFinalizer and no other. It accepts absence.
+func RemoveFinalizer[T Object](ctx context.Context, store Store[T], ref v1alpha1.Ref) error {
 	_, err := Patch(ctx, store, ref, func(object T) Fields {
-		if !Held(object) {
+		if !HasFinalizer(object) {
 			return nil
 		}
 		others := slices.DeleteFunc(object.GetFinalizers(), func(name string) bool { return name == api.VolumeFinalizer })

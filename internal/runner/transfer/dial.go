@@ -77,7 +77,7 @@ func newTransport(g guard, silence time.Duration) watchedTransport {
 			if err != nil {
 				return nil, err
 			}
-			return impatientConn{Conn: conn, silence: silence}, nil
+			return idleTimeoutConn{Conn: conn, silence: silence}, nil
 		},
 		OnProxyConnectResponse: func(_ context.Context, _ *url.URL, _ *http.Request, response *http.Response) error {
 			if response.StatusCode != http.StatusOK {
@@ -91,16 +91,16 @@ func newTransport(g guard, silence time.Duration) watchedTransport {
 	}}
 }
 
-// impatientConn fails once no byte has moved in either direction for a while.
-type impatientConn struct {
+// idleTimeoutConn fails once no byte has moved in either direction for a while.
+type idleTimeoutConn struct {
 	net.Conn
 	silence time.Duration
 }
 
-func (c impatientConn) Read(data []byte) (int, error)  { return c.move(c.Conn.Read, data) }
-func (c impatientConn) Write(data []byte) (int, error) { return c.move(c.Conn.Write, data) }
+func (c idleTimeoutConn) Read(data []byte) (int, error)  { return c.move(c.Conn.Read, data) }
+func (c idleTimeoutConn) Write(data []byte) (int, error) { return c.move(c.Conn.Write, data) }
 
-func (c impatientConn) move(call func([]byte) (int, error), data []byte) (int, error) {
+func (c idleTimeoutConn) move(call func([]byte) (int, error), data []byte) (int, error) {
 	if err := c.SetDeadline(time.Now().Add(c.silence)); err != nil {
 		return 0, err
 	}

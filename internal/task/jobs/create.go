@@ -17,7 +17,7 @@ import (
 
 const (
 	takeBackTimeout = 30 * time.Second
-	bindPatience    = 10 * time.Second
+	bindTimeout     = 10 * time.Second
 	firstNudge      = 100 * time.Millisecond
 
 	annotationNudge = "stowage.dev/bind-nudge"
@@ -105,7 +105,7 @@ func (c *Cluster) checkClaimName(ctx context.Context, owner payload.Owner, name 
 func (c *Cluster) hastenBinding(ctx context.Context, namespace, name string) error {
 	claims := c.client.CoreV1().PersistentVolumeClaims(namespace)
 	start, nudgeAfter := time.Now(), firstNudge
-	err := settle(ctx, bindPatience, func() error {
+	err := poll(ctx, bindTimeout, func() error {
 		claim, err := claims.Get(ctx, name, metav1.GetOptions{})
 		if err != nil || claim.Status.Phase == corev1.ClaimBound {
 			return err
@@ -117,7 +117,7 @@ func (c *Cluster) hastenBinding(ctx context.Context, namespace, name string) err
 				return err
 			}
 		}
-		return &lull{
+		return &idleWait{
 			error: api.Waitf(api.CauseClaim, "the claim %s is not bound", name),
 			lasts: func() bool { return time.Since(start) < nudgeAfter && c.watcher.unchanged(claim) },
 		}

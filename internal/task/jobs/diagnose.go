@@ -196,9 +196,9 @@ func classifyWaiting(waiting *corev1.ContainerStateWaiting) waitingKind {
 	return waitingForConfig
 }
 
-// stranded reports whether a Pod will stay Pending for ever. Kubelet gives no second
+// stuckPending reports whether a Pod will stay Pending for ever. Kubelet gives no second
 // sandbox to a Pod that has run a container, and does not fail it while another waits.
-func stranded(pod *corev1.Pod) bool {
+func stuckPending(pod *corev1.Pod) bool {
 	var ran, waits, runs bool
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		ran, waits, runs = ran || status.State.Terminated != nil, waits || status.State.Waiting != nil, runs || status.State.Running != nil
@@ -218,7 +218,7 @@ func lostSandbox(pod *corev1.Pod) payload.Observation {
 // starting explains a scheduled Pod whose container has not started. Sidecars
 // are not looked at: they never hold a step up.
 func starting(pod *corev1.Pod, container string, warning *corev1.Event, slow bool) payload.Observation {
-	if stranded(pod) {
+	if stuckPending(pod) {
 		return lostSandbox(pod)
 	}
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {

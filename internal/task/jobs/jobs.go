@@ -32,28 +32,28 @@ func New(client kubernetes.Interface, watcher *Watcher) *Cluster {
 	return &Cluster{client: client, watcher: watcher, StopTimeout: func() time.Duration { return 0 }}
 }
 
-// lull is a wait that is not worth checking again for as long as it lasts.
-type lull struct {
+// idleWait is a wait that is not worth checking again for as long as it lasts.
+type idleWait struct {
 	error
 	lasts func() bool
 }
 
-func (l *lull) Unwrap() error { return l.error }
+func (l *idleWait) Unwrap() error { return l.error }
 
 // whileUnchanged marks a wait that only a change to object can end.
 func (c *Cluster) whileUnchanged(object metav1.Object, wait error) error {
-	return &lull{error: wait, lasts: func() bool { return c.watcher.unchanged(object) }}
+	return &idleWait{error: wait, lasts: func() bool { return c.watcher.unchanged(object) }}
 }
 
-// settle calls check until it returns something other than an api.Wait, or
-// patience runs out. Most waits end within a second or two, and sitting them
+// poll calls check until it returns something other than an api.Wait, or
+// the timeout runs out. Most waits end within a second or two, and sitting them
 // out here is far cheaper than a round trip through the workflow. Each call
 // checks at least once, so a cache that has stalled only slows it.
-func settle(ctx context.Context, patience time.Duration, check func() error) error {
-	deadline := time.Now().Add(patience)
+func poll(ctx context.Context, timeout time.Duration, check func() error) error {
+	deadline := time.Now().Add(timeout)
 	var err error
 	for pause := 25 * time.Millisecond; ; pause = min(pause*3/2, time.Second) {
-		if quiet, ok := errors.AsType[*lull](err); !ok || !quiet.lasts() {
+		if quiet, ok := errors.AsType[*idleWait](err); !ok || !quiet.lasts() {
 			err = check()
 		}
 		if !isWait(err) || time.Now().Add(pause).After(deadline) {

@@ -53,11 +53,11 @@ func keptBy(worker *batchv1.Job) (api.KeptWorkspace, bool) {
 	}, true
 }
 
-func (c *Cluster) retain(ctx context.Context, remains payload.Remains, request payload.ReleaseRequest) error {
-	if err := c.annotate(ctx, remains.Owner, request.RetainUntil, request.Outcome); err != nil {
+func (c *Cluster) retain(ctx context.Context, pending payload.PendingRelease, request payload.ReleaseRequest) error {
+	if err := c.annotate(ctx, pending.Owner, request.RetainUntil, request.Outcome); err != nil {
 		return err
 	}
-	return settle(ctx, releasePatience, func() error { return c.awaitPods(ctx, remains.Owner, remains.Roster) })
+	return poll(ctx, releaseTimeout, func() error { return c.awaitPods(ctx, pending.Owner, pending.Roster) })
 }
 
 // annotate leaves the Job's outcome as it is when given none.

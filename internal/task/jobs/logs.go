@@ -16,7 +16,7 @@ import (
 
 const (
 	outputPageBytes = 256 << 10
-	outputPatience  = 5 * time.Second
+	outputTimeout   = 5 * time.Second
 	// waitReadTimeout keeps a node that does not answer from holding up an observation.
 	waitReadTimeout = 3 * time.Second
 )
@@ -49,7 +49,7 @@ func (c *Cluster) transferWait(ctx context.Context, pod *corev1.Pod) *api.Wait {
 // ReadOutput returns the next output of a running executor, waiting a little for some.
 func (c *Cluster) ReadOutput(ctx context.Context, request api.OutputRequest) (api.OutputPage, error) {
 	var page api.OutputPage
-	err := settle(ctx, outputPatience, func() (err error) {
+	err := poll(ctx, outputTimeout, func() (err error) {
 		page, err = c.readPage(ctx, request)
 		if err == nil && !page.Done && len(page.Stdout.Data)+len(page.Stderr.Data) == 0 {
 			return api.Waitf(api.CauseOther, "no new output")

@@ -80,7 +80,7 @@ func TestASweepCountsNoCopyNoPVThatWasGivenAwayAndNoneOfAnotherNamespace(t *test
 		v.Spec.ClaimRef = &corev1.ObjectReference{Namespace: namespace, Name: claim}
 		return v
 	}
-	footprint := Footprint{Stray: payload.Stray{Owner: taskOwner}}
+	objects := TaskObjects{OrphanedTask: payload.OrphanedTask{Owner: taskOwner}}
 	for _, object := range []metav1.Object{
 		volume("disk-task-a", "disk-task-a", "batch", "task-a-workspace"),
 		volume("disk-task-a-backup", "disk-task-a", "batch", "task-a-workspace"),
@@ -89,9 +89,9 @@ func TestASweepCountsNoCopyNoPVThatWasGivenAwayAndNoneOfAnotherNamespace(t *test
 		&corev1.PersistentVolumeClaim{ObjectMeta: meta("task-a-workspace", "task-a-workspace")},
 		&corev1.PersistentVolumeClaim{ObjectMeta: meta("task-a-workspace-backup", "task-a-workspace")},
 	} {
-		footprint.add("Storage", object)
+		objects.add("Storage", object)
 	}
-	assert.Equal(t, payload.Holdings{Claims: []string{"task-a-workspace"}, PersistentVolumes: []string{"disk-task-a"}}, footprint.Holdings)
+	assert.Equal(t, payload.Holdings{Claims: []string{"task-a-workspace"}, PersistentVolumes: []string{"disk-task-a"}}, objects.Holdings)
 }
 
 func TestARefusalIsPermanentWaitingOrTransient(t *testing.T) {

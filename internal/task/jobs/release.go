@@ -21,11 +21,11 @@ import (
 // gone: Pods, claims, PVs, and last the worker Job's finalizer. The Job's
 // deletion is requested first, which turns late creations away. Until it
 // returns nil, the plan stays on the Job for another try.
-func (c *Cluster) Remove(ctx context.Context, remains payload.Remains) (payload.Removal, error) {
-	r := removal{Cluster: c, Remains: remains}
-	podsGone := func(ctx context.Context) error { return c.awaitPods(ctx, remains.Owner, remains.Roster) }
+func (c *Cluster) Remove(ctx context.Context, pending payload.PendingRelease) (payload.Removal, error) {
+	r := removal{Cluster: c, PendingRelease: pending}
+	podsGone := func(ctx context.Context) error { return c.awaitPods(ctx, pending.Owner, pending.Roster) }
 	steps := []func(context.Context) error{r.deleteJobs, r.deleteClaims, r.deleteVolumes, podsGone, r.releaseWorker}
-	err := settle(ctx, releasePatience, func() error {
+	err := poll(ctx, releaseTimeout, func() error {
 		for ; len(steps) > 0; steps = steps[1:] {
 			if err := steps[0](ctx); err != nil {
 				return err
@@ -38,7 +38,7 @@ func (c *Cluster) Remove(ctx context.Context, remains payload.Remains) (payload.
 
 type removal struct {
 	*Cluster
-	payload.Remains
+	payload.PendingRelease
 }
 
 func (r *removal) keep(kind, name, why string) {

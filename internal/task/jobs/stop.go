@@ -16,7 +16,7 @@ import (
 	"github.com/stowage-dev/stowage/internal/payload"
 )
 
-const releasePatience = 10 * time.Second
+const releaseTimeout = 10 * time.Second
 
 // StopJob ends a Job's Pod and keeps the Job, which may be the anchor. It frees
 // what sidecars would hold on to: the node's resources, and a ReadWriteOnce volume.
@@ -27,7 +27,7 @@ func (c *Cluster) StopJob(ctx context.Context, running payload.RunningJob) error
 	if err != nil || len(running.Steps) == 0 {
 		return refused("suspend Job "+running.Job.Name, ignoreNotFound(err))
 	}
-	return settle(ctx, releasePatience, func() error {
+	return poll(ctx, releaseTimeout, func() error {
 		pod, err := c.podOf(ctx, job)
 		if pod != nil && c.overdue(pod) {
 			return c.giveUp(ctx, pod)

@@ -34,10 +34,10 @@ type Survey struct {
 	Records *records.Client
 }
 
-// Footprint is what one task has in the cluster. Its Orphan is SweepKept when
+// TaskObjects is what one task has in the cluster. Its Orphan is SweepKept when
 // the objects themselves give a reason not to delete them.
-type Footprint struct {
-	payload.Stray
+type TaskObjects struct {
+	payload.OrphanedTask
 	// Anchored is set when the worker Job is among the objects.
 	Anchored bool
 	// Retention is the plan's, and Expires is set once it has been applied.
@@ -48,10 +48,10 @@ type Footprint struct {
 	Newest time.Time
 }
 
-// Footprints lists, in order, the tasks that have objects. A kind that cannot
+// ObjectsByTask lists, in order, the tasks that have objects. A kind that cannot
 // be listed gives a warning, and does not hide the others. Only the Jobs
 // are indispensable, since they say what is retained.
-func (c *Cluster) Footprints(ctx context.Context, survey Survey) (found []Footprint, warnings []string) {
+func (c *Cluster) ObjectsByTask(ctx context.Context, survey Survey) (found []TaskObjects, warnings []string) {
 	core := c.client.CoreV1()
 	type source struct {
 		kind string
@@ -69,7 +69,7 @@ func (c *Cluster) Footprints(ctx context.Context, survey Survey) (found []Footpr
 		sources = append(sources, source{"Volume", lister(survey.Records.Volumes(survey.Namespace).List)},
 			source{"Snapshot", lister(survey.Records.Snapshots(survey.Namespace).List)})
 	}
-	tasks := map[api.TaskID]*Footprint{}
+	tasks := map[api.TaskID]*TaskObjects{}
 	options := metav1.ListOptions{LabelSelector: fmt.Sprintf("%s,%s=%s", api.LabelTaskID, api.LabelInstallation, survey.Installation)}
 	if survey.TaskID != "" {
 		options.LabelSelector = selector(payload.Owner{TaskID: survey.TaskID, Installation: survey.Installation}).LabelSelector
@@ -81,12 +81,12 @@ func (c *Cluster) Footprints(ctx context.Context, survey Survey) (found []Footpr
 				return err
 			}
 			id := api.TaskID(object.GetLabels()[api.LabelTaskID])
-			footprint := cmp.Or(tasks[id], &Footprint{Stray: payload.Stray{
+			objects := cmp.Or(tasks[id], &TaskObjects{OrphanedTask: payload.OrphanedTask{
 				Owner:  payload.Owner{TaskID: id, Installation: survey.Installation, Namespace: survey.Namespace},
 				Orphan: api.Orphan{TaskID: id, Outcome: api.SweepFound},
 			}})
-			if id.Validate() == nil && footprint.add(s.kind, object) {
-				tasks[id] = footprint
+			if id.Validate() == nil && objects.add(s.kind, object) {
+				tasks[id] = objects
 			}
 			return nil
 		})
@@ -110,7 +110,7 @@ func lister[T runtime.Object](list func(context.Context, metav1.ListOptions) (T,
 }
 
 // add counts an object in, if it carries the proof that Stowage made it.
-func (f *Footprint) add(kind string, object metav1.Object) bool {
+func (f *TaskObjects) add(kind string, object metav1.Object) bool {
 	proven := owns(f.Owner, object)
 	// A copy of one of our objects has its labels too, but not its name.
 	named := strings.Contains(object.GetName(), string(f.Owner.TaskID))
@@ -150,7 +150,7 @@ func (f *Footprint) add(kind string, object metav1.Object) bool {
 	return proven && named
 }
 
-func (f *Footprint) addWorker(worker *batchv1.Job) {
+func (f *TaskObjects) addWorker(worker *batchv1.Job) {
 	f.Anchored, f.Owner.WorkerUID = true, worker.UID
 	cleanup, err := recoverCleanup(worker, nil)
 	if err != nil {

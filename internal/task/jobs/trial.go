@@ -16,10 +16,10 @@ import (
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
 )
 
-const trialPatience = 45 * time.Second
+const trialTimeout = 45 * time.Second
 
 // trialJob is a worker Job cut down to what decides whether its image can
-// start. It has none of a task's marks, so no sweep would find it: its deadline
+// start. It has none of a task's labels, so no sweep would find it: its deadline
 // and time to live remove it if this process dies.
 func trialJob(worker payload.Job) *batchv1.Job {
 	template := worker.Object.Spec.Template.DeepCopy()
@@ -37,8 +37,8 @@ func trialJob(worker payload.Job) *batchv1.Job {
 		Spec: batchv1.JobSpec{
 			Template:                corev1.PodTemplateSpec{Spec: *pod},
 			BackoffLimit:            new(int32(0)),
-			ActiveDeadlineSeconds:   new(int64(2 * trialPatience / time.Second)),
-			TTLSecondsAfterFinished: new(int32(trialPatience / time.Second)),
+			ActiveDeadlineSeconds:   new(int64(2 * trialTimeout / time.Second)),
+			TTLSecondsAfterFinished: new(int32(trialTimeout / time.Second)),
 		},
 	}
 }
@@ -51,7 +51,7 @@ func (c *Cluster) examineImage(ctx context.Context, trial *batchv1.Job) api.Find
 	jobs := c.client.BatchV1().Jobs(trial.Namespace)
 	job, err := jobs.Create(ctx, trial, metav1.CreateOptions{})
 	if err == nil {
-		err = settle(ctx, trialPatience, func() error { return c.trialOutcome(ctx, job) })
+		err = poll(ctx, trialTimeout, func() error { return c.trialOutcome(ctx, job) })
 		// The time to live stands behind this.
 		_ = remove(context.WithoutCancel(ctx), jobs, "Job", job)
 	}

@@ -208,7 +208,7 @@ func progress(pod *corev1.Pod) string {
 	if pod.DeletionTimestamp != nil {
 		facts = append(facts, "stopping")
 	}
-	if stranded(pod) {
+	if stuckPending(pod) {
 		facts = append(facts, "stranded")
 	}
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {

@@ -47,20 +47,20 @@ func (c *Cluster) findWorkspace(ctx context.Context, owner payload.Owner, storag
 
 // planWipe says in remains how the task's directory is to be removed, if it must
 // be. It returns the claim through which a Pod reaches that directory, or "".
-func (c *Cluster) planWipe(ctx context.Context, remains *payload.Remains, w workspace, wipe payload.Job, wiped bool) (string, error) {
+func (c *Cluster) planWipe(ctx context.Context, pending *payload.PendingRelease, w workspace, wipe payload.Job, wiped bool) (string, error) {
 	switch {
 	case w.claim != nil:
 		if !wiped && (!w.Owned || !c.classReclaims(ctx, w.claim)) {
-			remains.Wipe = &wipe
+			pending.Wipe = &wipe
 		}
 		return w.claim.Name, nil
 	case !w.deleted:
 		return "", nil // It was never bound, or is not the task's.
 	}
-	s := spareFor(remains.Owner, w, wipe.Object.Labels)
+	s := spareFor(pending.Owner, w, wipe.Object.Labels)
 	err := c.checkSpareRights(ctx, w, s)
 	if err == nil {
-		remains.Holdings = remains.Holdings.Union(payload.Holdings{Claims: []string{s.claim}, PersistentVolumes: []string{s.volume}})
+		pending.Holdings = pending.Holdings.Union(payload.Holdings{Claims: []string{s.claim}, PersistentVolumes: []string{s.volume}})
 	}
 	if err == nil && !wiped {
 		err = c.ensureSpare(ctx, w, s)
@@ -71,12 +71,12 @@ func (c *Cluster) planWipe(ctx context.Context, remains *payload.Remains, w work
 	case wiped:
 		return "", nil
 	case err != nil:
-		remains.Kept = []string{fmt.Sprintf("the claim %s was gone before the task's files were removed, so they stay unless its volume went too: %v", w.Claim, err)}
+		pending.Kept = []string{fmt.Sprintf("the claim %s was gone before the task's files were removed, so they stay unless its volume went too: %v", w.Claim, err)}
 		return "", nil
 	}
 	wipe.Object = *wipe.Object.DeepCopy()
 	plan.Apply(&wipe.Object, payload.Progress{Claims: map[string]string{w.Claim: s.claim}})
-	remains.Wipe = &wipe
+	pending.Wipe = &wipe
 	return s.claim, nil
 }
 

@@ -47,7 +47,7 @@ func (p *planner) adopt(at fault.Path, kind *metav1.TypeMeta, meta *metav1.Objec
 	if slices.Contains(meta.Finalizers, api.Finalizer) {
 		p.faults.Add(at.Field("finalizers"), "%s %s", api.Finalizer, setByStowage)
 	}
-	p.mark(at, meta)
+	p.label(at, meta)
 	*kind = want
 	// What the API server fills in is dropped, so that a pasted object serves.
 	*meta = metav1.ObjectMeta{
@@ -55,8 +55,8 @@ func (p *planner) adopt(at fault.Path, kind *metav1.TypeMeta, meta *metav1.Objec
 	}
 }
 
-// mark checks the labels and annotations of a template, and adds the task's labels.
-func (p *planner) mark(at fault.Path, meta *metav1.ObjectMeta) {
+// label checks the labels and annotations of a template, and adds the task's labels.
+func (p *planner) label(at fault.Path, meta *metav1.ObjectMeta) {
 	reserved := func(key string) bool {
 		return key == funnelPlanAnnotation || (strings.HasPrefix(key, "stowage.dev/") && key != api.AnnotationWorkerContainer)
 	}

@@ -42,7 +42,7 @@ type Request struct {
 	Namespace    string
 	WorkerImage  string
 	Installation string
-	Patience     payload.Patience
+	Limits       payload.Limits
 }
 
 // dir names the task's directory in the workspace. A rerun has its first task's.
@@ -200,7 +200,7 @@ func newPlanner(request Request, effective storageconfig.Policy) *planner {
 		workerImage:  cmp.Or(effective.Kubernetes.WorkerImage, request.WorkerImage),
 		home:         cmp.Or(effective.Kubernetes.Namespace, request.Namespace),
 		namespace:    JobsNamespace(effective, request.Namespace),
-		plan:         payload.Plan{Patience: request.Patience, Recovers: true},
+		plan:         payload.Plan{Limits: request.Limits, Recovers: true},
 	}
 }
 

@@ -43,7 +43,7 @@ func Recover(worker *batchv1.Job) (payload.Cleanup, error) {
 }
 
 // decodeStored checks only what ownership rests on. Mounts and routes are left
-// alone, so that stricter rules for them can never strand a cleanup.
+// alone, so that stricter rules for them can never block a cleanup.
 func decodeStored(text string, worker *batchv1.Job) (payload.StoragePlan, error) {
 	var stored payload.StoragePlan
 	if err := json.Unmarshal([]byte(text), &stored); err != nil {

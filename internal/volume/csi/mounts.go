@@ -12,8 +12,8 @@ import (
 	mount "k8s.io/mount-utils"
 )
 
-// unmountPatience is how long an unreachable NFS server may hold up an unmount.
-const unmountPatience = 30 * time.Second
+// unmountTimeout is how long an unreachable NFS server may hold up an unmount.
+const unmountTimeout = 30 * time.Second
 
 // mountAt returns the mount at path, or nil. It never touches path itself,
 // which would hang for as long as its NFS server is away.
@@ -43,7 +43,7 @@ func (p *Plugin) unmount(path string) error {
 		return err
 	}
 	if forcer, ok := p.mounter.Interface.(mount.MounterForceUnmounter); ok {
-		return forcer.UnmountWithForce(path, unmountPatience)
+		return forcer.UnmountWithForce(path, unmountTimeout)
 	}
 	return p.mounter.Unmount(path)
 }

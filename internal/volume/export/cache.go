@@ -13,8 +13,8 @@ import (
 
 const (
 	exportCache = "/proc/net/rpc/nfsd.export"
-	// flushPatience is how long Unpin waits for the cache's clock in place.
-	flushPatience = 10 * time.Second
+	// flushTimeout is how long Unpin waits for the cache's clock in place.
+	flushTimeout = 10 * time.Second
 )
 
 // Unpin gets a withdrawn NFS export, whose path ends in suffix, out of the
@@ -25,7 +25,7 @@ const (
 // at each try to unmount, so trying again would put that moment off for ever.
 // Unpin therefore refuses until a flush can work.
 func Unpin(ctx context.Context, suffix string) error {
-	deadline := time.Now().Add(flushPatience)
+	deadline := time.Now().Add(flushTimeout)
 	// Others may flush during a wait, which drops the export or moves the clock on.
 	for {
 		// A host that serves no NFS has no cache.

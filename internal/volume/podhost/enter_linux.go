@@ -36,7 +36,7 @@ const (
 func Enter() error {
 	move := restartOnHost
 	if os.Getenv(enteredVariable) != "" {
-		move = settle
+		move = useOwnResolver
 	}
 	if err := move(); err != nil {
 		return fmt.Errorf("enter the host, which takes a privileged Pod with hostPID: %w", err)
@@ -102,9 +102,9 @@ func writeKubeconfig() error {
 	}, kubeconfig)
 }
 
-// settle has Go read the Pod's resolv.conf, as the host's knows no Services. The
+// useOwnResolver has Go read the Pod's resolv.conf, as the host's knows no Services. The
 // chart puts the option no-reload in that file, so Go never reads another.
-func settle() error {
+func useOwnResolver() error {
 	unix.CloseOnExec(podRootFD)
 	unix.CloseOnExec(podMountsFD)
 	// The working folder stays the host's root, and is the way back.

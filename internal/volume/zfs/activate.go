@@ -12,7 +12,7 @@ import (
 const (
 	deviceTimeout = 30 * time.Second
 	devicePoll    = 20 * time.Millisecond
-	udevPatience  = 8 * time.Second
+	udevTimeout   = 8 * time.Second
 )
 
 // Activate makes a volume fit to export, as it must be again after a reboot: it
@@ -64,7 +64,7 @@ func waitForDevice(ctx context.Context, device string) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, deviceTimeout,
 		fmt.Errorf("%w: %s has not appeared; check that udev is running", ErrBusy, device))
 	defer cancel()
-	overdue := time.After(udevPatience)
+	overdue := time.After(udevTimeout)
 	for {
 		if _, err := os.Stat(device); err == nil {
 			return nil

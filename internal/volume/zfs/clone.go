@@ -9,15 +9,15 @@ import (
 )
 
 // CreateSnapshot takes a snapshot of a volume, unless it has already been taken.
-func (p *Pool) CreateSnapshot(ctx context.Context, volume Ref, name string, marks Marks) (Dataset, error) {
-	if err := errors.Join(volume.validateVolume(), validateName(name), marks.validate()); err != nil {
+func (p *Pool) CreateSnapshot(ctx context.Context, volume Ref, name string, ownership Ownership) (Dataset, error) {
+	if err := errors.Join(volume.validateVolume(), validateName(name), ownership.validate()); err != nil {
 		return Dataset{}, err
 	}
-	return p.snapshot(ctx, volume, name, marks)
+	return p.snapshot(ctx, volume, name, ownership)
 }
 
-func (p *Pool) snapshot(ctx context.Context, volume Ref, name string, marks Marks) (Dataset, error) {
-	ref := Ref{Volume: volume.Volume, Snapshot: name, UID: marks.UID}
+func (p *Pool) snapshot(ctx context.Context, volume Ref, name string, ownership Ownership) (Dataset, error) {
+	ref := Ref{Volume: volume.Volume, Snapshot: name, UID: ownership.UID}
 	return locked(ctx, p, volume.Volume, func() (Dataset, error) {
 		found, err := read(ctx, p.path(volume), p.path(ref))
 		if err != nil {
@@ -29,7 +29,7 @@ func (p *Pool) snapshot(ctx context.Context, volume Ref, name string, marks Mark
 		if _, err := found.live(p.path(volume), volume.UID); err != nil {
 			return Dataset{}, err
 		}
-		err = change(ctx, nil, slices.Concat([]string{"snapshot"}, marks.options(), []string{p.path(ref)})...)
+		err = change(ctx, nil, slices.Concat([]string{"snapshot"}, ownership.options(), []string{p.path(ref)})...)
 		if ignore(errExists, err) != nil {
 			return Dataset{}, err
 		}
@@ -45,7 +45,7 @@ func (p *Pool) Clone(ctx context.Context, source Ref, spec VolumeSpec) (Dataset,
 	}
 	origin := source
 	if source.Snapshot == "" {
-		origin = Ref{Volume: source.Volume, Snapshot: bridgeName(spec.Name), UID: spec.Marks.UID}
+		origin = Ref{Volume: source.Volume, Snapshot: bridgeName(spec.Name), UID: spec.Ownership.UID}
 	}
 	sourceVolume := p.path(Ref{Volume: source.Volume})
 	found, err := read(ctx, p.path(spec.Ref()), sourceVolume, p.path(origin))
@@ -98,7 +98,7 @@ func (p *Pool) prepareOrigin(ctx context.Context, found datasets, source Ref, sp
 	if err := loadKey(ctx, volume, spec.Key); err != nil || source.Snapshot != "" {
 		return content, err
 	}
-	return p.snapshot(ctx, source, bridgeName(spec.Name), spec.Marks)
+	return p.snapshot(ctx, source, bridgeName(spec.Name), spec.Ownership)
 }
 
 // canHold checks s against content, which is volume or one of its snapshots.

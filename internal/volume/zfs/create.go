@@ -10,7 +10,7 @@ import (
 )
 
 // CreateVolume makes an empty volume, and returns it mounted or with its device
-// present. One that exists is accepted only if its marks and its spec match.
+// present. One that exists is accepted only if its ownership and its spec match.
 func (p *Pool) CreateVolume(ctx context.Context, spec VolumeSpec) (Dataset, error) {
 	if err := spec.validate(); err != nil {
 		return Dataset{}, err

@@ -26,9 +26,9 @@ type Dataset struct {
 	// Path is the full ZFS name, such as "tank/csi/data@monday".
 	Path string
 	Kind Kind
-	// Marks holds only what was set on this very dataset. A mark that was
+	// Ownership holds only what was set on this very dataset. A property that was
 	// inherited, or received in a stream, proves nothing.
-	Marks Marks
+	Ownership Ownership
 	// Deleted is set on what has been destroyed, but lingers for its dependants.
 	Deleted bool
 	// Origin is the Path of the snapshot that this is a clone of.
@@ -63,16 +63,16 @@ type Dataset struct {
 // marked, and lies where Stowage puts its volumes.
 func (d Dataset) Ref() (Ref, bool) {
 	ref, ok := locate(d.Path)
-	ref.UID = d.Marks.UID
+	ref.UID = d.Ownership.UID
 	return ref, ok && ref.UID != ""
 }
 
-// Managed reports whether d lies in <pool>/csi or carries Stowage's marks, and
+// Managed reports whether d lies in <pool>/csi or carries Stowage's ownership properties, and
 // so may not be imported.
 func (d Dataset) Managed() bool {
 	dataset, _, _ := strings.Cut(d.Path, "@")
 	elements := strings.Split(dataset, "/")
-	return d.Marks.UID != "" || len(elements) > 1 && elements[1] == container
+	return d.Ownership.UID != "" || len(elements) > 1 && elements[1] == container
 }
 
 // Device returns a zvol's block device, and is empty for any other kind.
@@ -90,7 +90,7 @@ const markingGrace = 20 * time.Second
 // mayYetBeMarked reports whether d could be the work of an attempt that is
 // still running, perhaps on behalf of an agent that has since been killed.
 func (d Dataset) mayYetBeMarked() bool {
-	return d.Marks.UID == "" && d.Kind != Snapshot && time.Since(d.Created).Abs() < markingGrace
+	return d.Ownership.UID == "" && d.Kind != Snapshot && time.Since(d.Created).Abs() < markingGrace
 }
 
 // hasOwnKey tells a key that Stowage was given from one that protects the whole pool.
@@ -120,10 +120,10 @@ var properties = map[string]func(d *Dataset, value string){
 	"encryptionroot": func(d *Dataset, v string) { d.encryptionRoot = v },
 	"keystatus":      func(d *Dataset, v string) { d.Locked = v == "unavailable" },
 
-	propertyUID:          func(d *Dataset, v string) { d.Marks.UID = v },
-	propertyRecord:       func(d *Dataset, v string) { d.Marks.Record = v },
-	propertyInstallation: func(d *Dataset, v string) { d.Marks.Installation = v },
-	propertyTask:         func(d *Dataset, v string) { d.Marks.Task = v },
+	propertyUID:          func(d *Dataset, v string) { d.Ownership.UID = v },
+	propertyRecord:       func(d *Dataset, v string) { d.Ownership.Record = v },
+	propertyInstallation: func(d *Dataset, v string) { d.Ownership.Installation = v },
+	propertyTask:         func(d *Dataset, v string) { d.Ownership.Task = v },
 	propertyDeleted:      func(d *Dataset, v string) { d.Deleted = d.Deleted || v == "on" },
 }
 
@@ -144,8 +144,8 @@ func parseDatasets(output string) datasets {
 	for row := range rows(output, 4) {
 		path, property, source, value := row[0], row[1], row[2], row[3]
 		store, wanted := properties[property]
-		isMark := strings.Contains(property, ":")
-		if !wanted || value == "-" || isMark && source != "local" {
+		isUserProperty := strings.Contains(property, ":")
+		if !wanted || value == "-" || isUserProperty && source != "local" {
 			continue
 		}
 		dataset := found[path]

@@ -143,7 +143,7 @@ func (p *Pool) collect(ctx context.Context, path string) error {
 	origin, err := locked(ctx, p, ref.Volume, func() (string, error) {
 		found, err := read(ctx, "-d1", p.path(ref))
 		volume := found[p.path(ref)]
-		if err != nil || volume.Marks.UID == "" || !volume.Deleted || len(found) > 1 {
+		if err != nil || volume.Ownership.UID == "" || !volume.Deleted || len(found) > 1 {
 			return "", err
 		}
 		return volume.Origin, destroy(ctx, volume.Path)

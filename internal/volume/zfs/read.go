@@ -83,11 +83,11 @@ func (all datasets) owned(path, uid string) (Dataset, error) {
 	case !exists:
 		return Dataset{}, fmt.Errorf("%s: %w", path, ErrNotFound)
 	case dataset.mayYetBeMarked():
-		return Dataset{}, fmt.Errorf("%w: %s has only just been created, and has no marks yet", ErrBusy, path)
-	case dataset.Marks.UID == "":
+		return Dataset{}, fmt.Errorf("%w: %s has only just been created, and has no ownership properties yet", ErrBusy, path)
+	case dataset.Ownership.UID == "":
 		return Dataset{}, fmt.Errorf("%w: %s was not made by Stowage", ErrNotOwned, path)
-	case dataset.Marks.UID != uid:
-		return Dataset{}, fmt.Errorf("%w: %s was made for %s, not %s", ErrNotOwned, path, dataset.Marks.UID, uid)
+	case dataset.Ownership.UID != uid:
+		return Dataset{}, fmt.Errorf("%w: %s was made for %s, not %s", ErrNotOwned, path, dataset.Ownership.UID, uid)
 	}
 	return dataset, nil
 }

@@ -19,13 +19,13 @@ type Ref struct {
 	Volume string
 	// Snapshot is what follows the "@". It is empty for the volume itself.
 	Snapshot string
-	// UID must equal the dataset's Marks.UID. A snapshot has a UID of its own,
+	// UID must equal the dataset's Ownership.UID. A snapshot has a UID of its own,
 	// and outlives its volume.
 	UID string
 }
 
-// Marks say who a dataset was made for. They are kept in ZFS user properties.
-type Marks struct {
+// Ownership says who a dataset was made for. It is kept in ZFS user properties.
+type Ownership struct {
 	// UID is the proof of ownership: the UID of the record that asked for it.
 	UID string
 	// Record is that record's "namespace/name".
@@ -45,25 +45,25 @@ const (
 	propertyDeleted = "dev.stowage:deleted"
 )
 
-// options returns the arguments that put the marks on a new dataset.
-func (m Marks) options() []string {
+// options returns the arguments that put the ownership properties on a new dataset.
+func (m Ownership) options() []string {
 	var args []string
-	for _, mark := range [][2]string{
+	for _, property := range [][2]string{
 		{propertyUID, m.UID}, {propertyRecord, m.Record}, {propertyInstallation, m.Installation}, {propertyTask, m.Task},
 	} {
-		if mark[1] != "" {
-			args = append(args, "-o", mark[0]+"="+mark[1])
+		if property[1] != "" {
+			args = append(args, "-o", property[0]+"="+property[1])
 		}
 	}
 	return args
 }
 
-func (m Marks) validate() error {
+func (m Ownership) validate() error {
 	if m.UID == "" {
 		return fmt.Errorf("%w: a UID is needed, as proof of ownership", ErrInvalid)
 	}
 	if strings.ContainsFunc(m.UID+m.Record+m.Installation+m.Task, unicode.IsControl) {
-		return fmt.Errorf("%w: the marks %q hold a control character", ErrInvalid, m)
+		return fmt.Errorf("%w: the ownership properties %q hold a control character", ErrInvalid, m)
 	}
 	return nil
 }
@@ -91,7 +91,7 @@ func (r Ref) validate() error {
 			return err
 		}
 	}
-	return Marks{UID: r.UID}.validate()
+	return Ownership{UID: r.UID}.validate()
 }
 
 func validateName(name string) error {

@@ -20,8 +20,8 @@ const maxSize = math.MaxInt64 / 2
 // VolumeSpec describes a volume to create or clone.
 type VolumeSpec struct {
 	// Name is the last element of <pool>/csi/<Name>.
-	Name  string
-	Marks Marks
+	Name      string
+	Ownership Ownership
 	// Kind is Filesystem or Zvol.
 	Kind Kind
 	// Size is in bytes. A zvol's is rounded up to whole blocks.
@@ -48,7 +48,7 @@ type Access struct {
 }
 
 // Ref returns the name and proof of the volume that s describes.
-func (s VolumeSpec) Ref() Ref { return Ref{Volume: s.Name, UID: s.Marks.UID} }
+func (s VolumeSpec) Ref() Ref { return Ref{Volume: s.Name, UID: s.Ownership.UID} }
 
 func (s VolumeSpec) validate() error {
 	switch {
@@ -64,7 +64,7 @@ func (s VolumeSpec) validate() error {
 			return err
 		}
 	}
-	for _, err := range []error{validateName(s.Name), s.Marks.validate(), validateSize(s.Size), s.Key.validate()} {
+	for _, err := range []error{validateName(s.Name), s.Ownership.validate(), validateSize(s.Size), s.Key.validate()} {
 		if err != nil {
 			return err
 		}
@@ -74,7 +74,7 @@ func (s VolumeSpec) validate() error {
 
 // options returns the arguments that "zfs create" and "zfs clone" share.
 func (s VolumeSpec) options() []string {
-	args := s.Marks.options()
+	args := s.Ownership.options()
 	if s.Compression != "" {
 		args = append(args, "-o", "compression="+s.Compression)
 	}

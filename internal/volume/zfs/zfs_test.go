@@ -39,7 +39,7 @@ func TestStoredMarksAreReadWhole(t *testing.T) {
 
 	ref, ours := found.Ref()
 
-	assert.Equal(t, Dataset{Path: "tank/csi/a", Deleted: true, Marks: Marks{UID: "1", Record: "lab/data", Installation: "site", Task: "task-a"}}, found)
+	assert.Equal(t, Dataset{Path: "tank/csi/a", Deleted: true, Ownership: Ownership{UID: "1", Record: "lab/data", Installation: "site", Task: "task-a"}}, found)
 	assert.True(t, ours)
 	assert.Equal(t, Ref{Volume: "a", UID: "1"}, ref)
 }
@@ -83,15 +83,15 @@ func TestANameCannotLeadOutOfTheContainer(t *testing.T) {
 
 func TestAnImpossibleSpecIsRefusedForGood(t *testing.T) {
 	for name, spoil := range map[string]func(*VolumeSpec){
-		"no UID":              func(s *VolumeSpec) { s.Marks.UID = "" },
-		"a line in a mark":    func(s *VolumeSpec) { s.Marks.Task = "a\nb" },
+		"no UID":              func(s *VolumeSpec) { s.Ownership.UID = "" },
+		"a line in a mark":    func(s *VolumeSpec) { s.Ownership.Task = "a\nb" },
 		"no size":             func(s *VolumeSpec) { s.Size = 0 },
 		"a snapshot":          func(s *VolumeSpec) { s.Kind = Snapshot },
 		"an owner for a zvol": func(s *VolumeSpec) { s.Root = &Access{} },
 		"an odd compression":  func(s *VolumeSpec) { s.Compression = "zip" },
 		"a short key":         func(s *VolumeSpec) { s.Key = Key("short") },
 	} {
-		spec := VolumeSpec{Name: "a", Marks: Marks{UID: "uid"}, Kind: Zvol, Size: MinSize}
+		spec := VolumeSpec{Name: "a", Ownership: Ownership{UID: "uid"}, Kind: Zvol, Size: MinSize}
 		require.NoError(t, spec.validate())
 		spoil(&spec)
 		assert.True(t, Permanent(spec.validate()), name)

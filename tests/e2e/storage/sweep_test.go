@@ -28,7 +28,7 @@ func (n *tenant) leak(name string, labels map[string]string) *v1alpha1.Volume {
 	n.destroyAfterwards(volume.Status.Dataset)
 	// exportfs fails if another test's filesystem goes while it reads the table, and still withdraws this one.
 	n.afterwards("rm -f /etc/exports.d/*%s*; exportfs -r || true", volume.UID)
-	require.NoError(n.t, records.Release(n.ctx(), n.records.Volumes(n.Namespace), n.ref(name)))
+	require.NoError(n.t, records.RemoveFinalizer(n.ctx(), n.records.Volumes(n.Namespace), n.ref(name)))
 	require.NoError(n.t, n.records.Volumes(n.Namespace).Delete(n.ctx(), name, metav1.DeleteOptions{}))
 	return volume
 }

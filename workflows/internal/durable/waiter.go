@@ -54,7 +54,7 @@ func (w *Waiter) Pause(ctx workflow.Context, wait *api.Wait, p Pace) error {
 	if w.since == nil {
 		w.began, w.since = now, map[api.Cause]time.Time{}
 	}
-	pause := min(max(now.Sub(w.began)/p.share, p.least), p.most<<crowding(ctx))
+	pause := min(max(now.Sub(w.began)/p.share, p.least), p.most<<backoffDoublings(ctx))
 	if wait == nil {
 		w.Journal.ShowWait(ctx, "")
 		return sleep(ctx, pause)
@@ -76,11 +76,11 @@ func (w *Waiter) Pause(ctx workflow.Context, wait *api.Wait, p Pace) error {
 	return sleep(ctx, pause)
 }
 
-// crowding is how often the longest pause has doubled: once for each twelfth of
+// backoffDoublings is how often the longest pause has doubled: once for each twelfth of
 // Temporal's limits, 51,200 events and 50 MiB, that the history has taken. A
 // wait so lasts thousands of times as long before it fills its history, and no
 // workflow has to hand its undos over to a new run.
-func crowding(ctx workflow.Context) int {
+func backoffDoublings(ctx workflow.Context) int {
 	const events, bytes, most = 4 << 10, 4 << 20, 12
 	info := workflow.GetInfo(ctx)
 	return min(max(info.GetCurrentHistoryLength()/events, info.GetCurrentHistorySize()/bytes), most)

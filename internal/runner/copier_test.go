@@ -125,7 +125,7 @@ func TestTheOutputsOfAnExecutorThatDiesWithItsStepAreSalvaged(t *testing.T) {
 		g := gates(f.dir.shared())
 		done, err := g.hold(gateDone(0))
 		g.await(t.Context(), gateTurn(0))
-		assert.NoError(t, errors.Join(err, sendRoot(f.container(), loan{}), os.WriteFile(f.image+"/report.txt", []byte("why"), 0o600), done.file.Close()))
+		assert.NoError(t, errors.Join(err, sendRoot(f.container(), rootMessage{}), os.WriteFile(f.image+"/report.txt", []byte("why"), 0o600), done.file.Close()))
 	}
 
 	f.pod(t.Context(), map[int]func(){0: dies})
