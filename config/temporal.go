@@ -10,7 +10,10 @@ import (
 	"os"
 	"strings"
 
+	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
+
+	"github.com/stowage-dev/stowage/api"
 )
 
 const dnsTarget = "dns:///"
@@ -107,4 +110,14 @@ func (t TemporalTLS) readAuthorities() (*x509.CertPool, error) {
 		return nil, fmt.Errorf("temporal.tls.caFile: %s holds no PEM certificate", t.CAFile)
 	}
 	return roots, nil
+}
+
+// SearchAttributes returns the type of each attribute that the Temporal namespace must have.
+func SearchAttributes() map[string]enums.IndexedValueType {
+	return map[string]enums.IndexedValueType{
+		api.AttributeState: enums.INDEXED_VALUE_TYPE_KEYWORD,
+		api.AttributeName:  enums.INDEXED_VALUE_TYPE_KEYWORD,
+		api.AttributeOwner: enums.INDEXED_VALUE_TYPE_KEYWORD,
+		api.AttributeTags:  enums.INDEXED_VALUE_TYPE_KEYWORD_LIST,
+	}
 }

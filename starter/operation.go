@@ -117,7 +117,7 @@ func (c *Client) waiting(ctx context.Context, id, runID string) string {
 // refusal strips what Temporal wraps around a workflow's own error.
 func refusal(ctx context.Context, err error) error {
 	if failed, ok := errors.AsType[*temporal.ApplicationError](err); ok {
-		return &api.PermanentError{Message: failed.Message()}
+		return &api.PermanentError{Reason: api.ReasonOf(err), Message: failed.Message()}
 	}
 	if temporal.IsTimeoutError(err) {
 		return fmt.Errorf("%w: no worker answered; check that the pools are running", ErrUnavailable)

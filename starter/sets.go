@@ -70,7 +70,7 @@ func (c *Client) setRequest(ctx context.Context, workflow string, argument, resu
 	})
 	if failed, ok := errors.AsType[*temporal.ApplicationError](err); ok {
 		if failed.Type() == api.ErrorPermanent {
-			return &api.PermanentError{Message: failed.Message()}
+			return &api.PermanentError{Reason: api.ReasonOf(err), Message: failed.Message()}
 		}
 		return fmt.Errorf("%w: %s", ErrUnavailable, failed.Message())
 	}

@@ -7,6 +7,7 @@ import (
 	"go.temporal.io/sdk/worker"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/stowage-dev/stowage/activities/doctor"
 	tasks "github.com/stowage-dev/stowage/activities/task"
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/internal/task/jobs"
@@ -49,6 +50,7 @@ func clusterPool(ctx context.Context, p *Process, ready func()) error {
 			Cluster: cluster, Watcher: watcher, Config: p.Config, Temporal: p.Temporal, Installation: p.Installation,
 			Records: volumes.Records,
 		})
+		w.RegisterActivity(&doctor.Activities{Cluster: cluster, Records: volumes.Records, Config: p.Config})
 		w.RegisterActivity(volumes)
 		w.RegisterActivity(volumeSets)
 	}, ready)

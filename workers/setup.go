@@ -22,21 +22,11 @@ const (
 	scheduleRetry = 10 * time.Second
 )
 
-// SearchAttributes returns the type of each attribute that the Temporal namespace must have.
-func SearchAttributes() map[string]enums.IndexedValueType {
-	return map[string]enums.IndexedValueType{
-		api.AttributeState: enums.INDEXED_VALUE_TYPE_KEYWORD,
-		api.AttributeName:  enums.INDEXED_VALUE_TYPE_KEYWORD,
-		api.AttributeOwner: enums.INDEXED_VALUE_TYPE_KEYWORD,
-		api.AttributeTags:  enums.INDEXED_VALUE_TYPE_KEYWORD_LIST,
-	}
-}
-
 // registerSearchAttributes adds the attributes that the namespace lacks. Where
 // only an administrator may, as on Temporal Cloud, it says what to add.
 func (p *Process) registerSearchAttributes(ctx context.Context) error {
 	namespace := p.Config.Current().Temporal.Namespace
-	missing := SearchAttributes()
+	missing := config.SearchAttributes()
 	operator := p.Temporal.OperatorService()
 	listed, err := operator.ListSearchAttributes(ctx, &operatorservice.ListSearchAttributesRequest{Namespace: namespace})
 	maps.DeleteFunc(missing, func(name string, kind enums.IndexedValueType) bool { return listed.GetCustomAttributes()[name] == kind })

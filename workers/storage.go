@@ -9,6 +9,7 @@ import (
 	"github.com/stowage-dev/stowage/activities/host"
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/volume/agent"
 )
 
 // StoragePool returns the Service that is an owner's agent. It takes no work
@@ -19,17 +20,17 @@ func StoragePool(owner string) Service {
 		if err != nil {
 			return err
 		}
-		agent := host.NewAgent(owner, custom, p.Kubernetes.CoreV1(), p.Logger.With("owner", owner))
-		serving := make(chan struct{})
-		go agent.Keep(ctx, func() time.Duration { return p.Config.Current().Volumes.InventoryInterval }, func() { close(serving) })
+		local := agent.New(owner, custom, p.Kubernetes.CoreV1(), p.Logger.With("owner", owner))
+		rebuilt := make(chan struct{})
+		go local.Keep(ctx, func() time.Duration { return p.Config.Current().Volumes.InventoryInterval }, func() { close(rebuilt) })
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-serving:
+		case <-rebuilt:
 		}
 		// The SDK would hash the program's file, which is not on the host.
 		worker.SetBinaryChecksum(api.Version)
 		options := worker.Options{DisableWorkflowWorker: true, MaxConcurrentActivityTaskPollers: 4, MaxHeartbeatThrottleInterval: 10 * time.Second}
-		return p.poll(ctx, api.StorageQueue(owner), options, func(w worker.Worker) { w.RegisterActivity(&host.Activities{Agent: agent}) }, ready)
+		return p.poll(ctx, api.StorageQueue(owner), options, func(w worker.Worker) { w.RegisterActivity(&host.Activities{Agent: local}) }, ready)
 	}
 }

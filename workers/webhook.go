@@ -62,12 +62,12 @@ func (p *Process) reviews() http.Handler {
 		Names:     [2]string{config.DefaultsConfigMap, config.OverridesConfigMap},
 		Validate:  config.ValidateConfigMap,
 	}
-	ownership := func(ctx context.Context, request *admissionv1.AdmissionRequest) error {
+	judgeOwnership := func(ctx context.Context, request *admissionv1.AdmissionRequest) error {
 		return ownership(p.Config.Current()).Judge(ctx, request)
 	}
 	mux := http.NewServeMux()
 	mux.Handle("POST /config", admission.Handler(configMaps.Judge, p.Logger))
-	mux.Handle("POST /marks", admission.Handler(ownership, p.Logger))
+	mux.Handle("POST /marks", admission.Handler(judgeOwnership, p.Logger))
 	return mux
 }
 

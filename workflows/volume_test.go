@@ -118,3 +118,12 @@ func TestAGrowthIsRevokedOnlyUntilItIsGranted(t *testing.T) {
 		assert.Equal(t, done, r.done)
 	}
 }
+
+func TestTheReasonOfARefusalReachesTheWorkflowsCaller(t *testing.T) {
+	for _, reason := range []api.Reason{api.ReasonForbidden, ""} {
+		r := newVolumeRun().failAt("RecordVolume", &api.PermanentError{Reason: reason, Message: "no"}, 1)
+		r.ExecuteWorkflow(api.WorkflowCreateVolume, api.VolumeRequest{Ref: wanted})
+		require.ErrorContains(t, r.GetWorkflowError(), "no")
+		assert.Equal(t, reason, api.ReasonOf(r.GetWorkflowError()))
+	}
+}

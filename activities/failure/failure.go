@@ -20,7 +20,7 @@ func Classify(err error) error {
 	_, permanent := errors.AsType[*api.PermanentError](err)
 	_, faulty := errors.AsType[fault.List](err)
 	if permanent || faulty {
-		return temporal.NewNonRetryableApplicationError(err.Error(), api.ErrorPermanent, nil)
+		return temporal.NewNonRetryableApplicationError(err.Error(), api.ErrorPermanent, api.ReasonOf(err).Err())
 	}
 	return err
 }

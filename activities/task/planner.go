@@ -8,6 +8,7 @@ import (
 	"github.com/stowage-dev/stowage/activities/failure"
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/config"
+	"github.com/stowage-dev/stowage/internal/doctor"
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
@@ -41,6 +42,11 @@ func (a *Planner) PlanTask(ctx context.Context, request payload.PlanRequest) (pa
 	}
 	planned, err := plan.Build(build)
 	return planned, failure.Classify(err)
+}
+
+// PlanSamples plans a trivial task under each policy, for the doctor.
+func (a *Planner) PlanSamples(ctx context.Context) (payload.Samples, error) {
+	return doctor.PlanSamples(a.Config.Current().Document, func(request payload.PlanRequest) (payload.Plan, error) { return a.PlanTask(ctx, request) }), nil
 }
 
 // ReportConfig explains the configuration that this worker runs on.

@@ -11,7 +11,6 @@ package volume
 import (
 	"context"
 	"errors"
-	"strings"
 	"sync"
 
 	"go.temporal.io/sdk/client"
@@ -23,6 +22,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/config"
+	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/payload"
 )
@@ -48,15 +48,7 @@ func (a *Activities) checkEnabled() error {
 }
 
 // classify is deferred by each activity, so that it sees the final error.
-func classify(err *error) {
-	switch cause := *err; {
-	case apierrors.IsForbidden(cause) && strings.Contains(cause.Error(), "exceeded quota"):
-		*err = api.Waitf(api.CauseQuota, "%v", cause)
-	case apierrors.IsNotFound(cause), apierrors.IsInvalid(cause), apierrors.IsBadRequest(cause), apierrors.IsForbidden(cause):
-		*err = api.Permanentf("%v", cause)
-	}
-	*err = failure.Classify(*err)
-}
+func classify(err *error) { *err = failure.Classify(k8s.Classify(*err)) }
 
 func (a *Activities) volume(ctx context.Context, ref v1alpha1.Ref) (*v1alpha1.Volume, error) {
 	return records.Get(ctx, a.Records.Volumes(ref.Namespace), ref)

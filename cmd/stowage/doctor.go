@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/stowage-dev/stowage/internal/doctor"
 	"github.com/stowage-dev/stowage/starter/cli"
-	"github.com/stowage-dev/stowage/workers/doctor"
 )
 
 func doctorCommand() *cobra.Command {

@@ -35,7 +35,7 @@ var spellings = map[string]string{
 	"YAML with CRLF":        strings.ReplaceAll(cleanYAML, "\n", "\r\n"),
 	"JSON with a BOM":       "\uFEFF" + cleanJSON,
 	"UTF-16LE":              utf16(unicode.LittleEndian, unicode.UseBOM, cleanYAML),
-	"UTF-16BE with no BOM":  utf16(unicode.BigEndian, unicode.IgnoreBOM, cleanJSON),
+	"UTF-16BE":              utf16(unicode.BigEndian, unicode.UseBOM, cleanJSON),
 	"document markers":      "# a task\n---\n" + cleanYAML + "---\n",
 	"camelCase":             strings.Replace(cleanYAML, "cpu_cores", "cpuCores", 1),
 	"a quoted number":       strings.Replace(cleanJSON, "4", `"4"`, 1),

@@ -57,7 +57,9 @@ func testEndings(t *testing.T, w *world) {
 			defer relent()
 			run, err := w.start(t.Context(), harness.Name("chaos"), workflow, argument)
 			require.NoError(t, err)
-			assert.ErrorContains(t, w.ending(t, run.GetID()), injected)
+			ending := w.ending(t, run.GetID())
+			assert.ErrorContains(t, ending, injected)
+			assert.Equal(t, api.ReasonForbidden, api.ReasonOf(ending))
 		})
 	}
 	assert.NoError(t, w.settle(t.Context(), everything))

@@ -223,7 +223,7 @@ func activityNames(t *testing.T) (names []string) {
 		require.NoError(t, err)
 		for _, declaration := range file.Decls {
 			method, ok := declaration.(*ast.FuncDecl)
-			if ok && method.Recv != nil && method.Name.IsExported() && types.ExprString(method.Recv.List[0].Type) == "*Activities" {
+			if ok && method.Recv != nil && method.Name.IsExported() && slices.Contains([]string{"*Activities", "*Planner"}, types.ExprString(method.Recv.List[0].Type)) {
 				names = append(names, method.Name.Name)
 			}
 		}

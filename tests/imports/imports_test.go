@@ -22,6 +22,8 @@ import (
 const (
 	root   = "../.."
 	module = "github.com/stowage-dev/stowage/"
+	// doctor checks the configuration and Temporal, and so imports them as nothing else in its folder may.
+	doctor = "internal/doctor"
 )
 
 // pure packages compute from their arguments alone.
@@ -88,6 +90,9 @@ func TestEachFolderImportsOnlyThoseBelowIt(t *testing.T) {
 	for _, file := range sources(t) {
 		folder, _, _ := strings.Cut(file.name, "/")
 		allowed, known := mayImport[folder]
+		if under(file.name, doctor) {
+			allowed = append(allowed, "config")
+		}
 		assert.True(t, known, "%s is in a folder that has no rule", file.name)
 		for _, imported := range file.imports {
 			if own, ours := strings.CutPrefix(imported, module); ours {
@@ -103,7 +108,7 @@ func TestLibrariesStayWhereTheyBelong(t *testing.T) {
 		if !under(file.name, "config") {
 			banned = append(banned, "github.com/spf13/viper")
 		}
-		if under(file.name, "api", "internal") {
+		if under(file.name, "api", "internal") && !under(file.name, doctor) {
 			banned = append(banned, "go.temporal.io")
 		}
 		if under(file.name, "workflows") || under(file.name, pure...) {

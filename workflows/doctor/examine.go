@@ -8,8 +8,8 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/stowage-dev/stowage/activities/doctor"
 	tasks "github.com/stowage-dev/stowage/activities/task"
-	volumes "github.com/stowage-dev/stowage/activities/volume"
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/workflows/internal/durable"
@@ -17,9 +17,8 @@ import (
 
 // These are nil. Their methods serve only to name activities, with types.
 var (
-	clusterPool *tasks.Activities
+	clusterPool *doctor.Activities
 	planner     *tasks.Planner
-	volumePool  *volumes.Activities
 )
 
 // Examine checks what tasks need, from where they run: by the control pool's
@@ -34,7 +33,7 @@ func Examine(ctx workflow.Context) (api.Examination, error) {
 	examination, err := durable.Call(slow, clusterPool.ExamineCluster, samples.Plans)
 	var storage api.Examination
 	if err == nil {
-		err = workflow.ExecuteActivity(durable.InCluster(ctx, "examine the storage owners"), volumePool.ExamineOwners).Get(ctx, &storage)
+		err = workflow.ExecuteActivity(durable.InCluster(ctx, "examine the storage owners"), clusterPool.ExamineOwners).Get(ctx, &storage)
 	}
 	examination.Findings, examination.Owners = slices.Concat(samples.Findings, examination.Findings, storage.Findings), storage.Owners
 	return examination, err

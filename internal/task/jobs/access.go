@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
@@ -24,7 +25,7 @@ func (c *Cluster) CheckAccess(ctx context.Context, storage payload.StoragePlan) 
 	}
 	for _, volume := range storage.Volumes {
 		if !volume.Owned {
-			if err := c.checkExistingClaim(ctx, storage, volume); err != nil {
+			if err := c.CheckExistingClaim(ctx, storage, volume); err != nil {
 				return err
 			}
 		}
@@ -46,7 +47,7 @@ func (c *Cluster) checkVolumeRights(ctx context.Context, names []string) error {
 		right.Resource = "persistentvolumes"
 		allowed, err := c.Can(ctx, right)
 		if err != nil {
-			return refused("check the permissions for PersistentVolumes", err)
+			return k8s.Failed("check the permissions for PersistentVolumes", err)
 		}
 		if !allowed {
 			denied = append(denied, strings.TrimSpace(right.Verb+" persistentvolumes "+right.Name))
@@ -73,14 +74,15 @@ func (c *Cluster) Can(ctx context.Context, right authorizationv1.ResourceAttribu
 	return review.Status.Allowed, nil
 }
 
-func (c *Cluster) checkExistingClaim(ctx context.Context, storage payload.StoragePlan, volume payload.Volume) error {
+// CheckExistingClaim makes sure that a claim which the task does not own can serve it.
+func (c *Cluster) CheckExistingClaim(ctx context.Context, storage payload.StoragePlan, volume payload.Volume) error {
 	name := fmt.Sprintf("the claim %s/%s of the volume %q", storage.Namespace, volume.Claim, volume.Name)
 	claim, err := c.client.CoreV1().PersistentVolumeClaims(storage.Namespace).Get(ctx, volume.Claim, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
 		return api.Permanentf("%s does not exist; create it, or correct Kubernetes.Storage.volumes", name)
 	case err != nil:
-		return refused("get "+name, err)
+		return k8s.Failed("get "+name, err)
 	case claim.DeletionTimestamp != nil:
 		return api.Permanentf("%s is being deleted", name)
 	case claim.Spec.VolumeMode != nil && *claim.Spec.VolumeMode == corev1.PersistentVolumeBlock:

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
@@ -95,7 +96,7 @@ func (c *Cluster) checkClaimName(ctx context.Context, owner payload.Owner, name 
 	if err == nil && !owns(owner, claim) {
 		return api.Permanentf("create PersistentVolumeClaim %s: one exists already and is not this task's, since it lacks the task's labels; it is left as it is", name)
 	}
-	return refused("get PersistentVolumeClaim "+name, ignoreNotFound(err))
+	return k8s.Failed("get PersistentVolumeClaim "+name, ignoreNotFound(err))
 }
 
 // hastenBinding waits a little for a claim that names its PV. The binder drops
@@ -125,7 +126,7 @@ func (c *Cluster) hastenBinding(ctx context.Context, namespace, name string) err
 	if isWait(err) {
 		return nil
 	}
-	return refused("bind PersistentVolumeClaim "+name, err)
+	return k8s.Failed("bind PersistentVolumeClaim "+name, err)
 }
 
 // startWorker resumes the worker Job, unless that has been done before. The tests in the patch keep a late
@@ -139,7 +140,7 @@ func (c *Cluster) startWorker(ctx context.Context, owner payload.Owner) error {
 	]`, owner.WorkerUID, workspacePointer, payload.WorkspaceNew, payload.WorkspaceUsed)
 	_, err := c.client.BatchV1().Jobs(owner.Namespace).Patch(ctx, string(owner.TaskID), types.JSONPatchType, patch, metav1.PatchOptions{})
 	if !apierrors.IsInvalid(err) && !apierrors.IsNotFound(err) {
-		return refused(fmt.Sprintf("start Job %s", owner.TaskID), err)
+		return k8s.Failed(fmt.Sprintf("start Job %s", owner.TaskID), err)
 	}
 	worker, getErr := c.worker(ctx, owner)
 	switch {
@@ -150,5 +151,5 @@ func (c *Cluster) startWorker(ctx context.Context, owner payload.Owner) error {
 	case workspaceState(worker) == payload.WorkspaceUsed:
 		return nil
 	}
-	return refused(fmt.Sprintf("start Job %s", owner.TaskID), err)
+	return k8s.Failed(fmt.Sprintf("start Job %s", owner.TaskID), err)
 }

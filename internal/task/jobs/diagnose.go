@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/payload"
 )
 
@@ -111,7 +112,7 @@ func withoutPod(job *batchv1.Job, warning *corev1.Event) payload.Observation {
 		return payload.Observation{Wait: api.Waitf(api.CauseQuota, "the Job %s is suspended", job.Name)}
 	case warning == nil || warning.Reason != "FailedCreate" || job.Status.Active > 0:
 		return payload.Observation{}
-	case overQuota(warning.Message):
+	case k8s.OverQuota(warning.Message):
 		return payload.Observation{Wait: api.Waitf(api.CauseQuota, "the Job %s cannot have its Pod: %s", job.Name, refusedPodName.ReplaceAllString(warning.Message, ""))}
 	}
 	// A missing ServiceAccount or a webhook that is down may be put right.

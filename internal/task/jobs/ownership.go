@@ -14,6 +14,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/fault"
+	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/payload"
 )
 
@@ -94,14 +95,14 @@ func ensure[T metav1.Object](ctx context.Context, client resource[T], kind strin
 		return got, nil
 	}
 	// Quota is checked before the name, so a full one can hide our own object.
-	if refusal := refused(action, err); !apierrors.IsAlreadyExists(err) && !isWait(refusal) {
+	if refusal := k8s.Failed(action, err); !apierrors.IsAlreadyExists(err) && !isWait(refusal) {
 		return got, refusal
 	}
 	got, getErr := client.Get(ctx, want.GetName(), metav1.GetOptions{})
 	if apierrors.IsNotFound(getErr) {
-		return got, refused(action, err)
+		return got, k8s.Failed(action, err)
 	} else if getErr != nil {
-		return got, refused(action, getErr)
+		return got, k8s.Failed(action, getErr)
 	}
 	if field, differs := difference(want, got); differs {
 		return got, api.Permanentf("%s: one exists already and is not this task's, since its %s differs; it is left as it is", action, field)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/fault"
+	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/payload"
 )
 
@@ -96,13 +97,15 @@ func TestASweepCountsNoCopyNoPVThatWasGivenAwayAndNoneOfAnotherNamespace(t *test
 
 func TestARefusalIsPermanentWaitingOrTransient(t *testing.T) {
 	jobs := schema.GroupResource{Resource: "jobs"}
-	forbidden := func(why string) error { return refused("create", apierrors.NewForbidden(jobs, "job", errors.New(why))) }
-	assert.NoError(t, refused("create", nil))
+	forbidden := func(why string) error {
+		return k8s.Failed("create", apierrors.NewForbidden(jobs, "job", errors.New(why)))
+	}
+	assert.NoError(t, k8s.Failed("create", nil))
 	assert.True(t, isWait(forbidden("exceeded quota: team")))
 	assert.True(t, isPermanent(forbidden("failed quota: team: must specify limits.cpu")))
-	assert.True(t, isPermanent(refused("create", apierrors.NewBadRequest("no"))))
+	assert.True(t, isPermanent(k8s.Failed("create", apierrors.NewBadRequest("no"))))
 	for _, err := range []error{apierrors.NewServiceUnavailable("later"), apierrors.NewTooManyRequests("later", 1), errors.New("connection reset")} {
-		classified := refused("create", err)
+		classified := k8s.Failed("create", err)
 		assert.ErrorIs(t, classified, err)
 		assert.False(t, isWait(classified) || isPermanent(classified))
 	}

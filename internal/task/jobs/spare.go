@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/pager"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/payload"
 )
 
@@ -116,7 +117,7 @@ func (c *Cluster) retainedVolume(ctx context.Context, owner payload.Owner, w wor
 		return nil
 	})
 	if err != nil || found == nil {
-		return nil, cmp.Or(refused("list the PersistentVolumes", err), errNotRetained)
+		return nil, cmp.Or(k8s.Failed("list the PersistentVolumes", err), errNotRetained)
 	}
 	return found, nil
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/payload"
 )
 
@@ -25,7 +26,7 @@ func (c *Cluster) StopJob(ctx context.Context, running payload.RunningJob) error
 	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"suspend":true}}`, running.Job.UID)
 	job, err := c.client.BatchV1().Jobs(running.Owner.Namespace).Patch(ctx, running.Job.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	if err != nil || len(running.Steps) == 0 {
-		return refused("suspend Job "+running.Job.Name, ignoreNotFound(err))
+		return k8s.Failed("suspend Job "+running.Job.Name, ignoreNotFound(err))
 	}
 	return poll(ctx, releaseTimeout, func() error {
 		pod, err := c.podOf(ctx, job)

@@ -3,7 +3,6 @@ package jobs
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -12,16 +11,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
 )
 
 const trialTimeout = 45 * time.Second
 
-// trialJob is a worker Job cut down to what decides whether its image can
+// TrialJob is a worker Job cut down to what decides whether its image can
 // start. It has none of a task's labels, so no sweep would find it: its deadline
 // and time to live remove it if this process dies.
-func trialJob(worker payload.Job) *batchv1.Job {
+func TrialJob(worker payload.Job) *batchv1.Job {
 	template := worker.Object.Spec.Template.DeepCopy()
 	pod, name := &template.Spec, template.Annotations[api.AnnotationWorkerContainer]
 	main := pod.Containers[max(0, slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == name }))]
@@ -43,26 +43,17 @@ func trialJob(worker payload.Job) *batchv1.Job {
 	}
 }
 
-// examineImage runs a trial Job, since only a node can tell whether it can pull an image.
-func (c *Cluster) examineImage(ctx context.Context, trial *batchv1.Job) api.Finding {
-	finding := api.Finding{Check: "image", Verdict: api.VerdictFailed,
-		Remedy: "set Kubernetes.WorkerImage to Stowage's image where the nodes can pull it, and let the namespace admit the worker's Pod"}
-	image := trial.Spec.Template.Spec.Containers[0].Image
+// RunTrial runs a TrialJob, since only a node can tell whether it can pull an image.
+// It returns an api.Wait if the Job might still have started.
+func (c *Cluster) RunTrial(ctx context.Context, trial *batchv1.Job) error {
 	jobs := c.client.BatchV1().Jobs(trial.Namespace)
 	job, err := jobs.Create(ctx, trial, metav1.CreateOptions{})
-	if err == nil {
-		err = poll(ctx, trialTimeout, func() error { return c.trialOutcome(ctx, job) })
-		// The time to live stands behind this.
-		_ = remove(context.WithoutCancel(ctx), jobs, "Job", job)
+	if err != nil {
+		return err
 	}
-	switch {
-	case err == nil:
-		return api.Finding{Check: finding.Check, Verdict: api.VerdictOK, Detail: fmt.Sprintf("%s starts in the namespace %s", image, trial.Namespace)}
-	case isWait(err):
-		finding.Verdict, finding.Remedy = api.VerdictWarning, "try again; a slow pull or a full cluster delays tasks, but does not fail them"
-	}
-	finding.Detail = fmt.Sprintf("%s did not start in the namespace %s: %v", image, trial.Namespace, err)
-	return finding
+	err = poll(ctx, trialTimeout, func() error { return c.trialOutcome(ctx, job) })
+	_ = remove(context.WithoutCancel(ctx), jobs, "Job", job) // The time to live stands behind this.
+	return err
 }
 
 // trialOutcome returns nil once the program has run, and an api.Wait while it still may.
@@ -93,7 +84,7 @@ func (c *Cluster) whyNoTrialPod(ctx context.Context, job *batchv1.Job) error {
 		return err
 	case len(refusals.Items) == 0:
 		return api.Waitf(api.CauseOther, "its Job has no Pod yet")
-	case overQuota(refusals.Items[0].Message):
+	case k8s.OverQuota(refusals.Items[0].Message):
 		return api.Waitf(api.CauseQuota, "%s", refusals.Items[0].Message)
 	}
 	return api.Permanentf("%s", refusals.Items[0].Message)

@@ -9,13 +9,10 @@
 package apply
 
 import (
-	"fmt"
-
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 )
 
@@ -45,16 +42,4 @@ func optional[T any](object *T, err error) (*T, error) {
 func overtaken(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) ||
 		apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
-}
-
-// refused classifies the API server's answer to a request.
-func refused(action string, err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err),
-		apierrors.IsNotFound(err), apierrors.IsResourceExpired(err), apierrors.IsRequestEntityTooLargeError(err):
-		return api.Permanentf("%s: %v", action, err)
-	}
-	return fmt.Errorf("%s: %w", action, err)
 }

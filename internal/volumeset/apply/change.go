@@ -13,6 +13,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/payload"
 	setplan "github.com/stowage-dev/stowage/internal/volumeset/plan"
 )
@@ -26,13 +27,13 @@ func (c *Cluster) Change(ctx context.Context, request payload.SetChange) error {
 	if overtaken(err) {
 		return nil
 	}
-	return refused(request.Step.String(), err)
+	return k8s.Failed(request.Step.String(), err)
 }
 
 // Report writes a set's status, unless it would say nothing new or is out of date.
 func (c *Cluster) Report(ctx context.Context, report payload.SetReport) error {
 	// A conflict may come of a change to the labels alone, which brings no further report.
-	return refused("write the set's status", retry.RetryOnConflict(retry.DefaultRetry, func() error { return c.report(ctx, report) }))
+	return k8s.Failed("write the set's status", retry.RetryOnConflict(retry.DefaultRetry, func() error { return c.report(ctx, report) }))
 }
 
 func (c *Cluster) report(ctx context.Context, report payload.SetReport) error {

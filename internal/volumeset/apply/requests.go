@@ -9,6 +9,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/payload"
 )
 
@@ -32,7 +33,7 @@ func (c *Cluster) Apply(ctx context.Context, set *v1alpha1.VolumeSet) (*v1alpha1
 	stored, err := c.records.VolumeSets(set.Namespace).Patch(ctx, set.Name, types.ApplyPatchType, body,
 		metav1.PatchOptions{FieldManager: fieldManager, Force: new(true)})
 	if err != nil {
-		return nil, refused("apply the set", err)
+		return nil, k8s.Failed("apply the set", err)
 	}
 	return presentable(stored), nil
 }
@@ -41,7 +42,7 @@ func (c *Cluster) Apply(ctx context.Context, set *v1alpha1.VolumeSet) (*v1alpha1
 func (c *Cluster) Get(ctx context.Context, ref api.SetRef) (*v1alpha1.VolumeSet, error) {
 	set, err := optional(c.records.VolumeSets(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{}))
 	if set == nil {
-		return nil, refused("get the set", err)
+		return nil, k8s.Failed("get the set", err)
 	}
 	return presentable(set), nil
 }
@@ -50,7 +51,7 @@ func (c *Cluster) Get(ctx context.Context, ref api.SetRef) (*v1alpha1.VolumeSet,
 func (c *Cluster) List(ctx context.Context, namespace, after string) (api.SetPage, error) {
 	list, err := c.records.VolumeSets(namespace).List(ctx, metav1.ListOptions{Limit: pageSize, Continue: after})
 	if err != nil {
-		return api.SetPage{}, refused("list the sets", err)
+		return api.SetPage{}, k8s.Failed("list the sets", err)
 	}
 	page := api.SetPage{Continue: list.Continue}
 	for _, set := range list.Items {
@@ -65,7 +66,7 @@ func (c *Cluster) Delete(ctx context.Context, set payload.SetVersion) error {
 	if overtaken(err) {
 		return nil
 	}
-	return refused("delete the set", err)
+	return k8s.Failed("delete the set", err)
 }
 
 // presentable makes a set fit to print and to apply again.

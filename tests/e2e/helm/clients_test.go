@@ -16,8 +16,8 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/doctor"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
-	"github.com/stowage-dev/stowage/workers/doctor"
 )
 
 const user, password = "ada", "lab-only"

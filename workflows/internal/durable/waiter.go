@@ -175,7 +175,7 @@ func Unwrap(err error) error {
 	case !ok:
 		return err
 	case failed.Type() == api.ErrorPermanent:
-		return &api.PermanentError{Message: failed.Message()}
+		return &api.PermanentError{Reason: api.ReasonOf(err), Message: failed.Message()}
 	}
 	return errors.New(failed.Message())
 }

@@ -1,4 +1,4 @@
-package host
+package agent
 
 import (
 	"context"
@@ -13,8 +13,8 @@ import (
 )
 
 // InspectImport checks that a dataset may be imported, and returns its size.
-func (s *Activities) InspectImport(ctx context.Context, found payload.Import) (bytes int64, err error) {
-	err = s.Agent.act(ctx, types.UID(found.Path), func(h host) error {
+func (a *Agent) InspectImport(ctx context.Context, found payload.Import) (bytes int64, err error) {
+	err = a.act(ctx, types.UID(found.Path), func(h host) error {
 		pool, err := h.open(ctx, &found.Placement)
 		if err != nil {
 			return err

@@ -15,7 +15,7 @@ import (
 	"go.temporal.io/sdk/log"
 
 	"github.com/stowage-dev/stowage/api"
-	"github.com/stowage-dev/stowage/workers"
+	"github.com/stowage-dev/stowage/config"
 )
 
 // connect returns nil unless the Temporal namespace answers.
@@ -53,7 +53,7 @@ func (c *checkup) checkSearchAttributes(ctx context.Context, temporal client.Cli
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	listed, err := temporal.OperatorService().ListSearchAttributes(ctx, &operatorservice.ListSearchAttributesRequest{Namespace: c.config.Temporal.Namespace})
-	wanted := workers.SearchAttributes()
+	wanted := config.SearchAttributes()
 	var missing []string
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		if listed.GetCustomAttributes()[name] != wanted[name] {

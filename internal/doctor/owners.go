@@ -1,4 +1,4 @@
-package volume
+package doctor
 
 import (
 	"context"
@@ -8,21 +8,18 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/volume/placement"
 )
 
 const ownerCheck = "storage owner"
 
 // ExamineOwners names the storage owners, and says whether each can take volumes.
-func (a *Activities) ExamineOwners(ctx context.Context) (api.Examination, error) {
-	var examination api.Examination
-	if !a.Config.Current().Volumes.Enabled {
-		return examination, nil
-	}
+func ExamineOwners(ctx context.Context, client *records.Client) (examination api.Examination) {
 	fail := func(detail, remedy string) {
 		examination.Findings = append(examination.Findings, api.Finding{Check: ownerCheck, Verdict: api.VerdictFailed, Detail: detail, Remedy: remedy})
 	}
-	switch nodes, err := a.Records.StorageNodes().List(ctx, metav1.ListOptions{}); {
+	switch nodes, err := client.StorageNodes().List(ctx, metav1.ListOptions{}); {
 	case err != nil:
 		fail(fmt.Sprintf("the cluster pool cannot list the StorageNodes: %v", err), "install the CRDs, and grant it the rights for ZFS volumes")
 	case len(nodes.Items) == 0:
@@ -33,7 +30,7 @@ func (a *Activities) ExamineOwners(ctx context.Context) (api.Examination, error)
 			examination.Findings = append(examination.Findings, examineOwner(&nodes.Items[i])...)
 		}
 	}
-	return examination, nil
+	return examination
 }
 
 func examineOwner(node *v1alpha1.StorageNode) (findings []api.Finding) {

@@ -1,21 +1,18 @@
-// Package host holds the activities of a storage agent, which act on one
-// owner's pools and exports, and the agent's own rounds: rebuilding exports and
-// publishing inventory.
+// Package agent acts on one storage owner's pools and exports when a workflow
+// asks. By itself, it rebuilds the exports and publishes the pools' inventory.
 //
-// An activity is told only which record to act on. It takes that record's lock,
+// An operation is told only which record to act on. It takes that record's lock,
 // reads the record as it is now, and makes the host match. So an attempt that
 // runs late cannot undo a later step: it finds the record deleted, or the node
 // detached, and agrees.
-package host
+package agent
 
 import (
 	"context"
 	"errors"
 	"log/slog"
 	"sync"
-	"time"
 
-	"go.temporal.io/sdk/activity"
 	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -24,7 +21,6 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/keymutex"
 
-	"github.com/stowage-dev/stowage/activities/failure"
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
@@ -35,9 +31,8 @@ import (
 const (
 	// concurrency bounds the activities at work. ZFS commits them in batches, so
 	// more would only make each one slower.
-	concurrency     = 8
-	recordLocks     = 256
-	heartbeatPeriod = 5 * time.Second
+	concurrency = 8
+	recordLocks = 256
 )
 
 // Agent serves one owner. Only one may run for it at a time.
@@ -66,16 +61,13 @@ type Agent struct {
 	generation int64
 }
 
-// NewAgent returns the Agent of the StorageNode named owner.
-func NewAgent(owner string, client *records.Client, secrets typedcorev1.SecretsGetter, logger *slog.Logger) *Agent {
+// New returns the Agent of the StorageNode named owner.
+func New(owner string, client *records.Client, secrets typedcorev1.SecretsGetter, logger *slog.Logger) *Agent {
 	return &Agent{
 		owner: owner, records: client, secrets: secrets, logger: logger,
 		turns: semaphore.NewWeighted(concurrency), locks: keymutex.NewHashed(recordLocks), changed: make(chan struct{}, 1),
 	}
 }
-
-// Activities are an Agent's activities.
-type Activities struct{ Agent *Agent }
 
 // host is this machine, as the StorageNode describes it now.
 type host struct {
@@ -104,9 +96,8 @@ func (a *Agent) host(ctx context.Context) (host, error) {
 	return host{node: node, pools: a.pools, exports: a.exports}, nil
 }
 
-// act does an activity's work in its turn, with a record to itself.
+// act does an operation's work once it is admitted, with a record to itself.
 func (a *Agent) act(ctx context.Context, record types.UID, work func(host) error) error {
-	defer keepAlive(ctx)()
 	if err := a.turns.Acquire(ctx, 1); err != nil {
 		return err
 	}
@@ -121,31 +112,14 @@ func (a *Agent) act(ctx context.Context, record types.UID, work func(host) error
 	return classify(err)
 }
 
-// keepAlive heartbeats until it is stopped. A destroy may take minutes, and an
-// agent that died must be noticed sooner than that.
-func keepAlive(ctx context.Context) (stop func()) {
-	ctx, stop = context.WithCancel(ctx)
-	go func() {
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(heartbeatPeriod):
-				activity.RecordHeartbeat(ctx)
-			}
-		}
-	}()
-	return stop
-}
-
 func classify(err error) error {
 	switch {
 	case zfs.Permanent(err), export.Permanent(err), apierrors.IsNotFound(err):
-		err = api.Permanentf("%v", err)
+		return api.Permanentf("%v", err)
 	case errors.Is(err, zfs.ErrPoolUnavailable), errors.Is(err, zfs.ErrNoSpace):
-		err = api.Waitf(api.CauseOther, "%v", err)
+		return api.Waitf(api.CauseOther, "%v", err)
 	}
-	return failure.Classify(err)
+	return err
 }
 
 // open returns the pool that a record was placed on, if that is this owner's.

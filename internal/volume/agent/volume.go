@@ -1,4 +1,4 @@
-package host
+package agent
 
 import (
 	"context"
@@ -15,8 +15,7 @@ import (
 )
 
 // ServeVolume creates, clones or finds a placed volume's dataset, and exports it.
-func (s *Activities) ServeVolume(ctx context.Context, ref v1alpha1.Ref) error {
-	a := s.Agent
+func (a *Agent) ServeVolume(ctx context.Context, ref v1alpha1.Ref) error {
 	return a.act(ctx, ref.UID, func(h host) error {
 		volume, err := a.volume(ctx, ref)
 		switch {
@@ -45,8 +44,7 @@ func (s *Activities) ServeVolume(ctx context.Context, ref v1alpha1.Ref) error {
 
 // SyncVolume gives a served volume the size, the compression and the clients
 // that its record now has.
-func (s *Activities) SyncVolume(ctx context.Context, ref v1alpha1.Ref) error {
-	a := s.Agent
+func (a *Agent) SyncVolume(ctx context.Context, ref v1alpha1.Ref) error {
 	return a.act(ctx, ref.UID, func(h host) error {
 		volume, err := a.volume(ctx, ref)
 		if err != nil || volume.Status.Dataset == "" {
@@ -73,8 +71,7 @@ func (s *Activities) SyncVolume(ctx context.Context, ref v1alpha1.Ref) error {
 
 // DestroyVolume withdraws a deleted volume's export, and destroys its dataset
 // unless that was imported.
-func (s *Activities) DestroyVolume(ctx context.Context, ref v1alpha1.Ref) error {
-	a := s.Agent
+func (a *Agent) DestroyVolume(ctx context.Context, ref v1alpha1.Ref) error {
 	return a.act(ctx, ref.UID, func(h host) error {
 		// With no dataset on its record, no rebuild exports the volume again.
 		volume, err := records.UpdateStatus(ctx, a.records.Volumes(ref.Namespace), ref, func(volume *v1alpha1.Volume) error {

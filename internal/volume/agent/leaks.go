@@ -1,4 +1,4 @@
-package host
+package agent
 
 import (
 	"context"
@@ -22,8 +22,7 @@ const maxLeaks = 200
 
 // FindLeaks lists the datasets and exports that have no record. A record exists
 // before either is made, so the host is read first and the records after.
-func (s *Activities) FindLeaks(ctx context.Context) (leaks []payload.Leak, err error) {
-	a := s.Agent
+func (a *Agent) FindLeaks(ctx context.Context) (leaks []payload.Leak, err error) {
 	err = a.act(ctx, "", func(h host) error {
 		exported, err := h.exports.list()
 		if err != nil {
@@ -119,8 +118,7 @@ func (h host) stillThere(ctx context.Context, leaks []payload.Leak) ([]payload.L
 
 // DestroyLeak destroys a finished task's dataset, once it has read for itself
 // that the ownership properties are as reported and that the record is gone.
-func (s *Activities) DestroyLeak(ctx context.Context, leak payload.Leak) error {
-	a := s.Agent
+func (a *Agent) DestroyLeak(ctx context.Context, leak payload.Leak) error {
 	return a.act(ctx, leak.Record.UID, func(h host) error {
 		pool, err := h.pools.Open(ctx, leak.PoolGUID)
 		if err != nil {

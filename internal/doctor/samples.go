@@ -1,7 +1,6 @@
-package task
+package doctor
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,19 +8,19 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 )
 
 // PlanSamples plans a trivial task with no profile, and one with each profile.
-func (a *Planner) PlanSamples(ctx context.Context) (payload.Samples, error) {
-	var samples payload.Samples
-	profiles := slices.Sorted(maps.Keys(a.Config.Current().Document.Profiles))
+func PlanSamples(document storageconfig.Document, plan func(payload.PlanRequest) (payload.Plan, error)) (samples payload.Samples) {
+	profiles := slices.Sorted(maps.Keys(document.Profiles))
 	for _, profile := range slices.Insert(profiles, 0, "") {
 		task, which := tes.Task{Executors: []tes.Executor{{Image: "sample.invalid/never-pulled", Command: []string{"true"}}}}, "a task"
 		if profile != "" {
 			task.Resources.BackendParameters = map[string]string{string(tes.StorageProfile): profile}
 			which += " with the profile " + profile
 		}
-		planned, err := a.PlanTask(ctx, payload.PlanRequest{ID: "sample", Task: task})
+		planned, err := plan(payload.PlanRequest{ID: "sample", Task: task})
 		if err != nil {
 			samples.Findings = append(samples.Findings, api.Finding{
 				Check: "plan", Verdict: api.VerdictFailed, Detail: fmt.Sprintf("%s cannot be planned: %v", which, err),
@@ -31,5 +30,5 @@ func (a *Planner) PlanSamples(ctx context.Context) (payload.Samples, error) {
 		}
 		samples.Plans = append(samples.Plans, planned)
 	}
-	return samples, nil
+	return samples
 }

@@ -1,4 +1,4 @@
-package host
+package agent
 
 import (
 	"context"
@@ -9,8 +9,7 @@ import (
 )
 
 // TakeSnapshot takes a pinned snapshot, and returns its record.
-func (s *Activities) TakeSnapshot(ctx context.Context, ref v1alpha1.Ref) (snapshot *v1alpha1.Snapshot, err error) {
-	a := s.Agent
+func (a *Agent) TakeSnapshot(ctx context.Context, ref v1alpha1.Ref) (snapshot *v1alpha1.Snapshot, err error) {
 	err = a.act(ctx, ref.UID, func(h host) (err error) {
 		switch snapshot, err = a.snapshot(ctx, ref); {
 		case err != nil:
@@ -45,8 +44,7 @@ func (s *Activities) TakeSnapshot(ctx context.Context, ref v1alpha1.Ref) (snapsh
 }
 
 // DestroySnapshot destroys a snapshot that is marked for deletion. Its clones keep their data.
-func (s *Activities) DestroySnapshot(ctx context.Context, ref v1alpha1.Ref) error {
-	a := s.Agent
+func (a *Agent) DestroySnapshot(ctx context.Context, ref v1alpha1.Ref) error {
 	return a.act(ctx, ref.UID, func(h host) error {
 		snapshot, err := a.snapshot(ctx, ref)
 		if err != nil {

@@ -1,0 +1,33 @@
+// Package doctor holds the activities that check an installation with the cluster pool's own rights.
+package doctor
+
+import (
+	"context"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/config"
+	"github.com/stowage-dev/stowage/internal/doctor"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/internal/task/jobs"
+)
+
+// Activities are the cluster pool's activities for the doctor.
+type Activities struct {
+	Cluster *jobs.Cluster
+	Records *records.Client
+	Config  *config.Live
+}
+
+// ExamineCluster checks that the plans could be carried out.
+func (a *Activities) ExamineCluster(ctx context.Context, plans []payload.Plan) (api.Examination, error) {
+	return doctor.ExamineTasks(ctx, a.Cluster, plans), nil
+}
+
+// ExamineOwners checks the storage owners, if volumes are enabled.
+func (a *Activities) ExamineOwners(ctx context.Context) (api.Examination, error) {
+	if !a.Config.Current().Volumes.Enabled {
+		return api.Examination{}, nil
+	}
+	return doctor.ExamineOwners(ctx, a.Records), nil
+}

@@ -1,0 +1,87 @@
+// Package host holds the activities that a storage owner's agent runs on its host.
+package host
+
+import (
+	"context"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+
+	"github.com/stowage-dev/stowage/activities/failure"
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/internal/volume/agent"
+)
+
+const heartbeatPeriod = 5 * time.Second
+
+// Activities are an agent's activities.
+type Activities struct{ Agent *agent.Agent }
+
+// ServeVolume creates, clones or finds a placed volume's dataset, and exports it.
+func (a *Activities) ServeVolume(ctx context.Context, ref v1alpha1.Ref) error {
+	defer keepAlive(ctx)()
+	return failure.Classify(a.Agent.ServeVolume(ctx, ref))
+}
+
+// SyncVolume gives a volume the size, the compression and the clients that its record has.
+func (a *Activities) SyncVolume(ctx context.Context, ref v1alpha1.Ref) error {
+	defer keepAlive(ctx)()
+	return failure.Classify(a.Agent.SyncVolume(ctx, ref))
+}
+
+// DestroyVolume removes a volume's export, and its dataset unless that was imported.
+func (a *Activities) DestroyVolume(ctx context.Context, ref v1alpha1.Ref) error {
+	defer keepAlive(ctx)()
+	return failure.Classify(a.Agent.DestroyVolume(ctx, ref))
+}
+
+// TakeSnapshot takes a snapshot, and returns its record.
+func (a *Activities) TakeSnapshot(ctx context.Context, ref v1alpha1.Ref) (*v1alpha1.Snapshot, error) {
+	defer keepAlive(ctx)()
+	result, err := a.Agent.TakeSnapshot(ctx, ref)
+	return result, failure.Classify(err)
+}
+
+// DestroySnapshot destroys a snapshot that is marked for deletion.
+func (a *Activities) DestroySnapshot(ctx context.Context, ref v1alpha1.Ref) error {
+	defer keepAlive(ctx)()
+	return failure.Classify(a.Agent.DestroySnapshot(ctx, ref))
+}
+
+// InspectImport checks that a dataset may be imported, and returns its size.
+func (a *Activities) InspectImport(ctx context.Context, found payload.Import) (int64, error) {
+	defer keepAlive(ctx)()
+	result, err := a.Agent.InspectImport(ctx, found)
+	return result, failure.Classify(err)
+}
+
+// FindLeaks lists the datasets and exports that have no record.
+func (a *Activities) FindLeaks(ctx context.Context) ([]payload.Leak, error) {
+	defer keepAlive(ctx)()
+	result, err := a.Agent.FindLeaks(ctx)
+	return result, failure.Classify(err)
+}
+
+// DestroyLeak destroys a finished task's dataset.
+func (a *Activities) DestroyLeak(ctx context.Context, leak payload.Leak) error {
+	defer keepAlive(ctx)()
+	return failure.Classify(a.Agent.DestroyLeak(ctx, leak))
+}
+
+// keepAlive heartbeats until it is stopped. A destroy may take minutes, and an
+// agent that died must be noticed sooner than that.
+func keepAlive(ctx context.Context) (stop func()) {
+	ctx, stop = context.WithCancel(ctx)
+	go func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(heartbeatPeriod):
+				activity.RecordHeartbeat(ctx)
+			}
+		}
+	}()
+	return stop
+}
