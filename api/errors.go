@@ -25,6 +25,8 @@ type PermanentError struct {
 type Reason string //nolint:errname // It is also a plain value in a PermanentError.
 
 // The reasons for which Kubernetes refuses a request.
+//
+//nolint:errname // They are named as the values of their type.
 const (
 	ReasonForbidden Reason = "Forbidden"
 	ReasonNotFound  Reason = "NotFound"

@@ -49,7 +49,7 @@ func claimDuties(claim *corev1.PersistentVolumeClaim, pvs corelisters.Persistent
 	if err != nil || claim.Status.Phase != corev1.ClaimBound || records.Deleting(claim) || !records.HasFinalizer(pv) {
 		return nil
 	}
-	volume, ours := volumes.VolumeOf(pv)
+	volume, ours := volumes.BehindPV(pv)
 	if ours && volumes.Outgrown(claim) {
 		duties = append(duties, expansion(volume, claim.Spec.Resources.Requests.Storage().Value()))
 	}
@@ -68,7 +68,7 @@ func expansion(volume v1alpha1.Ref, bytes int64) duty {
 
 // persistentVolumeDuties also serves a PV that came after its volume had gone, whatever its policy.
 func persistentVolumeDuties(pv *corev1.PersistentVolume, known cache.Store) []duty {
-	ref, _ := volumes.VolumeOf(pv)
+	ref, _ := volumes.BehindPV(pv)
 	record, exists, _ := known.GetByKey(ref.String())
 	recorded := exists && record.(*v1alpha1.Volume).UID == ref.UID
 	if !volumes.Unclaimed(pv) || recorded && !volumes.Reclaimable(pv) {

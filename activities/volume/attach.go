@@ -59,7 +59,7 @@ func (a *Activities) holdAttachment(ctx context.Context, name string) (*storagev
 	if err != nil {
 		return nil, v1alpha1.Ref{}, err
 	}
-	ref, ours := VolumeOf(pv)
+	ref, ours := BehindPV(pv)
 	if !ours {
 		return nil, v1alpha1.Ref{}, api.Permanentf("the volume handle of the PV %s must be NAMESPACE/NAME/UID of a Volume", pv.Name)
 	}

@@ -173,7 +173,7 @@ func (a *Activities) JudgePersistentVolume(ctx context.Context, name string) (_ 
 	if err != nil || !Unclaimed(pv) {
 		return v1alpha1.Ref{}, records.IgnoreNotFound(err)
 	}
-	ref, _ := VolumeOf(pv)
+	ref, _ := BehindPV(pv)
 	volume, err := a.volume(ctx, ref)
 	switch {
 	case apierrors.IsNotFound(err):
@@ -190,7 +190,7 @@ func (a *Activities) JudgePersistentVolume(ctx context.Context, name string) (_ 
 
 // Unclaimed reports whether a PV of Stowage's is released, or is unbound and being deleted.
 func Unclaimed(pv *corev1.PersistentVolume) bool {
-	if _, ours := VolumeOf(pv); !ours || !records.HasFinalizer(pv) || pv.Status.Phase == corev1.VolumeBound {
+	if _, ours := BehindPV(pv); !ours || !records.HasFinalizer(pv) || pv.Status.Phase == corev1.VolumeBound {
 		return false
 	}
 	return records.Deleting(pv) || pv.Status.Phase == corev1.VolumeReleased

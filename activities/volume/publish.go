@@ -155,7 +155,7 @@ func (a *Activities) persistentVolumeNamed(ctx context.Context, name string, vol
 	if err != nil {
 		return nil, records.IgnoreNotFound(err)
 	}
-	if ref, _ := VolumeOf(pv); ref.UID != volume.UID {
+	if ref, _ := BehindPV(pv); ref.UID != volume.UID {
 		return nil, nil
 	}
 	return pv, nil

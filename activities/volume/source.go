@@ -85,15 +85,15 @@ func (a *Activities) volumeOfClaim(ctx context.Context, ref v1alpha1.Ref) (v1alp
 	if err != nil {
 		return v1alpha1.Ref{}, err
 	}
-	volume, ours := VolumeOf(pv)
+	volume, ours := BehindPV(pv)
 	if !ours || volume.Namespace != ref.Namespace {
 		return v1alpha1.Ref{}, api.Permanentf("the claim %s is not bound to a ZFS volume of its namespace", ref)
 	}
 	return volume, nil
 }
 
-// VolumeOf returns the Volume that a PV refers to, if it refers to one.
-func VolumeOf(pv *corev1.PersistentVolume) (v1alpha1.Ref, bool) {
+// BehindPV returns the Volume that a PV refers to, if it refers to one.
+func BehindPV(pv *corev1.PersistentVolume) (v1alpha1.Ref, bool) {
 	if pv.Spec.CSI == nil || pv.Spec.CSI.Driver != api.Driver {
 		return v1alpha1.Ref{}, false
 	}

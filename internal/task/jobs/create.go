@@ -118,7 +118,7 @@ func (c *Cluster) hastenBinding(ctx context.Context, namespace, name string) err
 				return err
 			}
 		}
-		return &idleWait{
+		return &idleError{
 			error: api.Waitf(api.CauseClaim, "the claim %s is not bound", name),
 			lasts: func() bool { return time.Since(start) < nudgeAfter && c.watcher.unchanged(claim) },
 		}

@@ -32,17 +32,17 @@ func New(client kubernetes.Interface, watcher *Watcher) *Cluster {
 	return &Cluster{client: client, watcher: watcher, StopTimeout: func() time.Duration { return 0 }}
 }
 
-// idleWait is a wait that is not worth checking again for as long as it lasts.
-type idleWait struct {
+// idleError is a wait that is not worth checking again for as long as it lasts.
+type idleError struct {
 	error
 	lasts func() bool
 }
 
-func (l *idleWait) Unwrap() error { return l.error }
+func (l *idleError) Unwrap() error { return l.error }
 
 // whileUnchanged marks a wait that only a change to object can end.
 func (c *Cluster) whileUnchanged(object metav1.Object, wait error) error {
-	return &idleWait{error: wait, lasts: func() bool { return c.watcher.unchanged(object) }}
+	return &idleError{error: wait, lasts: func() bool { return c.watcher.unchanged(object) }}
 }
 
 // poll calls check until it returns something other than an api.Wait, or
@@ -53,7 +53,7 @@ func poll(ctx context.Context, timeout time.Duration, check func() error) error 
 	deadline := time.Now().Add(timeout)
 	var err error
 	for pause := 25 * time.Millisecond; ; pause = min(pause*3/2, time.Second) {
-		if quiet, ok := errors.AsType[*idleWait](err); !ok || !quiet.lasts() {
+		if quiet, ok := errors.AsType[*idleError](err); !ok || !quiet.lasts() {
 			err = check()
 		}
 		if !isWait(err) || time.Now().Add(pause).After(deadline) {
