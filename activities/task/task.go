@@ -1,6 +1,6 @@
-// Package task holds the activities that act on Kubernetes for tasks. Each
-// can run twice, and can finish late. None treats the end of its context as a
-// reason to undo anything, since a worker's shutdown ends it too.
+// Package task holds the activities that plan tasks, and that act on Kubernetes
+// for them. Each can run twice, and can finish late. None treats the end of its
+// context as a reason to undo anything, since a worker's shutdown ends it too.
 package task
 
 import (

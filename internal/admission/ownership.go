@@ -62,7 +62,7 @@ func (o Ownership) Judge(_ context.Context, request *admissionv1.AdmissionReques
 		return nil
 	}
 	return &RefusalError{Code: http.StatusForbidden, Message: fmt.Sprintf(
-		"%s may not set, change or remove %s: Stowage decides by these what to delete; "+
+		"%s may not set, change or remove %s: Stowage uses these to decide what to delete; "+
 			"leave them to it, or trust this user in admissionController.accessControl.externalUsers or externalGroups",
 		request.UserInfo.Username, strings.Join(changed, ", "))}
 }

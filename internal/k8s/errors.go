@@ -1,4 +1,4 @@
-// Package k8s says what the answers of the API server mean, for every part of Stowage.
+// Package k8s says what the answers of the API server mean.
 package k8s
 
 import (

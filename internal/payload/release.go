@@ -50,7 +50,7 @@ type PendingRelease struct {
 	Removal *Removal `json:"removal,omitempty"`
 }
 
-// Removal is the result of removing PendingRelease.
+// Removal is the result of removing what a PendingRelease lists.
 type Removal struct {
 	// RetainedUntil is set when nothing but the Pods was removed.
 	RetainedUntil time.Time `json:"retainedUntil,omitzero"`
@@ -66,7 +66,7 @@ type OrphanedTask struct {
 	// RetainUntil is set when the task's policy keeps what it has left, and Outcome if its Pods tell that.
 	RetainUntil time.Time    `json:"retainUntil,omitzero"`
 	Outcome     *api.Outcome `json:"outcome,omitempty"`
-	// Limits is that of today's configuration.
+	// Limits are those of today's configuration.
 	Limits Limits `json:"patience"`
 }
 

@@ -85,7 +85,7 @@ type Kubernetes struct {
 
 // Retention says when, and for how long, a task's storage outlives the task.
 type Retention struct {
-	// Policy is an payload.RetentionPolicy.
+	// Policy is a payload.RetentionPolicy.
 	Policy string          `json:"Policy,omitempty"`
 	Expiry metav1.Duration `json:"Expiry,omitzero"`
 }

@@ -108,7 +108,7 @@ func TestADatasetIsNeverAdoptedOrDestroyedWithoutProof(t *testing.T) {
 	_, err = shared.CreateVolume(ctx, otherKind)
 	assert.ErrorIs(t, err, zfs.ErrConflict)
 
-	// The snapshot inherits the volume's marks, and the copy receives them.
+	// The snapshot inherits the volume's ownership properties, and the copy receives them.
 	backup := zfs.Dataset{Path: volume.Path + "@backup"}
 	copied := zfs.Dataset{Path: volume.Path + "-copy"}
 	sh(t, "zfs snapshot %[1]s; zfs send -p %[1]s | zfs receive -u %[2]s", backup.Path, copied.Path)

@@ -1,5 +1,6 @@
 // Package ownership finds the labels, annotations and variables on whose strength
 // Stowage deletes an object, wherever they stand in it or in its templates.
+// Here, each of those is called a mark.
 package ownership
 
 import (

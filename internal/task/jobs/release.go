@@ -1,145 +1,128 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
+	"reflect"
 	"slices"
-	"strings"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
-// Remove deletes a stopped task's objects, each kind once the one before is
-// gone: Pods, claims, PVs, and last the worker Job's finalizer. The Job's
-// deletion is requested first, which turns late creations away. Until it
-// returns nil, the plan stays on the Job for another try.
-func (c *Cluster) Remove(ctx context.Context, pending payload.PendingRelease) (payload.Removal, error) {
-	r := removal{Cluster: c, PendingRelease: pending}
-	podsGone := func(ctx context.Context) error { return c.awaitPods(ctx, pending.Owner, pending.Roster) }
-	steps := []func(context.Context) error{r.deleteJobs, r.deleteClaims, r.deleteVolumes, podsGone, r.releaseWorker}
-	err := poll(ctx, releaseTimeout, func() error {
-		for ; len(steps) > 0; steps = steps[1:] {
-			if err := steps[0](ctx); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	return payload.Removal{Kept: r.Kept}, err
-}
-
-type removal struct {
-	*Cluster
-	payload.PendingRelease
-}
-
-func (r *removal) keep(kind, name, why string) {
-	if note := fmt.Sprintf("kept %s %s: %s", kind, name, why); !slices.Contains(r.Kept, note) {
-		r.Kept = append(r.Kept, note)
+// Release removes all that a task owns, as far as it can at once. It stops
+// short when a Job must tidy or wipe first. Once deletion has begun
+// the worker Job may be gone, so a fault from then on is left for Remove to
+// meet again: the PendingRelease must reach the workflow.
+func (c *Cluster) Release(ctx context.Context, request payload.ReleaseRequest) (payload.PendingRelease, error) {
+	pending, err := c.stopTask(ctx, request)
+	if err != nil || pending.Tidy != nil || pending.Wipe != nil || pending.Removal != nil {
+		return pending, err
 	}
+	pending.Holdings = pending.Holdings.Union(request.Found)
+	if removal, err := c.Remove(ctx, pending); err == nil {
+		pending.Removal = &removal
+	}
+	return pending, nil
 }
 
-func (r *removal) deleteJobs(ctx context.Context) error {
-	worker, err := r.stopPods(ctx, r.Owner, r.Roster)
-	if err != nil || worker == nil {
+// stopTask ends every Pod of a task, and then works out what else it has. The
+// Pods come first, since that needs no plan: a task whose plan is in doubt is
+// stopped, though its storage is kept.
+func (c *Cluster) stopTask(ctx context.Context, request payload.ReleaseRequest) (payload.PendingRelease, error) {
+	c.watcher.Watch(request.Owner.Namespace)
+	pending := payload.PendingRelease{Owner: request.Owner, Roster: request.Roster}
+	// The Pods are the only other evidence of an unsaved result, should this release be terminated.
+	if request.Outcome != nil && request.Outcome.Unsaved && !request.RetainUntil.IsZero() {
+		if err := c.annotate(ctx, request.Owner, request.RetainUntil, request.Outcome); ignoreNotFound(err) != nil && !apierrors.IsInvalid(err) {
+			return pending, err
+		}
+	}
+	var worker *batchv1.Job
+	err := poll(ctx, releaseTimeout, func() (err error) {
+		worker, err = c.stopPods(ctx, pending.Owner, pending.Roster)
 		return err
+	})
+	if err != nil {
+		return pending, err
 	}
-	return remove(ctx, r.client.BatchV1().Jobs(r.Owner.Namespace), "Job", worker)
-}
-
-func (r *removal) deleteClaims(ctx context.Context) error {
-	return deleteHeld(ctx, r, r.client.CoreV1().PersistentVolumeClaims(r.Owner.Namespace), "PersistentVolumeClaim", r.Holdings.Claims,
-		func(*corev1.PersistentVolumeClaim) string { return "" })
-}
-
-func (r *removal) deleteVolumes(ctx context.Context) error {
-	return deleteHeld(ctx, r, r.client.CoreV1().PersistentVolumes(), "PersistentVolume", r.Holdings.PersistentVolumes, givenAway)
-}
-
-// givenAway says so when someone has handed a task's PV to another claim.
-func givenAway(volume *corev1.PersistentVolume) string {
-	if ref := volume.Spec.ClaimRef; ref != nil && ref.Namespace+"/"+ref.Name != volume.Annotations[api.AnnotationClaim] {
-		return fmt.Sprintf("it now belongs to the claim %s/%s", ref.Namespace, ref.Name)
+	cleanup, used := request.Known, pending.Owner.WorkerUID != ""
+	if worker != nil {
+		pending.Owner.WorkerUID, used = worker.UID, workspaceState(worker) != payload.WorkspaceUnused
+		if cleanup, err = recoverCleanup(worker, request.Known); err != nil {
+			return pending, api.Waitf(api.CauseOther, "%s", keptForPlan(worker, err))
+		}
+		request.Outcome = cmp.Or(request.Outcome, outcomeOf(worker))
 	}
-	return ""
-}
-
-// deleteHeld deletes the named objects that are the task's, and returns an
-// api.Wait until they are gone. objection may give a reason to keep one.
-func deleteHeld[T metav1.Object](ctx context.Context, r *removal, client resource[T], kind string, names []string, objection func(T) string) error {
-	var wait error
-	for _, name := range names {
-		object, err := client.Get(ctx, name, metav1.GetOptions{})
-		switch {
-		case apierrors.IsNotFound(err):
-		case err != nil:
-			return fmt.Errorf("get %s %s: %w", kind, name, err)
-		case !owns(r.Owner, object):
-			r.keep(kind, name, "its labels do not show it to be this task's")
-		case objection(object) != "":
-			r.keep(kind, name, objection(object))
-		default:
-			if err := remove(ctx, client, kind, object); err != nil {
-				return err
-			}
-			wait = r.whileUnchanged(object, lingering(kind, object))
+	// The Job as it is now decides, not the list from which a sweep chose it.
+	if until, err := retainedUntil(worker); err != nil {
+		return pending, api.Waitf(api.CauseOther, "%v", err)
+	} else if time.Now().Before(until) {
+		request.RetainUntil = until
+	}
+	var w workspace
+	if cleanup != nil && used {
+		if w, err = c.findWorkspace(ctx, pending.Owner, cleanup.Storage, request.Outcome); err != nil {
+			return pending, err
 		}
 	}
-	return wait
+	if used && worker != nil && worker.DeletionTimestamp == nil && !request.RetainUntil.IsZero() {
+		keep, err := c.canKeep(ctx, pending.Owner, w, cleanup, request.Outcome)
+		if keep {
+			pending.Removal, err = &payload.Removal{RetainedUntil: request.RetainUntil}, c.retain(ctx, pending, request)
+		}
+		if keep || err != nil {
+			return pending, err
+		}
+	}
+	if cleanup == nil {
+		return pending, nil
+	}
+	pending.Holdings = cleanup.Storage.Holdings()
+	if used {
+		err = c.planCleanupJobs(ctx, &pending, w, worker, cleanup.Wipe, request)
+	}
+	return pending, err
 }
 
-func lingering(kind string, object metav1.Object) error {
-	return api.Waitf(api.CauseOther, "%s %s is being deleted, and has the finalizers [%s]", kind, object.GetName(), strings.Join(object.GetFinalizers(), ", "))
-}
-
-// awaitPods waits for the last trace of Pods that have ended, so that
-// a released task has nothing to show.
-func (c *Cluster) awaitPods(ctx context.Context, owner payload.Owner, roster payload.Roster) error {
-	pods, err := c.removePods(ctx, owner, roster)
-	if len(pods) > 0 {
-		return c.whileUnchanged(&pods[0], lingering("Pod", &pods[0]))
+// planCleanupJobs says in pending which Jobs must run before the storage is removed.
+func (c *Cluster) planCleanupJobs(ctx context.Context, pending *payload.PendingRelease, w workspace, worker *batchv1.Job, wipe *payload.Job, request payload.ReleaseRequest) (err error) {
+	var claim string
+	if wipe != nil {
+		claim, err = c.planWipe(ctx, pending, w, *wipe, request.Wiped)
+	} else if w.claim != nil {
+		claim = w.claim.Name
+	}
+	if claim != "" && worker != nil && request.Outcome != nil && request.Outcome.Untidy && !request.Tidied {
+		pending.Tidy = plan.TidyJob(worker, map[string]string{w.Claim: claim})
 	}
 	return err
 }
 
-// releaseWorker removes Stowage's finalizer, and no other.
-func (r *removal) releaseWorker(ctx context.Context) error {
-	worker, err := r.worker(ctx, r.Owner)
-	if err != nil || worker == nil {
-		return err
-	}
-	if !slices.Contains(worker.Finalizers, api.Finalizer) {
-		return lingering("Job", worker)
-	}
-	var patch struct {
-		Metadata struct {
-			ResourceVersion string   `json:"resourceVersion"`
-			Finalizers      []string `json:"finalizers"`
-		} `json:"metadata"`
-	}
-	patch.Metadata.ResourceVersion = worker.ResourceVersion
-	patch.Metadata.Finalizers = slices.DeleteFunc(worker.Finalizers, func(name string) bool { return name == api.Finalizer })
-	body, err := json.Marshal(patch)
-	if err != nil {
-		return fmt.Errorf("release Job %s: %w", worker.Name, err)
-	}
-	var patched *batchv1.Job
-	patched, err = r.client.BatchV1().Jobs(r.Owner.Namespace).Patch(ctx, worker.Name, types.MergePatchType, body, metav1.PatchOptions{})
+// recoverCleanup reads the plan from the worker Job, and holds it against the
+// one in history where there is one. A Job with no finalizer owns all of its
+// storage through Kubernetes, and so can do without.
+func recoverCleanup(worker *batchv1.Job, known *payload.Cleanup) (*payload.Cleanup, error) {
+	cleanup, err := plan.Recover(worker)
 	switch {
-	case apierrors.IsConflict(err):
-		return api.Waitf(api.CauseOther, "the Job %s is changing", worker.Name)
+	case errors.Is(err, plan.ErrNoPlan) && !slices.Contains(worker.Finalizers, api.Finalizer):
+		return known, nil
 	case err != nil:
-		return ignoreNotFound(fmt.Errorf("release Job %s: %w", worker.Name, err))
-	case len(patch.Metadata.Finalizers) > 0:
-		return lingering("Job", patched)
+		return nil, err
+	case known != nil && !reflect.DeepEqual(known.Storage, cleanup.Storage):
+		return nil, errors.New("its storage plan and the one in the task's history conflict")
 	}
-	return nil
+	return &cleanup, nil
+}
+
+func keptForPlan(worker *batchv1.Job, err error) string {
+	return fmt.Sprintf("the Job %s/%s is kept with its finalizers and storage: %v; restore the annotation %s from the task's history",
+		worker.Namespace, worker.Name, err, api.AnnotationPlan)
 }

@@ -45,7 +45,7 @@ func (c *Cluster) findWorkspace(ctx context.Context, owner payload.Owner, storag
 	return w, nil
 }
 
-// planWipe says in remains how the task's directory is to be removed, if it must
+// planWipe says in pending how the task's directory is to be removed, if it must
 // be. It returns the claim through which a Pod reaches that directory, or "".
 func (c *Cluster) planWipe(ctx context.Context, pending *payload.PendingRelease, w workspace, wipe payload.Job, wiped bool) (string, error) {
 	switch {

@@ -23,13 +23,14 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/volume/export"
 	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
 const (
-	// concurrency bounds the activities at work. ZFS commits them in batches, so
+	// concurrency bounds the operations at work. ZFS commits them in batches, so
 	// more would only make each one slower.
 	concurrency = 8
 	recordLocks = 256
@@ -42,7 +43,7 @@ type Agent struct {
 	secrets typedcorev1.SecretsGetter
 	logger  *slog.Logger
 
-	// turns admits an activity with a weight of one, and a rebuild with all of it.
+	// turns admits an operation with a weight of one, and a rebuild with all of it.
 	turns *semaphore.Weighted
 	locks keymutex.KeyMutex
 	// changed asks for an early sample.
@@ -79,7 +80,7 @@ type host struct {
 func (a *Agent) host(ctx context.Context) (host, error) {
 	node, err := a.records.StorageNodes().Get(ctx, a.owner, metav1.GetOptions{})
 	if err != nil {
-		// Not wrapped: to an activity, "not found" means its own record.
+		// Not wrapped: to an operation, "not found" means its own record.
 		return host{}, api.Waitf(api.CauseOther, "read the StorageNode %s: %v", a.owner, err)
 	}
 	a.mu.Lock()
@@ -114,7 +115,9 @@ func (a *Agent) act(ctx context.Context, record types.UID, work func(host) error
 
 func classify(err error) error {
 	switch {
-	case zfs.Permanent(err), export.Permanent(err), apierrors.IsNotFound(err):
+	case apierrors.IsNotFound(err):
+		return k8s.Classify(err)
+	case zfs.Permanent(err), export.Permanent(err):
 		return api.Permanentf("%v", err)
 	case errors.Is(err, zfs.ErrPoolUnavailable), errors.Is(err, zfs.ErrNoSpace):
 		return api.Waitf(api.CauseOther, "%v", err)

@@ -15,13 +15,13 @@ import (
 	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
-// turnTimeout bounds a rebuild's wait for the activities at work. New ones and
+// turnTimeout bounds a rebuild's wait for the operations at work. New ones and
 // the inventory wait behind it, and one slow pool must not stop them all.
 const turnTimeout = 20 * time.Second
 
 // rebuild loads the keys and makes the exports that the records call for, as a
 // reboot requires. It reports whether it could for every volume on a usable
-// pool. No activity runs meanwhile, so the records that it reads stay true.
+// pool. No operation runs meanwhile, so the records that it reads stay true.
 func (a *Agent) rebuild(ctx context.Context, h host) (whole bool, err error) {
 	waiting, cancel := context.WithTimeout(ctx, turnTimeout)
 	defer cancel()

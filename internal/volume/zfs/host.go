@@ -1,7 +1,7 @@
 // Package zfs keeps volumes and snapshots on a storage host's pools.
 //
 // It changes only the pools whose GUIDs it was given, only below <pool>/csi/,
-// and only datasets whose ownership properties prove them the caller's. These are written by
+// and only datasets whose ownership properties prove them the caller's. The properties are written by
 // the command that creates a dataset, so anything without them is somebody
 // else's. Each operation reads what exists and does only what is missing: it
 // may run twice, or be killed and run again.

@@ -95,7 +95,7 @@ func (g guarded) forge(t *testing.T, client kubernetes.Interface) error {
 
 func (g guarded) awaitRefusal(t *testing.T) {
 	t.Helper()
-	// A trusted controller would make this Pod's claim, marks and all.
+	// A trusted controller would make this Pod's claim, ownership labels and all.
 	indirect := g.template(nil)
 	indirect.Spec.Volumes = []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{
 		VolumeClaimTemplate: &corev1.PersistentVolumeClaimTemplate{ObjectMeta: metav1.ObjectMeta{Labels: forged}, Spec: corev1.PersistentVolumeClaimSpec{

@@ -197,7 +197,7 @@ func RetryForever(ctx workflow.Context, j *Journal, try func() error) {
 // Prefix says which step a permanent error belongs to.
 func Prefix(name string, err error) error {
 	if IsPermanent(err) {
-		return api.Permanentf("%s: %v", name, err)
+		return &api.PermanentError{Reason: api.ReasonOf(err), Message: name + ": " + err.Error()}
 	}
 	return err
 }
