@@ -2,7 +2,6 @@ package workers
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -11,6 +10,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.temporal.io/sdk/client"
+
+	"github.com/stowage-dev/stowage/internal/httpserver"
 )
 
 const checkTimeout = 5 * time.Second
@@ -36,11 +37,10 @@ func (h *health) serve(ctx context.Context, p *Process) error {
 	mux.HandleFunc("GET /readyz", h.readiness)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(p.Metrics, promhttp.HandlerOpts{}))
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: checkTimeout}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if p.Temporal != nil {
 		go h.check(ctx, p)
 	}
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+	if err := httpserver.Serve(ctx, server, listener, httpserver.Options{ShutdownTimeout: checkTimeout, Logger: p.Logger}); err != nil {
 		return fmt.Errorf("serve health.listen: %w", err)
 	}
 	return nil

@@ -5,8 +5,18 @@ import (
 	"log/slog"
 	"strings"
 
+	"github.com/go-logr/logr"
+
 	"github.com/stowage-dev/stowage/api"
 )
+
+// controllerRuntimeLog keeps controller-runtime's errors, and lowers its
+// reports of each start and stop from info to debug.
+func controllerRuntimeLog(logger *slog.Logger) logr.Logger {
+	lowered := logr.ToSlogHandler(logr.FromSlogHandler(logger.Handler()).V(int(slog.LevelInfo - slog.LevelDebug)))
+	// The struct stops logr from turning the handler back into a V level, which SetLogger would drop.
+	return logr.FromSlogHandler(struct{ slog.Handler }{lowered})
+}
 
 // racedSignal is Temporal's answer to a workflow that ends just as a wake
 // arrives. The workflow then ends again, so nothing has gone wrong.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 )
 
@@ -24,6 +25,22 @@ func TestALineAboutATaskHasItsIDUnderAPlainKey(t *testing.T) {
 		assert.Contains(t, lines.String(), "msg=bound "+want+"\n")
 		assert.Contains(t, lines.String(), "msg=given "+want+"\n")
 	}
+}
+
+func TestOnlyControllerRuntimesErrorsAreLoggedAboveDebug(t *testing.T) {
+	var lines strings.Builder
+	var level slog.LevelVar
+	// SetLogger keeps only the sink.
+	sink := controllerRuntimeLog(slog.New(slog.NewTextHandler(&lines, &slog.HandlerOptions{Level: &level}))).GetSink()
+	logger := logr.New(sink).WithName("certwatcher").WithValues("cert", "tls.crt")
+
+	logger.Info("starting")
+	assert.Empty(t, lines.String())
+	logger.Error(errors.New("outage"), "failed")
+	assert.Regexp(t, "level=ERROR msg=failed cert=tls.crt .*outage", lines.String())
+	level.Set(slog.LevelDebug)
+	logger.Info("starting")
+	assert.Contains(t, lines.String(), "level=DEBUG msg=starting")
 }
 
 func TestAWakeThatRacesATasksEndIsNoNews(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/stowage-dev/stowage/config"
 )
@@ -47,6 +48,7 @@ func Open(ctx context.Context, source config.Source) (*Process, error) {
 	}
 	p := &Process{Config: live, Logger: live.Logger(), Metrics: prometheus.NewRegistry()}
 	klog.SetSlogLogger(p.Logger)
+	ctrllog.SetLogger(controllerRuntimeLog(p.Logger))
 	p.Metrics.MustRegister(live.Collector(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
 	cluster := live.RESTConfig()

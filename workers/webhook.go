@@ -2,20 +2,20 @@ package workers
 
 import (
 	"context"
-	"crypto/tls"
 	"fmt"
-	"log/slog"
 	"net"
 	"net/http"
 	"path/filepath"
 	"time"
 
-	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/certwatcher"
+	ctrladmission "sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/config"
 	"github.com/stowage-dev/stowage/internal/admission"
+	"github.com/stowage-dev/stowage/internal/httpserver"
 )
 
 // The API server waits no longer than this for any webhook.
@@ -24,35 +24,20 @@ const reviewTimeout = 30 * time.Second
 // Webhook is the Service that answers admission reviews. It needs no Temporal.
 func Webhook(ctx context.Context, p *Process, ready func()) error {
 	settings := p.Config.Current().AdmissionController
-	// Handshakes are rare, so each reads the files, and a rotation needs no watch.
-	certificate := func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-		pair, err := tls.LoadX509KeyPair(filepath.Join(settings.CertDir, corev1.TLSCertKey), filepath.Join(settings.CertDir, corev1.TLSPrivateKeyKey))
-		return &pair, err
-	}
-	if _, err := certificate(nil); err != nil {
+	certificate, err := certwatcher.New(filepath.Join(settings.CertDir, corev1.TLSCertKey), filepath.Join(settings.CertDir, corev1.TLSPrivateKeyKey))
+	if err != nil {
 		return fmt.Errorf("admissionController.webHook.certDir: %w", err)
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", settings.Listen)
 	if err != nil {
 		return fmt.Errorf("admissionController.webHook.listen: %w", err)
 	}
-	server := &http.Server{
-		Handler:     p.reviews(),
-		TLSConfig:   &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: certificate},
-		ReadTimeout: reviewTimeout,
-		ErrorLog:    slog.NewLogLogger(p.Logger.Handler(), slog.LevelWarn),
-	}
-	failed := make(chan error, 1)
-	go func() { failed <- server.ServeTLS(listener, "", "") }()
 	ready()
-	select {
-	case err := <-failed:
+	server := &http.Server{Handler: p.reviews(), ReadTimeout: reviewTimeout}
+	if err := httpserver.Serve(ctx, server, listener, httpserver.Options{Certificate: certificate, ShutdownTimeout: stopTimeout, Logger: p.Logger}); err != nil {
 		return fmt.Errorf("serve the webhook: %w", err)
-	case <-ctx.Done():
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopTimeout)
-	defer cancel()
-	return server.Shutdown(ctx)
+	return nil
 }
 
 func (p *Process) reviews() http.Handler {
@@ -62,7 +47,7 @@ func (p *Process) reviews() http.Handler {
 		Names:     [2]string{config.DefaultsConfigMap, config.OverridesConfigMap},
 		Validate:  config.ValidateConfigMap,
 	}
-	judgeOwnership := func(ctx context.Context, request *admissionv1.AdmissionRequest) error {
+	judgeOwnership := func(ctx context.Context, request ctrladmission.Request) ctrladmission.Response {
 		return ownership(p.Config.Current()).Judge(ctx, request)
 	}
 	mux := http.NewServeMux()

@@ -39,10 +39,7 @@ func tesServer(ctx context.Context, p *workers.Process, ready func()) error {
 		Listen:               settings.Listen,
 		TLSCertFile:          settings.TLSCertFile,
 		TLSKeyFile:           settings.TLSKeyFile,
-		Ready: func(address net.Addr) {
-			p.Logger.InfoContext(ctx, "serving the TES API", "address", address.String())
-			ready()
-		},
+		Ready:                func(net.Addr) { ready() },
 	})
 }
 

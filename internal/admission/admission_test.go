@@ -1,6 +1,7 @@
 package admission_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -18,6 +19,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	ctrladmission "sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 	"sigs.k8s.io/yaml"
 
 	"github.com/stowage-dev/stowage/api"
@@ -39,6 +41,14 @@ func guard() admission.Ownership {
 		Guards: func(namespace string) bool { return namespace == "jobs" }, TrustControllers: true,
 		SystemUsers: nobody, ExternalUsers: nobody, ExternalGroups: nobody,
 	}
+}
+
+// judge returns the message of a request that guard does not admit.
+func judge(t *testing.T, request *admissionv1.AdmissionRequest) error {
+	if response := guard().Judge(t.Context(), ctrladmission.Request{AdmissionRequest: *request}); !response.Allowed {
+		return errors.New(response.Result.Message)
+	}
+	return nil
 }
 
 // change is a request. An empty before makes it a creation.
@@ -67,24 +77,24 @@ func TestAMarkIsFoundWhereverItStands(t *testing.T) {
 		"spec.volumeClaimTemplates[1].metadata":   "spec: {volumeClaimTemplates: [{}, {" + marked + "}]}",
 		"spec.initContainers[0].env":              "spec: {initContainers: [{env: [{name: STOWAGE_STORAGE_PLAN, valueFrom: {}}]}]}",
 	} {
-		assert.ErrorContains(t, guard().Judge(t.Context(), change(t, tenant, "Any", "", object)), place)
-		assert.ErrorContains(t, guard().Judge(t.Context(), change(t, tenant, "Any", object, "{}")), place)
-		assert.NoError(t, guard().Judge(t.Context(), change(t, tenant, "Any", object, object)))
+		assert.ErrorContains(t, judge(t, change(t, tenant, "Any", "", object)), place)
+		assert.ErrorContains(t, judge(t, change(t, tenant, "Any", object, "{}")), place)
+		assert.NoError(t, judge(t, change(t, tenant, "Any", object, object)))
 	}
 }
 
 func TestAVolumeCannotBeMovedOutOfAGuardedNamespace(t *testing.T) {
 	const ours, theirs = "metadata: {annotations: {stowage.dev/claim: jobs/a}}", "metadata: {annotations: {stowage.dev/claim: other/a}}"
-	assert.Error(t, guard().Judge(t.Context(), change(t, tenant, "PersistentVolume", ours, theirs)))
-	assert.NoError(t, guard().Judge(t.Context(), change(t, tenant, "PersistentVolume", "", theirs)))
+	assert.Error(t, judge(t, change(t, tenant, "PersistentVolume", ours, theirs)))
+	assert.NoError(t, judge(t, change(t, tenant, "PersistentVolume", "", theirs)))
 }
 
 func TestAControllerManagerWithNoAccountsMayOnlyCreateAJobsPods(t *testing.T) {
 	const pod = "metadata: {labels: {stowage.dev/task-id: a}, ownerReferences: [{kind: Job, controller: true}]}"
 	manager := authenticationv1.UserInfo{Username: "system:kube-controller-manager"}
-	assert.NoError(t, guard().Judge(t.Context(), change(t, manager, "Pod", "", pod)))
-	assert.Error(t, guard().Judge(t.Context(), change(t, manager, "PersistentVolumeClaim", "", pod)))
-	assert.Error(t, guard().Judge(t.Context(), change(t, tenant, "Pod", "", pod)))
+	assert.NoError(t, judge(t, change(t, manager, "Pod", "", pod)))
+	assert.Error(t, judge(t, change(t, manager, "PersistentVolumeClaim", "", pod)))
+	assert.Error(t, judge(t, change(t, tenant, "Pod", "", pod)))
 }
 
 func TestRestoringAPlanWithNoSecondCopyTakesASuperuser(t *testing.T) {
@@ -98,7 +108,7 @@ func TestRestoringAPlanWithNoSecondCopyTakesASuperuser(t *testing.T) {
 		delete(damaged.Annotations, api.AnnotationPlan)
 		before, _ := json.Marshal(damaged)
 		after, _ := json.Marshal(whole)
-		return guard().Judge(t.Context(), change(t, user, "Job", string(before), string(after)))
+		return judge(t, change(t, user, "Job", string(before), string(after)))
 	}
 	worker := &planned.Jobs[0].Object
 	assert.NoError(t, restore(tenant, worker))
@@ -108,8 +118,27 @@ func TestRestoringAPlanWithNoSecondCopyTakesASuperuser(t *testing.T) {
 	assert.NoError(t, restore(superuser, worker))
 }
 
+func TestAnAnswerNamesItsRequestAndSaysWhyItIsRefused(t *testing.T) {
+	for object, code := range map[string]int32{"{}": http.StatusOK, "metadata: {labels: {stowage.dev/task-id: a}}": http.StatusForbidden} {
+		review := admissionv1.AdmissionReview{Request: change(t, tenant, "Pod", "", object)}
+		review.Request.UID = "one"
+		body, err := json.Marshal(review)
+		require.NoError(t, err)
+		reply := httptest.NewRecorder()
+		admission.Handler(guard().Judge, slog.New(slog.DiscardHandler)).ServeHTTP(reply, httptest.NewRequest(http.MethodPost, "/", bytes.NewReader(body)))
+
+		require.Equal(t, http.StatusOK, reply.Code)
+		require.NoError(t, json.Unmarshal(reply.Body.Bytes(), &review))
+		assert.Equal(t, review.Request.UID, review.Response.UID)
+		assert.Equal(t, code == http.StatusOK, review.Response.Allowed)
+		assert.Equal(t, code, review.Response.Result.Code)
+	}
+}
+
 func TestWhatCannotBeJudgedIsLeftToTheFailurePolicy(t *testing.T) {
-	failing := admission.Handler(func(context.Context, *admissionv1.AdmissionRequest) error { return errors.New("outage") }, slog.New(slog.DiscardHandler))
+	failing := admission.Handler(func(context.Context, ctrladmission.Request) ctrladmission.Response {
+		return ctrladmission.Errored(http.StatusInternalServerError, errors.New("outage"))
+	}, slog.New(slog.DiscardHandler))
 	for body, want := range map[string]int{"": http.StatusBadRequest, "{}": http.StatusBadRequest, `{"request": {}}`: http.StatusInternalServerError} {
 		response := httptest.NewRecorder()
 		failing.ServeHTTP(response, httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body)))

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 )
 
 // ConfigMaps judges changes to an installation's two ConfigMaps.
@@ -24,27 +25,27 @@ type ConfigMaps struct {
 }
 
 // Judge refuses content that the running processes would refuse.
-func (c ConfigMaps) Judge(ctx context.Context, request *admissionv1.AdmissionRequest) error {
+func (c ConfigMaps) Judge(ctx context.Context, request admission.Request) admission.Response {
 	otherName, ours := map[string]string{c.Names[0]: c.Names[1], c.Names[1]: c.Names[0]}[request.Name]
 	if !ours || request.Namespace != c.Namespace {
-		return nil
+		return admission.Allowed("")
 	}
 	before, after, err := decode[corev1.ConfigMap](request)
 	if err != nil {
-		return fmt.Errorf("decode the ConfigMap: %w", err)
+		return admission.Errored(http.StatusInternalServerError, fmt.Errorf("decode the ConfigMap: %w", err))
 	}
 	// One that is already invalid must still be able to lose a finalizer.
 	if request.Operation == admissionv1.Update && maps.Equal(before.Data, after.Data) && maps.EqualFunc(before.BinaryData, after.BinaryData, bytes.Equal) {
-		return nil
+		return admission.Allowed("")
 	}
 	other, err := c.Client.ConfigMaps(c.Namespace).Get(ctx, otherName, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		other = nil
 	} else if err != nil {
-		return fmt.Errorf("get ConfigMap %s: %w", otherName, err)
+		return admission.Errored(http.StatusInternalServerError, fmt.Errorf("get ConfigMap %s: %w", otherName, err))
 	}
 	if err := c.Validate(&after, other); err != nil {
-		return &RefusalError{Code: http.StatusBadRequest, Message: err.Error()}
+		return admission.Errored(http.StatusBadRequest, err)
 	}
-	return nil
+	return admission.Allowed("")
 }

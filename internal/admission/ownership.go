@@ -11,6 +11,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/internal/k8s/ownership"
@@ -41,13 +42,13 @@ type Ownership struct {
 }
 
 // Judge refuses a change of a mark by anyone who is not trusted.
-func (o Ownership) Judge(_ context.Context, request *admissionv1.AdmissionRequest) error {
+func (o Ownership) Judge(_ context.Context, request admission.Request) admission.Response {
 	if o.trusts(request.UserInfo) {
-		return nil
+		return admission.Allowed("")
 	}
 	before, after, err := decode[ownership.Carrier](request)
 	if err != nil {
-		return fmt.Errorf("decode the %s: %w", request.Kind.Kind, err)
+		return admission.Errored(http.StatusInternalServerError, fmt.Errorf("decode the %s: %w", request.Kind.Kind, err))
 	}
 	namespaces := []string{request.Namespace}
 	if request.Namespace == "" {
@@ -59,12 +60,12 @@ func (o Ownership) Judge(_ context.Context, request *admissionv1.AdmissionReques
 		!slices.ContainsFunc(namespaces, o.Guards),
 		o.TrustControllers && byJobController(request, &after),
 		restoresPlan(request, changed):
-		return nil
+		return admission.Allowed("")
 	}
-	return &RefusalError{Code: http.StatusForbidden, Message: fmt.Sprintf(
+	return admission.Errored(http.StatusForbidden, fmt.Errorf(
 		"%s may not set, change or remove %s: Stowage uses these to decide what to delete; "+
 			"leave them to it, or trust this user in admissionController.accessControl.externalUsers or externalGroups",
-		request.UserInfo.Username, strings.Join(changed, ", "))}
+		request.UserInfo.Username, strings.Join(changed, ", ")))
 }
 
 func (o Ownership) trusts(user authenticationv1.UserInfo) bool {
@@ -77,7 +78,7 @@ func (o Ownership) trusts(user authenticationv1.UserInfo) bool {
 
 // byJobController recognizes the Job controller where it has no account of its
 // own, as when the controller manager runs without --use-service-account-credentials.
-func byJobController(request *admissionv1.AdmissionRequest, pod *ownership.Carrier) bool {
+func byJobController(request admission.Request, pod *ownership.Carrier) bool {
 	owner := metav1.GetControllerOf(&pod.Metadata)
 	return request.Operation == admissionv1.Create && request.Kind.Kind == "Pod" && owner != nil && owner.Kind == "Job" &&
 		(request.UserInfo.Username == controllerManager || slices.Contains(request.UserInfo.Groups, superusers))
@@ -87,7 +88,7 @@ func byJobController(request *admissionv1.AdmissionRequest, pod *ownership.Carri
 // back. The plan's other copy is in the Job's template, which cannot change, so
 // an annotation that agrees with it forges nothing. With no such copy to go by,
 // it takes a superuser.
-func restoresPlan(request *admissionv1.AdmissionRequest, changed []string) bool {
+func restoresPlan(request admission.Request, changed []string) bool {
 	if request.Operation != admissionv1.Update || request.Kind.Kind != "Job" ||
 		!slices.Equal(changed, []string{"metadata.annotations." + api.AnnotationPlan}) {
 		return false

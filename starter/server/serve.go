@@ -2,14 +2,15 @@ package server
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"net/http"
 	"time"
 
+	"sigs.k8s.io/controller-runtime/pkg/certwatcher"
+
+	"github.com/stowage-dev/stowage/internal/httpserver"
 	"github.com/stowage-dev/stowage/starter"
 )
 
@@ -67,32 +68,27 @@ func serve(ctx context.Context, listener net.Listener, h *handler) error {
 		WriteTimeout:      options.RequestTimeout + replyTimeout,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
-		ErrorLog:          slog.NewLogLogger(options.Logger.Handler(), slog.LevelWarn),
 	}
-	accept := server.Serve
-	if options.TLSCertFile != "" || options.TLSKeyFile != "" {
-		pair, err := loadKeyPair(options.TLSCertFile, options.TLSKeyFile, options.Logger)
-		if err != nil {
-			return err
-		}
-		server.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: pair.certificate}
-		accept = func(l net.Listener) error { return server.ServeTLS(l, "", "") }
+	certificate, err := loadCertificate(options.TLSCertFile, options.TLSKeyFile)
+	if err != nil {
+		return err
 	}
-
-	failed := make(chan error, 1)
-	go func() { failed <- accept(listener) }()
 	options.Logger.InfoContext(ctx, "serving the TES API", "address", listener.Addr().String())
 	options.Ready(listener.Addr())
-	select {
-	case err := <-failed:
-		return errors.Join(err, server.Close())
-	case <-ctx.Done():
-	}
+	return httpserver.Serve(ctx, server, listener, httpserver.Options{Certificate: certificate, ShutdownTimeout: shutdownTimeout, Logger: options.Logger})
+}
 
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
-	defer cancel()
-	if err := server.Shutdown(ctx); err != nil {
-		options.Logger.WarnContext(ctx, "requests were cut off at shutdown", "error", err)
+// loadCertificate returns nil if neither file is named.
+func loadCertificate(certFile, keyFile string) (*certwatcher.CertWatcher, error) {
+	if certFile == "" && keyFile == "" {
+		return nil, nil
 	}
-	return server.Close()
+	if certFile == "" || keyFile == "" {
+		return nil, errors.New("TLS needs both a certificate file and a key file")
+	}
+	certificate, err := certwatcher.New(certFile, keyFile)
+	if err != nil {
+		return nil, fmt.Errorf("load the TLS certificate: %w", err)
+	}
+	return certificate, nil
 }

@@ -194,7 +194,51 @@ func TestARotatedCertificateIsServedOnceBothFilesMatch(t *testing.T) {
 	require.NoError(t, os.WriteFile(options.TLSCertFile, renewed.cert, 0o600))
 	assert.NoError(t, old.verify(address))
 	require.NoError(t, os.WriteFile(options.TLSKeyFile, renewed.key, 0o600))
-	assert.NoError(t, renewed.verify(address))
+	assert.EventuallyWithT(t, func(c *assert.CollectT) { assert.NoError(c, renewed.verify(address)) }, time.Minute, 10*time.Millisecond)
+}
+
+func TestACertificateIsRotatedAsTheKubeletUpdatesASecret(t *testing.T) {
+	t.Parallel()
+	folder := t.TempDir()
+	data := filepath.Join(folder, "..data")
+	project := func(s selfSigned) string {
+		version := t.TempDir()
+		require.NoError(t, os.WriteFile(filepath.Join(version, "tls.crt"), s.cert, 0o600))
+		require.NoError(t, os.WriteFile(filepath.Join(version, "tls.key"), s.key, 0o600))
+		require.NoError(t, os.Symlink(version, data+"_tmp"))
+		require.NoError(t, os.Rename(data+"_tmp", data))
+		return version
+	}
+	options := Options{TLSCertFile: filepath.Join(folder, "tls.crt"), TLSKeyFile: filepath.Join(folder, "tls.key")}
+	require.NoError(t, os.Symlink("..data/tls.crt", options.TLSCertFile))
+	require.NoError(t, os.Symlink("..data/tls.key", options.TLSKeyFile))
+	current := project(newSelfSigned(t))
+	address, _ := start(t, options)
+
+	for range 2 {
+		renewed, previous := newSelfSigned(t), current
+		current = project(renewed)
+		require.NoError(t, os.RemoveAll(previous))
+		assert.EventuallyWithT(t, func(c *assert.CollectT) { assert.NoError(c, renewed.verify(address)) }, time.Minute, 10*time.Millisecond)
+	}
+}
+
+func TestHTTPSOffersHTTP2AndNothingBelowTLS12(t *testing.T) {
+	t.Parallel()
+	folder, pair := t.TempDir(), newSelfSigned(t)
+	options := Options{TLSCertFile: filepath.Join(folder, "tls.crt"), TLSKeyFile: filepath.Join(folder, "tls.key")}
+	require.NoError(t, os.WriteFile(options.TLSCertFile, pair.cert, 0o600))
+	require.NoError(t, os.WriteFile(options.TLSKeyFile, pair.key, 0o600))
+	address, _ := start(t, options)
+
+	client := http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: pair.roots}, ForceAttemptHTTP2: true}}
+	reply, err := client.Get("https://" + address + "/service-info")
+	require.NoError(t, err)
+	defer reply.Body.Close()
+	assert.Equal(t, "HTTP/2.0", reply.Proto)
+
+	_, err = tls.Dial("tcp", address, &tls.Config{RootCAs: pair.roots, MinVersion: tls.VersionTLS10, MaxVersion: tls.VersionTLS11})
+	assert.ErrorContains(t, err, "protocol version")
 }
 
 func TestServeDoesNotFallBackToPlainTextWhenTLSCannotLoad(t *testing.T) {

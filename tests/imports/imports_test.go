@@ -24,6 +24,8 @@ const (
 	module = "github.com/stowage-dev/stowage/"
 	// doctor checks the configuration and Temporal, and so imports them as nothing else in its folder may.
 	doctor = "internal/doctor"
+
+	controllerRuntime = "sigs.k8s.io/controller-runtime"
 )
 
 // pure packages compute from their arguments alone.
@@ -40,7 +42,7 @@ var mayImport = map[string][]string{
 	"activities": {"api", "config", "internal"},
 	"workflows":  append([]string{"api", "activities"}, pure...),
 	"workers":    {"api", "activities", "config", "internal", "workflows"},
-	"starter":    append([]string{"api", "config"}, pure...),
+	"starter":    append([]string{"api", "config", "internal/httpserver"}, pure...),
 	"cmd":        {"api", "config", "internal", "starter", "workers"},
 	"deploy":     {"api"},
 	"examples":   {"api", "starter"},
@@ -112,7 +114,7 @@ func TestLibrariesStayWhereTheyBelong(t *testing.T) {
 			banned = append(banned, "go.temporal.io")
 		}
 		if under(file.name, "workflows") || under(file.name, pure...) {
-			banned = append(banned, "k8s.io/client-go", "net/http", "os")
+			banned = append(banned, "k8s.io/client-go", "net/http", "os", controllerRuntime)
 		}
 		for _, imported := range file.imports {
 			assert.False(t, under(imported, banned...), "%s must not import %s", file.name, imported)
@@ -145,6 +147,12 @@ func TestWorkflowsImportActivitiesOnlyToNameThem(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestTheGoClientDoesNotLinkControllerRuntime(t *testing.T) {
+	listed, err := exec.Command("go", "list", "-deps", module+"starter").Output()
+	require.NoError(t, err)
+	assert.NotContains(t, string(listed), controllerRuntime)
 }
 
 func TestTheStepProgramLinksNeitherKubernetesNorTemporal(t *testing.T) {
