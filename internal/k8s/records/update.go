@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
@@ -94,21 +96,20 @@ func HasFinalizer(object metav1.Object) bool {
 // AddFinalizer adds api.VolumeFinalizer, unless the object is already being deleted.
 func AddFinalizer[T Object](ctx context.Context, store Store[T], ref v1alpha1.Ref) (T, error) {
 	return Patch(ctx, store, ref, func(object T) Fields {
-		if HasFinalizer(object) || Deleting(object) {
+		if Deleting(object) || !controllerutil.AddFinalizer(object, api.VolumeFinalizer) {
 			return nil
 		}
-		return Fields{"metadata": Fields{"finalizers": append(object.GetFinalizers(), api.VolumeFinalizer)}}
+		return Fields{"metadata": Fields{"finalizers": object.GetFinalizers()}}
 	})
 }
 
 // RemoveFinalizer removes api.VolumeFinalizer and no other. It accepts absence.
 func RemoveFinalizer[T Object](ctx context.Context, store Store[T], ref v1alpha1.Ref) error {
 	_, err := Patch(ctx, store, ref, func(object T) Fields {
-		if !HasFinalizer(object) {
+		if !controllerutil.RemoveFinalizer(object, api.VolumeFinalizer) {
 			return nil
 		}
-		others := slices.DeleteFunc(object.GetFinalizers(), func(name string) bool { return name == api.VolumeFinalizer })
-		return Fields{"metadata": Fields{"finalizers": others}}
+		return Fields{"metadata": Fields{"finalizers": object.GetFinalizers()}}
 	})
 	return IgnoreNotFound(err)
 }
@@ -117,12 +118,7 @@ func RemoveFinalizer[T Object](ctx context.Context, store Store[T], ref v1alpha1
 func Deleting(object metav1.Object) bool { return object.GetDeletionTimestamp() != nil }
 
 // IgnoreNotFound returns nil in place of the error for an absent object.
-func IgnoreNotFound(err error) error {
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
-}
+func IgnoreNotFound(err error) error { return client.IgnoreNotFound(err) }
 
 // Record is a Volume or a Snapshot.
 type Record interface {

@@ -3,7 +3,7 @@ package jobs
 import (
 	"errors"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/stowage-dev/stowage/api"
 )
@@ -13,12 +13,7 @@ func isWait(err error) bool {
 	return waiting
 }
 
-func ignoreNotFound(err error) error {
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
-}
+func ignoreNotFound(err error) error { return client.IgnoreNotFound(err) }
 
 func isPermanent(err error) bool {
 	_, permanent := errors.AsType[*api.PermanentError](err)

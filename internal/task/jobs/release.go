@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/internal/payload"
@@ -112,7 +112,7 @@ func (c *Cluster) planCleanupJobs(ctx context.Context, pending *payload.PendingR
 func recoverCleanup(worker *batchv1.Job, known *payload.Cleanup) (*payload.Cleanup, error) {
 	cleanup, err := plan.Recover(worker)
 	switch {
-	case errors.Is(err, plan.ErrNoPlan) && !slices.Contains(worker.Finalizers, api.Finalizer):
+	case errors.Is(err, plan.ErrNoPlan) && !controllerutil.ContainsFinalizer(worker, api.Finalizer):
 		return known, nil
 	case err != nil:
 		return nil, err

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/internal/payload"
@@ -116,7 +117,7 @@ func (r *removal) releaseWorker(ctx context.Context) error {
 	if err != nil || worker == nil {
 		return err
 	}
-	if !slices.Contains(worker.Finalizers, api.Finalizer) {
+	if !controllerutil.RemoveFinalizer(worker, api.Finalizer) {
 		return lingering("Job", worker)
 	}
 	var patch struct {
@@ -125,8 +126,7 @@ func (r *removal) releaseWorker(ctx context.Context) error {
 			Finalizers      []string `json:"finalizers"`
 		} `json:"metadata"`
 	}
-	patch.Metadata.ResourceVersion = worker.ResourceVersion
-	patch.Metadata.Finalizers = slices.DeleteFunc(worker.Finalizers, func(name string) bool { return name == api.Finalizer })
+	patch.Metadata.ResourceVersion, patch.Metadata.Finalizers = worker.ResourceVersion, worker.Finalizers
 	body, err := json.Marshal(patch)
 	if err != nil {
 		return fmt.Errorf("release Job %s: %w", worker.Name, err)

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
@@ -120,12 +121,13 @@ func (c change) apply(ctx context.Context) error {
 // setFinalizer patches, where an update would rewrite the spec in Go's spelling
 // and so make a new generation.
 func (c change) setFinalizer(ctx context.Context, held bool) error {
-	finalizers := slices.DeleteFunc(c.set.Finalizers, func(name string) bool { return name == api.SetFinalizer })
 	if held {
-		finalizers = append(finalizers, api.SetFinalizer)
+		controllerutil.AddFinalizer(c.set, api.SetFinalizer)
+	} else {
+		controllerutil.RemoveFinalizer(c.set, api.SetFinalizer)
 	}
 	return merge(ctx, patcher(c.records.VolumeSets(c.set.Namespace).Patch), c.set.Name,
-		fields{"metadata": fields{"resourceVersion": c.set.ResourceVersion, "finalizers": finalizers}})
+		fields{"metadata": fields{"resourceVersion": c.set.ResourceVersion, "finalizers": c.set.Finalizers}})
 }
 
 func (c change) createWorkload(ctx context.Context, options metav1.CreateOptions) error {
