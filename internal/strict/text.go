@@ -1,11 +1,10 @@
 package strict
 
 import (
-	"errors"
 	"fmt"
 	"strings"
-	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -18,15 +17,10 @@ func Normalize(data []byte) (string, error) {
 	if len(data) > MaxBytes {
 		return "", fmt.Errorf("the document is larger than the limit of %d bytes", MaxBytes)
 	}
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	valid, _, err := transform.Bytes(transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator), data)
+	text := lineEnds.Replace(string(valid))
 	if err != nil {
-		return "", fmt.Errorf("read the document's text: %w", err)
-	}
-	text := lineEnds.Replace(string(data))
-	for i, r := range text {
-		if r == 0 || (r == utf8.RuneError && !strings.HasPrefix(text[i:], "\uFFFD")) {
-			return "", onLine(1+strings.Count(text[:i], "\n"), errors.New("this is not UTF-8 text; save the file as UTF-8"))
-		}
+		return "", fmt.Errorf("line %d: this is not UTF-8 text; save the file as UTF-8", 1+strings.Count(text, "\n"))
 	}
 	return text, nil
 }

@@ -1,10 +1,12 @@
 package strict
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -16,35 +18,31 @@ var (
 	unquotedTemplate = regexp.MustCompile(`(?m)(:|^ *-) +\{\{`)
 	indentedByTab    = regexp.MustCompile(`(?m)^ *\t`)
 
-	kindOfTag = map[string]Kind{
-		"!!null": Null, "!!bool": Bool, "!!int": Number, "!!float": Number,
-		"!!str": Text, "!!timestamp": Text, "!!merge": Text, "!!seq": List, "!!map": Map,
+	kindOfTag = map[yaml.Kind]map[string]Kind{
+		yaml.ScalarNode:   {"!!null": Null, "!!bool": Bool, "!!int": Number, "!!float": Number, "!!str": Text, "!!timestamp": Text, "!!merge": Text},
+		yaml.SequenceNode: {"!!seq": List},
+		yaml.MappingNode:  {"!!map": Map},
 	}
 )
 
-func (b *builder) parseYAML(text string) (*Node, error) {
+func (b *builder) parseYAML(text string) *Node {
 	if len(text) > maxYAMLBytes {
-		return nil, fmt.Errorf("the document is %d bytes long, and the limit for YAML is %d", len(text), maxYAMLBytes)
+		b.fail(fmt.Errorf("the document is %d bytes long, and the limit for YAML is %d", len(text), maxYAMLBytes))
 	}
 	root := &Node{}
-	for documents := yaml.NewDecoder(strings.NewReader(text)); ; {
+	for documents := yaml.NewDecoder(strings.NewReader(text)); b.err == nil; {
 		var document yaml.Node
-		switch err := documents.Decode(&document); {
-		case errors.Is(err, io.EOF):
-			return root, nil
-		case err != nil:
-			return nil, yamlError(err, text)
-		}
-		switch next, err := b.fromYAML(document.Content[0], 0); {
-		case err != nil:
-			return nil, err
-		case next.Kind == Null: // A leading or trailing "---" is no second document.
-		case root.Kind != Null:
-			return nil, onLine(document.Line, errSeveral)
-		default:
+		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			b.fail(yamlError(err, text))
+		} else if next := b.fromYAML(document.Content[0], 0); root.Kind == Null {
 			root = next
+		} else if next.Kind != Null { // A trailing "---" is no second document.
+			b.failOn(document.Line, secondDocument)
 		}
 	}
+	return root
 }
 
 // yamlError adds the likely way out to the parser's terse message.
@@ -56,6 +54,8 @@ func yamlError(err error, text string) error {
 		message = "an alias names no anchor; quote a value that starts with *"
 	case strings.HasPrefix(strings.TrimSpace(text), "```"):
 		message = "it is inside a Markdown code fence; remove the lines that start with ```"
+	case strings.ContainsRune(text, 0):
+		message += "; save the file as UTF-8"
 	case strings.ContainsRune(text, '\u00A0'):
 		message += "; look for a no-break space (U+00A0), as copying from a web page leaves"
 	case indentedByTab.MatchString(text):
@@ -68,81 +68,55 @@ func yamlError(err error, text string) error {
 	return errors.New("this is not valid YAML: " + message)
 }
 
-func (b *builder) fromYAML(source *yaml.Node, depth int) (*Node, error) {
-	if source.Kind == yaml.AliasNode {
-		source = source.Alias
+func (b *builder) fromYAML(source *yaml.Node, depth int) *Node {
+	if b.err != nil {
+		return &Node{}
 	}
-	kind, known := kindOfTag[source.ShortTag()]
-	if collection := kind == List || kind == Map; !known || collection == (source.Kind == yaml.ScalarNode) ||
-		(kind == Map) != (source.Kind == yaml.MappingNode) {
-		return nil, onLine(source.Line, errors.New("this YAML tag is not supported; quote a value that starts with ! to keep it as text"))
+	source = cmp.Or(source.Alias, source)
+	kind, known := kindOfTag[source.Kind][source.ShortTag()]
+	if !known {
+		b.failOn(source.Line, "this YAML tag is not supported; quote a value that starts with ! to keep it as text")
 	}
-	node, err := b.node(kind, source.Value, source.Line, depth)
-	if err != nil {
-		return nil, err
-	}
+	node := b.node(kind, source.Value, source.Line, depth)
 	if kind == Map {
-		node.Children, err = b.entries(source.Content, depth+1)
-		return node, err
+		node.Children = b.entries(source, depth+1)
+		return node
 	}
 	for _, item := range source.Content {
-		child, err := b.fromYAML(item, depth+1)
-		if err != nil {
-			return nil, err
-		}
-		node.Children = append(node.Children, child)
+		node.Children = append(node.Children, b.fromYAML(item, depth+1))
 	}
-	return node, nil
+	return node
 }
 
-func (b *builder) entries(pairs []*yaml.Node, depth int) ([]*Node, error) {
-	var own, merged []*Node
-	for i := 0; i+1 < len(pairs); i += 2 {
-		key, err := b.fromYAML(pairs[i], depth)
-		if err != nil {
-			return nil, err
-		}
-		if !key.scalar() {
-			return nil, onLine(pairs[i].Line, errors.New("a key must be text; "+quoteTemplates))
-		}
-		child, err := b.fromYAML(pairs[i+1], depth)
-		if err != nil {
-			return nil, err
-		}
+// entries applies merge keys: a map's own entries win, then those of the earlier source.
+func (b *builder) entries(source *yaml.Node, depth int) []*Node {
+	own := &Node{Kind: Map}
+	maps := []*Node{own}
+	for pair := range slices.Chunk(source.Content, 2) {
+		key, child := b.fromYAML(pair[0], depth), b.fromYAML(pair[1], depth)
 		child.Key, child.Line = key.Text, key.Line
 		switch {
-		case pairs[i].ShortTag() != "!!merge":
-			own = append(own, child)
+		case !key.scalar():
+			b.failOn(pair[0].Line, "a key must be text; "+quoteTemplates)
+		case pair[0].ShortTag() != "!!merge":
+			own.Children = append(own.Children, child)
 		case child.Kind == List:
-			merged = append(merged, child.Children...)
+			maps = append(maps, child.Children...)
 		default:
-			merged = append(merged, child)
+			maps = append(maps, child)
 		}
 	}
-	if len(merged) == 0 {
-		return own, nil
-	}
-	return inherit(own, merged, pairs[0].Line)
-}
-
-// inherit applies merge keys: a map's own entries win, then the earlier source.
-func inherit(own, sources []*Node, line int) ([]*Node, error) {
-	taken := map[string]bool{}
-	for _, child := range own {
-		taken[child.Key] = true
-	}
-	for _, source := range sources {
-		if source.Kind != Map {
-			return nil, onLine(line, errors.New("<< needs a map, or a list of maps"))
+	var entries []*Node
+	winner := map[string]*Node{}
+	for _, m := range maps {
+		if m.Kind != Map {
+			b.failOn(source.Line, "<< needs a map, or a list of maps")
 		}
-		for _, child := range source.Children {
-			if !taken[child.Key] {
-				own = append(own, child)
+		for _, child := range m.Children {
+			if winner[child.Key] = cmp.Or(winner[child.Key], m); winner[child.Key] == m {
+				entries = append(entries, child)
 			}
 		}
-		for _, child := range source.Children {
-			taken[child.Key] = true
-		}
 	}
-	return own, nil
+	return entries
 }
