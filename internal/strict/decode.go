@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -21,6 +22,7 @@ type decoder struct {
 	exact   map[reflect.Type]bool
 	prepare map[reflect.Type]func(*Node) (*Node, error)
 	special map[specialKey]func(*Node) string
+	fields  map[reflect.Type][]field
 	faults  fault.List
 }
 
@@ -29,6 +31,7 @@ func newDecoder(opts []Option) *decoder {
 		exact:   map[reflect.Type]bool{},
 		prepare: map[reflect.Type]func(*Node) (*Node, error){},
 		special: map[specialKey]func(*Node) string{},
+		fields:  map[reflect.Type][]field{},
 	}
 	for _, opt := range opts {
 		opt(d)
@@ -36,8 +39,7 @@ func newDecoder(opts []Option) *decoder {
 	return d
 }
 
-func (d *decoder) fail(n *Node, at fault.Path, format string, args ...any) {
-	message := fmt.Sprintf(format, args...)
+func (d *decoder) fail(n *Node, at fault.Path, message string) {
 	if at == "" {
 		message = "the document " + message
 	}
@@ -48,8 +50,20 @@ func (d *decoder) fail(n *Node, at fault.Path, format string, args ...any) {
 }
 
 func (d *decoder) value(n *Node, at fault.Path, v reflect.Value) {
-	if n = d.prepared(n, at, v.Type()); n == nil || n.Kind == Null || len(d.faults) == fault.Limit {
+	if n == nil || n.Kind == Null || len(d.faults) == fault.Limit {
 		return
+	}
+	if err := d.set(n, at, v); err != nil {
+		d.fail(n, at, err.Error())
+	}
+}
+
+// set returns the fault of n itself. Those of its children go to the list.
+func (d *decoder) set(n *Node, at fault.Path, v reflect.Value) (err error) {
+	if rewrite := d.prepare[v.Type()]; rewrite != nil {
+		if n, err = rewrite(n); err != nil || n == nil || n.Kind == Null {
+			return err
+		}
 	}
 	if d.anyCase && d.exact[v.Type()] {
 		d.anyCase = false
@@ -58,69 +72,63 @@ func (d *decoder) value(n *Node, at fault.Path, v reflect.Value) {
 	switch target := v.Addr().Interface().(type) {
 	case **Node:
 		*target = n
-		return
+		return nil
 	case json.Unmarshaler, encoding.TextUnmarshaler, *[]byte, *any:
-		d.opaque(n, at, v)
-		return
+		return d.opaque(n, at, v)
 	}
-	switch v.Kind() {
-	case reflect.Pointer:
+	switch kind := v.Kind(); {
+	case kind == reflect.Pointer:
 		v.Set(reflect.New(v.Type().Elem()))
 		d.value(n, at, v.Elem())
-	case reflect.Struct:
+	case kind == reflect.Struct && n.Kind == Map:
 		d.object(n, at, v)
-	case reflect.Map:
+	case kind == reflect.Map && n.Kind == Map:
 		d.dictionary(n, at, v)
-	case reflect.Slice:
+	case kind == reflect.Slice && n.Kind == List:
 		d.list(n, at, v)
+	case kind == reflect.Struct, kind == reflect.Map:
+		return fmt.Errorf("must be a map of keys and values, not %s", n.Kind)
+	case kind == reflect.Slice:
+		return fmt.Errorf("must be a list such as [a, b], not %s", n.Kind)
 	default:
-		if err := setScalar(n, at, v); err != nil {
-			d.fail(n, at, "%v", err)
-		}
+		return setScalar(n, at, v)
 	}
-}
-
-func (d *decoder) prepared(n *Node, at fault.Path, t reflect.Type) *Node {
-	rewrite := d.prepare[t]
-	if rewrite == nil || n == nil || n.Kind == Null {
-		return n
-	}
-	rewritten, err := rewrite(n)
-	if err != nil {
-		d.fail(n, at, "%v", err)
-		return nil
-	}
-	return rewritten
+	return nil
 }
 
 func (d *decoder) object(n *Node, at fault.Path, v reflect.Value) {
-	if n.Kind != Map {
-		d.fail(n, at, "must be a map of keys and values, not %s", n.Kind)
-		return
+	if d.fields[v.Type()] == nil {
+		d.fields[v.Type()] = fieldsOf(v.Type(), nil)
 	}
-	known, seen := fieldsOf(v.Type()), map[string]bool{}
+	known, seen := d.fields[v.Type()], map[string]bool{}
 	for _, child := range n.Children {
 		if len(d.faults) == fault.Limit {
 			return
 		}
-		if objection := d.special[specialKey{v.Type(), Fold(child.Key)}]; objection != nil {
+		folded := Fold(child.Key)
+		i := slices.IndexFunc(known, func(f field) bool { return f.name == child.Key || d.anyCase && f.folded == folded })
+		if objection := d.special[specialKey{v.Type(), folded}]; objection != nil {
 			if message := objection(child); message != "" {
-				d.fail(child, at.Field(shown(child.Key)), "%s", message)
+				d.fail(child, at.Field(shown(child.Key)), message)
 			}
-		} else if f, found := known.find(child.Key, d.anyCase); !found {
-			d.unknown(child, at, known.names())
-		} else if d.first(seen, f.name, child, at) {
+		} else if i < 0 {
+			d.fail(child, at.Field(shown(child.Key)), "is an unknown key"+advise(child.Key, known))
+		} else if f := known[i]; d.first(seen, f.name, child, at) {
 			d.value(child, at.Field(f.name), f.in(v))
 		}
 	}
 }
 
-func (d *decoder) unknown(n *Node, parent fault.Path, known []string) {
-	advice := Suggest(n.Key, known)
-	if advice == "" && len(known) > 0 && len(known) <= maxListedKeys {
-		advice = "; the keys here are " + strings.Join(known, ", ")
+func advise(unknown string, known []field) string {
+	var names []string
+	for _, f := range known {
+		names = append(names, f.name)
 	}
-	d.fail(n, parent.Field(shown(n.Key)), "is an unknown key%s", advice)
+	advice := Suggest(unknown, names)
+	if advice == "" && len(names) > 0 && len(names) <= maxListedKeys {
+		return "; the keys here are " + strings.Join(names, ", ")
+	}
+	return advice
 }
 
 // first notes a key in seen, and reports a fault if it was there already.
@@ -134,10 +142,6 @@ func (d *decoder) first(seen map[string]bool, key string, n *Node, parent fault.
 }
 
 func (d *decoder) dictionary(n *Node, at fault.Path, v reflect.Value) {
-	if n.Kind != Map {
-		d.fail(n, at, "must be a map of keys and values, not %s", n.Kind)
-		return
-	}
 	merged, seen := reflect.MakeMap(v.Type()), map[string]bool{}
 	for key, value := range v.Seq2() {
 		merged.SetMapIndex(key, value)
@@ -155,10 +159,6 @@ func (d *decoder) dictionary(n *Node, at fault.Path, v reflect.Value) {
 // list leaves a zero value for an element that it cannot read, so that later
 // checks count the elements as the document does.
 func (d *decoder) list(n *Node, at fault.Path, v reflect.Value) {
-	if n.Kind != List {
-		d.fail(n, at, "must be a list such as [a, b], not %s", n.Kind)
-		return
-	}
 	v.Set(reflect.MakeSlice(v.Type(), len(n.Children), len(n.Children)))
 	for i, child := range n.Children {
 		if child.Kind == Null {

@@ -5,7 +5,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 )
 
 // Fold returns the form in which AnyCase compares keys.
@@ -19,60 +18,21 @@ type field struct {
 	index        []int
 }
 
-type fields []field
-
-var fieldsByType sync.Map
-
-func fieldsOf(t reflect.Type) fields {
-	if cached, ok := fieldsByType.Load(t); ok {
-		return cached.(fields)
+// fieldsOf lists embedded fields last, so that an outer field of the same name is found first.
+func fieldsOf(t reflect.Type, prefix []int) []field {
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
 	}
-	all := collectFields(t, nil)
-	// The first match wins, so an outer field hides an embedded one.
-	slices.SortStableFunc(all, func(a, b field) int { return cmp.Compare(len(a.index), len(b.index)) })
-	fieldsByType.Store(t, all)
-	return all
-}
-
-func collectFields(t reflect.Type, prefix []int) fields {
-	var all fields
+	var own, embedded []field
 	for f := range t.Fields() {
-		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
 		index := slices.Concat(prefix, f.Index)
-		inner := f.Type
-		if inner.Kind() == reflect.Pointer && f.IsExported() {
-			inner = inner.Elem()
-		}
-		switch {
-		case name == "-":
-		case f.Anonymous && name == "" && inner.Kind() == reflect.Struct:
-			all = append(all, collectFields(inner, index)...)
-		case f.IsExported():
-			name = cmp.Or(name, f.Name)
-			all = append(all, field{name: name, folded: Fold(name), index: index})
+		if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); f.Anonymous && name == "" {
+			embedded = append(embedded, fieldsOf(f.Type, index)...)
+		} else if name = cmp.Or(name, f.Name); f.IsExported() && name != "-" {
+			own = append(own, field{name, Fold(name), index})
 		}
 	}
-	return all
-}
-
-func (all fields) find(key string, anyCase bool) (field, bool) {
-	i := slices.IndexFunc(all, func(f field) bool { return f.name == key })
-	if i < 0 && anyCase {
-		folded := Fold(key)
-		i = slices.IndexFunc(all, func(f field) bool { return f.folded == folded })
-	}
-	if i < 0 {
-		return field{}, false
-	}
-	return all[i], true
-}
-
-func (all fields) names() []string {
-	names := make([]string, len(all))
-	for i, f := range all {
-		names[i] = f.name
-	}
-	return names
+	return append(own, embedded...)
 }
 
 // in returns the field of v. An embedded pointer on the way is replaced by a
@@ -85,9 +45,8 @@ func (f field) in(v reflect.Value) reflect.Value {
 				private.Elem().Set(v.Elem())
 			}
 			v.Set(private)
-			v = private.Elem()
 		}
-		v = v.Field(i)
+		v = reflect.Indirect(v).Field(i)
 	}
 	return v
 }

@@ -13,9 +13,9 @@ import (
 )
 
 var (
-	// hashComment matches a # that cannot be in a string: it starts its line, or no quote follows it there.
-	hashComment = regexp.MustCompile(`(?m)^[ \t]*#|#[^"\n]*$`)
-	jsonStart   = regexp.MustCompile(`^\s*[\[{][\s\[{]*(["}\]]|$)`)
+	// stringOrComment matches all that can hold a #, whether or not it is closed.
+	stringOrComment = regexp.MustCompile(`"(?:[^"\\]|\\.)*"?|#.*|//.*|/\*(?s:.*?)(?:\*/|$)`)
+	jsonStart       = regexp.MustCompile(`^\s*[\[{][\s\[{]*(["}\]]|$)`)
 )
 
 // IsJSON reports whether Parse takes normalized text for JSON, which it decides
@@ -25,10 +25,15 @@ func IsJSON(text string) bool { return jsonStart.Match(jsonc.ToJSON(slashComment
 
 // slashComments respells # comments, since jsonc knows only // and /* */.
 func slashComments(text string) []byte {
-	if strings.Contains(text, "#") {
-		text = hashComment.ReplaceAllString(text, " //$0")
+	if !strings.Contains(text, "#") {
+		return []byte(text)
 	}
-	return []byte(text)
+	return stringOrComment.ReplaceAllFunc([]byte(text), func(match []byte) []byte {
+		if match[0] == '#' {
+			return append([]byte(" //"), match...)
+		}
+		return match
+	})
 }
 
 // jsonParser reads tokens, since json.Unmarshal keeps neither lines nor repeated keys.
@@ -37,7 +42,9 @@ type jsonParser struct {
 	// standard is written, with spaces in place of its comments and trailing commas.
 	written, standard []byte
 	tokens            *json.Decoder
-	line              int
+	// line is that of offset, the end of the latest token.
+	line   int
+	offset int64
 }
 
 func (b *builder) parseJSON(text string) *Node {
@@ -58,13 +65,13 @@ func (b *builder) parseJSON(text string) *Node {
 
 // after returns what follows the latest token in text, less the blanks between.
 func (p *jsonParser) after(text []byte) []byte {
-	return bytes.TrimLeft(text[p.tokens.InputOffset():], " \t\n")
+	return bytes.TrimLeft(text[p.offset:], " \t\n")
 }
 
 func (p *jsonParser) next() json.Token {
-	start := p.tokens.InputOffset()
 	token, err := p.tokens.Token()
-	p.line += bytes.Count(p.standard[start:p.tokens.InputOffset()], []byte("\n"))
+	end := p.tokens.InputOffset()
+	p.line, p.offset = p.line+bytes.Count(p.standard[p.offset:end], []byte("\n")), end
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		p.fail(errors.New("the JSON ends too early; a closing quote, bracket or brace is missing"))
 	} else if err != nil {

@@ -1,7 +1,9 @@
 package strict
 
 import (
+	"bytes"
 	"encoding/json"
+	"fmt"
 	"reflect"
 	"regexp"
 	"time"
@@ -24,21 +26,19 @@ var examples = map[reflect.Type]string{
 var hugeQuantity = regexp.MustCompile(`[eE][-+]?\d{4}|\d{100}`)
 
 // opaque reads a type that decodes itself, by way of JSON.
-func (d *decoder) opaque(n *Node, at fault.Path, v reflect.Value) {
+func (d *decoder) opaque(n *Node, at fault.Path, v reflect.Value) error {
 	target := reflect.New(v.Type())
 	example, explained := examples[v.Type()]
 	if explained && hugeQuantity.MatchString(n.Text) {
-		d.fail(n, at, "%v", mustBe(example, n))
-		return
+		return mustBe(example, n)
 	}
-	switch err := json.Unmarshal(d.appendJSON(nil, n, at), target.Interface()); {
-	case err == nil:
-		v.Set(target.Elem())
-	case explained:
-		d.fail(n, at, "%v", mustBe(example, n))
-	default:
-		d.fail(n, at, "is not valid: %v", err)
+	if err := json.Unmarshal(d.appendJSON(nil, n, at), target.Interface()); err != nil && explained {
+		return mustBe(example, n)
+	} else if err != nil {
+		return fmt.Errorf("is not valid: %w", err)
 	}
+	v.Set(target.Elem())
+	return nil
 }
 
 // appendJSON writes a scalar that JSON cannot spell, such as 010, as a string.
@@ -50,31 +50,24 @@ func (d *decoder) appendJSON(out []byte, n *Node, at fault.Path) []byte {
 	case n.Kind == List:
 		out = append(out, '[')
 		for i, child := range n.Children {
-			out = d.appendJSON(separate(out, i), child, at.Index(i))
+			out = append(d.appendJSON(out, child, at.Index(i)), ',')
 		}
-		return append(out, ']')
+		return append(bytes.TrimSuffix(out, []byte(",")), ']')
 	case n.Kind == Map:
 		out = append(out, '{')
 		seen := map[string]bool{}
-		for i, child := range n.Children {
+		for _, child := range n.Children {
 			if d.first(seen, child.Key, child, at) {
-				out = append(appendString(separate(out, i), child.Key), ':')
-				out = d.appendJSON(out, child, at.Field(shown(child.Key)))
+				out = append(appendString(out, child.Key), ':')
+				out = append(d.appendJSON(out, child, at.Field(shown(child.Key))), ',')
 			}
 		}
-		return append(out, '}')
+		return append(bytes.TrimSuffix(out, []byte(",")), '}')
 	case n.Kind != Text && json.Valid([]byte(n.Text)):
 		return append(out, n.Text...)
 	default:
 		return appendString(out, n.Text)
 	}
-}
-
-func separate(out []byte, position int) []byte {
-	if position > 0 {
-		return append(out, ',')
-	}
-	return out
 }
 
 func appendString(out []byte, text string) []byte {

@@ -107,10 +107,14 @@ var refusals = map[string]string{
 	"on: true\nname:\u00a0a\ncount: 1\n": "no-break space",
 	"```yaml\nname: a\n```":              "Markdown code fence",
 	"on: true\nname: caf\xe9":            "line 2: this is not UTF-8",
-	"name: !secret":                      "quote a value that starts with !",
-	"name: *secret":                      "quote a value that starts with *",
-	"<<: text":                           "<< needs a map",
-	"raw: &self [*self]":                 "an alias contains itself",
+	"\uFEFFon: true\nname: caf\xe9":      "line 2: this is not UTF-8",
+	"o\x00n\x00:\x00":                    "line 1: this is not UTF-8",
+	"{\n/* a\n*/ \"on\": true,\n\"count\": [\n]\n}": "count: must be a whole number, not a list (line 4)",
+	"{\"on\": true\n\"count\": 1}":                  "line 2: this is not valid JSON",
+	"name: !secret":                                 "quote a value that starts with !",
+	"name: *secret":                                 "quote a value that starts with *",
+	"<<: text":                                      "<< needs a map",
+	"raw: &self [*self]":                            "an alias contains itself",
 }
 
 func TestAFaultNamesItsCause(t *testing.T) {

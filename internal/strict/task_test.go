@@ -42,6 +42,7 @@ var spellings = map[string]string{
 	"a whole fraction":      strings.Replace(cleanJSON, "4", "4.0", 1),
 	"JSON escapes and tabs": strings.NewReplacer("😀", `\ud83d\ude00`, "a/b", `a\/b`, "\n", "\n\t").Replace(cleanJSON),
 	"JSON with comments":    "// one\n# two\n" + strings.Replace(cleanJSON, "\n", " /* \"three\n */", 1) + "// four",
+	"JSON with # comments":  "# \"one\"\n" + strings.Replace(cleanJSON, "\n", " # \"two /*\n", 1),
 	"trailing commas":       strings.Replace(cleanJSON, "]}]}", ",],},/**/],}", 1),
 	"read-only fields":      cleanYAML + "id: ''\nstate: COMPLETE\ncreationTime: ''\nlogs: [{}]\n",
 	"nulls":                 cleanYAML + "inputs:\ntags: null\n",
@@ -61,6 +62,12 @@ func TestEverySpellingOfATaskReadsTheSame(t *testing.T) {
 			assert.Equal(t, want, got)
 		})
 	}
+}
+
+func TestWhatLooksLikeACommentInAJSONStringIsKept(t *testing.T) {
+	task, err := strict.Task([]byte(`{"executors": [{"image": "a", "command": ["#!", "a # \" /* b */ ,]", "\\"]}]} # end`))
+	require.NoError(t, err)
+	assert.Equal(t, []string{"#!", `a # " /* b */ ,]`, `\`}, task.Executors[0].Command)
 }
 
 func TestAScalarKeepsItsSourceTextInATextField(t *testing.T) {

@@ -18,8 +18,8 @@ func Normalize(data []byte) (string, error) {
 		return "", fmt.Errorf("the document is larger than the limit of %d bytes", MaxBytes)
 	}
 	valid, _, err := transform.Bytes(transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator), data)
-	text := lineEnds.Replace(string(valid))
-	if err != nil {
+	text, _, binary := strings.Cut(lineEnds.Replace(string(valid)), "\x00")
+	if err != nil || binary {
 		return "", fmt.Errorf("line %d: this is not UTF-8 text; save the file as UTF-8", 1+strings.Count(text, "\n"))
 	}
 	return text, nil

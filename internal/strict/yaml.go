@@ -54,8 +54,6 @@ func yamlError(err error, text string) error {
 		message = "an alias names no anchor; quote a value that starts with *"
 	case strings.HasPrefix(strings.TrimSpace(text), "```"):
 		message = "it is inside a Markdown code fence; remove the lines that start with ```"
-	case strings.ContainsRune(text, 0):
-		message += "; save the file as UTF-8"
 	case strings.ContainsRune(text, '\u00A0'):
 		message += "; look for a no-break space (U+00A0), as copying from a web page leaves"
 	case indentedByTab.MatchString(text):
