@@ -27,7 +27,7 @@ const (
 type session struct {
 	*starter.Client
 	temporal config.Temporal
-	// namespace is the installation's, in Kubernetes.
+	// namespace is the Kubernetes one of this command's own configuration. The workers' may differ.
 	namespace string
 }
 

@@ -24,14 +24,11 @@ const (
 )
 
 func setCommand() *cobra.Command {
-	var namespace string
-	cmd := group("set", "Manage VolumeSets: replicated services and their storage",
-		setApplyCommand(&namespace), setGetCommand(&namespace), setListCommand(&namespace), setDeleteCommand(&namespace))
-	cmd.PersistentFlags().StringVarP(&namespace, "namespace", "n", "", "the Kubernetes `NAMESPACE` (default: the installation's)")
-	return cmd
+	return namespacedGroup("set", "Manage VolumeSets: replicated services and their storage",
+		setApplyCommand(), setGetCommand(), setListCommand(), setDeleteCommand())
 }
 
-func setApplyCommand(namespace *string) *cobra.Command {
+func setApplyCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "apply FILE", Short: "Create or change a set", Args: takes(cobra.ExactArgs(1))}
 	format := BindFormat(cmd)
 	wait := cmd.Flags().Bool("wait", false, "return once the replicas are ready, or suspended")
@@ -44,11 +41,11 @@ func setApplyCommand(namespace *string) *cobra.Command {
 		if err != nil {
 			return fmt.Errorf("%s is not a valid set:\n%w", fileLabel(args[0]), err)
 		}
-		if *namespace != "" && wanted.Namespace != "" && *namespace != wanted.Namespace {
-			return misuse("--namespace is %q, but the set is in %q", *namespace, wanted.Namespace)
+		if given := namespaceFlag(cmd); given != "" && wanted.Namespace != "" && given != wanted.Namespace {
+			return misuse("--namespace is %q, but the set is in %q", given, wanted.Namespace)
 		}
-		wanted.Namespace = cmp.Or(wanted.Namespace, *namespace)
 		return connected(cmd, func(s session) error {
+			wanted.Namespace = cmp.Or(wanted.Namespace, s.namespaceOf(cmd))
 			set, err := s.ApplySet(cmd.Context(), wanted)
 			if err == nil && *wait {
 				set, err = s.followSet(cmd, set, setSettled)
@@ -62,12 +59,12 @@ func setApplyCommand(namespace *string) *cobra.Command {
 	return cmd
 }
 
-func setGetCommand(namespace *string) *cobra.Command {
+func setGetCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "get NAME", Short: "Show a set", Args: takes(cobra.ExactArgs(1))}
 	format := BindFormat(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return connected(cmd, func(s session) error {
-			set, err := s.GetSet(cmd.Context(), api.SetRef{Namespace: *namespace, Name: args[0]})
+			set, err := s.GetSet(cmd.Context(), api.SetRef{Namespace: s.namespaceOf(cmd), Name: args[0]})
 			if err != nil {
 				return err
 			}
@@ -77,7 +74,7 @@ func setGetCommand(namespace *string) *cobra.Command {
 	return cmd
 }
 
-func setListCommand(namespace *string) *cobra.Command {
+func setListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List sets", Args: takes(cobra.NoArgs)}
 	format := BindFormat(cmd)
 	everywhere := cmd.Flags().BoolP("all-namespaces", "A", false, "list the sets of every namespace")
@@ -85,7 +82,7 @@ func setListCommand(namespace *string) *cobra.Command {
 		return connected(cmd, func(s session) error {
 			all := api.SetPage{Sets: []api.SetSummary{}}
 			for more := true; more; more = all.Continue != "" {
-				page, err := s.ListSets(cmd.Context(), api.SetQuery{Namespace: *namespace, AllNamespaces: *everywhere, Continue: all.Continue})
+				page, err := s.ListSets(cmd.Context(), api.SetQuery{Namespace: s.namespaceOf(cmd), AllNamespaces: *everywhere, Continue: all.Continue})
 				if err != nil {
 					return err
 				}
@@ -97,12 +94,12 @@ func setListCommand(namespace *string) *cobra.Command {
 	return cmd
 }
 
-func setDeleteCommand(namespace *string) *cobra.Command {
+func setDeleteCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "delete NAME", Short: "Delete a set, and its claims if its policy says so", Args: takes(cobra.ExactArgs(1))}
 	wait := cmd.Flags().Bool("wait", true, "return once the cleanup is over")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return connected(cmd, func(s session) error {
-			set, err := s.DeleteSet(cmd.Context(), api.SetRef{Namespace: *namespace, Name: args[0]})
+			set, err := s.DeleteSet(cmd.Context(), api.SetRef{Namespace: s.namespaceOf(cmd), Name: args[0]})
 			if err != nil {
 				return err
 			}

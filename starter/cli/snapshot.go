@@ -11,7 +11,7 @@ import (
 )
 
 func snapshotCommand() *cobra.Command {
-	return recordGroup("snapshot", "Manage snapshots of ZFS volumes",
+	return namespacedGroup("snapshot", "Manage snapshots of ZFS volumes",
 		snapshotCreateCommand(), snapshotListCommand(), snapshotRestoreCommand(), snapshotDeleteCommand())
 }
 
@@ -45,7 +45,7 @@ func snapshotListCommand() *cobra.Command {
 	format := BindFormat(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return connected(cmd, func(s session) error {
-			snapshots, err := s.ListSnapshots(cmd.Context(), s.ref(cmd, "").Namespace)
+			snapshots, err := s.ListSnapshots(cmd.Context(), s.namespaceOf(cmd))
 			if err != nil {
 				return err
 			}

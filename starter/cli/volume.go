@@ -15,24 +15,12 @@ import (
 	"github.com/stowage-dev/stowage/starter"
 )
 
-// recordGroup is a group of commands whose records are in one namespace.
-func recordGroup(name, short string, commands ...*cobra.Command) *cobra.Command {
-	cmd := group(name, short, commands...)
-	cmd.PersistentFlags().StringP("namespace", "n", "", "the Kubernetes `NAMESPACE` (default: the installation's)")
-	return cmd
-}
-
-// ref names a record for a command of a recordGroup.
-func (s session) ref(cmd *cobra.Command, name string) v1alpha1.Ref {
-	return v1alpha1.Ref{Namespace: cmp.Or(cmd.Flag("namespace").Value.String(), s.namespace), Name: name}
-}
-
 func showWaits(cmd *cobra.Command) starter.OperationOption {
 	return starter.WithWaits(func(message string) { say(cmd, "waiting: %s", message) })
 }
 
 func volumeCommand() *cobra.Command {
-	return recordGroup("volume", "Manage ZFS volumes", volumeCreateCommand(), volumeGetCommand(), volumeListCommand(),
+	return namespacedGroup("volume", "Manage ZFS volumes", volumeCreateCommand(), volumeGetCommand(), volumeListCommand(),
 		volumeExpandCommand(), volumeCompressCommand(), volumeCloneCommand(), volumeImportCommand(), volumeDeleteCommand())
 }
 
@@ -178,7 +166,7 @@ func volumeListCommand() *cobra.Command {
 	format := BindFormat(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return connected(cmd, func(s session) error {
-			volumes, err := s.ListVolumes(cmd.Context(), s.ref(cmd, "").Namespace)
+			volumes, err := s.ListVolumes(cmd.Context(), s.namespaceOf(cmd))
 			if err != nil {
 				return err
 			}
