@@ -46,12 +46,16 @@ test: setup setup-clients test-unit build build-lab ## Run every test that needs
 test-storage: setup setup-storage build build-lab ## Run the tests that need the ZFS storage host
 	scripts/e2e.sh --storage
 
+.PHONY: test-upgrade
+test-upgrade: setup setup-storage build build-lab ## Upgrade the last release to this build, with work under way
+	scripts/e2e.sh --upgrade
+
 .PHONY: test-full
-test-full: test test-storage chaos ## Run both of those, and then the whole chaos run
+test-full: test test-storage test-upgrade chaos ## Run those three, and then the whole chaos run
 
 .PHONY: test-unit
 test-unit: setup-programs ## Run the tests that need no lab; they need fuse3, and root or user namespaces
-	packages=$$(go list ./... | grep -Ev '^$(MODULE)/tests/(chaos|e2e|host)(/|$$)') && go test $$packages
+	packages=$$(go list ./... | grep -Ev '^$(MODULE)/tests/(chaos|e2e|host|upgrade)(/|$$)') && go test $$packages
 
 SEED ?= $(shell date +%s)
 TASKS ?= 1000

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs the tests that need the lab but not its ZFS storage host, or with --storage
-# those that do need it. It removes a lab that it started.
+# those that do need it, or with --upgrade the test of an upgrade. It removes a
+# lab that it started.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -48,6 +49,13 @@ storage_suites() {
   suite ./tests/chaos
   suite -tags livelab -run "$on_storage_host" ./tests/lab/live
 }
+
+if [[ ${1-} == --upgrade ]]; then
+  # Bare, so that in a new lab the release is the first Stowage to run.
+  bin/lab up --bare --storage
+  suite -v -parallel 8 ./tests/upgrade
+  exit "$failed"
+fi
 
 bin/lab up
 # shellcheck source=/dev/null

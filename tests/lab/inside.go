@@ -47,3 +47,9 @@ func (e *Env) Command(ctx context.Context, name string, args ...string) *exec.Cm
 func (e *Env) Restart(ctx context.Context, part string) error {
 	return control.Client{Socket: layout.ControlSocket}.Restart(ctx, part)
 }
+
+// Stop kills a part of the lab with SIGKILL, and leaves it stopped until Restart.
+// A reload also starts Stowage's parts again.
+func (e *Env) Stop(ctx context.Context, part string) error {
+	return control.Client{Socket: layout.ControlSocket}.Stop(ctx, part)
+}

@@ -20,8 +20,10 @@ var ErrUnreachable = errors.New("the lab's supervisor did not answer")
 type Supervisor interface {
 	// WaitReady returns once everything but Stowage is ready.
 	WaitReady(ctx context.Context) error
-	// Reload runs the Stowage binaries that are now in the lab's bin folder.
+	// Reload applies the CRDs and runs the Stowage binaries that are now in the lab's folders.
 	Reload(ctx context.Context) error
+	// Stop kills one part, and leaves it stopped until Restart or Reload.
+	Stop(ctx context.Context, part string) error
 	// Restart kills one part, and returns once its replacement is ready.
 	Restart(ctx context.Context, part string) error
 }
@@ -38,6 +40,7 @@ func Handler(s Supervisor) http.Handler {
 	}
 	handle("POST /ready", func(r *http.Request) error { return s.WaitReady(r.Context()) })
 	handle("POST /reload", func(r *http.Request) error { return s.Reload(r.Context()) })
+	handle("POST /stop", func(r *http.Request) error { return s.Stop(r.Context(), r.FormValue("part")) })
 	handle("POST /restart", func(r *http.Request) error { return s.Restart(r.Context(), r.FormValue("part")) })
 	return mux
 }
@@ -52,6 +55,11 @@ func (c Client) WaitReady(ctx context.Context) error { return c.post(ctx, "/read
 
 // Reload implements Supervisor.
 func (c Client) Reload(ctx context.Context) error { return c.post(ctx, "/reload") }
+
+// Stop implements Supervisor.
+func (c Client) Stop(ctx context.Context, part string) error {
+	return c.post(ctx, "/stop?part="+url.QueryEscape(part))
+}
 
 // Restart implements Supervisor.
 func (c Client) Restart(ctx context.Context, part string) error {
@@ -72,8 +80,11 @@ func (c Client) post(ctx context.Context, path string) error {
 		return fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
 	defer response.Body.Close()
-	if response.StatusCode == http.StatusOK {
+	switch response.StatusCode {
+	case http.StatusOK:
 		return nil
+	case http.StatusNotFound:
+		return fmt.Errorf("the running lab is too old to know %s; restart it with `make lab-down lab-up`", request.URL.Path)
 	}
 	message, err := io.ReadAll(response.Body)
 	if err != nil {

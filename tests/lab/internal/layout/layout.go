@@ -16,6 +16,7 @@ const Root = "/var/lib/stowage-lab"
 // Paths under Root. Each is the same on the host and inside the lab.
 const (
 	Bin           = Root + "/bin"
+	CRDs          = Root + "/crds"
 	Config        = Root + "/config"
 	Data          = Root + "/data"
 	S3Data        = Data + "/s3"

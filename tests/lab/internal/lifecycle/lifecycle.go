@@ -20,8 +20,8 @@ import (
 
 var supervisorClient = control.Client{Socket: layout.ControlSocket}
 
-// Checkout is the top folder of a source tree. It supplies Stowage's binaries,
-// and gets a .lab folder of links to the lab's environment and logs.
+// Checkout is the top folder of a source tree. It supplies Stowage's binaries, CRDs
+// and chart, and gets a .lab folder of links to the lab's environment and logs.
 type Checkout string
 
 // Options say which of the lab's optional parts Up is to start or refresh.
@@ -95,8 +95,8 @@ func ensureRunning(ctx context.Context) error {
 	return errors.Join(err, stopErr)
 }
 
-// reload gives the lab its own copy of the binaries, so that it is unaffected
-// when the checkout is rebuilt or deleted.
+// reload gives the lab its own copy of the binaries and the CRDs, so that it is
+// unaffected when the checkout is rebuilt or deleted.
 func (c Checkout) reload(ctx context.Context) error {
 	for _, name := range []string{"stowage", "stowage-step"} {
 		program, err := os.ReadFile(filepath.Join(string(c), "bin", name))
@@ -111,6 +111,12 @@ func (c Checkout) reload(ctx context.Context) error {
 		if err := os.Rename(target+".new", target); err != nil {
 			return err
 		}
+	}
+	if err := os.RemoveAll(layout.CRDs); err != nil {
+		return err
+	}
+	if err := os.CopyFS(layout.CRDs, os.DirFS(filepath.Join(string(c), "deploy", "crds"))); err != nil {
+		return fmt.Errorf("copy the CRDs: %w", err)
 	}
 	return supervisorClient.Reload(ctx)
 }

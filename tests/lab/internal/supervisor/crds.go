@@ -4,22 +4,25 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"os"
+	"path"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
-	"github.com/stowage-dev/stowage/deploy/crds"
+	"github.com/stowage-dev/stowage/tests/lab/internal/layout"
 )
 
 // installCRDs applies Stowage's CustomResourceDefinitions. It does not wait for
 // them to be served: the informers that need them retry.
 func (s *supervisor) installCRDs(ctx context.Context) error {
-	return fs.WalkDir(crds.Files, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
+	crds := os.DirFS(layout.CRDs)
+	return fs.WalkDir(crds, ".", func(name string, _ fs.DirEntry, err error) error {
+		if err != nil || path.Ext(name) != ".yaml" {
 			return err
 		}
-		manifest, err := crds.Files.ReadFile(name)
+		manifest, err := fs.ReadFile(crds, name)
 		if err != nil {
 			return err
 		}

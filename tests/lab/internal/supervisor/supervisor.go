@@ -74,6 +74,10 @@ func (s *supervisor) WaitReady(ctx context.Context) error {
 	}
 }
 
+func (s *supervisor) Stop(_ context.Context, name string) error {
+	return s.parts.Stop(name)
+}
+
 func (s *supervisor) Restart(ctx context.Context, name string) error {
 	return s.parts.Restart(ctx, name)
 }

@@ -1,0 +1,85 @@
+package upgrade
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
+)
+
+// volume waits until a volume is available, and returns it.
+func (s site) volume(t *testing.T, name string) (volume *v1alpha1.Volume) {
+	t.Helper()
+	eventually(t, func(c *assert.CollectT) {
+		var err error
+		volume, err = s.records.Volumes(s.Namespace).Get(t.Context(), name, metav1.GetOptions{})
+		require.NoError(c, err)
+		assert.Equal(c, v1alpha1.ReasonAvailable, records.Phase(volume), "the volume %s: %+v", name, volume.Status)
+	})
+	return volume
+}
+
+// onData runs a script on the storage host, in which $data is a file on a volume, or its device.
+func (s site) onData(t *testing.T, name, script string) string {
+	t.Helper()
+	volume := s.volume(t, name)
+	data := "mountpoint -q " + volume.Status.ExportPath + "; data=" + volume.Status.ExportPath + "/data"
+	if volume.Spec.Protocol == v1alpha1.NVMe {
+		data = "data=/dev/zvol/" + volume.Status.Dataset + "; test -b $data"
+	}
+	return s.sh(t, data+"; "+script)
+}
+
+func (s site) write(t *testing.T, volume, line string) {
+	t.Helper()
+	s.onData(t, volume, "echo "+line+" | dd of=$data conv=fsync")
+}
+
+func (s site) read(t *testing.T, volume string) string {
+	t.Helper()
+	return s.onData(t, volume, "head -n 1 $data")
+}
+
+// fillVolumes makes a volume of each protocol and an encrypted one, and a snapshot that its volume has since left behind.
+func (s site) fillVolumes(t *testing.T) {
+	t.Helper()
+	s.stowage(t, "volume", "create", "files", "--size", "8Mi")
+	s.write(t, "files", "monday")
+	s.stowage(t, "snapshot", "create", "files", "monday")
+	s.write(t, "files", "tuesday")
+
+	s.stowage(t, "volume", "create", "blocks", "--size", "8Mi", "--protocol", "nvme")
+	s.write(t, "blocks", "raw")
+
+	s.stowage(t, "volume", "create", "secret", "--size", "8Mi", "--encrypted", "--no-claim")
+	s.write(t, "secret", "private")
+}
+
+func (s site) dataReadsBack(t *testing.T) {
+	for volume, line := range map[string]string{"files": "tuesday", "blocks": "raw"} {
+		assert.Equal(t, line, s.read(t, volume))
+		s.awaitBound(t, volume)
+	}
+}
+
+func (s site) snapshotRestores(t *testing.T) {
+	s.stowage(t, "snapshot", "restore", "monday", "restored", "--no-claim")
+	assert.Equal(t, "monday", s.read(t, "restored"))
+}
+
+func (s site) encryptedVolumeOpens(t *testing.T) {
+	assert.Equal(t, "private", s.read(t, "secret"))
+
+	// ZFS still has the key, and forgets it only once the volume is unmounted.
+	// After that, the data opens only with the key that the release stored.
+	dataset := s.volume(t, "secret").Status.Dataset
+	s.stowage(t, "snapshot", "create", "secret", "locked")
+	s.stowage(t, "volume", "delete", "secret")
+	s.sh(t, "zfs unload-key "+dataset)
+	s.stowage(t, "snapshot", "restore", "locked", "unlocked", "--no-claim")
+	assert.Equal(t, "private", s.read(t, "unlocked"))
+}
