@@ -22,7 +22,14 @@ const (
 // StorageQueue returns the task queue of an owner's agent.
 func StorageQueue(owner string) string { return PoolStorage.Queue() + "/" + owner }
 
-// The workflow types for volumes. Each that can wait answers QueryStatus.
+// The drivers. Each takes the Ref of a record, with no UID, and runs for as long as
+// that record has work due. The cluster pool starts them, and they answer QueryStatus.
+const (
+	WorkflowVolume   = "Volume"
+	WorkflowSnapshot = "Snapshot"
+)
+
+// The requests that a client starts. Those that change a record wait for its driver, and answer QueryStatus.
 const (
 	// WorkflowCreateVolume takes a VolumeRequest and returns the Volume. With a
 	// source, it is a clone or a restore.
@@ -39,14 +46,6 @@ const (
 	WorkflowCreateSnapshot = "CreateSnapshot"
 	// WorkflowDeleteSnapshot takes a Deletion.
 	WorkflowDeleteSnapshot = "DeleteSnapshot"
-	// WorkflowProvisionClaim takes the Ref of a PersistentVolumeClaim.
-	WorkflowProvisionClaim = "ProvisionClaim"
-	// WorkflowReclaimVolume takes the name of a PersistentVolume.
-	WorkflowReclaimVolume = "ReclaimVolume"
-	// WorkflowAttachVolume takes the name of a VolumeAttachment.
-	WorkflowAttachVolume = "AttachVolume"
-	// WorkflowDetachVolume takes the name of a VolumeAttachment.
-	WorkflowDetachVolume = "DetachVolume"
 	// WorkflowListVolumes takes a RecordQuery and returns a VolumeList.
 	WorkflowListVolumes = "ListVolumes"
 	// WorkflowListSnapshots takes a RecordQuery and returns a SnapshotList.
@@ -61,6 +60,8 @@ const (
 	LabelNetworkDomain = "topology.stowage.dev/network-domain"
 	// AnnotationMaker holds the VolumeRequest.Maker that a record was made for.
 	AnnotationMaker = "stowage.dev/maker"
+	// AnnotationRefuseIfFull marks a Volume that fails, and does not wait, if no pool has room for it.
+	AnnotationRefuseIfFull = "stowage.dev/refuse-if-full"
 	// AnnotationVolume holds a VolumeHandle, on what was made or granted for that volume.
 	AnnotationVolume = "stowage.dev/volume"
 	// LabelPendingKey marks a key's Secret that no dataset has been given yet.
@@ -69,17 +70,20 @@ const (
 	VolumeFinalizer = "stowage.dev/volume"
 )
 
-// The IDs below are the same for a client and for every replica's informers,
-// so that an operation runs once however many ask for it.
+// VolumeDriverID returns the ID of a volume's WorkflowVolume.
+func VolumeDriverID(volume v1alpha1.Ref) string { return "volume/" + volume.String() }
 
-// VolumeWorkflowID returns the ID of an operation, such as "create", on a volume.
+// SnapshotDriverID returns the ID of a snapshot's WorkflowSnapshot.
+func SnapshotDriverID(snapshot v1alpha1.Ref) string { return "snapshot/" + snapshot.String() }
+
+// VolumeWorkflowID returns the ID of a request, such as "create", about a volume.
 func VolumeWorkflowID(volume v1alpha1.Ref, operation string) string {
-	return "volume/" + volume.String() + "/" + operation
+	return VolumeDriverID(volume) + "/" + operation
 }
 
-// SnapshotWorkflowID returns the ID of an operation on a snapshot.
+// SnapshotWorkflowID returns the ID of a request about a snapshot.
 func SnapshotWorkflowID(snapshot v1alpha1.Ref, operation string) string {
-	return "snapshot/" + snapshot.String() + "/" + operation
+	return SnapshotDriverID(snapshot) + "/" + operation
 }
 
 // ProvisionedVolume names the Volume that is provisioned for a claim.

@@ -25,6 +25,7 @@ var metricHelp = map[string]string{
 	metric.StepTime:     "The time of each kind of step, from the end of the one before.",
 	metric.UndoFailures: "Tries of an undo that did not finish it.",
 	metric.UndoOverdue:  "Times that an undo was found still blocked, after ten minutes.",
+	metric.Refusals:     "Steps that Kubernetes refused, by reason.",
 	metric.Orphans:      "Orphans that sweeps have found, by outcome.",
 }
 

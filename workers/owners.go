@@ -3,12 +3,13 @@ package workers
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/workqueue"
 
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/volume/placement"
 )
@@ -19,28 +20,20 @@ type sighting struct {
 	observation int64
 }
 
-// watchOwners marks an owner offline when its marker has stood still for too
+// watchOwners marks a storage owner offline when its marker has stood still for too
 // long. Only this process's own clock measures that, so skew cannot matter.
 func (p *Process) watchOwners(ctx context.Context, custom *records.Client) {
+	nodes := k8s.NewCache(custom.StorageNodes(), k8s.CacheOptions[*v1alpha1.StorageNode]{})
 	// The queue keeps the earliest time at which a sighting is due.
-	sightings := workqueue.NewTypedDelayingQueue[sighting]()
-	defer sightings.ShutDown()
-	informer := informerOf(custom.StorageNodes(), &v1alpha1.StorageNode{})
-	go func() {
-		for s, stopped := sightings.Get(); !stopped; s, stopped = sightings.Get() {
-			cached, exists, _ := informer.GetStore().GetByKey(s.owner.Name)
-			if exists && cached.(*v1alpha1.StorageNode).Status.Observation == s.observation {
-				if err := p.markOffline(ctx, custom, s); err != nil && ctx.Err() == nil {
-					p.Logger.WarnContext(ctx, "cannot mark the storage owner offline yet", "owner", s.owner.Name, "error", err)
-					sightings.AddAfter(s, firstRecheck)
-				}
-			}
-			sightings.Done(s)
+	check := startQueue(ctx, p, "StorageNode", func(ctx context.Context, s sighting) (time.Duration, error) {
+		if node := nodes.Get("", s.owner.Name); node == nil || node.Status.Observation != s.observation {
+			return 0, nil
 		}
-	}()
-	onChange(ctx, informer, func(node *v1alpha1.StorageNode) {
-		if placement.Online(node) || len(node.Status.Conditions) == 0 {
-			sightings.AddAfter(sighting{owner: v1alpha1.RefTo(node), observation: node.Status.Observation}, p.Config.Current().Volumes.OfflineAfter)
+		return 0, p.markOffline(ctx, custom, s)
+	})
+	nodes.Run(ctx, func(_, node *v1alpha1.StorageNode) {
+		if node != nil && (placement.Online(node) || len(node.Status.Conditions) == 0) {
+			check(sighting{owner: v1alpha1.RefTo(node), observation: node.Status.Observation}, p.Config.Current().Volumes.OfflineAfter)
 		}
 	})
 }

@@ -3,24 +3,21 @@ package workers
 import (
 	"context"
 	"errors"
-	"log/slog"
 
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
-	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/lru"
 
 	"github.com/stowage-dev/stowage/api"
 )
 
 const (
-	wakeAttempts = 10
 	// freeWakes is what a task gets from this process before its history is
 	// measured. It is more than most tasks need.
 	freeWakes    = 32
 	countedTasks = 10_000
 	// A history that has passed a quarter of Temporal's limits gets no more.
-	crowdedEvents, crowdedBytes = 12_000, 12 << 20
+	longEvents, longBytes = 12_000, 12 << 20
 )
 
 // waker signals tasks. It may drop a wake: that is a hint, and the workflow's
@@ -28,29 +25,12 @@ const (
 // so only the sender can keep an object that never rests from filling one.
 type waker struct {
 	temporal client.Client
-	logger   *slog.Logger
 	// sent counts the wakes of each task. The queue gives a task to one sender at a time.
 	sent *lru.Cache
 }
 
-func newWaker(temporal client.Client, logger *slog.Logger) waker {
-	return waker{temporal: temporal, logger: logger, sent: lru.New(countedTasks)}
-}
-
-func (w waker) send(ctx context.Context, wakes workqueue.TypedRateLimitingInterface[api.TaskID]) {
-	for {
-		id, stopped := wakes.Get()
-		if stopped {
-			return
-		}
-		if err := w.wake(ctx, id); err != nil && wakes.NumRequeues(id) < wakeAttempts {
-			w.logger.DebugContext(ctx, "cannot wake the task", "task", id, "error", err)
-			wakes.AddRateLimited(id)
-		} else {
-			wakes.Forget(id)
-		}
-		wakes.Done(id)
-	}
+func newWaker(temporal client.Client) waker {
+	return waker{temporal: temporal, sent: lru.New(countedTasks)}
 }
 
 // wake signals the task's workflow or, once that has closed, its release.
@@ -59,19 +39,25 @@ func (w waker) wake(ctx context.Context, id api.TaskID) error {
 	sent, _ := counted.(int)
 	w.sent.Add(id, sent+1)
 	for _, workflowID := range []string{string(id), id.ReleaseID()} {
-		if sent >= freeWakes && w.crowded(ctx, workflowID) {
+		if sent >= freeWakes && w.hasLongHistory(ctx, workflowID) {
 			continue
 		}
 		err := w.temporal.SignalWorkflow(ctx, workflowID, "", api.SignalWake, nil)
-		if _, closed := errors.AsType[*serviceerror.NotFound](err); !closed {
+		if !notFound(err) {
 			return err
 		}
 	}
 	return nil
 }
 
-func (w waker) crowded(ctx context.Context, workflowID string) bool {
+func (w waker) hasLongHistory(ctx context.Context, workflowID string) bool {
 	described, _ := w.temporal.DescribeWorkflowExecution(ctx, workflowID, "") // The signal will meet the same fault.
 	info := described.GetWorkflowExecutionInfo()
-	return info.GetHistoryLength() >= crowdedEvents || info.GetHistorySizeBytes() >= crowdedBytes
+	return info.GetHistoryLength() >= longEvents || info.GetHistorySizeBytes() >= longBytes
+}
+
+// notFound reports whether Temporal has no such workflow or, for a signal, no open one.
+func notFound(err error) bool {
+	_, is := errors.AsType[*serviceerror.NotFound](err)
+	return is
 }

@@ -2,7 +2,6 @@ package workers
 
 import (
 	"context"
-	"log/slog"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -44,11 +43,11 @@ func TestAStormOfWakesFillsNoHistory(t *testing.T) {
 	const id api.TaskID = "stormy"
 	for _, running := range []string{string(id), id.ReleaseID()} {
 		temporal := &histories{events: map[string]int64{running: 0}}
-		w := newWaker(temporal, slog.New(slog.DiscardHandler))
+		w := newWaker(temporal)
 		for range 20_000 {
 			require.NoError(t, w.wake(t.Context(), id))
 		}
-		assert.InDelta(t, crowdedEvents, temporal.events[running], eventsPerWake)
+		assert.InDelta(t, longEvents, temporal.events[running], eventsPerWake)
 
 		temporal.events["quiet"], temporal.described = 0, 0
 		require.NoError(t, w.wake(t.Context(), "quiet"))

@@ -8,10 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/mock"
 	"github.com/stretchr/testify/require"
-	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/converter"
-	"go.temporal.io/sdk/temporal"
 
 	"github.com/stowage-dev/stowage/activities/failure"
 	tasks "github.com/stowage-dev/stowage/activities/task"
@@ -56,11 +54,11 @@ func (r longRun) run(t *testing.T) (events, bytes int) {
 	env.SetOnTimerScheduledListener(func(string, time.Duration) { grow(2+3, 0) })
 	env.SetOnActivityStartedListener(func(*activity.Info, context.Context, converter.EncodedValues) { grow(3+3, r.bytes) })
 
-	located, end := payload.Located{Ref: recorded, Owner: "alpha"}, env.Now().Add(longWait)
+	end := env.Now().Add(longWait)
 	for name, result := range map[string]any{
 		"CreateJob": payload.JobRef{Name: "worker"}, "ProvisionStorage": nil, "ObserveJob": payload.Observation{Results: []payload.StepResult{{}}},
 		"ReleaseTask": payload.PendingRelease{Removal: &payload.Removal{}}, "ShowStall": nil,
-		"CondemnVolume": located, "VacateVolume": nil, "DestroyVolume": nil, "ForgetVolume": nil,
+		"CondemnVolume": located, "AwaitVolume": nil,
 	} {
 		env.RegisterActivityWithOptions(func(context.Context, any) (any, error) {
 			if name == r.stuck && env.Now().Before(end) && events < maxEvents && bytes < maxHistoryBytes {
@@ -82,12 +80,11 @@ func TestAWaitOfYearsFitsInItsHistory(t *testing.T) {
 	task := api.Submission{Task: tes.Task{Executors: make([]tes.Executor, 1)}}
 	blocked := failure.Classify(api.Waitf(api.CauseOther, "the claim has a finalizer"))
 	running := payload.Observation{Running: true}
-	offline := temporal.NewTimeoutError(enums.TIMEOUT_TYPE_SCHEDULE_TO_START, nil)
 	for name, r := range map[string]longRun{
 		"a task that runs":          {workflow: api.WorkflowTask, argument: task, stuck: "ObserveJob", result: running},
 		"after a storm of wakes":    {workflow: api.WorkflowTask, argument: task, stuck: "ReleaseTask", err: blocked, events: maxEvents / 4},
 		"a release of a large plan": {workflow: api.WorkflowRelease, argument: payload.OrphanedTask{}, stuck: "ReleaseTask", err: blocked, bytes: 32 << 10},
-		"an offline owner":          {workflow: api.WorkflowDeleteVolume, argument: api.Deletion{Ref: wanted}, stuck: "DestroyVolume", err: offline},
+		"a blocked deletion":        {workflow: api.WorkflowDeleteVolume, argument: api.Deletion{Ref: wanted}, stuck: "AwaitVolume", err: blocked},
 	} {
 		t.Run(name, func(t *testing.T) {
 			events, bytes := r.run(t)

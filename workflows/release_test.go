@@ -15,6 +15,7 @@ import (
 
 	"github.com/stowage-dev/stowage/activities/failure"
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/tests/workflowenv"
 	"github.com/stowage-dev/stowage/workflows/metric"
@@ -57,11 +58,15 @@ func (b blockedUndo) timesOverdue(t *testing.T, blockedFor time.Duration) int64 
 		}
 		return payload.PendingRelease{Wipe: &payload.Job{Steps: make([]payload.Step, 1)}}, nil
 	}, activity.RegisterOptions{Name: "ReleaseTask"})
-	located := payload.Located{Ref: recorded, Owner: "alpha"}
+	env.RegisterActivityWithOptions(func(context.Context, v1alpha1.Ref) (plan payload.VolumePlan, _ error) {
+		if env.Now().Before(end) {
+			plan.Record, plan.Operations = located, []payload.VolumeOperation{{Steps: []payload.VolumeStep{payload.DestroyVolume}, Deletes: true}}
+		}
+		return plan, nil
+	}, activity.RegisterOptions{Name: "PlanVolume"})
 	for name, result := range map[string]any{
 		"CreateJob": payload.JobRef{Name: "wipe"}, "ObserveJob": payload.Observation{Results: []payload.StepResult{{}}}, "ShowStall": nil,
-		"CondemnVolume": located, "VacateVolume": nil, "DestroyVolume": nil, "ForgetVolume": nil,
-		"CondemnSnapshot": located, "DestroySnapshot": nil, "ForgetSnapshot": nil,
+		"DestroyVolume": nil, "CondemnSnapshot": located, "AwaitSnapshot": nil,
 	} {
 		env.RegisterActivityWithOptions(func(context.Context, any) (any, error) {
 			if name == b.stuck && env.Now().Before(end) {
@@ -86,8 +91,10 @@ func TestOnlyALongBlockedUndoIsCountedAsOverdue(t *testing.T) {
 		"a wipe's Pod has no node": {
 			workflow: api.WorkflowRelease, argument: payload.OrphanedTask{}, stuck: "ObserveJob", result: payload.Observation{Wait: api.Waitf(api.CauseSchedule, "no node fits")},
 		},
-		"a volume's owner is offline":   {workflow: api.WorkflowDeleteVolume, argument: api.Deletion{Ref: wanted}, stuck: "DestroyVolume", err: offline},
-		"a snapshot's owner is offline": {workflow: api.WorkflowDeleteSnapshot, argument: api.Deletion{Ref: wanted}, stuck: "DestroySnapshot", err: offline},
+		"a volume's owner is offline": {workflow: api.WorkflowVolume, argument: wanted, stuck: "DestroyVolume", err: offline},
+		"a snapshot's driver does not finish": {
+			workflow: api.WorkflowDeleteSnapshot, argument: api.Deletion{Ref: wanted}, stuck: "AwaitSnapshot", err: failure.Classify(api.Waitf(api.CauseOther, "busy")),
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			assert.Zero(t, b.timesOverdue(t, 5*time.Minute))

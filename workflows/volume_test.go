@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"time"
 
@@ -21,24 +22,32 @@ import (
 var (
 	wanted   = v1alpha1.Ref{Namespace: "lab", Name: "data"}
 	recorded = v1alpha1.Ref{Namespace: "lab", Name: "data", UID: "1"}
-	teardown = []string{"CondemnVolume", "VacateVolume", "DestroyVolume", "ForgetVolume"}
+	located  = payload.Located{Ref: recorded, Owner: "alpha"}
 )
 
 // volumeRun runs a volume's workflow against steps that succeed, unless fault says otherwise.
 type volumeRun struct {
 	*testsuite.TestWorkflowEnvironment
 	fault func(step string) error
+	// due holds the operations that are planned, each until the activity that it names has succeeded.
+	due []dueOperation
 	// done lists the steps that succeeded, and shown what was shown on the object.
 	done, shown []string
+	plans       int
 }
 
-func newVolumeRun() *volumeRun {
-	r := &volumeRun{TestWorkflowEnvironment: workflowenv.New()}
+type dueOperation struct {
+	until string
+	payload.VolumeOperation
+}
+
+func newVolumeRun(due ...dueOperation) *volumeRun {
+	r := &volumeRun{TestWorkflowEnvironment: workflowenv.New(), due: due, fault: func(string) error { return nil }}
 	r.SetTestTimeout(time.Minute)
 	Register(r)
-	located := payload.Located{Ref: recorded, Owner: "alpha"}
 	for name, result := range map[string]any{
-		"RecordVolume": recorded, "PlaceVolume": located, "ServeVolume": nil, "PublishVolume": v1alpha1.Volume{},
+		"RecordVolume": recorded, "ConfirmVolume": nil, "AwaitVolume": v1alpha1.Volume{},
+		"PlaceVolume": located, "ServeVolume": nil, "PublishVolume": v1alpha1.Volume{},
 		"CondemnVolume": located, "VacateVolume": nil, "DestroyVolume": nil, "ForgetVolume": nil,
 		"LocateImport": payload.Import{Placement: v1alpha1.Placement{Owner: "alpha"}}, "InspectImport": 1 << 20, "PlaceImport": nil,
 		"GrantGrowth": located, "RevokeGrowth": nil, "SyncVolume": nil,
@@ -55,6 +64,16 @@ func newVolumeRun() *volumeRun {
 		r.shown = append(r.shown, stall.Message)
 		return nil
 	}, activity.RegisterOptions{Name: "ShowStall"})
+	r.RegisterActivityWithOptions(func(context.Context, v1alpha1.Ref) (payload.VolumePlan, error) {
+		r.plans++
+		plan := payload.VolumePlan{Record: located}
+		for _, o := range r.due {
+			if !slices.Contains(r.done, o.until) {
+				plan.Operations = append(plan.Operations, o.VolumeOperation)
+			}
+		}
+		return plan, nil
+	}, activity.RegisterOptions{Name: "PlanVolume"})
 	return r
 }
 
@@ -70,53 +89,58 @@ func (r *volumeRun) failAt(step string, err error, times int) *volumeRun {
 	return r
 }
 
+func dueUntil(until string, steps ...payload.VolumeStep) dueOperation {
+	return dueOperation{until, payload.VolumeOperation{Name: until, Kind: payload.SubjectVolume, Subject: recorded, Steps: steps}}
+}
+
 func TestACreateOrAnImportThatFailsAtAnyStepIsUndone(t *testing.T) {
 	for workflow, steps := range map[string][]string{
-		api.WorkflowCreateVolume: {"RecordVolume", "PlaceVolume", "ServeVolume", "PublishVolume"},
-		api.WorkflowImportVolume: {"RecordVolume", "PlaceImport", "ServeVolume", "PublishVolume"},
+		api.WorkflowCreateVolume: {"RecordVolume", "ConfirmVolume", "AwaitVolume"},
+		api.WorkflowImportVolume: {"RecordVolume", "PlaceImport", "AwaitVolume"},
 	} {
 		for _, step := range steps {
 			r := newVolumeRun().failAt(step, api.Permanentf("no"), 1)
 			r.ExecuteWorkflow(workflow, api.VolumeRequest{Ref: wanted})
 			require.ErrorContains(t, r.GetWorkflowError(), "no")
-			assert.Equal(t, teardown, r.done[len(r.done)-len(teardown):], "%s, failing at %s", workflow, step)
+			assert.Equal(t, []string{"CondemnVolume", "AwaitVolume"}, r.done[len(r.done)-2:], "%s, failing at %s", workflow, step)
 		}
 	}
 }
 
 func TestACreateThatIsCanceledWhileItWaitsIsUndone(t *testing.T) {
-	r := newVolumeRun().failAt("ServeVolume", api.Waitf(api.CauseOther, "the pool is suspended"), -1)
-	r.RegisterDelayedCallback(r.CancelWorkflow, time.Hour)
+	r := newVolumeRun()
+	r.fault = func(step string) error {
+		if step == "AwaitVolume" && !slices.Contains(r.done, "CondemnVolume") {
+			return api.Waitf(api.CauseOther, "the pool is suspended")
+		}
+		return nil
+	}
+	r.RegisterDelayedCallback(r.CancelWorkflow, 10*time.Minute)
 	r.ExecuteWorkflow(api.WorkflowCreateVolume, api.VolumeRequest{Ref: wanted})
 	assert.True(t, temporal.IsCanceledError(r.GetWorkflowError()), r.GetWorkflowError())
-	assert.Equal(t, append([]string{"RecordVolume", "PlaceVolume"}, teardown...), r.done)
-	assert.Equal(t, []string{"the pool is suspended"}, r.shown, "a wait is shown once")
+	assert.Equal(t, []string{"RecordVolume", "ConfirmVolume", "CondemnVolume", "AwaitVolume"}, r.done)
 }
 
-func TestARecordThatItsUserAppliedIsMarkedAsFailedAndNeverDeleted(t *testing.T) {
-	r := newVolumeRun().failAt("PlaceVolume", api.Permanentf("no pool"), 1)
+func TestARequestNeverDeletesARecordThatItNamedByUID(t *testing.T) {
+	r := newVolumeRun().failAt("AwaitVolume", api.Permanentf("no pool"), 1)
 	r.ExecuteWorkflow(api.WorkflowCreateVolume, api.VolumeRequest{Ref: recorded})
-	require.Error(t, r.GetWorkflowError())
-	assert.Equal(t, []string{"RecordVolume"}, r.done)
-	assert.Equal(t, []string{"no pool"}, r.shown)
+	require.ErrorContains(t, r.GetWorkflowError(), "no pool")
+	assert.Equal(t, []string{"RecordVolume", "ConfirmVolume"}, r.done)
 }
 
-func TestADeletionThatHasBegunOutlastsCancellationAndPermanentErrors(t *testing.T) {
-	r := newVolumeRun().failAt("DestroyVolume", api.Permanentf("no proof of ownership"), 20)
+func TestARequestToDeleteOutlastsCancellationOnceItHasMarkedTheRecord(t *testing.T) {
+	r := newVolumeRun().failAt("AwaitVolume", api.Permanentf("no proof of ownership"), 20)
 	r.RegisterDelayedCallback(r.CancelWorkflow, 5*time.Second)
 	r.ExecuteWorkflow(api.WorkflowDeleteVolume, api.Deletion{Ref: wanted})
 	require.NoError(t, r.GetWorkflowError())
-	assert.Equal(t, teardown, r.done)
-	assert.Equal(t, []string{"no proof of ownership", ""}, r.shown)
+	assert.Equal(t, []string{"CondemnVolume", "AwaitVolume"}, r.done)
 }
 
-func TestAGrowthIsRevokedOnlyUntilItIsGranted(t *testing.T) {
-	for step, done := range map[string][]string{"GrantGrowth": {"RevokeGrowth"}, "SyncVolume": {"GrantGrowth"}} {
-		r := newVolumeRun().failAt(step, api.Permanentf("no"), 1)
-		r.ExecuteWorkflow(api.WorkflowExpandVolume, api.Growth{Volume: wanted, Bytes: 1 << 30})
-		require.Error(t, r.GetWorkflowError())
-		assert.Equal(t, done, r.done)
-	}
+func TestARequestToExpandThatIsRefusedReleasesItsRoom(t *testing.T) {
+	r := newVolumeRun().failAt("GrantGrowth", api.Permanentf("no"), 1)
+	r.ExecuteWorkflow(api.WorkflowExpandVolume, api.Growth{Volume: wanted, Bytes: 1 << 30})
+	require.Error(t, r.GetWorkflowError())
+	assert.Equal(t, []string{"RevokeGrowth"}, r.done)
 }
 
 func TestTheReasonOfARefusalReachesTheWorkflowsCaller(t *testing.T) {
@@ -126,4 +150,49 @@ func TestTheReasonOfARefusalReachesTheWorkflowsCaller(t *testing.T) {
 		require.ErrorContains(t, r.GetWorkflowError(), "no")
 		assert.Equal(t, reason, api.ReasonOf(r.GetWorkflowError()))
 	}
+}
+
+func TestTheDriverTakesAPlansStepsInOrderAndEndsAtRest(t *testing.T) {
+	r := newVolumeRun(dueUntil("PublishVolume", payload.PlaceVolume, payload.ServeVolume, payload.PublishVolume))
+	r.ExecuteWorkflow(api.WorkflowVolume, wanted)
+	require.NoError(t, r.GetWorkflowError())
+	assert.Equal(t, []string{"PlaceVolume", "ServeVolume", "PublishVolume"}, r.done)
+	assert.Equal(t, 2, r.plans)
+}
+
+func TestAnOperationThatWaitsIsShownOnceAndHoldsUpNoOther(t *testing.T) {
+	r := newVolumeRun(dueUntil("GrantGrowth", payload.GrantGrowth), dueUntil("SyncVolume", payload.SyncVolume)).
+		failAt("GrantGrowth", api.Waitf(api.CauseClaim, "no room"), 10)
+	r.ExecuteWorkflow(api.WorkflowVolume, wanted)
+	require.NoError(t, r.GetWorkflowError())
+	assert.Equal(t, []string{"SyncVolume", "GrantGrowth"}, r.done)
+	assert.Equal(t, []string{"no room"}, r.shown)
+}
+
+func TestTheDriverUndoesAnOperationThatIsRefused(t *testing.T) {
+	growth := dueUntil("RevokeGrowth", payload.GrantGrowth)
+	growth.Undo = payload.RevokeGrowth
+	r := newVolumeRun(growth).failAt("GrantGrowth", api.Permanentf("no"), -1)
+	r.ExecuteWorkflow(api.WorkflowVolume, wanted)
+	require.NoError(t, r.GetWorkflowError())
+	assert.Equal(t, []string{"RevokeGrowth"}, r.done)
+	assert.Equal(t, []string{"no"}, r.shown)
+}
+
+func TestTheDriversDeletionOutlastsPermanentErrors(t *testing.T) {
+	deletion := dueUntil("ForgetVolume", payload.DestroyVolume, payload.ForgetVolume)
+	deletion.Deletes = true
+	r := newVolumeRun(deletion).failAt("DestroyVolume", api.Permanentf("no proof of ownership"), 20)
+	r.ExecuteWorkflow(api.WorkflowVolume, wanted)
+	require.NoError(t, r.GetWorkflowError())
+	assert.Equal(t, []string{"DestroyVolume", "ForgetVolume"}, r.done)
+	assert.Equal(t, []string{"no proof of ownership"}, r.shown)
+}
+
+func TestTheDriverDoesNotSpinOnAnOperationThatChangesNothing(t *testing.T) {
+	r := newVolumeRun(dueUntil("never", payload.SyncVolume))
+	r.RegisterDelayedCallback(r.CancelWorkflow, time.Minute)
+	r.ExecuteWorkflow(api.WorkflowVolume, wanted)
+	assert.True(t, temporal.IsCanceledError(r.GetWorkflowError()), r.GetWorkflowError())
+	assert.Less(t, r.plans, 40)
 }

@@ -35,6 +35,8 @@ func Register(registry Registry) {
 	register(api.WorkflowExamine, doctor.Examine)
 	register(api.WorkflowShowConfig, doctor.ShowConfig)
 
+	register(api.WorkflowVolume, volume.Volume)
+	register(api.WorkflowSnapshot, volume.Snapshot)
 	register(api.WorkflowCreateVolume, volume.CreateVolume)
 	register(api.WorkflowImportVolume, volume.ImportVolume)
 	register(api.WorkflowExpandVolume, volume.ExpandVolume)
@@ -42,10 +44,6 @@ func Register(registry Registry) {
 	register(api.WorkflowDeleteVolume, volume.DeleteVolume)
 	register(api.WorkflowCreateSnapshot, volume.CreateSnapshot)
 	register(api.WorkflowDeleteSnapshot, volume.DeleteSnapshot)
-	register(api.WorkflowProvisionClaim, volume.ProvisionClaim)
-	register(api.WorkflowReclaimVolume, volume.ReclaimVolume)
-	register(api.WorkflowAttachVolume, volume.AttachVolume)
-	register(api.WorkflowDetachVolume, volume.DetachVolume)
 	register(api.WorkflowListVolumes, volume.ListVolumes)
 	register(api.WorkflowListSnapshots, volume.ListSnapshots)
 

@@ -34,7 +34,8 @@ func AddToScheme(scheme *runtime.Scheme) error {
 const (
 	// ConditionReady says whether the record can be used.
 	ConditionReady = "Ready"
-	// ConditionStalled is present while an operation waits, and after one fails.
+	// ConditionStalled is present while an operation waits, and after one fails. Its reason is
+	// ReasonWaiting, ReasonFailed, or the api.Reason for which Kubernetes refused a step.
 	ConditionStalled = "Stalled"
 )
 

@@ -1,4 +1,4 @@
-// Package k8s says what the answers of the API server mean.
+// Package k8s says what the answers of the API server mean, and keeps caches of its objects.
 package k8s
 
 import (

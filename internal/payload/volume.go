@@ -30,6 +30,15 @@ type Located struct {
 	Domain v1alpha1.Domain `json:"domain,omitempty"`
 }
 
+// Goal is what a request waits for: by default, that a record is in service as its spec says.
+type Goal struct {
+	Record v1alpha1.Ref `json:"record"`
+	// Bytes is the least size that the volume and its PV must have.
+	Bytes int64 `json:"bytes,omitempty"`
+	// Gone waits for the end of a deletion instead.
+	Gone bool `json:"gone,omitempty"`
+}
+
 // SubjectKind is a kind of object on which an operation is shown.
 type SubjectKind string
 
@@ -39,6 +48,8 @@ const (
 	SubjectSnapshot   SubjectKind = "Snapshot"
 	SubjectClaim      SubjectKind = "PersistentVolumeClaim"
 	SubjectAttachment SubjectKind = "VolumeAttachment"
+	// SubjectPersistentVolume has no place to show a stall.
+	SubjectPersistentVolume SubjectKind = "PersistentVolume"
 )
 
 // Stall tells an object's readers why an operation on it does not go on.
@@ -48,7 +59,10 @@ type Stall struct {
 	// Message is empty once the operation goes on again.
 	Message string `json:"message,omitempty"`
 	// Failed is set when it never will.
-	Failed bool `json:"failed,omitempty"`
+	Failed bool       `json:"failed,omitempty"`
+	Reason api.Reason `json:"reason,omitempty"`
+	// Generation is that of the record from which the operation was planned.
+	Generation int64 `json:"generation,omitempty"`
 }
 
 // Leak is a dataset or an export whose record is gone.

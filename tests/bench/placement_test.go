@@ -15,11 +15,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	volumes "github.com/stowage-dev/stowage/activities/volume"
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/internal/volume/apply"
 	"github.com/stowage-dev/stowage/internal/volume/placement"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
@@ -115,12 +115,12 @@ func (e *estate) place(count int) (times []time.Duration) {
 		return nil
 	})
 	require.NoError(e.b, err)
-	activities := &volumes.Activities{Records: e.records}
+	cluster := &apply.Cluster{Records: e.records}
 	for range count {
 		volume, err := e.record(harness.Name("new"))
 		require.NoError(e.b, err)
 		start := time.Now()
-		_, err = activities.PlaceVolume(ctx, payload.Placing{Volume: v1alpha1.RefTo(volume)})
+		_, err = cluster.PlaceVolume(ctx, payload.Placing{Volume: v1alpha1.RefTo(volume)})
 		times = append(times, time.Since(start))
 		require.NoError(e.b, err)
 

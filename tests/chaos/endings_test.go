@@ -30,10 +30,8 @@ func testEndings(t *testing.T, w *world) {
 		api.WorkflowDeleteVolume:   api.Deletion{Ref: ref},
 		api.WorkflowCreateSnapshot: api.SnapshotRequest{Ref: ref, Spec: v1alpha1.SnapshotSpec{Volume: "persistent"}},
 		api.WorkflowDeleteSnapshot: api.Deletion{Ref: ref},
-		api.WorkflowProvisionClaim: ref,
-		api.WorkflowReclaimVolume:  ref.Name,
-		api.WorkflowAttachVolume:   ref.Name,
-		api.WorkflowDetachVolume:   ref.Name,
+		api.WorkflowVolume:         ref,
+		api.WorkflowSnapshot:       ref,
 	} {
 		undoes := workflow == api.WorkflowCreateSnapshot || workflow == api.WorkflowExpandVolume
 		t.Run(workflow+" is canceled in an outage", func(t *testing.T) {

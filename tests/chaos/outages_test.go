@@ -183,9 +183,9 @@ func (s *storm) failBucket(round int) {
 // onHost strikes the storage host while it has a volume to make.
 func (s *storm) onHost(strike func(context.Context) error) func(context.Context) {
 	return func(ctx context.Context) {
-		name := fmt.Sprint("errand-", s.hostOutages.Add(1))
+		name := fmt.Sprint("interrupted-", s.hostOutages.Add(1))
 		placed := make(chan struct{})
-		s.errands.Go(func() { assert.NoError(s.t, s.runErrand(ctx, name, sync.OnceFunc(func() { close(placed) }))) })
+		s.background.Go(func() { assert.NoError(s.t, s.runShortLived(ctx, name, sync.OnceFunc(func() { close(placed) }))) })
 		<-placed
 		require.NoError(s.t, strike(ctx))
 	}
@@ -208,7 +208,7 @@ func (s *storm) cutPowerUnderATask(ctx context.Context) {
 	defer resume()
 	require.NoError(s.t, err)
 	s.onHost(s.cutPower)(ctx)
-	s.errands.Go(func() { assert.NoError(s.t, s.conclude(ctx, k)) })
+	s.background.Go(func() { assert.NoError(s.t, s.conclude(ctx, k)) })
 }
 
 func (s *storm) cutPower(ctx context.Context) error {

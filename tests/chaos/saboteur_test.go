@@ -76,6 +76,9 @@ func (s *steps) ExecuteLocalActivity(ctx workflow.Context, name string, args ...
 // particulars are the words of a summary that differ from one trial to the next.
 var particulars = regexp.MustCompile(` ?\S*(trial-|\d)\S*`)
 
+// readOnly matches the activities that run beside another workflow's writes, and must not be taken for their sender.
+var readOnly = regexp.MustCompile(`^(Plan|Await)(Volume|Snapshot)$`)
+
 func (s *steps) verdict(ctx workflow.Context, activity, summary string, late func(context.Context) error) (befalls fault) {
 	info := workflow.GetInfo(ctx)
 	s.count++
@@ -91,7 +94,9 @@ func (s *steps) verdict(ctx workflow.Context, activity, summary string, late fun
 	met := step{workflow: info.WorkflowType.Name, activity: activity, summary: particulars.ReplaceAllString(summary, "")}
 	befalls = r.meet(met, late)
 	r.update(func() {
-		r.latest, r.execution = met, info.WorkflowExecution
+		if !readOnly.MatchString(activity) {
+			r.latest, r.execution = met, info.WorkflowExecution
+		}
 		// An undo is what runs out of reach of the workflow's cancellation.
 		if r.fault == dropUndo && ctx.Done() != s.root.Done() {
 			befalls = dropUndo

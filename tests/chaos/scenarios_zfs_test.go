@@ -75,6 +75,10 @@ func growingVolume(r *trial) {
 	}
 	r.must(func(ctx context.Context) error { return expand(ctx, "16Mi") })
 	r.must(func(ctx context.Context) error { return refused(expand(ctx, "1Pi"), "overcommit") })
+	r.must(func(ctx context.Context) error {
+		_, err := r.Client.SetVolumeCompression(ctx, r.ref(volume.Name), "zstd")
+		return err
+	})
 	remove()
 }
 

@@ -40,9 +40,9 @@ type storm struct {
 	hostOutages atomic.Int64
 	// struck holds the outages that have begun.
 	struck outageLog
-	// errands holds the volumes that outages start, to have something to interrupt,
+	// background holds the volumes that outages start, to have something to interrupt,
 	// and the reruns and releases of kept tasks.
-	errands          sync.WaitGroup
+	background       sync.WaitGroup
 	faults, outcomes tally
 }
 
@@ -59,7 +59,7 @@ func testStorm(t *testing.T, w *world) {
 	defer func() {
 		stop()
 		work.Wait()
-		s.errands.Wait()
+		s.background.Wait()
 	}()
 	work.Go(func() { s.feed(ctx, *taskCount, tasksAtOnce, s.runTask) })
 	if w.host != nil {
@@ -76,7 +76,7 @@ func testStorm(t *testing.T, w *world) {
 		s.passed.Add(1)
 	}
 	work.Wait()
-	s.errands.Wait()
+	s.background.Wait()
 
 	verdict := w.settle(ctx, everything)
 	findings := fmt.Sprintf("the checker finds nothing, and %d bystanders are untouched", len(w.bystanders))
@@ -146,7 +146,7 @@ func (s *storm) runTask(ctx context.Context, index int) error {
 	}
 	k.update(func() { err = s.judgeEnding(k, status, harm, begun) })
 	// Beside the other tasks, since a terminated one must wait for a sweep.
-	s.errands.Go(func() { assert.NoError(s.t, s.reclaimThroughOutages(ctx, k), "seed %d, after %q", *seed, harm.name) })
+	s.background.Go(func() { assert.NoError(s.t, s.reclaimThroughOutages(ctx, k), "seed %d, after %q", *seed, harm.name) })
 	return err
 }
 

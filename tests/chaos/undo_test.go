@@ -85,7 +85,6 @@ func testChecker(t *testing.T, w *world) {
 		finds(r, "remains: Volume/", "remains: Dataset/", "remains: Export/", "remains: Secret/", "remains: PersistentVolume/")
 
 		r.update(func() { r.fault = none })
-		remove()
 		require.NoError(t, w.settle(t.Context(), r.scope()))
 	})
 }

@@ -188,8 +188,8 @@ func (l *life) live(ctx context.Context, name string) error {
 	return l.end(ctx)
 }
 
-// runErrand makes a volume and deletes it. It calls placed once the host has work to do.
-func (s *storm) runErrand(ctx context.Context, name string, placed func()) error {
+// runShortLived makes a volume and deletes it. It calls placed once the host has work to do.
+func (s *storm) runShortLived(ctx context.Context, name string, placed func()) error {
 	defer placed()
 	l := &life{storm: s}
 	watching, stop := context.WithCancel(ctx)

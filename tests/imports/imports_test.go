@@ -31,7 +31,8 @@ const (
 // pure packages compute from their arguments alone.
 var pure = []string{
 	"internal/clip", "internal/k8s/ownership", "internal/payload", "internal/runner/mounts", "internal/runner/paths", "internal/runner/protocol",
-	"internal/storageconfig", "internal/strict", "internal/task/plan", "internal/volume/placement", "internal/volumeset/plan",
+	"internal/storageconfig", "internal/strict", "internal/task/plan", "internal/volume/phase", "internal/volume/placement", "internal/volume/plan",
+	"internal/volumeset/plan",
 }
 
 // mayImport lists, for each folder, what it may import besides itself.

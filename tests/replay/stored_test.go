@@ -17,6 +17,7 @@ import (
 	"github.com/stowage-dev/stowage/deploy/crds"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/task/plan"
+	"github.com/stowage-dev/stowage/internal/volume/phase"
 )
 
 // eachStored opens the objects of a kind, of which there must be some.
@@ -72,9 +73,9 @@ func TestEveryStoredRecordOpensWholeAndFitsItsDefinition(t *testing.T) {
 			require.NoError(t, err)
 			require.NoError(t, json.Unmarshal(stored, opened))
 			assertNothingLost(t, string(stored), opened.DeepCopyObject())
-			if record, ok := opened.(records.Record); ok {
+			if record, ok := opened.(phase.Record); ok {
 				assert.True(t, records.HasFinalizer(record), "its finalizer would never be removed")
-				assert.Equal(t, v1alpha1.ReasonAvailable, records.Phase(record))
+				assert.Equal(t, v1alpha1.ReasonAvailable, phase.Of(record))
 			}
 
 			var object map[string]any

@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api/v1alpha1"
-	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/volume/phase"
 )
 
 // volume waits until a volume is available, and returns it.
@@ -18,7 +18,7 @@ func (s site) volume(t *testing.T, name string) (volume *v1alpha1.Volume) {
 		var err error
 		volume, err = s.records.Volumes(s.Namespace).Get(t.Context(), name, metav1.GetOptions{})
 		require.NoError(c, err)
-		assert.Equal(c, v1alpha1.ReasonAvailable, records.Phase(volume), "the volume %s: %+v", name, volume.Status)
+		assert.Equal(c, v1alpha1.ReasonAvailable, phase.Of(volume), "the volume %s: %+v", name, volume.Status)
 	})
 	return volume
 }

@@ -11,6 +11,8 @@ const (
 	UndoFailures = "stowage_undo_failures"
 	// UndoOverdue counts each time that an undo is found still blocked, after ten minutes.
 	UndoOverdue = "stowage_undo_overdue"
+	// Refusals counts the steps that Kubernetes refused, by their api.Reason.
+	Refusals = "stowage_refusals"
 	// Orphans counts what sweeps have found, by outcome.
 	Orphans = "stowage_orphans"
 )

@@ -36,34 +36,36 @@ func (t *task) makeDatasets(ctx workflow.Context, datasets []payload.Dataset, re
 func (t *task) serveDatasets(ctx workflow.Context, datasets []payload.Dataset) (volumes []*v1alpha1.Volume, failure error) {
 	ctx, abandon := workflow.WithCancel(ctx)
 	defer abandon()
-	var operations []*volumeflow.Operation
+	var begun []*volumeflow.Dataset
 	noteResult := func(request api.VolumeRequest, err error) {
 		if err != nil && failure == nil {
 			failure = durable.Prefix("the dataset "+request.Ref.Name, err)
 			abandon()
 		}
 		// The end of one dataset's wait must not hide another's.
-		for _, o := range operations {
-			if failure == nil && o.Shown() != "" {
-				t.ShowWait(ctx, o.Shown())
+		for _, other := range begun {
+			if failure == nil && other.Shown() != "" {
+				t.ShowWait(ctx, other.Shown())
 			}
 		}
 	}
 	volumes = make([]*v1alpha1.Volume, len(datasets))
 	serving := workflow.NewWaitGroup(ctx)
 	var domains []v1alpha1.Domain
-	for i, dataset := range datasets {
-		request, o := dataset.Request, &volumeflow.Operation{Waiter: &durable.Waiter{Journal: t.Journal, Deadlines: t.jobs.Deadlines}}
-		if operations = append(operations, o); domains != nil {
+	for i, planned := range datasets {
+		request := planned.Request
+		if domains != nil {
 			request.Spec.NetworkDomains = domains
 		}
-		placed, err := o.Place(ctx, request)
+		dataset := volumeflow.NewDataset(&durable.Waiter{Journal: t.Journal, Deadlines: t.jobs.Deadlines}, request)
+		begun = append(begun, dataset)
+		domain, err := dataset.Place(ctx)
 		if noteResult(request, err); failure != nil {
 			break
 		}
-		domains = []v1alpha1.Domain{placed.Domain}
+		domains = []v1alpha1.Domain{domain}
 		serving.Go(ctx, func(ctx workflow.Context) {
-			volume, err := o.Serve(ctx, placed)
+			volume, err := dataset.Serve(ctx)
 			volumes[i] = volume
 			noteResult(request, err)
 		})
@@ -93,7 +95,7 @@ func (t *task) checkpoint(ctx workflow.Context, next payload.Step) error {
 		name := fmt.Sprintf("%s-%d", dataset, taken.Executor)
 		// Noted first, for the release: a snapshot that timed out may still have been taken.
 		t.snapshots, taken.Snapshots[volume.Name] = append(t.snapshots, name), name
-		_, err := volumeflow.TakeSnapshot(ctx, t.jobs.Waiter, api.SnapshotRequest{
+		err := volumeflow.TakeSnapshot(ctx, t.jobs.Waiter, api.SnapshotRequest{
 			Ref:    v1alpha1.Ref{Namespace: owner.Namespace, Name: name},
 			Spec:   v1alpha1.SnapshotSpec{Volume: dataset},
 			Labels: t.plan.Datasets[0].Request.Labels,

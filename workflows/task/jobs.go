@@ -136,7 +136,9 @@ func (r *jobRunner) finish(ctx workflow.Context, planned payload.Job, job payloa
 		seen, err := r.follow(ctx, &running)
 		r.Journal.Live = nil
 		if err == nil && seen.Sidecars {
-			err = durable.DoUntilDone(durable.InCluster(ctx, "stop the sidecars"), r.Waiter, clusterPool.StopSidecars, running)
+			err = r.Retry(ctx, func() error {
+				return durable.Do(durable.InCluster(ctx, "stop the sidecars"), clusterPool.StopSidecars, running)
+			})
 		}
 		if final := seen.PodLost || seen.Lost != "" && r.tally.retries == 0; final && len(running.Steps) > 0 && r.abandoned != nil {
 			err = cmp.Or(r.abandoned(ctx, running.Steps, seen), err)
@@ -183,7 +185,10 @@ func (r *jobRunner) follow(ctx workflow.Context, running *payload.RunningJob) (p
 		ran := seen.Running
 		err := r.Pause(ctx, seen.Wait, paceAfter(seen, running.Steps[0]))
 		if err == nil {
-			seen, err = durable.CallUntilDone(durable.InCluster(ctx, "look at %s", describeAll(running.Steps)), r.Waiter, clusterPool.ObserveJob, *running)
+			err = r.Retry(ctx, func() (err error) {
+				seen, err = durable.Call(durable.InCluster(ctx, "look at %s", describeAll(running.Steps)), clusterPool.ObserveJob, *running)
+				return err
+			})
 		}
 		if err != nil {
 			return seen, durable.Prefix(name, err)

@@ -60,8 +60,11 @@ func StartRelease(ctx workflow.Context, orphan payload.OrphanedTask) workflow.Ch
 // borrowWorkspace keeps the workspace that a rerun uploads from until the rerun has ended.
 func (t *task) borrowWorkspace(ctx workflow.Context) error {
 	keeper := t.upload.TaskID
-	kept, err := durable.CallUntilDone(durable.InCluster(ctx, "find the kept workspace"), t.jobs.Waiter, clusterPool.ListKept, api.KeptQuery{TaskID: keeper})
-	if err != nil {
+	var kept []api.KeptWorkspace
+	if err := t.jobs.Retry(ctx, func() (err error) {
+		kept, err = durable.Call(durable.InCluster(ctx, "find the kept workspace"), clusterPool.ListKept, api.KeptQuery{TaskID: keeper})
+		return err
+	}); err != nil {
 		return err
 	}
 	if len(kept) == 0 {
@@ -73,8 +76,10 @@ func (t *task) borrowWorkspace(ctx workflow.Context) error {
 		if later := workflow.Now(ctx).Add(length).Truncate(time.Second); later.After(request.Until) {
 			request.Until = later
 		}
-		_, err := durable.CallUntilDone(durable.InCluster(ctx, "keep the workspace"), t.jobs.Waiter, clusterPool.ExpireKept, request)
-		return request.Until, err
+		return request.Until, t.jobs.Retry(ctx, func() error {
+			_, err := durable.Call(durable.InCluster(ctx, "keep the workspace"), clusterPool.ExpireKept, request)
+			return err
+		})
 	}
 	t.saga.Undo(func(ctx workflow.Context) {
 		if t.State == tes.Complete {
@@ -86,6 +91,6 @@ func (t *task) borrowWorkspace(ctx workflow.Context) error {
 			t.Note(ctx, "the workspace of task %s is retained until %s", keeper, until.UTC().Format(time.RFC3339))
 		}
 	})
-	_, err = keepFor(ctx, longestUpload)
+	_, err := keepFor(ctx, longestUpload)
 	return err
 }

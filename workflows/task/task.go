@@ -137,7 +137,9 @@ func (t *task) provision(ctx workflow.Context, datasets []payload.Dataset, reque
 	if err := t.makeDatasets(ctx, datasets, &request); err != nil {
 		return err
 	}
-	return durable.DoUntilDone(durable.InCluster(ctx, "provision storage and start the worker"), t.jobs.Waiter, clusterPool.ProvisionStorage, request)
+	return t.jobs.Retry(ctx, func() error {
+		return durable.Do(durable.InCluster(ctx, "provision storage and start the worker"), clusterPool.ProvisionStorage, request)
+	})
 }
 
 func (t *task) runJobs(ctx workflow.Context, worker payload.JobRef) error {

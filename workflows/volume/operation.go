@@ -1,15 +1,12 @@
-// Package volume holds the workflows of ZFS volumes and snapshots, and the steps of them that a task runs itself.
 package volume
 
 import (
 	"cmp"
-	"context"
+	"slices"
 	"time"
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/stowage-dev/stowage/activities/host"
-	volumes "github.com/stowage-dev/stowage/activities/volume"
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/clip"
@@ -17,127 +14,104 @@ import (
 	"github.com/stowage-dev/stowage/workflows/internal/durable"
 )
 
-// These are nil. Their methods serve only to name activities, with types.
-var (
-	volumePool *volumes.Activities
-	agent      *host.Activities
-)
+// operation holds the arguments of a list of steps, and what each step learns for the next.
+type operation struct {
+	payload.VolumeOperation
+	// record is emptied by a step that finds nothing to do. The steps after it are skipped.
+	record payload.Located
+	// queueTime, if set, is how long a step waits for the storage owner's agent to take it.
+	queueTime time.Duration
+	// offline says that the agent did not take the last step.
+	offline bool
 
-// Operation runs the steps of one change to a volume or a snapshot. Its users
-// may never look at Temporal, so it also shows each wait on a Kubernetes object.
-type Operation struct {
-	*durable.Waiter
-	// shown is the object, and what was last shown on it.
-	shown payload.Stall
+	volumeRequest   api.VolumeRequest
+	snapshotRequest api.SnapshotRequest
+	strict          bool
+	compression     string
+
+	found    payload.Import
+	volume   *v1alpha1.Volume
+	snapshot *v1alpha1.Snapshot
 }
 
-func startOperation(ctx workflow.Context) (*Operation, error) {
-	j, err := durable.NewJournal(ctx)
-	return &Operation{Waiter: &durable.Waiter{Journal: j}}, err
+func newOperation(record v1alpha1.Ref, planned payload.VolumeOperation) *operation {
+	return &operation{VolumeOperation: planned, record: payload.Located{Ref: record}}
 }
 
-// undoing returns an operation that never gives up. Its context must be disconnected.
-func undoing(j *durable.Journal) *Operation {
-	return &Operation{Waiter: &durable.Waiter{Journal: j, Undoing: true}}
-}
-
-// Shown returns the wait that was last shown on the operation's object, or "".
-func (o *Operation) Shown() string { return o.shown.Message }
-
-// about names the object on which later steps show their waits.
-func (o *Operation) about(kind payload.SubjectKind, ref v1alpha1.Ref) {
-	o.shown = payload.Stall{Kind: kind, Ref: ref}
-}
-
-// show is best effort: the journal says the same.
-func (o *Operation) show(ctx workflow.Context, message string, failed bool) {
-	message = clip.To(message, durable.MaxMessageBytes)
-	if o.shown.Kind == "" || message == o.shown.Message || ctx.Err() != nil {
-		return
+// try takes one step, with only Temporal's own retries. A step that fails changes nothing that o has learned.
+func (o *operation) try(ctx workflow.Context, step payload.VolumeStep) error {
+	if o.record.Ref.Name == "" {
+		return nil
 	}
-	stall := payload.Stall{Kind: o.shown.Kind, Ref: o.shown.Ref, Message: message, Failed: failed}
-	if durable.Do(durable.InCluster(ctx, "show the operation's state"), volumePool.ShowStall, stall) == nil {
-		o.shown = stall
+	learned, onHost := *o, slices.Contains(hostSteps, step)
+	var err error
+	if !onHost {
+		err = learned.inCluster(durable.InCluster(ctx, "%s", step), step)
+	} else if o.record.Owner != "" { // With no owner it was never placed, or its export admits networks and not nodes.
+		err = learned.onHost(hostContext(ctx, o.record.Owner, string(step), o.queueTime), step)
 	}
+	if err == nil {
+		*o = learned
+	}
+	if o.offline = onHost && durable.NotTaken(err); o.offline {
+		return api.Waitf(api.CauseOther, "the storage owner %s seems to be offline: its agent has not taken the work", o.record.Owner)
+	}
+	if o.Deletes && durable.IsPermanent(err) {
+		return api.Waitf(api.CauseOther, "%v", durable.Unwrap(err))
+	}
+	return err
 }
 
-// site is where a step runs.
-type site struct {
-	// owner is empty for the cluster pool.
-	owner   string
-	summary string
-	// missed is set once the owner's agent has failed to take the step.
-	missed bool
+// finish takes steps in turn, each through every wait. report, if not nil, is told the outcome of each try.
+func (o *operation) finish(ctx workflow.Context, w *durable.Waiter, report func(error), steps ...payload.VolumeStep) error {
+	for _, step := range steps {
+		if err := w.Retry(ctx, func() error {
+			err := o.try(ctx, step)
+			// The next try stays queued, for the agent to find when it returns.
+			if o.queueTime = 0; o.offline {
+				o.queueTime = time.Hour
+			}
+			if report != nil {
+				report(err)
+			}
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func onCluster(summary string) site     { return site{summary: summary} }
-func onHost(owner, summary string) site { return site{owner: owner, summary: summary} }
+// finishRegardless is finish for an undo or a deletion, which neither a cancellation nor a refusal ends.
+func (o *operation) finishRegardless(ctx workflow.Context, j *durable.Journal, steps ...payload.VolumeStep) {
+	ctx, _ = workflow.NewDisconnectedContext(ctx)
+	o.Deletes = true
+	// With no deadline, no cancellation and no permanent error, it cannot fail.
+	_ = o.finish(ctx, &durable.Waiter{Journal: j, Undoing: true, Pace: durable.Attended}, nil, steps...)
+}
 
-func (s site) context(ctx workflow.Context) workflow.Context {
-	if s.owner == "" {
-		return durable.InCluster(ctx, "%s", s.summary)
-	}
-	options := workflow.GetActivityOptions(durable.OnQueue(ctx, api.StorageQueue(s.owner), s.summary))
+// hostContext returns the context for an activity of a storage owner's agent.
+func hostContext(ctx workflow.Context, owner, summary string, queueTime time.Duration) workflow.Context {
+	options := workflow.GetActivityOptions(durable.OnQueue(ctx, api.StorageQueue(owner), summary))
 	// An agent takes all the work that it is offered, so its absence shows soon.
-	// After that the step stays queued, for the agent to find when it returns.
-	options.ScheduleToStartTimeout = 15 * time.Second
-	if s.missed {
-		options.ScheduleToStartTimeout = time.Hour
-	}
-	options.HeartbeatTimeout = 45 * time.Second
-	options.StartToCloseTimeout = time.Hour
+	options.ScheduleToStartTimeout = cmp.Or(queueTime, 15*time.Second)
+	options.HeartbeatTimeout, options.StartToCloseTimeout = 45*time.Second, time.Hour
 	return workflow.WithActivityOptions(ctx, options)
 }
 
-// perform runs a step through every wait.
-func (o *Operation) perform(ctx workflow.Context, at site, try func(workflow.Context) error) error {
-	return o.Retry(ctx, func() error {
-		err := try(at.context(ctx))
-		switch {
-		case durable.NotTaken(err) && at.owner != "":
-			at.missed = true
-			err = api.Waitf(api.CauseOther, "the storage owner %s seems to be offline: its agent has not taken the work", at.owner)
-		case durable.IsPermanent(err) && o.Undoing:
-			err = api.Waitf(api.CauseOther, "%v", durable.Unwrap(err))
-		}
-		switch wait := durable.WaitOf(err); {
-		case wait != nil:
-			o.show(ctx, wait.Message, false)
-		case err != nil:
-			o.show(ctx, durable.Unwrap(err).Error(), true)
-		default:
-			o.show(ctx, "", false)
-		}
-		return err
-	})
+// stallOf returns what to show on an object after a step that ended in err, which may be nil.
+func stallOf(kind payload.SubjectKind, subject v1alpha1.Ref, err error) payload.Stall {
+	stall := payload.Stall{Kind: kind, Ref: subject}
+	if wait := durable.WaitOf(err); wait != nil {
+		stall.Message = wait.Message
+	} else if err != nil {
+		stall.Message, stall.Failed, stall.Reason = durable.Unwrap(err).Error(), true, api.ReasonOf(err)
+	}
+	stall.Message = clip.To(stall.Message, durable.MaxMessageBytes)
+	return stall
 }
 
-// obtain performs an activity that has a result.
-func obtain[In, Out any](ctx workflow.Context, o *Operation, at site, activity func(context.Context, In) (Out, error), in In) (out Out, err error) {
-	err = o.perform(ctx, at, func(ctx workflow.Context) (err error) {
-		out, err = durable.Call(ctx, activity, in)
-		return err
-	})
-	return out, err
-}
-
-// effect performs an activity that has no result.
-func effect[In any](ctx workflow.Context, o *Operation, at site, activity func(context.Context, In) error, in In) error {
-	return o.perform(ctx, at, func(ctx workflow.Context) error { return durable.Do(ctx, activity, in) })
-}
-
-// makerOf returns the proof that a record came from this workflow's request.
-func makerOf(ctx workflow.Context, given string) string {
-	info := workflow.GetInfo(ctx)
-	return cmp.Or(given, info.FirstRunID, info.WorkflowExecution.RunID)
-}
-
-// ListVolumes returns a page of volumes, so that a client needs no access to Kubernetes.
-func ListVolumes(ctx workflow.Context, query api.RecordQuery) (*v1alpha1.VolumeList, error) {
-	return durable.Call(durable.InCluster(ctx, "read the volumes"), volumePool.ListVolumes, query)
-}
-
-// ListSnapshots returns a page of snapshots.
-func ListSnapshots(ctx workflow.Context, query api.RecordQuery) (*v1alpha1.SnapshotList, error) {
-	return durable.Call(durable.InCluster(ctx, "read the snapshots"), volumePool.ListSnapshots, query)
+// show puts a stall on its object, for users who never look at Temporal. It reports whether that worked.
+func show(ctx workflow.Context, stall payload.Stall) bool {
+	return ctx.Err() == nil && durable.Do(durable.InCluster(ctx, "show the operation's state"), cluster.ShowStall, stall) == nil
 }

@@ -18,7 +18,7 @@ const hostTimeout = 3 * time.Minute
 // Sweep reports leaked reservations, datasets and exports. It
 // destroys only the datasets of finished tasks whose records are gone.
 func Sweep(ctx workflow.Context, request api.SweepRequest) api.SweepReport {
-	ledgers, err := durable.Call(durable.InCluster(ctx, "release leaked reservations"), volumePool.SweepLedgers, request)
+	ledgers, err := durable.Call(durable.InCluster(ctx, "release leaked reservations"), cluster.SweepLedgers, request)
 	if err != nil {
 		return api.SweepReport{Warnings: []string{fmt.Sprintf("search the storage owners: %v", durable.Unwrap(err))}}
 	}
@@ -41,13 +41,13 @@ func Sweep(ctx workflow.Context, request api.SweepRequest) api.SweepReport {
 
 func sweepHost(ctx workflow.Context, owner string, dryRun bool) ([]api.Orphan, error) {
 	briefly := func(summary string) workflow.Context {
-		return workflow.WithScheduleToCloseTimeout(workflow.WithScheduleToStartTimeout(onHost(owner, summary).context(ctx), time.Minute), hostTimeout)
+		return workflow.WithScheduleToCloseTimeout(hostContext(ctx, owner, summary, time.Minute), hostTimeout)
 	}
 	var leaks []payload.Leak
 	if err := workflow.ExecuteActivity(briefly("find leaks"), agent.FindLeaks).Get(ctx, &leaks); err != nil || len(leaks) == 0 {
 		return nil, err
 	}
-	leaks, err := durable.Call(durable.InCluster(ctx, "find whose the leaks were"), volumePool.JudgeLeaks, leaks)
+	leaks, err := durable.Call(durable.InCluster(ctx, "find whose the leaks were"), cluster.JudgeLeaks, leaks)
 	if err != nil {
 		return nil, err
 	}

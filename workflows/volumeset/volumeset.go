@@ -13,10 +13,6 @@ import (
 	"github.com/stowage-dev/stowage/workflows/internal/durable"
 )
 
-// setHistoryLimit is where a run hands over to the next. It leaves room for an
-// unwatched wait to slow down fully, since each run starts at the fastest pace.
-const setHistoryLimit = 2000
-
 // setPool is nil, and serves only to name activities.
 var setPool *sets.Activities
 
@@ -32,7 +28,7 @@ func VolumeSet(ctx workflow.Context, ref api.SetRef) error {
 	s := &setKeeper{ref: ref, waiter: durable.Waiter{Journal: j}}
 	// Registered first: an earlier run may have retired the StatefulSet.
 	s.saga.Undo(s.restoreStatefulSet)
-	err = s.run(ctx)
+	err = durable.Reconcile(ctx, ref, func() (bool, error) { return s.round(ctx) })
 	if ctx.Err() != nil {
 		s.saga.Unwind(ctx)
 		// The set's next change, or the next resync, answers these.
@@ -50,31 +46,22 @@ type setKeeper struct {
 	taken []string
 }
 
-func (s *setKeeper) run(ctx workflow.Context) error {
-	for info := workflow.GetInfo(ctx); info.GetCurrentHistoryLength() < setHistoryLimit && !info.GetContinueAsNewSuggested(); {
-		durable.DropWakes(ctx)
-		plan, err := s.converge(ctx)
-		switch {
-		case ctx.Err() != nil, durable.IsPermanent(err):
-			return durable.Unwrap(err)
-		case err != nil:
-			err = s.waiter.Pause(ctx, durable.WaitOf(err), durable.Unwatched)
-		case plan == nil:
-			s.waiter.Done(ctx)
-		case plan.Unwatched || len(plan.Steps) > 0:
-			err = s.waiter.Pause(ctx, api.Waitf(api.CauseOther, "%s", plan.Waiting), durable.Unwatched)
-		case plan.Waiting != "":
-			err = s.waiter.Pause(ctx, api.Waitf(api.CauseOther, "%s", plan.Waiting), durable.Watched)
-		case workflow.GetSignalChannel(ctx, api.SignalWake).Len() == 0:
-			return nil
-		}
-		if err != nil {
-			return err
-		}
+// round converges once, and then waits for whatever is still missing.
+func (s *setKeeper) round(ctx workflow.Context) (atRest bool, err error) {
+	switch plan, err := s.converge(ctx); {
+	case ctx.Err() != nil, durable.IsPermanent(err):
+		return false, durable.Unwrap(err)
+	case err != nil:
+		return false, s.waiter.Pause(ctx, durable.WaitOf(err), durable.Unwatched)
+	case plan == nil:
+		s.waiter.Done(ctx)
+		return false, nil
+	case plan.Unwatched || len(plan.Steps) > 0:
+		return false, s.waiter.Pause(ctx, api.Waitf(api.CauseOther, "%s", plan.Waiting), durable.Unwatched)
+	case plan.Waiting != "":
+		return false, s.waiter.Pause(ctx, api.Waitf(api.CauseOther, "%s", plan.Waiting), durable.Watched)
 	}
-	// The next run begins with a look at the cluster, which answers these.
-	durable.DropWakes(ctx)
-	return workflow.NewContinueAsNewError(ctx, api.WorkflowVolumeSet, s.ref)
+	return true, nil
 }
 
 // converge makes one plan and carries it out. It returns nil if that moved the

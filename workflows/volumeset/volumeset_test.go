@@ -30,7 +30,7 @@ func runSet(next func(*testsuite.TestWorkflowEnvironment) payload.SetPlan) *test
 func TestASetThatNeverRestsContinuesAsNew(t *testing.T) {
 	events := 0
 	env := runSet(func(env *testsuite.TestWorkflowEnvironment) payload.SetPlan {
-		events += setHistoryLimit / 4
+		events += 500
 		env.SetCurrentHistoryLength(events)
 		return payload.SetPlan{Waiting: "the Pod db-0 is not ready"}
 	})

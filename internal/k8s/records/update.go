@@ -9,7 +9,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -119,31 +118,3 @@ func Deleting(object metav1.Object) bool { return object.GetDeletionTimestamp() 
 
 // IgnoreNotFound returns nil in place of the error for an absent object.
 func IgnoreNotFound(err error) error { return client.IgnoreNotFound(err) }
-
-// Record is a Volume or a Snapshot.
-type Record interface {
-	Object
-	Conditions() *[]metav1.Condition
-}
-
-// Phase returns the reason of a record's Ready condition, or "" before it has one.
-func Phase(record Record) string {
-	if ready := meta.FindStatusCondition(*record.Conditions(), v1alpha1.ConditionReady); ready != nil {
-		return ready.Reason
-	}
-	return ""
-}
-
-// SetPhase sets the Ready condition, and ends a stall that the last phase had.
-// Nothing follows ReasonDeleting.
-func SetPhase(record Record, reason string) {
-	if phase := Phase(record); phase == reason || phase == v1alpha1.ReasonDeleting {
-		return
-	}
-	status := metav1.ConditionFalse
-	if reason == v1alpha1.ReasonAvailable {
-		status = metav1.ConditionTrue
-	}
-	meta.SetStatusCondition(record.Conditions(), metav1.Condition{Type: v1alpha1.ConditionReady, Status: status, Reason: reason})
-	meta.RemoveStatusCondition(record.Conditions(), v1alpha1.ConditionStalled)
-}

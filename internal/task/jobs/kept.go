@@ -101,12 +101,11 @@ func (c *Cluster) KeptWorkspace(ctx context.Context, owner payload.Owner) (*api.
 // It fails until the cache is filled.
 func (w *Watcher) Kept(namespace string) ([]api.KeptWorkspace, error) {
 	jobs := w.informers(namespace).jobs
-	if !jobs.HasSynced() {
+	if !jobs.Synced() {
 		return nil, fmt.Errorf("the Jobs of the namespace %s have not been listed yet", namespace)
 	}
 	var all []api.KeptWorkspace
-	for _, item := range jobs.GetStore().List() {
-		job, _ := item.(*batchv1.Job)
+	for _, job := range jobs.List() {
 		if kept, found := keptBy(job); found && job.Name == string(kept.TaskID) {
 			kept.Outcome = api.Outcome{State: kept.Outcome.State, Unsaved: kept.Outcome.Unsaved}
 			all = append(all, kept)

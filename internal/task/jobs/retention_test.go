@@ -2,7 +2,6 @@ package jobs
 
 import (
 	"errors"
-	"log/slog"
 	"testing"
 	"time"
 
@@ -34,7 +33,7 @@ func retainedTask(t *testing.T, until time.Time) (*Cluster, *fake.Clientset) {
 	claim.Name = "kept-workspace"
 	stamp(retainedOwner, &claim.ObjectMeta)
 	client := fake.NewClientset(worker, claim)
-	return New(client, NewWatcher(t.Context(), client, "site", slog.New(slog.DiscardHandler), func(api.TaskID, time.Duration) {})), client
+	return New(client, NewWatcher(t.Context(), client, "site", func(api.TaskID, time.Duration) {})), client
 }
 
 func TestAReleaseGoesByTheRetentionOnTheLiveJob(t *testing.T) {

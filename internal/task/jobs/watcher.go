@@ -3,7 +3,6 @@ package jobs
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -13,16 +12,13 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	batchinformers "k8s.io/client-go/informers/batch/v1"
-	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/k8s"
 )
 
 const (
-	bySubject = "subject"
 	// Kubelet repeats a warning at least every five minutes while it holds.
 	staleWarning = 7 * time.Minute
 	// A step that ends within this time of its start costs one wake, not two.
@@ -36,23 +32,35 @@ type Watcher struct {
 	client       kubernetes.Interface
 	installation string
 	wake         func(id api.TaskID, after time.Duration)
-	logger       *slog.Logger
-	// start runs an informer for as long as the Watcher lives.
-	start func(cache.SharedIndexInformer)
+	// start runs a namespace's caches for as long as the Watcher lives.
+	start func(*informers)
 
 	mu         sync.Mutex
 	namespaces map[string]*informers
 }
 
-type informers struct{ jobs, pods, claims, warnings cache.SharedIndexInformer }
+// informers are a namespace's caches. Pods are indexed by their Job's UID, and warnings by their subject's.
+type informers struct {
+	jobs     k8s.Cache[*batchv1.Job]
+	pods     k8s.Cache[*corev1.Pod]
+	claims   k8s.Cache[*corev1.PersistentVolumeClaim]
+	warnings k8s.Cache[*corev1.Event]
+}
 
 // NewWatcher returns a Watcher that lives until ctx ends. wake must not block.
-func NewWatcher(ctx context.Context, client kubernetes.Interface, installation string, logger *slog.Logger, wake func(api.TaskID, time.Duration)) *Watcher {
-	return &Watcher{
-		client: client, installation: installation, wake: wake, logger: logger,
-		start:      func(informer cache.SharedIndexInformer) { go informer.RunWithContext(ctx) },
-		namespaces: map[string]*informers{},
+func NewWatcher(ctx context.Context, client kubernetes.Interface, installation string, wake func(api.TaskID, time.Duration)) *Watcher {
+	w := &Watcher{client: client, installation: installation, wake: wake, namespaces: map[string]*informers{}}
+	w.start = func(i *informers) {
+		i.jobs.Run(ctx, w.jobChanged)
+		i.pods.Run(ctx, w.podChanged)
+		i.claims.Run(ctx, func(old, claim *corev1.PersistentVolumeClaim) { w.claimChanged(i, old, claim) })
+		i.warnings.Run(ctx, func(old, event *corev1.Event) {
+			if old == nil {
+				w.warned(i, event)
+			}
+		})
 	}
+	return w
 }
 
 // Watch starts following a namespace, unless it is followed already. A task
@@ -60,7 +68,7 @@ func NewWatcher(ctx context.Context, client kubernetes.Interface, installation s
 func (w *Watcher) Watch(namespace string) { w.informers(namespace) }
 
 // synced reports whether a namespace's Pods have been listed.
-func (w *Watcher) synced(namespace string) bool { return w.informers(namespace).pods.HasSynced() }
+func (w *Watcher) synced(namespace string) bool { return w.informers(namespace).pods.Synced() }
 
 func (w *Watcher) informers(namespace string) *informers {
 	w.mu.Lock()
@@ -68,69 +76,35 @@ func (w *Watcher) informers(namespace string) *informers {
 	if i, found := w.namespaces[namespace]; found {
 		return i
 	}
-	ours := func(options *metav1.ListOptions) {
-		options.LabelSelector = api.LabelInstallation + "=" + w.installation
-	}
-	// The scheduler's complaints are on the Pod too, and are by far the most common.
-	warnings := func(options *metav1.ListOptions) { options.FieldSelector = "type=Warning,reason!=FailedScheduling" }
+	ours, core := api.LabelInstallation+"="+w.installation, w.client.CoreV1()
 	i := &informers{
-		jobs:   batchinformers.NewFilteredJobInformer(w.client, namespace, 0, cache.Indexers{}, ours),
-		claims: coreinformers.NewFilteredPersistentVolumeClaimInformer(w.client, namespace, 0, cache.Indexers{}, ours),
-		pods: coreinformers.NewFilteredPodInformer(w.client, namespace, 0,
-			indexBy(func(pod *corev1.Pod) string { return pod.Labels[batchv1.ControllerUidLabel] }), ours),
-		warnings: coreinformers.NewFilteredEventInformer(w.client, namespace, 0,
-			indexBy(func(event *corev1.Event) string { return string(event.InvolvedObject.UID) }), warnings),
+		jobs:   k8s.NewCache(w.client.BatchV1().Jobs(namespace), k8s.CacheOptions[*batchv1.Job]{LabelSelector: ours, Slim: slimJob}),
+		claims: k8s.NewCache(core.PersistentVolumeClaims(namespace), k8s.CacheOptions[*corev1.PersistentVolumeClaim]{LabelSelector: ours}),
+		pods: k8s.NewCache(core.Pods(namespace), k8s.CacheOptions[*corev1.Pod]{
+			LabelSelector: ours, Slim: slimPod, Index: func(pod *corev1.Pod) string { return pod.Labels[batchv1.ControllerUidLabel] },
+		}),
+		warnings: k8s.NewCache(core.Events(namespace), k8s.CacheOptions[*corev1.Event]{
+			// The scheduler's complaints are on the Pod too, and are by far the most common.
+			FieldSelector: "type=Warning,reason!=FailedScheduling", Index: func(event *corev1.Event) string { return string(event.InvolvedObject.UID) },
+		}),
 	}
-	follow(w, i.jobs, slimJob, w.jobChanged)
-	follow(w, i.pods, slimPod, w.podChanged)
-	follow(w, i.claims, func(*corev1.PersistentVolumeClaim) {}, func(old, claim *corev1.PersistentVolumeClaim) { w.claimChanged(i, old, claim) })
-	follow(w, i.warnings, func(*corev1.Event) {}, func(old, event *corev1.Event) {
-		if old == nil {
-			w.warned(i, event)
-		}
-	})
+	w.start(i)
 	w.namespaces[namespace] = i
 	return i
 }
 
-func indexBy[T metav1.Object](key func(T) string) cache.Indexers {
-	return cache.Indexers{bySubject: func(item any) ([]string, error) {
-		object, ok := item.(T)
-		if !ok {
-			return nil, fmt.Errorf("cannot index a %T", item)
-		}
-		return []string{key(object)}, nil
-	}}
-}
-
-// follow starts an informer. slim drops what the cache need not hold. changed
-// gets a nil old for a new object, and a nil current for a deleted one.
-func follow[T metav1.Object](w *Watcher, informer cache.SharedIndexInformer, slim func(T), changed func(old, current T)) {
-	typed := func(item any) T {
-		if tombstone, ok := item.(cache.DeletedFinalStateUnknown); ok {
-			item = tombstone.Obj
-		}
-		object, _ := item.(T)
-		return object
+// cached returns a Job, a Pod or a claim as the caches have it, or nil.
+func (i *informers) cached(kind, namespace, name string) metav1.Object {
+	if job := i.jobs.Get(namespace, name); kind == "Job" && job != nil {
+		return job
 	}
-	err := informer.SetTransform(func(item any) (any, error) {
-		if object, ok := item.(T); ok {
-			object.SetManagedFields(nil)
-			slim(object)
-		}
-		return item, nil
-	})
-	if err == nil {
-		_, err = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-			AddFunc:    func(item any) { changed(typed(nil), typed(item)) },
-			UpdateFunc: func(old, item any) { changed(typed(old), typed(item)) },
-			DeleteFunc: func(old any) { changed(typed(old), typed(nil)) },
-		})
+	if pod := i.pods.Get(namespace, name); kind == "Pod" && pod != nil {
+		return pod
 	}
-	if err != nil {
-		w.logger.Error("cannot watch; tasks will go by their timers", "error", err)
+	if claim := i.claims.Get(namespace, name); kind == "PersistentVolumeClaim" && claim != nil {
+		return claim
 	}
-	w.start(informer)
+	return nil
 }
 
 func slimJob(job *batchv1.Job) {
@@ -160,8 +134,7 @@ func (w *Watcher) claimChanged(i *informers, old, claim *corev1.PersistentVolume
 	if old == nil || old.DeletionTimestamp != nil || claim != nil && claim.DeletionTimestamp == nil {
 		return
 	}
-	item, _, _ := i.jobs.GetStore().GetByKey(old.Namespace + "/" + string(taskOf(old)))
-	if worker, found := item.(metav1.Object); found && worker.GetDeletionTimestamp() == nil {
+	if worker := i.jobs.Get(old.Namespace, string(taskOf(old))); worker != nil && worker.DeletionTimestamp == nil {
 		w.wake(taskOf(old), progressDelay)
 	}
 }
@@ -209,7 +182,7 @@ func progress(pod *corev1.Pod) string {
 		facts = append(facts, "stopping")
 	}
 	if stuckPending(pod) {
-		facts = append(facts, "stranded")
+		facts = append(facts, "stuck")
 	}
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if kind := classifyWaiting(status.State.Waiting); kind != waitingNormally {
@@ -227,12 +200,7 @@ func progress(pod *corev1.Pod) string {
 // warned wakes the task that a new warning is about.
 func (w *Watcher) warned(i *informers, event *corev1.Event) {
 	subject := event.InvolvedObject
-	informer := map[string]cache.SharedIndexInformer{"Job": i.jobs, "Pod": i.pods, "PersistentVolumeClaim": i.claims}[subject.Kind]
-	if informer == nil || event.Reason == batchv1.JobReasonBackoffLimitExceeded {
-		return
-	}
-	item, _, _ := informer.GetStore().GetByKey(subject.Namespace + "/" + subject.Name)
-	if object, ours := item.(metav1.Object); ours {
+	if object := i.cached(subject.Kind, subject.Namespace, subject.Name); object != nil && event.Reason != batchv1.JobReasonBackoffLimitExceeded {
 		w.wake(taskOf(object), progressDelay)
 	}
 }
@@ -240,7 +208,7 @@ func (w *Watcher) warned(i *informers, event *corev1.Event) {
 // warning returns the latest warning about an object, or nil.
 func (w *Watcher) warning(object metav1.Object) *corev1.Event {
 	var latest *corev1.Event
-	for _, event := range indexed[*corev1.Event](w.informers(object.GetNamespace()).warnings, object) {
+	for _, event := range w.informers(object.GetNamespace()).warnings.Indexed(string(object.GetUID())) {
 		if latest == nil || !event.LastTimestamp.Before(&latest.LastTimestamp) {
 			latest = event
 		}
@@ -253,32 +221,18 @@ func (w *Watcher) warning(object metav1.Object) *corev1.Event {
 
 // pods returns a Job's Pods as the cache has them.
 func (w *Watcher) pods(job *batchv1.Job) []*corev1.Pod {
-	return indexed[*corev1.Pod](w.informers(job.Namespace).pods, job)
+	return w.informers(job.Namespace).pods.Indexed(string(job.UID))
 }
 
 // unchanged reports whether the cache has this very version of a Pod or a claim.
 func (w *Watcher) unchanged(object metav1.Object) bool {
-	var store cache.Store
+	var kind string
 	switch object.(type) {
 	case *corev1.Pod:
-		store = w.informers(object.GetNamespace()).pods.GetStore()
+		kind = "Pod"
 	case *corev1.PersistentVolumeClaim:
-		store = w.informers(object.GetNamespace()).claims.GetStore()
-	default:
-		return false
+		kind = "PersistentVolumeClaim"
 	}
-	item, _, _ := store.GetByKey(cache.MetaObjectToName(object).String())
-	cached, found := item.(metav1.Object)
-	return found && cached.GetResourceVersion() == object.GetResourceVersion()
-}
-
-func indexed[T metav1.Object](informer cache.SharedIndexInformer, subject metav1.Object) []T {
-	items, _ := informer.GetIndexer().ByIndex(bySubject, string(subject.GetUID())) // The index exists.
-	var objects []T
-	for _, item := range items {
-		if object, ok := item.(T); ok {
-			objects = append(objects, object)
-		}
-	}
-	return objects
+	cached := w.informers(object.GetNamespace()).cached(kind, object.GetNamespace(), object.GetName())
+	return cached != nil && cached.GetResourceVersion() == object.GetResourceVersion()
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/volume/phase"
 )
 
 // TakeSnapshot takes a pinned snapshot, and returns its record.
@@ -35,7 +36,7 @@ func (a *Agent) TakeSnapshot(ctx context.Context, ref v1alpha1.Ref) (snapshot *v
 		snapshot, err = records.UpdateStatus(ctx, a.records.Snapshots(ref.Namespace), ref, func(snapshot *v1alpha1.Snapshot) error {
 			status := &snapshot.Status
 			status.Dataset, status.ReferencedBytes, status.Content.Blank = dataset.Path, dataset.Referenced, blank
-			records.SetPhase(snapshot, v1alpha1.ReasonAvailable)
+			phase.Set(snapshot, v1alpha1.ReasonAvailable)
 			return nil
 		})
 		return err

@@ -11,6 +11,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/volume/phase"
 	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
@@ -37,7 +38,7 @@ func (a *Agent) ServeVolume(ctx context.Context, ref v1alpha1.Ref) error {
 		}
 		return a.serve(ctx, h, offer{volume, dataset}, func(volume *v1alpha1.Volume) {
 			volume.Status.Blank = blank
-			records.SetPhase(volume, v1alpha1.ReasonAvailable)
+			phase.Set(volume, v1alpha1.ReasonAvailable)
 		})
 	})
 }

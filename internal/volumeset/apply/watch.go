@@ -1,8 +1,8 @@
 package apply
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -10,14 +10,10 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	appsinformers "k8s.io/client-go/informers/apps/v1"
-	autoscalinginformers "k8s.io/client-go/informers/autoscaling/v2"
-	coreinformers "k8s.io/client-go/informers/core/v1"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/k8s"
 	setplan "github.com/stowage-dev/stowage/internal/volumeset/plan"
 )
 
@@ -27,79 +23,39 @@ const resync = 10 * time.Minute
 
 // Watch says which sets have news, in every namespace, until ctx ends. It stays
 // silent about what a plan would not look at. wake must not block.
-func (c *Cluster) Watch(ctx context.Context, wake func(api.SetRef)) error {
-	all := c.records.VolumeSets(metav1.NamespaceAll)
-	sets := cache.NewSharedIndexInformer(&cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return all.List(ctx, options)
-		},
-		WatchFuncWithContext: all.Watch,
-	}, &v1alpha1.VolumeSet{}, resync, nil)
-
-	itself := func(set metav1.Object) { wake(api.SetRef{Namespace: set.GetNamespace(), Name: set.GetName()}) }
+func (c *Cluster) Watch(ctx context.Context, wake func(api.SetRef)) {
+	const all = metav1.NamespaceAll
+	sets := k8s.NewCache(c.records.VolumeSets(all), k8s.CacheOptions[*v1alpha1.VolumeSet]{Resync: resync})
+	follow(ctx, sets, func(set metav1.Object) { wake(api.SetRef{Namespace: set.GetNamespace(), Name: set.GetName()}) }, setNews)
 	// Retained claims outlive their set. A set that this cache has yet to see wakes when it does.
 	itsSet := func(object metav1.Object) {
-		ref := api.SetRef{Namespace: object.GetNamespace(), Name: object.GetLabels()[api.LabelSet]}
-		if _, exists, _ := sets.GetStore().GetByKey(ref.Namespace + "/" + ref.Name); exists {
+		if ref := (api.SetRef{Namespace: object.GetNamespace(), Name: object.GetLabels()[api.LabelSet]}); sets.Get(ref.Namespace, ref.Name) != nil {
 			wake(ref)
 		}
 	}
-	labelled := func(options *metav1.ListOptions) { options.LabelSelector = api.LabelSet }
-	const everywhere = metav1.NamespaceAll
-	return errors.Join(
-		follow(ctx, sets, itself, setNews),
-		follow(ctx, appsinformers.NewFilteredStatefulSetInformer(c.kube, everywhere, 0, nil, labelled), itsSet, workloadNews),
-		follow(ctx, autoscalinginformers.NewFilteredHorizontalPodAutoscalerInformer(c.kube, everywhere, 0, nil, labelled), itsSet, autoscalerNews),
-		follow(ctx, coreinformers.NewFilteredPodInformer(c.kube, everywhere, 0, nil, labelled), itsSet, setplan.Unready),
-		follow(ctx, coreinformers.NewFilteredPersistentVolumeClaimInformer(c.kube, everywhere, 0, nil, labelled), itsSet, claimNews),
-	)
-}
-
-// sighting is all that a cache keeps of an object.
-type sighting struct {
-	metav1.ObjectMeta
-	news string
+	follow(ctx, k8s.NewCache(c.kube.AppsV1().StatefulSets(all), k8s.CacheOptions[*appsv1.StatefulSet]{
+		LabelSelector: api.LabelSet, Slim: func(workload *appsv1.StatefulSet) { workload.Spec = appsv1.StatefulSetSpec{} },
+	}), itsSet, workloadNews)
+	follow(ctx, k8s.NewCache(c.kube.CoreV1().Pods(all), k8s.CacheOptions[*corev1.Pod]{
+		LabelSelector: api.LabelSet, Slim: func(pod *corev1.Pod) { pod.Spec = corev1.PodSpec{} },
+	}), itsSet, setplan.Unready)
+	follow(ctx, k8s.NewCache(c.kube.AutoscalingV2().HorizontalPodAutoscalers(all),
+		k8s.CacheOptions[*autoscalingv2.HorizontalPodAutoscaler]{LabelSelector: api.LabelSet}), itsSet, autoscalerNews)
+	follow(ctx, k8s.NewCache(c.kube.CoreV1().PersistentVolumeClaims(all),
+		k8s.CacheOptions[*corev1.PersistentVolumeClaim]{LabelSelector: api.LabelSet}), itsSet, claimNews)
 }
 
 // follow calls changed when an object comes or goes, when its news differs, and at a resync.
-func follow[T metav1.Object](ctx context.Context, informer cache.SharedIndexInformer, changed func(metav1.Object), news func(T) string) error {
-	err := informer.SetTransform(func(item any) (any, error) {
-		object, whole := item.(T)
-		if !whole {
-			return item, nil
+func follow[T k8s.Object](ctx context.Context, cache k8s.Cache[T], changed func(metav1.Object), news func(T) string) {
+	summary := func(object T) string {
+		return fmt.Sprintln(object.GetUID(), object.GetDeletionTimestamp(), object.GetFinalizers(), len(object.GetOwnerReferences()), news(object))
+	}
+	cache.Run(ctx, func(old, current T) {
+		var absent T
+		if old == absent || current == absent || summary(old) != summary(current) || old.GetResourceVersion() == current.GetResourceVersion() {
+			changed(cmp.Or(current, old))
 		}
-		return &sighting{
-			ObjectMeta: metav1.ObjectMeta{
-				Namespace: object.GetNamespace(), Name: object.GetName(), ResourceVersion: object.GetResourceVersion(), Labels: object.GetLabels(),
-			},
-			news: fmt.Sprintln(object.GetUID(), object.GetDeletionTimestamp(), object.GetFinalizers(), len(object.GetOwnerReferences()), news(object)),
-		}, nil
 	})
-	if err != nil {
-		return err
-	}
-	seen := func(item any) *sighting {
-		if tombstone, ok := item.(cache.DeletedFinalStateUnknown); ok {
-			item = tombstone.Obj
-		}
-		if object, ok := item.(*sighting); ok {
-			return object
-		}
-		return &sighting{}
-	}
-	_, err = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(item any) { changed(seen(item)) },
-		DeleteFunc: func(item any) { changed(seen(item)) },
-		UpdateFunc: func(before, after any) {
-			if old, current := seen(before), seen(after); old.news != current.news || old.ResourceVersion == current.ResourceVersion {
-				changed(current)
-			}
-		},
-	})
-	if err == nil {
-		go informer.RunWithContext(ctx)
-	}
-	return err
 }
 
 // setNews leaves out the status, so that a report does not wake its own writer.

@@ -65,6 +65,7 @@ func TestEachEncryptedVolumeHasAKeyThatIsOnlyEverInASecret(t *testing.T) {
 	for _, id := range []string{
 		api.VolumeWorkflowID(n.ref("files"), "create"), api.SnapshotWorkflowID(n.ref("first"), "create"),
 		api.VolumeWorkflowID(n.ref("files"), "delete"), api.VolumeWorkflowID(n.ref("restored"), "create"),
+		api.VolumeDriverID(n.ref("files")), api.SnapshotDriverID(n.ref("first")), api.VolumeDriverID(n.ref("restored")),
 	} {
 		traces[id] = n.history(id)
 	}

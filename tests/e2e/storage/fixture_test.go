@@ -21,6 +21,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/volume/phase"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 	"github.com/stowage-dev/stowage/tests/lab/storagehost"
 )
@@ -230,7 +231,7 @@ func (n *tenant) awaitVolume(name string, check func(*assert.CollectT, *v1alpha1
 }
 
 func available(c *assert.CollectT, volume *v1alpha1.Volume) {
-	assert.Equal(c, v1alpha1.ReasonAvailable, records.Phase(volume), "%+v", volume.Status.Conditions)
+	assert.Equal(c, v1alpha1.ReasonAvailable, phase.Of(volume), "%+v", volume.Status.Conditions)
 }
 
 func stalled(text string) func(*assert.CollectT, *v1alpha1.Volume) {

@@ -94,7 +94,7 @@ func TestAnImportIsServedAsItIsAndSurvivesTheSweepAndDeadoption(t *testing.T) {
 	assert.Equal(t, "legacy", n.sh("head -c 6 /dev/zvol/%s", zvol))
 }
 
-func TestAnImportThatIsStoppedOnceItIsExportedLeavesOnlyItsDataset(t *testing.T) {
+func TestAnImportThatIsCanceledOrDeletedOnceItIsExportedLeavesOnlyItsDataset(t *testing.T) {
 	n := together(t)
 	dataset, fingerprint := n.legacy()
 	before := fingerprint()
@@ -118,6 +118,9 @@ func TestAnImportThatIsStoppedOnceItIsExportedLeavesOnlyItsDataset(t *testing.T)
 		} else {
 			require.NoError(t, n.Temporal.TerminateWorkflow(ctx, api.VolumeWorkflowID(n.ref(name), "create"), "", "test"))
 			require.ErrorContains(t, <-ended, "terminated")
+			// Its driver carries on with it, until it is deleted.
+			n.awaitVolume(name, stalled("exceeded quota"))
+			n.stowage("volume", "delete", name)
 		}
 		n.awaitNoRecord(name)
 		assert.NotContains(t, n.exports(), dataset)

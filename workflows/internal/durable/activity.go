@@ -12,6 +12,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/workflows/metric"
 )
 
 // OnQueue returns the context for one short activity, named by summary in the web
@@ -32,26 +33,19 @@ func OnQueue(ctx workflow.Context, queue, summary string) workflow.Context {
 func Call[In, Out any](ctx workflow.Context, activity func(context.Context, In) (Out, error), in In) (Out, error) {
 	var out Out
 	err := workflow.ExecuteActivity(ctx, activity, in).Get(ctx, &out)
-	return out, err
+	return out, countRefusal(ctx, err)
 }
 
 // Do is Call for an activity with no result.
 func Do[In any](ctx workflow.Context, activity func(context.Context, In) error, in In) error {
-	return workflow.ExecuteActivity(ctx, activity, in).Get(ctx, nil)
+	return countRefusal(ctx, workflow.ExecuteActivity(ctx, activity, in).Get(ctx, nil))
 }
 
-// CallUntilDone is Call, repeated through every wait.
-func CallUntilDone[In, Out any](ctx workflow.Context, w *Waiter, activity func(context.Context, In) (Out, error), in In) (out Out, err error) {
-	err = w.Retry(ctx, func() (err error) {
-		out, err = Call(ctx, activity, in)
-		return err
-	})
-	return out, err
-}
-
-// DoUntilDone is Do, repeated through every wait.
-func DoUntilDone[In any](ctx workflow.Context, w *Waiter, activity func(context.Context, In) error, in In) error {
-	return w.Retry(ctx, func() error { return Do(ctx, activity, in) })
+func countRefusal(ctx workflow.Context, err error) error {
+	if reason := api.ReasonOf(err); reason != "" {
+		workflow.GetMetricsHandler(ctx).WithTags(map[string]string{"reason": string(reason)}).Counter(metric.Refusals).Inc(1)
+	}
+	return err
 }
 
 // NotTaken reports whether no worker took an activity.

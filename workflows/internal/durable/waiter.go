@@ -1,6 +1,7 @@
 package durable
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -24,6 +25,8 @@ var (
 	Unwatched = Pace{least: time.Second, most: 15 * time.Minute, share: 8}
 	// Watched suits a wait whose end an informer will signal.
 	Watched = Pace{least: time.Minute, most: time.Hour, share: 1}
+	// Attended is Unwatched for a wait whose end must be noticed soon, however long it has lasted.
+	Attended = Pace{least: time.Second, most: time.Minute, share: 8}
 	// Transferring suits a running transfer, which says only in its log that it waits for a host.
 	Transferring = Pace{least: 4 * time.Second, most: 2 * time.Minute, share: 4}
 	// Queued suits a Pod that waits for a node, as thousands may at once.
@@ -42,6 +45,8 @@ type Waiter struct {
 	Deadlines map[api.Cause]time.Duration
 	// Undoing marks work that must not give up. Its waits are counted, since nobody may be watching.
 	Undoing bool
+	// Pace is that of Retry, if not Unwatched.
+	Pace Pace
 
 	began time.Time
 	since map[api.Cause]time.Time
@@ -134,7 +139,7 @@ func (w *Waiter) Retry(ctx workflow.Context, try func() error) error {
 		if w.Undoing {
 			workflow.GetMetricsHandler(ctx).Counter(metric.UndoFailures).Inc(1)
 		}
-		if err := w.Pause(ctx, wait, Unwatched); err != nil {
+		if err := w.Pause(ctx, wait, cmp.Or(w.Pace, Unwatched)); err != nil {
 			return err
 		}
 	}

@@ -1,0 +1,146 @@
+package apply
+
+import (
+	"context"
+	"slices"
+
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	typedstoragev1 "k8s.io/client-go/kubernetes/typed/storage/v1"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/internal/volume/plan"
+)
+
+// GrantAttachment records on a volume that a node may use it. It returns no Ref
+// if the attachment is no longer wanted, and no owner for an NFS volume, whose
+// export admits networks and not nodes.
+func (c *Cluster) GrantAttachment(ctx context.Context, name string) (payload.Located, error) {
+	attachment, ref, err := c.holdAttachment(ctx, name)
+	if attachment == nil {
+		return payload.Located{}, err
+	}
+	granted := v1alpha1.Attachment{Name: name, Node: attachment.Spec.NodeName}
+	volume, err := c.grant(ctx, ref, func(volume *v1alpha1.Volume) error {
+		if err := checkServed(volume); err != nil || slices.Contains(volume.Status.Attachments, granted) {
+			return err
+		}
+		if volume.Spec.Protocol == v1alpha1.NVMe {
+			if node, err := c.attachedNode(ctx, volume); node != "" {
+				return api.Waitf(api.CauseMount, "%s is still attached to node %s", ref, node)
+			} else if err != nil {
+				return err
+			}
+			volume.Status.Attachments = nil
+		}
+		volume.Status.Attachments = append(volume.Status.Attachments, granted)
+		return nil
+	})
+	if err != nil {
+		return payload.Located{}, err
+	}
+	return exporter(volume), nil
+}
+
+// holdAttachment adds the finalizer, and notes the volume because the PV may be
+// gone by the time of the detach. It returns nil for one that is going.
+func (c *Cluster) holdAttachment(ctx context.Context, name string) (*storagev1.VolumeAttachment, v1alpha1.Ref, error) {
+	attachment, err := records.Get(ctx, c.attachments(), v1alpha1.Ref{Name: name})
+	if err != nil || records.Deleting(attachment) {
+		return nil, v1alpha1.Ref{}, records.IgnoreNotFound(err)
+	}
+	if attachment.Spec.Source.PersistentVolumeName == nil {
+		return nil, v1alpha1.Ref{}, api.Permanentf("%s serves only PersistentVolumes", api.Driver)
+	}
+	pv, err := records.Get(ctx, c.persistentVolumes(), v1alpha1.Ref{Name: *attachment.Spec.Source.PersistentVolumeName})
+	if err != nil {
+		return nil, v1alpha1.Ref{}, err
+	}
+	ref, ours := plan.BehindPV(pv)
+	if !ours {
+		return nil, v1alpha1.Ref{}, api.Permanentf("the volume handle of the PV %s must be NAMESPACE/NAME/UID of a Volume", pv.Name)
+	}
+	attachment, err = records.Patch(ctx, c.attachments(), v1alpha1.RefTo(attachment), func(current *storagev1.VolumeAttachment) records.Fields {
+		if records.HasFinalizer(current) || records.Deleting(current) {
+			return nil
+		}
+		return records.Fields{"metadata": records.Fields{
+			"finalizers":  append(current.Finalizers, api.VolumeFinalizer),
+			"annotations": records.Fields{api.AnnotationVolume: api.VolumeHandle(ref)},
+		}}
+	})
+	if err != nil || records.Deleting(attachment) {
+		return nil, v1alpha1.Ref{}, records.IgnoreNotFound(err)
+	}
+	return attachment, ref, nil
+}
+
+// ConfirmAttachment tells Kubernetes that the node may mount.
+func (c *Cluster) ConfirmAttachment(ctx context.Context, name string) error {
+	_, err := records.UpdateStatus(ctx, c.attachments(), v1alpha1.Ref{Name: name}, func(attachment *storagev1.VolumeAttachment) error {
+		// One without the finalizer is a later attachment of the same name.
+		if records.HasFinalizer(attachment) && !records.Deleting(attachment) {
+			attachment.Status.Attached, attachment.Status.AttachError = true, nil
+		}
+		return nil
+	})
+	return records.IgnoreNotFound(err)
+}
+
+// RevokeAttachment takes a node off its volume's record, if the attachment is being deleted.
+func (c *Cluster) RevokeAttachment(ctx context.Context, name string) (payload.Located, error) {
+	attachment, err := records.Get(ctx, c.attachments(), v1alpha1.Ref{Name: name})
+	if err != nil || !records.Deleting(attachment) || !records.HasFinalizer(attachment) {
+		return payload.Located{}, records.IgnoreNotFound(err)
+	}
+	ref, err := api.ParseVolumeHandle(attachment.Annotations[api.AnnotationVolume])
+	if err != nil {
+		return payload.Located{}, err
+	}
+	volume, err := records.UpdateStatus(ctx, c.Records.Volumes(ref.Namespace), ref, func(volume *v1alpha1.Volume) error {
+		volume.Status.Attachments = slices.DeleteFunc(volume.Status.Attachments, func(at v1alpha1.Attachment) bool { return at.Name == name })
+		return nil
+	})
+	if err != nil {
+		return payload.Located{Ref: ref}, records.IgnoreNotFound(err)
+	}
+	return exporter(volume), nil
+}
+
+// ForgetAttachment lets a revoked attachment go.
+func (c *Cluster) ForgetAttachment(ctx context.Context, name string) error {
+	attachment, err := records.Get(ctx, c.attachments(), v1alpha1.Ref{Name: name})
+	if err != nil || !records.Deleting(attachment) {
+		return records.IgnoreNotFound(err)
+	}
+	return records.RemoveFinalizer(ctx, c.attachments(), v1alpha1.RefTo(attachment))
+}
+
+// attachedNode returns a node that may be using a volume, or "". A grant whose
+// attachment is gone counts for nothing.
+func (c *Cluster) attachedNode(ctx context.Context, volume *v1alpha1.Volume) (string, error) {
+	for _, granted := range volume.Status.Attachments {
+		_, err := records.Get(ctx, c.attachments(), v1alpha1.Ref{Name: granted.Name})
+		if err == nil {
+			return granted.Node, nil
+		}
+		if !apierrors.IsNotFound(err) {
+			return "", err
+		}
+	}
+	return "", nil
+}
+
+func exporter(volume *v1alpha1.Volume) payload.Located {
+	if volume.Spec.Protocol == v1alpha1.NFS {
+		return locate(volume, nil)
+	}
+	return locate(volume, volume.Status.Placement)
+}
+
+func (c *Cluster) attachments() typedstoragev1.VolumeAttachmentInterface {
+	return c.Kubernetes.StorageV1().VolumeAttachments()
+}

@@ -1,0 +1,175 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/internal/volume/phase"
+	"github.com/stowage-dev/stowage/internal/volume/plan"
+)
+
+// MarkVolumeForDeletion begins a volume's deletion, after which nothing more is granted
+// to it. It returns no Ref if there is nothing to delete.
+func (c *Cluster) MarkVolumeForDeletion(ctx context.Context, deletion api.Deletion) (payload.Located, error) {
+	volume, found, err := markForDeletion(ctx, c.Records.Volumes(deletion.Ref.Namespace), deletion, func(volume *v1alpha1.Volume) (bool, error) {
+		switch {
+		case deletion.Maker != "":
+			return c.handedOver(ctx, volume)
+		case deletion.Strict && !records.Deleting(volume):
+			return false, c.checkUnused(ctx, volume)
+		}
+		return false, nil
+	})
+	if !found {
+		return payload.Located{}, err
+	}
+	return locate(volume, volume.Status.Placement), nil
+}
+
+// handedOver reports whether an undo comes too late. Once a volume is served, the
+// claim that asked for it may be bound at any moment, and then it alone ends the volume.
+func (c *Cluster) handedOver(ctx context.Context, volume *v1alpha1.Volume) (bool, error) {
+	if volume.Spec.Claim == nil || volume.Spec.Claim.UID == "" || phase.Of(volume) != v1alpha1.ReasonAvailable {
+		return false, nil
+	}
+	_, err := records.Get(ctx, c.claims(volume.Namespace), plan.ClaimOf(volume))
+	return err == nil, records.IgnoreNotFound(err)
+}
+
+// markForDeletion deletes a record, which its finalizer then holds, and returns it as
+// it was afterwards. spare may leave it alone, or refuse with an error.
+func markForDeletion[T phase.Record](ctx context.Context, store recordStore[T], deletion api.Deletion, spare func(T) (bool, error)) (record T, found bool, err error) {
+	record, err = records.Get(ctx, store, deletion.Ref)
+	switch {
+	case err != nil && deletion.Strict:
+		return record, false, err
+	case err != nil, deletion.Maker != "" && record.GetAnnotations()[api.AnnotationMaker] != deletion.Maker:
+		return record, false, records.IgnoreNotFound(err)
+	}
+	if spared, err := spare(record); spared || err != nil {
+		return record, false, err
+	}
+	ref := v1alpha1.RefTo(record)
+	_, err = records.UpdateStatus(ctx, store, ref, func(record T) error {
+		phase.Set(record, v1alpha1.ReasonDeleting)
+		return nil
+	})
+	if err == nil {
+		err = store.Delete(ctx, ref.Name, exactly(record))
+	}
+	if err == nil {
+		record, err = records.Get(ctx, store, ref)
+	}
+	return record, err == nil, records.IgnoreNotFound(err)
+}
+
+// checkUnused refuses while that is still possible: a deletion cannot be taken back.
+func (c *Cluster) checkUnused(ctx context.Context, volume *v1alpha1.Volume) error {
+	ref := v1alpha1.RefTo(volume)
+	if task := volume.Labels[api.LabelTaskID]; task != "" {
+		return api.Permanentf("%s belongs to task %s; cancel the task, or delete its Job if it has ended", ref, task)
+	}
+	if node, err := c.attachedNode(ctx, volume); node != "" {
+		return api.Permanentf("%s is in use on node %s; stop its Pods first", ref, node)
+	} else if err != nil {
+		return err
+	}
+	pv, err := c.persistentVolumeOf(ctx, volume)
+	if err != nil {
+		return err
+	}
+	claim, err := c.boundClaim(ctx, pv)
+	if claim != nil && !madeWith(claim, volume) {
+		return api.Permanentf("%s is in use by the claim %s; delete that first", ref, v1alpha1.RefTo(claim))
+	}
+	return err
+}
+
+// VacateVolume waits until nothing uses a volume that is marked for deletion, and removes its PV.
+func (c *Cluster) VacateVolume(ctx context.Context, ref v1alpha1.Ref) error {
+	volume, err := c.volume(ctx, ref)
+	if err != nil {
+		return records.IgnoreNotFound(err)
+	}
+	if err := c.checkRetention(ctx, volume); err != nil {
+		return err
+	}
+	if err := c.unpublish(ctx, volume); err != nil {
+		return err
+	}
+	if volume.Labels[api.LabelTaskID] != "" {
+		// A task makes and deletes its own PV, under the record's name.
+		pv, err := c.persistentVolumeNamed(ctx, volume.Name, volume)
+		if err := cmp.Or(err, c.checkUnbound(ctx, pv)); err != nil {
+			return err
+		}
+	}
+	node, err := c.attachedNode(ctx, volume)
+	if node != "" {
+		return api.Waitf(api.CauseOther, "the volume is in use on node %s", node)
+	}
+	return err
+}
+
+// checkRetention keeps the promise of the reclaim policy Retain when a record is
+// deleted only because its namespace is.
+func (c *Cluster) checkRetention(ctx context.Context, volume *v1alpha1.Volume) error {
+	if claim := volume.Spec.Claim; claim == nil || claim.UID == "" {
+		return nil
+	}
+	pv, err := c.persistentVolumeOf(ctx, volume)
+	if pv == nil || records.Deleting(pv) || pv.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain {
+		return err
+	}
+	namespace, err := c.Kubernetes.CoreV1().Namespaces().Get(ctx, volume.Namespace, metav1.GetOptions{})
+	if err == nil && records.Deleting(namespace) {
+		return api.Waitf(api.CauseOther, "the namespace is being deleted, but the PV %s is retained; delete the PV to give up its data", pv.Name)
+	}
+	return err
+}
+
+// ForgetVolume removes what is left once the dataset is gone, and last the record.
+func (c *Cluster) ForgetVolume(ctx context.Context, ref v1alpha1.Ref) error {
+	if err := c.unreserveVolume(ctx, ref); err != nil {
+		return err
+	}
+	volume, err := c.volume(ctx, ref)
+	if err != nil {
+		return records.IgnoreNotFound(err)
+	}
+	if err := c.deleteKey(ctx, volume.Status.Key); err != nil {
+		return err
+	}
+	return records.RemoveFinalizer(ctx, c.Records.Volumes(ref.Namespace), ref)
+}
+
+// ReclaimVolume applies the reclaim policy of a PV that is released or being
+// deleted. A PV whose volume is gone has nothing to retain, and is deleted.
+func (c *Cluster) ReclaimVolume(ctx context.Context, name string) error {
+	pv, err := c.persistentVolumes().Get(ctx, name, metav1.GetOptions{})
+	if err != nil || !plan.Unclaimed(pv) {
+		return records.IgnoreNotFound(err)
+	}
+	ref, _ := plan.BehindPV(pv)
+	volume, err := c.volume(ctx, ref)
+	switch {
+	case apierrors.IsNotFound(err):
+		if err := c.persistentVolumes().Delete(ctx, name, exactly(pv)); records.IgnoreNotFound(err) != nil {
+			return err
+		}
+	case err != nil, !plan.Reclaimable(pv):
+		return err
+	case pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete && name == plan.PersistentVolumeName(volume):
+		_, err := c.MarkVolumeForDeletion(ctx, api.Deletion{Ref: ref})
+		return err
+	}
+	return records.RemoveFinalizer(ctx, c.persistentVolumes(), v1alpha1.RefTo(pv))
+}

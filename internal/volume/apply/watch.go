@@ -1,0 +1,109 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/k8s"
+	"github.com/stowage-dev/stowage/internal/volume/phase"
+	"github.com/stowage-dev/stowage/internal/volume/plan"
+)
+
+// caches hold what bears on a plan. The last three are indexed by the "namespace/name" of their volume.
+type caches struct {
+	volumes     k8s.Cache[*v1alpha1.Volume]
+	snapshots   k8s.Cache[*v1alpha1.Snapshot]
+	pvs         k8s.Cache[*corev1.PersistentVolume]
+	claims      k8s.Cache[*corev1.PersistentVolumeClaim]
+	attachments k8s.Cache[*storagev1.VolumeAttachment]
+}
+
+// Watch says which volumes and snapshots may have news, until ctx ends. It must
+// be called before a plan is made. The callbacks must not block.
+func (c *Cluster) Watch(ctx context.Context, volumeChanged, snapshotChanged func(v1alpha1.Ref)) {
+	c.caches = caches{
+		volumes:     k8s.NewCache(c.Records.Volumes(""), k8s.CacheOptions[*v1alpha1.Volume]{}),
+		snapshots:   k8s.NewCache(c.Records.Snapshots(""), k8s.CacheOptions[*v1alpha1.Snapshot]{}),
+		pvs:         k8s.NewCache(c.persistentVolumes(), indexedBy(volumeOfPV)),
+		claims:      k8s.NewCache(c.claims(""), indexedBy(volumeAskedFor)),
+		attachments: k8s.NewCache(c.attachments(), indexedBy(volumeAttached)),
+	}
+	// Every write of a driver comes back here, so news leaves out the stalls that it shows.
+	follow(ctx, c.caches.volumes, volumeChanged, nameOf, func(volume *v1alpha1.Volume) string {
+		return fmt.Sprintln(recordNews(volume), volume.Status.GrantedBytes)
+	})
+	follow(ctx, c.caches.snapshots, snapshotChanged, nameOf, recordNews)
+	follow(ctx, c.caches.pvs, volumeChanged, volumeOfPV, (*corev1.PersistentVolume).GetResourceVersion)
+	follow(ctx, c.caches.claims, volumeChanged, func(claim *corev1.PersistentVolumeClaim) v1alpha1.Ref {
+		if pv := c.caches.pvs.Get("", claim.Spec.VolumeName); pv != nil {
+			return volumeOfPV(pv)
+		}
+		return volumeAskedFor(claim)
+	}, (*corev1.PersistentVolumeClaim).GetResourceVersion)
+	follow(ctx, c.caches.attachments, volumeChanged, func(attachment *storagev1.VolumeAttachment) v1alpha1.Ref {
+		ref := volumeAttached(attachment)
+		if pv := c.caches.pvs.Get(ref.Namespace, ref.Name); pv != nil && volumeOfPV(pv).Name != "" {
+			return volumeOfPV(pv)
+		}
+		return ref
+	}, func(attachment *storagev1.VolumeAttachment) string {
+		return fmt.Sprintln(attachment.UID, attachment.DeletionTimestamp, attachment.Status.Attached)
+	})
+}
+
+// follow reports the record of each object that comes, goes or has other news than before.
+func follow[T k8s.Object](ctx context.Context, cache k8s.Cache[T], changed func(v1alpha1.Ref), record func(T) v1alpha1.Ref, news func(T) string) {
+	cache.Run(ctx, func(old, current T) {
+		var absent T
+		if old != absent && current != absent && news(old) == news(current) {
+			return
+		}
+		for _, object := range []T{old, current} {
+			if object != absent && record(object).Name != "" {
+				changed(record(object))
+			}
+		}
+	})
+}
+
+func recordNews[T phase.Record](record T) string {
+	return fmt.Sprintln(record.GetUID(), record.GetGeneration(), record.GetDeletionTimestamp(), phase.Of(record))
+}
+
+func indexedBy[T k8s.Object](volume func(T) v1alpha1.Ref) k8s.CacheOptions[T] {
+	return k8s.CacheOptions[T]{Index: func(object T) string { return volume(object).String() }}
+}
+
+func nameOf[T phase.Record](record T) v1alpha1.Ref {
+	return v1alpha1.Ref{Namespace: record.GetNamespace(), Name: record.GetName()}
+}
+
+func volumeOfPV(pv *corev1.PersistentVolume) v1alpha1.Ref {
+	ref, _ := plan.BehindPV(pv)
+	return v1alpha1.Ref{Namespace: ref.Namespace, Name: ref.Name}
+}
+
+func volumeAskedFor(claim *corev1.PersistentVolumeClaim) v1alpha1.Ref {
+	if !plan.Unprovisioned(claim) {
+		return v1alpha1.Ref{}
+	}
+	return api.ProvisionedVolume(v1alpha1.RefTo(claim))
+}
+
+// volumeAttached returns the volume that an attachment was granted. Before that,
+// the name of its PV stands in, so that a PV that names no volume is refused too.
+func volumeAttached(attachment *storagev1.VolumeAttachment) v1alpha1.Ref {
+	pv := attachment.Spec.Source.PersistentVolumeName
+	if attachment.Spec.Attacher != api.Driver || pv == nil {
+		return v1alpha1.Ref{}
+	}
+	if ref, err := api.ParseVolumeHandle(attachment.Annotations[api.AnnotationVolume]); err == nil {
+		return v1alpha1.Ref{Namespace: ref.Namespace, Name: ref.Name}
+	}
+	return v1alpha1.Ref{Name: *pv}
+}

@@ -1,0 +1,174 @@
+package plan
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/internal/volume/phase"
+)
+
+var volumes = lifecycle{
+	kind: payload.SubjectVolume, record: payload.RecordVolume, mark: payload.MarkVolume,
+	create: []payload.VolumeStep{payload.PlaceVolume, payload.ServeVolume, payload.PublishVolume},
+	drop:   []payload.VolumeStep{payload.VacateVolume, payload.DestroyVolume, payload.ForgetVolume},
+}
+
+// VolumeWorld is all that bears on the plan for one volume's name.
+type VolumeWorld struct {
+	// Volume is nil if there is no record.
+	Volume *v1alpha1.Volume
+	Maker  Run
+	// Claim is the one that ClaimRef names, or nil if that is gone.
+	Claim *corev1.PersistentVolumeClaim
+	// These refer to the name, and so perhaps to an earlier volume that had it.
+	PersistentVolumes []*corev1.PersistentVolume
+	Attachments       []*storagev1.VolumeAttachment
+}
+
+// ClaimRef names the claim that holds the volume, or else the one that asks for it.
+func (w VolumeWorld) ClaimRef() v1alpha1.Ref {
+	switch pv := w.ownPV(); {
+	case pv != nil && pv.Spec.ClaimRef != nil:
+		return v1alpha1.Ref{Namespace: pv.Spec.ClaimRef.Namespace, Name: pv.Spec.ClaimRef.Name, UID: pv.Spec.ClaimRef.UID}
+	case w.Volume != nil && w.Volume.Spec.Claim != nil:
+		return ClaimOf(w.Volume)
+	case w.Claim != nil:
+		return v1alpha1.RefTo(w.Claim)
+	}
+	return v1alpha1.Ref{}
+}
+
+// Plan returns what the volume's driver does next. Attachments come first: a Pod
+// waits for each, and a deletion waits for the last detachment.
+func (w VolumeWorld) Plan() (p payload.VolumePlan) {
+	var own []payload.VolumeOperation
+	if w.Volume != nil {
+		p, own = planOf(w.Volume, w.Volume.Status.Placement), w.own()
+	} else if w.Claim != nil && Unprovisioned(w.Claim) {
+		own = append(own, on(payload.SubjectClaim, w.Claim, "provision", payload.RecordClaim))
+	}
+	p.Operations = slices.Concat(w.attachments(), w.reclaims(), own)
+	return p
+}
+
+func (w VolumeWorld) attachments() (operations []payload.VolumeOperation) {
+	var attach []payload.VolumeOperation
+	for _, at := range w.Attachments {
+		switch {
+		case deleting(at) && hasFinalizer(at):
+			operations = append(operations, on(payload.SubjectAttachment, at, "detach", payload.RevokeAttachment, payload.SyncVolume, payload.ForgetAttachment))
+		case !deleting(at) && !at.Status.Attached:
+			attach = append(attach, on(payload.SubjectAttachment, at, "attach", payload.GrantAttachment, payload.SyncVolume, payload.ConfirmAttachment))
+		}
+	}
+	return append(operations, attach...)
+}
+
+// reclaims also serves a PV that came after its volume had gone, whatever its policy.
+func (w VolumeWorld) reclaims() (operations []payload.VolumeOperation) {
+	for _, pv := range w.PersistentVolumes {
+		behind, _ := BehindPV(pv)
+		orphan := w.Volume == nil || w.Volume.UID != behind.UID
+		// The deletion of a volume removes its own PV.
+		if orphan && Unclaimed(pv) || !orphan && Reclaimable(pv) && (pv != w.ownPV() || !deleting(w.Volume)) {
+			operations = append(operations, on(payload.SubjectPersistentVolume, pv, "reclaim", payload.ReclaimVolume))
+		}
+	}
+	return operations
+}
+
+// own returns the operations on the record itself.
+func (w VolumeWorld) own() []payload.VolumeOperation {
+	v := w.Volume
+	switch created := Created(v); {
+	case markedForDeletion(v):
+	case created:
+		return w.changes()
+	// Its claim gets a new record, and so perhaps another pool, for as long as it waits.
+	case provisioned(v) && (w.Claim == nil || phase.Of(v) == v1alpha1.ReasonFailed):
+		return volumes.undo(v)
+	// Only the request can place an import.
+	case v.Imported() && DependsOnMaker(v) && w.Maker == RunEnded:
+		return volumes.undo(v)
+	}
+	return volumes.next(v, false, w.Maker)
+}
+
+// changes brings a volume that is in service to the size and the attributes that are asked of it.
+// The host comes first, so that what holds it up is what a waiting request is told.
+func (w VolumeWorld) changes() (operations []payload.VolumeOperation) {
+	v, pv, claim := w.Volume, w.ownPV(), w.boundClaim()
+	capacity := v.Status.Capacity.Value()
+	switch {
+	case v.Status.GrantedBytes > capacity:
+		operations = append(operations, on(payload.SubjectVolume, v, "expand", payload.SyncVolume, payload.PublishCapacity))
+	case Recompressed(v):
+		operations = append(operations, on(payload.SubjectVolume, v, "change the compression", payload.SyncVolume))
+	case pv != nil && pv.Spec.Capacity.Storage().Value() < capacity, claim != nil && Offered(claim).Value() < capacity:
+		operations = append(operations, on(payload.SubjectVolume, v, "show the size", payload.PublishCapacity))
+	}
+
+	// The spec follows a size that was granted, and each size beyond that needs room.
+	granted := max(v.Status.GrantedBytes, capacity)
+	sizes := []int64{max(v.Spec.Size.Value(), v.Status.GrantedBytes)}
+	if claim != nil {
+		sizes = append(sizes, claim.Spec.Resources.Requests.Storage().Value())
+	}
+	for i, size := range slices.Compact(sizes) {
+		if size > granted || i == 0 && size > v.Spec.Size.Value() {
+			growth := on(payload.SubjectVolume, v, "grant a larger size", payload.GrantGrowth)
+			growth.Bytes, growth.Patient, growth.Undo = size, true, payload.RevokeGrowth
+			operations = append(operations, growth)
+		}
+	}
+
+	if class := wantedAttributes(claim); class != "" {
+		change := on(payload.SubjectVolume, v, "change the attributes", payload.RecordAttributes, payload.SyncVolume, payload.PublishAttributes)
+		change.AttributesClass = class
+		operations = append(operations, change)
+	}
+	if len(operations) == 0 && meta.FindStatusCondition(v.Status.Conditions, v1alpha1.ConditionStalled) != nil {
+		operations = append(operations, on(payload.SubjectVolume, v, "end the stall", payload.ClearStall))
+	}
+	return operations
+}
+
+// ownPV returns the PV that was made for the volume, or nil.
+func (w VolumeWorld) ownPV() *corev1.PersistentVolume {
+	for _, pv := range w.PersistentVolumes {
+		if w.Volume != nil && w.Volume.Spec.Claim != nil && pv.Name == PersistentVolumeName(w.Volume) {
+			return pv
+		}
+	}
+	return nil
+}
+
+// boundClaim returns the claim that uses the volume's own PV, or nil.
+func (w VolumeWorld) boundClaim() *corev1.PersistentVolumeClaim {
+	pv, claim := w.ownPV(), w.Claim
+	if pv == nil || claim == nil || claim.Spec.VolumeName != pv.Name || claim.Status.Phase != corev1.ClaimBound || deleting(claim) {
+		return nil
+	}
+	return claim
+}
+
+// wantedAttributes returns the class that a claim asks for and lacks, or "".
+func wantedAttributes(claim *corev1.PersistentVolumeClaim) string {
+	if claim == nil || claim.Spec.VolumeAttributesClassName == nil {
+		return ""
+	}
+	if has := claim.Status.CurrentVolumeAttributesClassName; has != nil && *has == *claim.Spec.VolumeAttributesClassName {
+		return ""
+	}
+	return *claim.Spec.VolumeAttributesClassName
+}
+
+func on(kind payload.SubjectKind, subject metav1.Object, name string, steps ...payload.VolumeStep) payload.VolumeOperation {
+	return payload.VolumeOperation{Name: name, Kind: kind, Subject: v1alpha1.RefTo(subject), Steps: steps}
+}
