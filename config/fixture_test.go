@@ -13,6 +13,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/features"
+	clientfeaturestesting "k8s.io/client-go/features/testing"
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/rest"
 )
@@ -55,6 +57,7 @@ func fetched(t *testing.T, source Source, objects ...runtime.Object) *cluster {
 	t.Helper()
 	base, err := source.load()
 	require.NoError(t, err)
+	clientfeaturestesting.SetFeatureDuringTest(t, features.WatchListClient, false) // The fake cannot stream a list.
 	api := fake.NewClientset(objects...)
 	live := &Live{process: base, client: api, cluster: &rest.Config{}}
 	require.NoError(t, live.read(t.Context()))

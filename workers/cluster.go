@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.temporal.io/sdk/worker"
 
 	"github.com/stowage-dev/stowage/activities/doctor"
@@ -23,14 +24,14 @@ func clusterPool(ctx context.Context, p *Process, ready func()) error {
 	waker := newWaker(p.Temporal)
 	wake := startQueue(ctx, p, api.WorkflowTask, func(ctx context.Context, id api.TaskID) (time.Duration, error) { return 0, waker.wake(ctx, id) })
 	watcher := jobs.NewWatcher(ctx, p.Kubernetes, p.Installation, wake)
-	current := p.Config.Current()
-	watcher.Watch(plan.JobsNamespace(current.Document.Policy, current.Namespace))
+	jobsNamespace := func() string {
+		current := p.Config.Current()
+		return plan.JobsNamespace(current.Document.Policy, current.Namespace)
+	}
+	watcher.Watch(jobsNamespace())
 	volumes, volumeSets := p.volumes(ctx, custom), p.volumeSets(ctx, custom)
 
-	p.Metrics.MustRegister(keptCollector(func() ([]api.KeptWorkspace, error) {
-		current := p.Config.Current()
-		return watcher.Kept(plan.JobsNamespace(current.Document.Policy, current.Namespace))
-	}))
+	p.Metrics.MustRegister(prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) { reportKept(watcher, jobsNamespace(), metrics) }))
 	cluster := jobs.New(p.Kubernetes, watcher)
 	cluster.StopTimeout = func() time.Duration { return p.Config.Current().Service.StopTimeout }
 

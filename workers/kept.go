@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/task/jobs"
 )
 
 var (
@@ -16,18 +17,9 @@ var (
 		"When the first of those workspaces expires.", []string{"unsaved"}, nil)
 )
 
-// keptCollector reports on the kept workspaces that it lists.
-type keptCollector func() ([]api.KeptWorkspace, error)
-
-// Describe implements prometheus.Collector.
-func (keptCollector) Describe(descriptions chan<- *prometheus.Desc) {
-	descriptions <- keptCount
-	descriptions <- keptExpiry
-}
-
-// Collect implements prometheus.Collector.
-func (list keptCollector) Collect(metrics chan<- prometheus.Metric) {
-	all, err := list()
+// reportKept sends the metrics of the workspaces that are kept in a namespace.
+func reportKept(watcher *jobs.Watcher, namespace string, metrics chan<- prometheus.Metric) {
+	all, err := watcher.Kept(namespace)
 	if err != nil {
 		return // A gap in the graph is truer than a zero.
 	}

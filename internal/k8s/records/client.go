@@ -23,6 +23,8 @@ type (
 	Volumes = gentype.ClientWithList[*v1alpha1.Volume, *v1alpha1.VolumeList]
 	// Snapshots is the client of the Snapshots in a namespace.
 	Snapshots = gentype.ClientWithList[*v1alpha1.Snapshot, *v1alpha1.SnapshotList]
+	// VolumeSets is the client of the VolumeSets in a namespace.
+	VolumeSets = gentype.ClientWithList[*v1alpha1.VolumeSet, *v1alpha1.VolumeSetList]
 )
 
 // Client reaches the API group stowage.dev.
@@ -62,6 +64,11 @@ func (c *Client) Volumes(namespace string) *Volumes {
 // Snapshots returns the client of a namespace's Snapshots; "" is every namespace.
 func (c *Client) Snapshots(namespace string) *Snapshots {
 	return typed[v1alpha1.Snapshot, v1alpha1.SnapshotList](c, "snapshots", namespace)
+}
+
+// VolumeSets returns the client of a namespace's VolumeSets; "" is every namespace.
+func (c *Client) VolumeSets(namespace string) *VolumeSets {
+	return typed[v1alpha1.VolumeSet, v1alpha1.VolumeSetList](c, "volumesets", namespace)
 }
 
 // Object is a Kubernetes object of any kind.

@@ -3,18 +3,16 @@ package apply
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/clip"
+	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/volume/phase"
@@ -78,19 +76,8 @@ func (c *Cluster) stallClaim(ctx context.Context, ref v1alpha1.Ref, stall payloa
 	if err != nil {
 		return err
 	}
-	now := metav1.Now()
-	_, err = c.Kubernetes.CoreV1().Events(ref.Namespace).Create(ctx, &corev1.Event{
-		// The same news gets the same name, and so is not repeated.
-		ObjectMeta:     metav1.ObjectMeta{Name: fmt.Sprintf("%s.%.8x", claim.UID, sha256.Sum256([]byte(stall.Message)))},
-		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: string(payload.SubjectClaim), Namespace: ref.Namespace, Name: ref.Name, UID: claim.UID},
-		Type:           corev1.EventTypeWarning, Reason: "Volume" + reasonOf(stall), Message: stall.Message,
-		Source:         corev1.EventSource{Component: api.Driver},
-		FirstTimestamp: now, LastTimestamp: now, Count: 1,
-	}, metav1.CreateOptions{})
-	if apierrors.IsAlreadyExists(err) {
-		return nil
-	}
-	return err
+	subject := corev1.ObjectReference{APIVersion: "v1", Kind: string(payload.SubjectClaim), Namespace: ref.Namespace, Name: ref.Name, UID: claim.UID}
+	return k8s.Warn(ctx, c.Kubernetes.CoreV1(), subject, api.Driver, "Volume"+reasonOf(stall), stall.Message)
 }
 
 // maxAttachmentMessage is what Kubernetes allows.
