@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/mock"
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/activity"
@@ -75,6 +76,8 @@ func (b blockedUndo) timesOverdue(t *testing.T, blockedFor time.Duration) int64 
 			return result, nil
 		}, activity.RegisterOptions{Name: name})
 	}
+
+	env.OnSignalExternalWorkflow(mock.Anything, mock.Anything, "", api.SignalWake, nil).Return(nil)
 
 	env.ExecuteWorkflow(b.workflow, b.argument)
 

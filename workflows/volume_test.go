@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/mock"
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
@@ -33,7 +34,8 @@ type volumeRun struct {
 	due []dueOperation
 	// done lists the steps that succeeded, and shown what was shown on the object.
 	done, shown []string
-	plans       int
+	// wakes counts the signals that were sent to a request.
+	plans, wakes int
 }
 
 type dueOperation struct {
@@ -66,6 +68,9 @@ func newVolumeRun(due ...dueOperation) *volumeRun {
 	}, activity.RegisterOptions{Name: "ShowStall"})
 	r.RegisterActivityWithOptions(func(context.Context, v1alpha1.Ref) (payload.VolumePlan, error) {
 		r.plans++
+		if err := r.fault("PlanVolume"); err != nil {
+			return payload.VolumePlan{}, failure.Classify(err)
+		}
 		plan := payload.VolumePlan{Record: located}
 		for _, o := range r.due {
 			if !slices.Contains(r.done, o.until) {
@@ -87,6 +92,12 @@ func (r *volumeRun) failAt(step string, err error, times int) *volumeRun {
 		return err
 	}
 	return r
+}
+
+// drive runs the volume's driver.
+func (r *volumeRun) drive() {
+	r.OnSignalExternalWorkflow(mock.Anything, mock.Anything, "", api.SignalWake, nil).Return(nil).Run(func(mock.Arguments) { r.wakes++ })
+	r.ExecuteWorkflow(api.WorkflowVolume, wanted)
 }
 
 func dueUntil(until string, steps ...payload.VolumeStep) dueOperation {
@@ -154,26 +165,27 @@ func TestTheReasonOfARefusalReachesTheWorkflowsCaller(t *testing.T) {
 
 func TestTheDriverTakesAPlansStepsInOrderAndEndsAtRest(t *testing.T) {
 	r := newVolumeRun(dueUntil("PublishVolume", payload.PlaceVolume, payload.ServeVolume, payload.PublishVolume))
-	r.ExecuteWorkflow(api.WorkflowVolume, wanted)
+	r.drive()
 	require.NoError(t, r.GetWorkflowError())
 	assert.Equal(t, []string{"PlaceVolume", "ServeVolume", "PublishVolume"}, r.done)
 	assert.Equal(t, 2, r.plans)
 }
 
-func TestAnOperationThatWaitsIsShownOnceAndHoldsUpNoOther(t *testing.T) {
+func TestAnOperationThatWaitsIsShownAndHoldsUpNoOther(t *testing.T) {
 	r := newVolumeRun(dueUntil("GrantGrowth", payload.GrantGrowth), dueUntil("SyncVolume", payload.SyncVolume)).
 		failAt("GrantGrowth", api.Waitf(api.CauseClaim, "no room"), 10)
-	r.ExecuteWorkflow(api.WorkflowVolume, wanted)
+	r.drive()
 	require.NoError(t, r.GetWorkflowError())
 	assert.Equal(t, []string{"SyncVolume", "GrantGrowth"}, r.done)
-	assert.Equal(t, []string{"no room"}, r.shown)
+	assert.Equal(t, []string{"no room"}, slices.Compact(r.shown))
+	assert.Equal(t, 1, r.wakes, "a request must hear at once that the wait is over")
 }
 
 func TestTheDriverUndoesAnOperationThatIsRefused(t *testing.T) {
 	growth := dueUntil("RevokeGrowth", payload.GrantGrowth)
 	growth.Undo = payload.RevokeGrowth
 	r := newVolumeRun(growth).failAt("GrantGrowth", api.Permanentf("no"), -1)
-	r.ExecuteWorkflow(api.WorkflowVolume, wanted)
+	r.drive()
 	require.NoError(t, r.GetWorkflowError())
 	assert.Equal(t, []string{"RevokeGrowth"}, r.done)
 	assert.Equal(t, []string{"no"}, r.shown)
@@ -183,16 +195,35 @@ func TestTheDriversDeletionOutlastsPermanentErrors(t *testing.T) {
 	deletion := dueUntil("ForgetVolume", payload.DestroyVolume, payload.ForgetVolume)
 	deletion.Deletes = true
 	r := newVolumeRun(deletion).failAt("DestroyVolume", api.Permanentf("no proof of ownership"), 20)
-	r.ExecuteWorkflow(api.WorkflowVolume, wanted)
+	r.drive()
 	require.NoError(t, r.GetWorkflowError())
 	assert.Equal(t, []string{"DestroyVolume", "ForgetVolume"}, r.done)
-	assert.Equal(t, []string{"no proof of ownership"}, r.shown)
+	assert.Equal(t, []string{"no proof of ownership"}, slices.Compact(r.shown))
 }
 
 func TestTheDriverDoesNotSpinOnAnOperationThatChangesNothing(t *testing.T) {
 	r := newVolumeRun(dueUntil("never", payload.SyncVolume))
 	r.RegisterDelayedCallback(r.CancelWorkflow, time.Minute)
-	r.ExecuteWorkflow(api.WorkflowVolume, wanted)
+	r.drive()
 	assert.True(t, temporal.IsCanceledError(r.GetWorkflowError()), r.GetWorkflowError())
 	assert.Less(t, r.plans, 40)
+}
+
+func TestAFailureToPlanIsShown(t *testing.T) {
+	r := newVolumeRun().failAt("PlanVolume", api.Permanentf("cannot get the claim"), 1)
+	r.drive()
+	require.ErrorContains(t, r.GetWorkflowError(), "cannot get the claim")
+	assert.Equal(t, []string{"cannot get the claim"}, r.shown)
+}
+
+func TestARequestForAChangeClearsAnEarlierStallBeforeItWaits(t *testing.T) {
+	r := newVolumeRun()
+	r.fault = func(step string) error {
+		if step == "AwaitVolume" && len(r.shown) == 0 {
+			return api.Permanentf("an earlier failure")
+		}
+		return nil
+	}
+	r.ExecuteWorkflow(api.WorkflowExpandVolume, api.Growth{Volume: wanted, Bytes: 1 << 30})
+	require.NoError(t, r.GetWorkflowError())
 }

@@ -20,11 +20,13 @@ import (
 // Volume brings a volume to rest, and ends: it observes, plans, and applies the plan
 // until that is empty. The cluster pool starts it again, or wakes it, when there is
 // news. All that it knows is in the cluster, so a run can end between any two steps.
-func Volume(ctx workflow.Context, ref v1alpha1.Ref) error { return drive(ctx, ref, cluster.PlanVolume) }
+func Volume(ctx workflow.Context, ref v1alpha1.Ref) error {
+	return drive(ctx, payload.SubjectVolume, ref, cluster.PlanVolume)
+}
 
 // Snapshot is Volume for a snapshot.
 func Snapshot(ctx workflow.Context, ref v1alpha1.Ref) error {
-	return drive(ctx, ref, cluster.PlanSnapshot)
+	return drive(ctx, payload.SubjectSnapshot, ref, cluster.PlanSnapshot)
 }
 
 type driver struct {
@@ -38,21 +40,22 @@ type driver struct {
 
 // round is what came of one plan.
 type round struct {
-	done    []attempt
-	stalled []attempt
+	done []attempt
+	// stalled holds the objects on which an operation did not finish.
+	stalled []v1alpha1.Ref
 	// wait is the first thing that held an operation up.
 	wait *api.Wait
 	// offline says that the storage owner's agent did not take a step.
 	offline bool
 }
 
-// attempt names an operation. If that stalled, it also holds what was shown.
+// attempt is an operation on an object.
 type attempt struct {
-	name string
-	payload.Stall
+	name    string
+	subject v1alpha1.Ref
 }
 
-func drive(ctx workflow.Context, ref v1alpha1.Ref, planner func(context.Context, v1alpha1.Ref) (payload.VolumePlan, error)) error {
+func drive(ctx workflow.Context, kind payload.SubjectKind, ref v1alpha1.Ref, planner func(context.Context, v1alpha1.Ref) (payload.VolumePlan, error)) error {
 	j, err := durable.NewJournal(ctx)
 	if err != nil {
 		return err
@@ -60,6 +63,10 @@ func drive(ctx workflow.Context, ref v1alpha1.Ref, planner func(context.Context,
 	d := &driver{ref: ref, waiter: durable.Waiter{Journal: j}}
 	return durable.Reconcile(ctx, ref, func() (atRest bool, err error) {
 		plan, err := durable.Call(durable.InCluster(ctx, "observe and plan"), planner, ref)
+		if err != nil {
+			// Even a refusal shows as a wait, since a failure would undo the record's creation.
+			show(ctx, stallOf(kind, ref, api.Waitf(api.CauseOther, "%v", durable.Unwrap(err))))
+		}
 		if wait := durable.WaitOf(err); wait != nil && ctx.Err() == nil {
 			return false, d.waiter.Pause(ctx, wait, durable.Unwatched)
 		}
@@ -86,16 +93,18 @@ func (d *driver) apply(ctx workflow.Context, plan payload.VolumePlan) error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		tried := attempt{name: o.Name, Stall: stallOf(o.Kind, o.Subject, err)}
-		if err == nil {
-			now.done, progress = append(now.done, tried), progress || !slices.Contains(d.last.done, tried)
+		if err != nil {
+			d.stall(ctx, &now, o, err, plan.Generation)
 			continue
 		}
-		tried.Generation = plan.Generation
-		d.stall(ctx, &now, o, tried)
+		done := attempt{o.Name, o.Subject}
+		now.done, progress = append(now.done, done), progress || !slices.Contains(d.last.done, done)
 	}
+	waited := len(d.last.stalled) > 0
 	if d.last = now; progress {
-		d.waiter.Done(ctx)
+		if d.waiter.Done(ctx); waited {
+			wakeCreator(ctx)
+		}
 		return nil
 	}
 	if now.offline {
@@ -135,16 +144,25 @@ func (d *driver) run(ctx workflow.Context, o *operation) error {
 }
 
 // stall notes that an operation did not finish. Each object shows the first such that it asked for.
-func (d *driver) stall(ctx workflow.Context, now *round, o *operation, tried attempt) {
+func (d *driver) stall(ctx workflow.Context, now *round, o *operation, err error, generation int64) {
+	stall := stallOf(o.Kind, o.Subject, err)
+	stall.Generation = generation
 	if now.offline = now.offline || o.offline; now.wait == nil {
-		now.wait = api.Waitf(api.CauseOther, "%s", tried.Message)
+		now.wait = api.Waitf(api.CauseOther, "%s", stall.Message)
 	}
 	if o.Deletes {
 		d.waiter.Undoing = true
 		workflow.GetMetricsHandler(ctx).Counter(metric.UndoFailures).Inc(1)
 	}
-	covered := slices.ContainsFunc(now.stalled, func(other attempt) bool { return other.Ref == tried.Ref })
-	if !covered && (slices.Contains(d.last.stalled, tried) || show(ctx, tried.Stall)) {
-		now.stalled = append(now.stalled, tried)
+	if !slices.Contains(now.stalled, o.Subject) {
+		now.stalled = append(now.stalled, o.Subject)
+		show(ctx, stall)
 	}
+}
+
+// wakeCreator ends the pause of the request that creates the driver's record, if there is one.
+// Until that has heard that the record is ready, canceling it deletes the record.
+func wakeCreator(ctx workflow.Context) {
+	id := workflow.GetInfo(ctx).WorkflowExecution.ID + "/create"
+	_ = workflow.SignalExternalWorkflow(ctx, id, "", api.SignalWake, nil).Get(ctx, nil)
 }

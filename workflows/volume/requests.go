@@ -52,18 +52,19 @@ func undoCreation(ref v1alpha1.Ref, maker string, steps ...payload.VolumeStep) *
 
 // ExpandVolume asks for a volume to be larger. A size in a spec cannot be taken back,
 // so it reserves the room first. Once the size is granted, the driver sees it through.
+// Clearing the stall makes the driver try again, so that an earlier failure is not taken for the answer.
 func ExpandVolume(ctx workflow.Context, growth api.Growth) (*v1alpha1.Volume, error) {
-	o := newOperation(growth.Volume, payload.VolumeOperation{Bytes: growth.Bytes, Patient: growth.Patient})
-	err := o.request(ctx, []payload.VolumeStep{payload.GrantGrowth, payload.AwaitVolume},
+	o := newOperation(growth.Volume, payload.VolumeOperation{Kind: payload.SubjectVolume, Bytes: growth.Bytes, Patient: growth.Patient})
+	err := o.request(ctx, []payload.VolumeStep{payload.GrantGrowth, payload.ClearStall, payload.AwaitVolume},
 		newOperation(growth.Volume, payload.VolumeOperation{Bytes: growth.Bytes, Steps: []payload.VolumeStep{payload.RevokeGrowth}}))
 	return o.volume, err
 }
 
 // ModifyVolume asks for another compression.
 func ModifyVolume(ctx workflow.Context, change api.Modification) error {
-	o := newOperation(change.Volume, payload.VolumeOperation{AttributesClass: change.AttributesClass})
+	o := newOperation(change.Volume, payload.VolumeOperation{Kind: payload.SubjectVolume, AttributesClass: change.AttributesClass})
 	o.compression = change.Compression
-	return o.request(ctx, []payload.VolumeStep{payload.RecordAttributes, payload.AwaitVolume}, nil)
+	return o.request(ctx, []payload.VolumeStep{payload.RecordAttributes, payload.ClearStall, payload.AwaitVolume}, nil)
 }
 
 // DeleteVolume asks for a volume to be deleted. An import's dataset stays.
@@ -99,6 +100,7 @@ func (o *operation) request(ctx workflow.Context, steps []payload.VolumeStep, un
 	if err = o.finish(ctx, &durable.Waiter{Journal: j, Pace: durable.Attended}, nil, steps...); err != nil && undo != nil {
 		undo.finishRegardless(ctx, j, undo.Steps...)
 	}
+	durable.DropWakes(ctx)
 	return err
 }
 

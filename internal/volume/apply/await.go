@@ -71,19 +71,21 @@ func await[T phase.Record](ctx context.Context, store watchedStore[T], goal payl
 			return record, err
 		}
 	}
-	if task := plan.TaskOf(record); task != "" {
-		return record, api.Waitf(api.CauseOther, "%s belongs to task %s, and does not change while that runs", goal.Record, task)
+	if task := plan.TaskOf(record); task != "" && goal.Gone {
+		return record, api.Waitf(api.CauseOther, "%s belongs to task %s, and goes when that ends", goal.Record, task)
 	}
 	return record, errUnderWay
 }
 
-// stallOf returns a record's Stalled condition as an error. One about an earlier spec is no answer to a request.
+// stallOf returns a record's Stalled condition as an error. A failure of an earlier spec is no answer to a request.
 func stallOf(record phase.Record) error {
 	switch stall := meta.FindStatusCondition(*record.Conditions(), v1alpha1.ConditionStalled); {
-	case stall == nil, stall.ObservedGeneration != record.GetGeneration() && phase.Of(record) != v1alpha1.ReasonFailed:
+	case stall == nil:
 		return errUnderWay
 	case stall.Reason == v1alpha1.ReasonWaiting:
 		return api.Waitf(api.CauseOther, "%s", stall.Message)
+	case stall.ObservedGeneration != record.GetGeneration() && phase.Of(record) != v1alpha1.ReasonFailed:
+		return errUnderWay
 	case stall.Reason == v1alpha1.ReasonFailed:
 		return api.Permanentf("%s", stall.Message)
 	default:

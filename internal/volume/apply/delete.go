@@ -34,11 +34,15 @@ func (c *Cluster) MarkVolumeForDeletion(ctx context.Context, deletion api.Deleti
 	return locate(volume, volume.Status.Placement), nil
 }
 
-// handedOver reports whether an undo comes too late. Once a volume is served, the
-// claim that asked for it may be bound at any moment, and then it alone ends the volume.
+// handedOver reports whether an undo comes too late. Once a volume is served, the claim that
+// asked for it may be bound at any moment, and then it alone ends the volume. Any other
+// volume that is not a task's holds its user's data once a node has been granted it.
 func (c *Cluster) handedOver(ctx context.Context, volume *v1alpha1.Volume) (bool, error) {
-	if volume.Spec.Claim == nil || volume.Spec.Claim.UID == "" || phase.Of(volume) != v1alpha1.ReasonAvailable {
+	if phase.Of(volume) != v1alpha1.ReasonAvailable || plan.TaskOf(volume) != "" {
 		return false, nil
+	}
+	if volume.Spec.Claim == nil || volume.Spec.Claim.UID == "" {
+		return len(volume.Status.Attachments) > 0, nil
 	}
 	_, err := records.Get(ctx, c.claims(volume.Namespace), plan.ClaimOf(volume))
 	return err == nil, records.IgnoreNotFound(err)

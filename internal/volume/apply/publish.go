@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
@@ -24,12 +25,11 @@ func (c *Cluster) PublishVolume(ctx context.Context, ref v1alpha1.Ref) (*v1alpha
 	if err != nil || volume.Spec.Claim == nil || volume.Status.PersistentVolume != "" {
 		return volume, err
 	}
-	pv, err := c.draftPersistentVolume(ctx, volume)
-	if err != nil {
-		return nil, err
+	pv, err := c.persistentVolumeOf(ctx, volume)
+	if pv == nil && err == nil {
+		pv, err = c.createPersistentVolume(ctx, volume)
 	}
-	// Its name holds a UID, so one that exists is an earlier attempt's.
-	if _, err := c.persistentVolumes().Create(ctx, pv, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
+	if err != nil {
 		return nil, err
 	}
 	published, err := c.grant(ctx, ref, func(current *v1alpha1.Volume) error {
@@ -42,7 +42,7 @@ func (c *Cluster) PublishVolume(ctx context.Context, ref v1alpha1.Ref) (*v1alpha
 	return published, err
 }
 
-func (c *Cluster) draftPersistentVolume(ctx context.Context, volume *v1alpha1.Volume) (*corev1.PersistentVolume, error) {
+func (c *Cluster) createPersistentVolume(ctx context.Context, volume *v1alpha1.Volume) (*corev1.PersistentVolume, error) {
 	wanted := volume.Spec.Claim
 	pv := &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{
@@ -71,7 +71,9 @@ func (c *Cluster) draftPersistentVolume(ctx context.Context, volume *v1alpha1.Vo
 	pv.Spec.AccessModes, pv.Spec.VolumeAttributesClassName = claim.Spec.AccessModes, claim.Spec.VolumeAttributesClassName
 	// With the claim's UID, the binder acts on the PV at once and not at its next resync.
 	pv.Spec.ClaimRef = &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID}
-	return pv, nil
+	// Its name holds a UID, so one that exists is another attempt's.
+	_, err = c.persistentVolumes().Create(ctx, pv, metav1.CreateOptions{})
+	return pv, client.IgnoreAlreadyExists(err)
 }
 
 // ensureClaim returns the claim that asked for a volume, or else creates one.

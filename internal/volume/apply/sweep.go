@@ -3,6 +3,7 @@ package apply
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -77,8 +78,9 @@ func (c *Cluster) leaked(ctx context.Context, poolGUID string, held v1alpha1.Res
 	case volume.Status.GrantedBytes >= held.SizeBytes:
 		return false, nil
 	}
-	growing, err := c.anyOpen(ctx, api.Growth{Volume: held.Volume, Bytes: held.SizeBytes}.WorkflowID(), api.VolumeDriverID(held.Volume))
-	if err != nil || growing {
+	growing, err := c.anyOpen(ctx, api.Growth{Volume: held.Volume, Bytes: held.SizeBytes}.WorkflowID())
+	planned := slices.ContainsFunc(c.around(held.Volume, volume).Plan().Operations, func(o payload.VolumeOperation) bool { return o.Bytes == held.SizeBytes })
+	if err != nil || growing || planned {
 		return false, err
 	}
 	// The growth may have been granted just before its workflow closed.

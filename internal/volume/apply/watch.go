@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
@@ -33,7 +34,7 @@ func (c *Cluster) Watch(ctx context.Context, volumeChanged, snapshotChanged func
 		claims:      k8s.NewCache(c.claims(""), indexedBy(volumeAskedFor)),
 		attachments: k8s.NewCache(c.attachments(), indexedBy(volumeAttached)),
 	}
-	// Every write of a driver comes back here, so news leaves out the stalls that it shows.
+	// Every write of a driver comes back here, so news leaves out what a stall says.
 	follow(ctx, c.caches.volumes, volumeChanged, nameOf, func(volume *v1alpha1.Volume) string {
 		return fmt.Sprintln(recordNews(volume), volume.Status.GrantedBytes)
 	})
@@ -72,7 +73,8 @@ func follow[T k8s.Object](ctx context.Context, cache k8s.Cache[T], changed func(
 }
 
 func recordNews[T phase.Record](record T) string {
-	return fmt.Sprintln(record.GetUID(), record.GetGeneration(), record.GetDeletionTimestamp(), phase.Of(record))
+	stalled := meta.IsStatusConditionTrue(*record.Conditions(), v1alpha1.ConditionStalled)
+	return fmt.Sprintln(record.GetUID(), record.GetGeneration(), record.GetDeletionTimestamp(), phase.Of(record), stalled)
 }
 
 func indexedBy[T k8s.Object](volume func(T) v1alpha1.Ref) k8s.CacheOptions[T] {

@@ -141,7 +141,7 @@ func (m *model) onService(o payload.VolumeOperation, step payload.VolumeStep) {
 	case step == payload.RecordAttributes:
 		v.Spec.Compression = o.AttributesClass
 	case step == payload.PublishAttributes:
-		m.Claim.Status.CurrentVolumeAttributesClassName = &o.AttributesClass
+		m.Claim.Status.CurrentVolumeAttributesClassName, m.PersistentVolumes[0].Spec.VolumeAttributesClassName = &o.AttributesClass, &o.AttributesClass
 	case step == payload.ClearStall:
 		meta.RemoveStatusCondition(v.Conditions(), v1alpha1.ConditionStalled)
 	}

@@ -163,3 +163,18 @@ func TestAClaimWhoseVolumeFailedGetsAnother(t *testing.T) {
 	assert.Equal(t, 2, m.made)
 	assert.True(t, plan.Created(m.Volume))
 }
+
+func TestAVolumeWhosePVWasNeverRecordedIsStillRetained(t *testing.T) {
+	m := newModel(byClaim)
+	m.settle(t, 0)
+	m.Volume.Status.PersistentVolume, m.PersistentVolumes[0].Spec.PersistentVolumeReclaimPolicy = "", corev1.PersistentVolumeReclaimRetain
+	m.deleteClaim()
+	assert.Equal(t, []string{"create"}, names(m.Plan()))
+}
+
+func TestAClassThatOnlyTheClaimShowsIsPublishedAgain(t *testing.T) {
+	m := newModel(byClaim)
+	m.settle(t, 0)
+	m.Claim.Spec.VolumeAttributesClassName, m.Claim.Status.CurrentVolumeAttributesClassName = new("zstd"), new("zstd")
+	assert.Equal(t, []string{"change the attributes"}, names(m.Plan()))
+}

@@ -7,6 +7,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/payload"
@@ -91,7 +92,8 @@ func (w VolumeWorld) own() []payload.VolumeOperation {
 	case created:
 		return w.changes()
 	// Its claim gets a new record, and so perhaps another pool, for as long as it waits.
-	case provisioned(v) && (w.Claim == nil || phase.Of(v) == v1alpha1.ReasonFailed):
+	// Once there is a PV, only its reclaim policy may end the volume.
+	case provisioned(v) && w.ownPV() == nil && (w.Claim == nil || phase.Of(v) == v1alpha1.ReasonFailed):
 		return volumes.undo(v)
 	// Only the request can place an import.
 	case v.Imported() && DependsOnMaker(v) && w.Maker == RunEnded:
@@ -128,7 +130,7 @@ func (w VolumeWorld) changes() (operations []payload.VolumeOperation) {
 		}
 	}
 
-	if class := wantedAttributes(claim); class != "" {
+	if class := wantedAttributes(claim, pv); class != "" {
 		change := on(payload.SubjectVolume, v, "change the attributes", payload.RecordAttributes, payload.SyncVolume, payload.PublishAttributes)
 		change.AttributesClass = class
 		operations = append(operations, change)
@@ -158,15 +160,16 @@ func (w VolumeWorld) boundClaim() *corev1.PersistentVolumeClaim {
 	return claim
 }
 
-// wantedAttributes returns the class that a claim asks for and lacks, or "".
-func wantedAttributes(claim *corev1.PersistentVolumeClaim) string {
-	if claim == nil || claim.Spec.VolumeAttributesClassName == nil {
+// wantedAttributes returns the class that a claim asks for, unless it and its PV both show that.
+func wantedAttributes(claim *corev1.PersistentVolumeClaim, pv *corev1.PersistentVolume) string {
+	if claim == nil {
 		return ""
 	}
-	if has := claim.Status.CurrentVolumeAttributesClassName; has != nil && *has == *claim.Spec.VolumeAttributesClassName {
+	wanted := claim.Spec.VolumeAttributesClassName
+	if ptr.Equal(wanted, claim.Status.CurrentVolumeAttributesClassName) && ptr.Equal(wanted, pv.Spec.VolumeAttributesClassName) {
 		return ""
 	}
-	return *claim.Spec.VolumeAttributesClassName
+	return ptr.Deref(wanted, "")
 }
 
 func on(kind payload.SubjectKind, subject metav1.Object, name string, steps ...payload.VolumeStep) payload.VolumeOperation {
