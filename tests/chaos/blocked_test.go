@@ -62,7 +62,7 @@ func (b blockage) test(t *testing.T, w *world) {
 	ctx, k := t.Context(), &task{name: "blocked-" + b.profile, profile: b.profile}
 	_, resume, err := w.pause(ctx, k)
 	require.NoError(t, err)
-	failures := w.undoFailures(t)
+	failures := w.counted(t, "stowage_undo_failures_total")
 	lift := sync.OnceFunc(b.block(ctx, k))
 	defer lift()
 	resume()
@@ -79,7 +79,7 @@ func (b blockage) test(t *testing.T, w *world) {
 	var page sdkpb.WorkflowMetadata
 	require.NoError(t, answer.Get(&page))
 	assert.Contains(t, page.GetCurrentDetails(), b.cause)
-	assert.Greater(t, w.undoFailures(t), failures)
+	assert.Greater(t, w.counted(t, "stowage_undo_failures_total"), failures)
 	assert.ErrorContains(t, w.clean(ctx, everything), "remains: "+b.remains+string(k.id))
 
 	lift()
@@ -105,16 +105,15 @@ func (w *world) revokeVolumeRights(t *testing.T) {
 	}))
 }
 
-var undoFailures = regexp.MustCompile(`(?m)^stowage_undo_failures_total\S* (\d+)$`)
-
-func (w *world) undoFailures(t *testing.T) (sum int) {
+// counted returns the control pool's count of a metric, over the series whose names and labels begin with prefix.
+func (w *world) counted(t *testing.T, prefix string) (sum int) {
 	t.Helper()
 	response, err := http.Get("http://" + w.metrics + "/metrics")
 	require.NoError(t, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	require.NoError(t, err)
-	for _, series := range undoFailures.FindAllStringSubmatch(string(body), -1) {
+	for _, series := range regexp.MustCompile(`(?m)^`+regexp.QuoteMeta(prefix)+`\S* (\d+)$`).FindAllStringSubmatch(string(body), -1) {
 		count, _ := strconv.Atoi(series[1]) // The pattern has checked it.
 		sum += count
 	}

@@ -51,6 +51,8 @@ func testEndings(t *testing.T, w *world) {
 			continue // Its undo would be refused too. The matrix makes it fail.
 		}
 		t.Run(workflow+" is refused", func(t *testing.T) {
+			const forbidden = `stowage_refusals_total{reason="Forbidden"}`
+			before := w.counted(t, forbidden)
 			_, relent := w.answerWith(http.StatusForbidden, ref.Name)
 			defer relent()
 			run, err := w.start(t.Context(), harness.Name("chaos"), workflow, argument)
@@ -58,6 +60,7 @@ func testEndings(t *testing.T, w *world) {
 			ending := w.ending(t, run.GetID())
 			assert.ErrorContains(t, ending, injected)
 			assert.Equal(t, api.ReasonForbidden, api.ReasonOf(ending))
+			assert.Greater(t, w.counted(t, forbidden), before)
 		})
 	}
 	assert.NoError(t, w.settle(t.Context(), everything))

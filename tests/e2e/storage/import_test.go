@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/client"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -73,6 +74,12 @@ func TestAnImportIsServedAsItIsAndSurvivesTheSweepAndDeadoption(t *testing.T) {
 	assert.Equal(t, corev1.PersistentVolumeReclaimRetain, pv.Spec.PersistentVolumeReclaimPolicy)
 	n.start(n.pod("reader", "old", "raw"))
 	assert.Equal(t, strings.Fields(before)[0]+"  -\nlegacy", n.in("reader", "md5sum < /old/data; head -c 6 /dev/raw"))
+	// A deletion for a maker is the undo of a request. It comes too late for a volume that a Pod has.
+	undo, err := n.Temporal.ExecuteWorkflow(n.ctx(), client.StartWorkflowOptions{TaskQueue: api.PoolControl.Queue()},
+		api.WorkflowDeleteVolume, api.Deletion{Ref: n.ref("old"), Maker: volume.Annotations[api.AnnotationMaker]})
+	require.NoError(t, err)
+	require.NoError(t, undo.Get(n.ctx(), nil))
+	assert.Nil(t, n.volume("old").DeletionTimestamp)
 	n.deletePods("reader")
 
 	assert.Contains(t, n.refused("snapshot", "create", "old", "first"), "cannot be snapshotted")
