@@ -31,23 +31,39 @@ type session struct {
 	namespace string
 }
 
-// connected runs the work of a command that needs Temporal.
-func connected(cmd *cobra.Command, work func(session) error) error {
-	if Source(cmd).File != "" {
-		return misuse(`--config has no effect here, since the workers hold the storage document; give it to "stowage plan" or to the workers`)
+// connected completes a command that needs Temporal. What can be checked without
+// it belongs in the command's PreRunE.
+func connected(cmd *cobra.Command, work func(s session, args []string) error) *cobra.Command {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if Source(cmd).File != "" {
+			return misuse(`--config has no effect here, since the workers hold the storage document; give it to "stowage plan" or to the workers`)
+		}
+		settings, err := clientConfig(cmd)
+		if err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), dialTimeout)
+		defer cancel()
+		temporal, err := dial(ctx, settings)
+		if err != nil {
+			return err
+		}
+		defer temporal.Close()
+		return work(session{Client: starter.New(temporal), temporal: settings.Temporal, namespace: settings.Namespace}, args)
 	}
-	settings, err := clientConfig(cmd)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(cmd.Context(), dialTimeout)
-	defer cancel()
-	temporal, err := dial(ctx, settings)
-	if err != nil {
-		return err
-	}
-	defer temporal.Close()
-	return work(session{Client: starter.New(temporal), temporal: settings.Temporal, namespace: settings.Namespace})
+	return cmd
+}
+
+// showing completes a connected command that prints its result in the format of -o.
+func showing[T any](cmd *cobra.Command, draw func(*Table, T), work func(s session, args []string) (T, error)) *cobra.Command {
+	format := BindFormat(cmd)
+	return connected(cmd, func(s session, args []string) error {
+		result, err := work(s, args)
+		if err != nil {
+			return err
+		}
+		return format.Print(cmd.OutOrStdout(), result, func(t *Table) { draw(t, result) })
+	})
 }
 
 // clientConfig uses the ConfigMaps if a cluster is at hand and answers promptly.

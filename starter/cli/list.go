@@ -21,7 +21,7 @@ func listCommand() *cobra.Command {
 		Args:    takes(cobra.NoArgs),
 	}
 	var filter starter.Filter
-	format, flags := BindFormat(cmd), cmd.Flags()
+	flags := cmd.Flags()
 	flags.StringVar(&filter.NamePrefix, "name-prefix", "", "only tasks whose name starts with this `TEXT`")
 	flags.StringVar(&filter.Owner, "owner", "", "only tasks that this `OWNER` submitted through the TES server, such as basic:ada")
 	state := flags.String("state", "", "only tasks in this `STATE`, such as RUNNING")
@@ -31,26 +31,19 @@ func listCommand() *cobra.Command {
 	for _, other := range []string{"name-prefix", "owner", "state", "tag", "limit"} {
 		cmd.MarkFlagsMutuallyExclusive("kept", other)
 	}
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	return showing(cmd, drawTasks, func(s session, _ []string) (starter.Page, error) {
+		if *kept {
+			tasks, err := s.listKept(cmd.Context())
+			return starter.Page{Tasks: tasks}, err
+		}
 		filter.State, filter.Tags = tes.State(strings.ToUpper(*state)), map[string]string{}
 		for _, tag := range *tags {
 			key, value, _ := strings.Cut(tag, "=")
 			filter.Tags[key] = value
 		}
-		return connected(cmd, func(s session) (err error) {
-			var page starter.Page
-			if *kept {
-				page.Tasks, err = s.listKept(cmd.Context())
-			} else {
-				page.Tasks, err = s.list(cmd, filter, *limit)
-			}
-			if err != nil {
-				return err
-			}
-			return format.Print(cmd.OutOrStdout(), page, func(t *Table) { drawTasks(t, page.Tasks) })
-		})
-	}
-	return cmd
+		tasks, err := s.list(cmd, filter, *limit)
+		return starter.Page{Tasks: tasks}, err
+	})
 }
 
 func (s session) list(cmd *cobra.Command, filter starter.Filter, limit uint) ([]starter.Summary, error) {
@@ -70,8 +63,8 @@ func (s session) list(cmd *cobra.Command, filter starter.Filter, limit uint) ([]
 }
 
 // drawTasks has a column for kept workspaces only when there is one.
-func drawTasks(t *Table, tasks []starter.Summary) {
-	anyKept := slices.ContainsFunc(tasks, func(task starter.Summary) bool { return !task.RetainedUntil.IsZero() })
+func drawTasks(t *Table, page starter.Page) {
+	anyKept := slices.ContainsFunc(page.Tasks, func(task starter.Summary) bool { return !task.RetainedUntil.IsZero() })
 	row := func(id, state, created, until, name string) {
 		if anyKept {
 			t.Row(id, state, created, until, name)
@@ -80,7 +73,7 @@ func drawTasks(t *Table, tasks []starter.Summary) {
 		}
 	}
 	row("ID", "STATE", "CREATED", "KEPT UNTIL", "NAME")
-	for _, task := range tasks {
+	for _, task := range page.Tasks {
 		until := "-"
 		if !task.RetainedUntil.IsZero() {
 			until = task.RetainedUntil.Local().Format(time.DateTime)

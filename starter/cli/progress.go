@@ -21,9 +21,6 @@ type progress struct {
 }
 
 func (p *progress) show(status api.Status) {
-	if p.told == nil {
-		p.told = map[api.LogEntry]bool{}
-	}
 	// A state opens the lines that belong to it, but a final one comes after its reasons.
 	if !status.State.Final() {
 		p.showState(status.State)

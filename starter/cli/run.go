@@ -43,20 +43,18 @@ With -o json or -o yaml, the executors' output goes to standard error.`,
 func submitting(cmd *cobra.Command, then func(session, api.TaskID) error) *cobra.Command {
 	key := bindIdempotencyKey(cmd)
 	cmd.Args = takes(cobra.ExactArgs(1))
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		task, err := readTask(cmd, args[0])
+	var task tes.Task
+	cmd.PreRunE = func(cmd *cobra.Command, args []string) (err error) {
+		task, err = readTask(cmd, args[0])
+		return err
+	}
+	return connected(cmd, func(s session, _ []string) error {
+		id, err := s.submit(cmd.Context(), task, *key)
 		if err != nil {
 			return err
 		}
-		return connected(cmd, func(s session) error {
-			id, err := s.submit(cmd.Context(), task, *key)
-			if err != nil {
-				return err
-			}
-			return then(s, id)
-		})
-	}
-	return cmd
+		return then(s, id)
+	})
 }
 
 func bindIdempotencyKey(cmd *cobra.Command) *string {
@@ -92,7 +90,7 @@ func (s session) follow(cmd *cobra.Command, id api.TaskID, format Format) (start
 	both, running := errgroup.WithContext(ctx)
 	both.Go(func() error { return s.Logs(running, id, stdout, screen.stderr, starter.WithFollow()) })
 	both.Go(func() error {
-		progress := progress{say: screen.say}
+		progress := progress{say: screen.say, told: map[api.LogEntry]bool{}}
 		for status, err := range s.Watch(running, id) {
 			if err != nil {
 				return err

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api"
@@ -30,98 +29,79 @@ func setCommand() *cobra.Command {
 
 func setApplyCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "apply FILE", Short: "Create or change a set", Args: takes(cobra.ExactArgs(1))}
-	format := BindFormat(cmd)
 	wait := cmd.Flags().Bool("wait", false, "return once the replicas are ready, or suspended")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	var wanted v1alpha1.VolumeSet
+	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
 		data, err := readFile(cmd, args[0])
 		if err != nil {
 			return err
 		}
-		wanted, err := setplan.Read(data)
-		if err != nil {
+		if wanted, err = setplan.Read(data); err != nil {
 			return fmt.Errorf("%s is not a valid set:\n%w", fileLabel(args[0]), err)
 		}
 		if given := namespaceFlag(cmd); given != "" && wanted.Namespace != "" && given != wanted.Namespace {
 			return misuse("--namespace is %q, but the set is in %q", given, wanted.Namespace)
 		}
-		return connected(cmd, func(s session) error {
-			wanted.Namespace = cmp.Or(wanted.Namespace, s.namespaceOf(cmd))
-			set, err := s.ApplySet(cmd.Context(), wanted)
-			if err == nil && *wait {
-				set, err = s.followSet(cmd, set, setSettled)
-			}
-			if err != nil {
-				return err
-			}
-			return format.Print(cmd.OutOrStdout(), set, func(t *Table) { drawSet(t, set) })
-		})
+		return nil
 	}
-	return cmd
+	return showing(cmd, drawSet, func(s session, _ []string) (*v1alpha1.VolumeSet, error) {
+		wanted.Namespace = cmp.Or(wanted.Namespace, s.namespaceOf(cmd))
+		set, err := s.ApplySet(cmd.Context(), wanted)
+		if err != nil || !*wait {
+			return set, err
+		}
+		return s.followSet(cmd, set, setSettled)
+	})
 }
 
 func setGetCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "get NAME", Short: "Show a set", Args: takes(cobra.ExactArgs(1))}
-	format := BindFormat(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return connected(cmd, func(s session) error {
-			set, err := s.GetSet(cmd.Context(), api.SetRef{Namespace: s.namespaceOf(cmd), Name: args[0]})
-			if err != nil {
-				return err
-			}
-			return format.Print(cmd.OutOrStdout(), set, func(t *Table) { drawSet(t, set) })
-		})
-	}
-	return cmd
+	return showing(cmd, drawSet, func(s session, args []string) (*v1alpha1.VolumeSet, error) {
+		return s.GetSet(cmd.Context(), api.SetRef{Namespace: s.namespaceOf(cmd), Name: args[0]})
+	})
 }
 
 func setListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List sets", Args: takes(cobra.NoArgs)}
-	format := BindFormat(cmd)
 	everywhere := cmd.Flags().BoolP("all-namespaces", "A", false, "list the sets of every namespace")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return connected(cmd, func(s session) error {
-			all := api.SetPage{Sets: []api.SetSummary{}}
-			for more := true; more; more = all.Continue != "" {
-				page, err := s.ListSets(cmd.Context(), api.SetQuery{Namespace: s.namespaceOf(cmd), AllNamespaces: *everywhere, Continue: all.Continue})
-				if err != nil {
-					return err
-				}
-				all.Sets, all.Continue = append(all.Sets, page.Sets...), page.Continue
+	return showing(cmd, drawSets, func(s session, _ []string) (api.SetPage, error) {
+		all := api.SetPage{Sets: []api.SetSummary{}}
+		for more := true; more; more = all.Continue != "" {
+			page, err := s.ListSets(cmd.Context(), api.SetQuery{Namespace: s.namespaceOf(cmd), AllNamespaces: *everywhere, Continue: all.Continue})
+			if err != nil {
+				return api.SetPage{}, err
 			}
-			return format.Print(cmd.OutOrStdout(), all, func(t *Table) { drawSets(t, all.Sets) })
-		})
-	}
-	return cmd
+			all.Sets, all.Continue = append(all.Sets, page.Sets...), page.Continue
+		}
+		return all, nil
+	})
 }
 
 func setDeleteCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "delete NAME", Short: "Delete a set, and its claims if its policy says so", Args: takes(cobra.ExactArgs(1))}
 	wait := cmd.Flags().Bool("wait", true, "return once the cleanup is over")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return connected(cmd, func(s session) error {
-			set, err := s.DeleteSet(cmd.Context(), api.SetRef{Namespace: s.namespaceOf(cmd), Name: args[0]})
-			if err != nil {
-				return err
-			}
-			say(cmd, "deleting set %s with whenDeleted: %s", set.Name, set.Spec.Storage.PVCRetentionPolicy.WhenDeleted)
-			if !*wait {
-				return nil
-			}
-			_, err = s.followSet(cmd, set, func(*v1alpha1.VolumeSet) bool { return false })
-			if errors.Is(err, starter.ErrNoSet) {
-				return nil
-			}
+	return connected(cmd, func(s session, args []string) error {
+		set, err := s.DeleteSet(cmd.Context(), api.SetRef{Namespace: s.namespaceOf(cmd), Name: args[0]})
+		if err != nil {
 			return err
-		})
-	}
-	return cmd
+		}
+		say(cmd, "deleting set %s with whenDeleted: %s", set.Name, set.Spec.Storage.PVCRetentionPolicy.WhenDeleted)
+		if !*wait {
+			return nil
+		}
+		_, err = s.followSet(cmd, set, func(*v1alpha1.VolumeSet) bool { return false })
+		if errors.Is(err, starter.ErrNoSet) {
+			return nil
+		}
+		return err
+	})
 }
 
 // followSet says what a set waits for until it is done, or gone.
 func (s session) followSet(cmd *cobra.Command, set *v1alpha1.VolumeSet, done func(*v1alpha1.VolumeSet) bool) (*v1alpha1.VolumeSet, error) {
 	ctx, followed, said := cmd.Context(), setplan.VersionOf(set), ""
 	for pause := setPollLeast; !done(set); pause = min(pause*5/4, setPollMost) {
-		if ready := setCondition(set.Status, v1alpha1.SetReady); ready.ObservedGeneration == set.Generation && ready.Status == metav1.ConditionFalse && ready.Message != said {
+		if ready := condition(set.Status.Conditions, v1alpha1.SetReady); ready.ObservedGeneration == set.Generation && ready.Status == metav1.ConditionFalse && ready.Message != said {
 			said = ready.Message
 			say(cmd, "%s: %s", ready.Reason, said)
 		}
@@ -142,15 +122,8 @@ func (s session) followSet(cmd *cobra.Command, set *v1alpha1.VolumeSet, done fun
 }
 
 func setSettled(set *v1alpha1.VolumeSet) bool {
-	ready := setCondition(set.Status, v1alpha1.SetReady)
+	ready := condition(set.Status.Conditions, v1alpha1.SetReady)
 	return ready.ObservedGeneration == set.Generation && (ready.Status == metav1.ConditionTrue || ready.Reason == v1alpha1.SetReasonSuspended)
-}
-
-func setCondition(status v1alpha1.VolumeSetStatus, kind string) metav1.Condition {
-	if condition := meta.FindStatusCondition(status.Conditions, kind); condition != nil {
-		return *condition
-	}
-	return metav1.Condition{}
 }
 
 func drawSet(t *Table, set *v1alpha1.VolumeSet) {
@@ -171,10 +144,10 @@ func drawSet(t *Table, set *v1alpha1.VolumeSet) {
 	}
 }
 
-func drawSets(t *Table, sets []api.SetSummary) {
+func drawSets(t *Table, page api.SetPage) {
 	t.Row("NAMESPACE", "NAME", "READY", "STATE", "VOLUMES")
-	for _, set := range sets {
+	for _, set := range page.Sets {
 		t.Row(set.Namespace, set.Name, fmt.Sprintf("%d/%d", set.Status.ReadyReplicas, set.Status.Replicas),
-			setCondition(set.Status, v1alpha1.SetReady).Reason, setCondition(set.Status, v1alpha1.SetExpanded).Reason)
+			condition(set.Status.Conditions, v1alpha1.SetReady).Reason, condition(set.Status.Conditions, v1alpha1.SetExpanded).Reason)
 	}
 }

@@ -22,37 +22,24 @@ func snapshotCreateCommand() *cobra.Command {
 		Example: "  stowage snapshot create genome grch38",
 		Args:    takes(cobra.ExactArgs(2)),
 	}
-	format := BindFormat(cmd)
 	ofClaim := cmd.Flags().Bool("claim", false, "VOLUME is the name of a claim")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	draw := func(t *Table, snapshot *v1alpha1.Snapshot) { drawSnapshots(t, *snapshot) }
+	return showing(cmd, draw, func(s session, args []string) (*v1alpha1.Snapshot, error) {
 		spec := v1alpha1.SnapshotSpec{Volume: args[0]}
 		if *ofClaim {
 			spec = v1alpha1.SnapshotSpec{Claim: args[0]}
 		}
-		return connected(cmd, func(s session) error {
-			snapshot, err := s.CreateSnapshot(cmd.Context(), api.SnapshotRequest{Ref: s.ref(cmd, args[1]), Spec: spec}, showWaits(cmd))
-			if err != nil {
-				return err
-			}
-			return format.Print(cmd.OutOrStdout(), snapshot, func(t *Table) { drawSnapshots(t, *snapshot) })
-		})
-	}
-	return cmd
+		return s.CreateSnapshot(cmd.Context(), api.SnapshotRequest{Ref: s.ref(cmd, args[1]), Spec: spec}, showWaits(cmd))
+	})
 }
 
 func snapshotListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the snapshots of a namespace", Args: takes(cobra.NoArgs)}
-	format := BindFormat(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return connected(cmd, func(s session) error {
-			snapshots, err := s.ListSnapshots(cmd.Context(), s.namespaceOf(cmd))
-			if err != nil {
-				return err
-			}
-			return format.Print(cmd.OutOrStdout(), v1alpha1.SnapshotList{Items: snapshots}, func(t *Table) { drawSnapshots(t, snapshots...) })
-		})
-	}
-	return cmd
+	draw := func(t *Table, list v1alpha1.SnapshotList) { drawSnapshots(t, list.Items...) }
+	return showing(cmd, draw, func(s session, _ []string) (v1alpha1.SnapshotList, error) {
+		snapshots, err := s.ListSnapshots(cmd.Context(), s.namespaceOf(cmd))
+		return v1alpha1.SnapshotList{Items: snapshots}, err
+	})
 }
 
 func snapshotRestoreCommand() *cobra.Command {
@@ -61,14 +48,10 @@ func snapshotRestoreCommand() *cobra.Command {
 }
 
 func snapshotDeleteCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "delete NAME",
-		Short: "Delete a snapshot; the volumes restored from it keep their data",
-		Args:  takes(cobra.ExactArgs(1)),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return connected(cmd, func(s session) error { return s.DeleteSnapshot(cmd.Context(), s.ref(cmd, args[0]), showWaits(cmd)) })
-		},
-	}
+	cmd := &cobra.Command{Use: "delete NAME", Short: "Delete a snapshot; the volumes restored from it keep their data", Args: takes(cobra.ExactArgs(1))}
+	return connected(cmd, func(s session, args []string) error {
+		return s.DeleteSnapshot(cmd.Context(), s.ref(cmd, args[0]), showWaits(cmd))
+	})
 }
 
 func drawSnapshots(t *Table, snapshots ...v1alpha1.Snapshot) {

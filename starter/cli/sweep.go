@@ -20,34 +20,30 @@ func sweepCommand() *cobra.Command {
 those that are provably Stowage's. The same sweep also runs on a schedule.`,
 		Args: takes(cobra.NoArgs),
 	}
-	format := BindFormat(cmd)
 	dryRun := cmd.Flags().Bool("dry-run", false, "list the orphans, and remove nothing")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return connected(cmd, func(s session) error {
-			hint := time.AfterFunc(slowSweep, func() { say(cmd, `still sweeping; if this lasts, "stowage doctor" shows whether the workers are up`) })
-			report, err := s.Sweep(cmd.Context(), *dryRun)
-			hint.Stop()
-			if err != nil {
-				return err
-			}
-			for _, warning := range report.Warnings {
-				say(cmd, "warning: %s", warning)
-			}
-			if len(report.Orphans) == 0 {
-				say(cmd, "found no orphans")
-				report.Orphans = []api.Orphan{}
-			}
-			return format.Print(cmd.OutOrStdout(), report, func(t *Table) { drawOrphans(t, report.Orphans) })
-		})
-	}
-	return cmd
+	return showing(cmd, drawOrphans, func(s session, _ []string) (api.SweepReport, error) {
+		hint := time.AfterFunc(slowSweep, func() { say(cmd, `still sweeping; if this lasts, "stowage doctor" shows whether the workers are up`) })
+		report, err := s.Sweep(cmd.Context(), *dryRun)
+		hint.Stop()
+		if err != nil {
+			return report, err
+		}
+		for _, warning := range report.Warnings {
+			say(cmd, "warning: %s", warning)
+		}
+		if len(report.Orphans) == 0 {
+			say(cmd, "found no orphans")
+			report.Orphans = []api.Orphan{}
+		}
+		return report, nil
+	})
 }
 
-func drawOrphans(t *Table, orphans []api.Orphan) {
-	if len(orphans) > 0 {
+func drawOrphans(t *Table, report api.SweepReport) {
+	if len(report.Orphans) > 0 {
 		t.Row("TASK", "OUTCOME", "OBJECTS", "REASON")
 	}
-	for _, orphan := range orphans {
+	for _, orphan := range report.Orphans {
 		t.Row(string(orphan.TaskID), string(orphan.Outcome), strings.Join(orphan.Objects, ", "), orphan.Reason)
 	}
 }

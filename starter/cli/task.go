@@ -62,10 +62,7 @@ func printID(cmd *cobra.Command, format *Format, id api.TaskID) error {
 // aboutTask makes a command whose one argument is a task's ID.
 func aboutTask(cmd *cobra.Command, work func(session, api.TaskID) error) *cobra.Command {
 	cmd.Args, cmd.ValidArgsFunction = takes(cobra.ExactArgs(1)), cobra.NoFileCompletions
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return connected(cmd, func(s session) error { return work(s, api.TaskID(args[0])) })
-	}
-	return cmd
+	return connected(cmd, func(s session, args []string) error { return work(s, api.TaskID(args[0])) })
 }
 
 func getCommand() *cobra.Command {
@@ -123,21 +120,19 @@ func logsCommand() *cobra.Command {
 }
 
 func cancelCommand() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:               "cancel ID...",
 		Short:             "Ask tasks to stop, without waiting for them",
 		Args:              takes(cobra.MinimumNArgs(1)),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(cmd *cobra.Command, ids []string) error {
-			return connected(cmd, func(s session) error {
-				var failures error
-				for _, id := range ids {
-					failures = errors.Join(failures, s.requestCancel(cmd, api.TaskID(id)))
-				}
-				return failures
-			})
-		},
 	}
+	return connected(cmd, func(s session, ids []string) error {
+		var failures error
+		for _, id := range ids {
+			failures = errors.Join(failures, s.requestCancel(cmd, api.TaskID(id)))
+		}
+		return failures
+	})
 }
 
 func (s session) requestCancel(cmd *cobra.Command, id api.TaskID) error {

@@ -24,21 +24,6 @@ func volumeCommand() *cobra.Command {
 		volumeExpandCommand(), volumeCompressCommand(), volumeCloneCommand(), volumeImportCommand(), volumeDeleteCommand())
 }
 
-// aboutVolume completes a command whose result is one volume.
-func aboutVolume(cmd *cobra.Command, work func(s session, args []string) (*v1alpha1.Volume, error)) *cobra.Command {
-	format := BindFormat(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return connected(cmd, func(s session) error {
-			volume, err := work(s, args)
-			if err != nil {
-				return err
-			}
-			return format.Print(cmd.OutOrStdout(), volume, func(t *Table) { drawVolume(t, volume) })
-		})
-	}
-	return cmd
-}
-
 // volumeFlags describe a volume to be made.
 type volumeFlags struct {
 	spec    v1alpha1.VolumeSpec
@@ -97,7 +82,7 @@ func volumeCreateCommand() *cobra.Command {
 	cmd.Flags().StringVar(&f.spec.Pool, "pool", "", "only a pool with this `NAME` or GUID")
 	cmd.Flags().BoolVar(&f.spec.Encrypted, "encrypted", false, "encrypt it, with a key that is kept in a Secret")
 	cmd.PreRunE = func(*cobra.Command, []string) error { return requireSize(f.size) }
-	return aboutVolume(cmd, func(s session, args []string) (*v1alpha1.Volume, error) {
+	return showing(cmd, drawVolume, func(s session, args []string) (*v1alpha1.Volume, error) {
 		return s.CreateVolume(cmd.Context(), f.request(s.ref(cmd, args[0])), showWaits(cmd))
 	})
 }
@@ -117,7 +102,7 @@ func volumeCloneCommand() *cobra.Command {
 func cloning(cmd *cobra.Command, source func(name string) v1alpha1.VolumeSource) *cobra.Command {
 	cmd.Args = takes(cobra.ExactArgs(2))
 	f := bindVolumeFlags(cmd).bindContent(cmd, "such as 10Gi (default: the source's)")
-	return aboutVolume(cmd, func(s session, args []string) (*v1alpha1.Volume, error) {
+	return showing(cmd, drawVolume, func(s session, args []string) (*v1alpha1.Volume, error) {
 		f.spec.Source = new(source(args[0]))
 		return s.CreateVolume(cmd.Context(), f.request(s.ref(cmd, args[1])), showWaits(cmd))
 	})
@@ -131,7 +116,7 @@ func volumeImportCommand() *cobra.Command {
 		Args:    takes(cobra.ExactArgs(2)),
 	}
 	f := bindVolumeFlags(cmd).bindKind(cmd)
-	return aboutVolume(cmd, func(s session, args []string) (*v1alpha1.Volume, error) {
+	return showing(cmd, drawVolume, func(s session, args []string) (*v1alpha1.Volume, error) {
 		f.spec.ImportPath = args[0]
 		return s.ImportVolume(cmd.Context(), f.request(s.ref(cmd, args[1])), showWaits(cmd))
 	})
@@ -142,54 +127,43 @@ func volumeExpandCommand() *cobra.Command {
 	var size resource.QuantityValue
 	cmd.Flags().Var(&size, "size", "the new size, such as 20Gi")
 	cmd.PreRunE = func(*cobra.Command, []string) error { return requireSize(size) }
-	return aboutVolume(cmd, func(s session, args []string) (*v1alpha1.Volume, error) {
+	return showing(cmd, drawVolume, func(s session, args []string) (*v1alpha1.Volume, error) {
 		return s.ExpandVolume(cmd.Context(), s.ref(cmd, args[0]), size.Quantity, showWaits(cmd))
 	})
 }
 
 func volumeCompressCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "compress NAME ALGORITHM", Short: "Change how a volume's new data is compressed", Args: takes(cobra.ExactArgs(2))}
-	return aboutVolume(cmd, func(s session, args []string) (*v1alpha1.Volume, error) {
+	return showing(cmd, drawVolume, func(s session, args []string) (*v1alpha1.Volume, error) {
 		return s.SetVolumeCompression(cmd.Context(), s.ref(cmd, args[0]), args[1], showWaits(cmd))
 	})
 }
 
 func volumeGetCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "get NAME", Short: "Show a volume", Args: takes(cobra.ExactArgs(1))}
-	return aboutVolume(cmd, func(s session, args []string) (*v1alpha1.Volume, error) {
+	return showing(cmd, drawVolume, func(s session, args []string) (*v1alpha1.Volume, error) {
 		return s.GetVolume(cmd.Context(), s.ref(cmd, args[0]))
 	})
 }
 
 func volumeListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the volumes of a namespace", Args: takes(cobra.NoArgs)}
-	format := BindFormat(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return connected(cmd, func(s session) error {
-			volumes, err := s.ListVolumes(cmd.Context(), s.namespaceOf(cmd))
-			if err != nil {
-				return err
-			}
-			return format.Print(cmd.OutOrStdout(), v1alpha1.VolumeList{Items: volumes}, func(t *Table) { drawVolumes(t, volumes) })
-		})
-	}
-	return cmd
+	return showing(cmd, drawVolumes, func(s session, _ []string) (v1alpha1.VolumeList, error) {
+		volumes, err := s.ListVolumes(cmd.Context(), s.namespaceOf(cmd))
+		return v1alpha1.VolumeList{Items: volumes}, err
+	})
 }
 
 func volumeDeleteCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "delete NAME",
-		Short: "Destroy a volume that is not in use; an imported one keeps its data",
-		Args:  takes(cobra.ExactArgs(1)),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return connected(cmd, func(s session) error { return s.DeleteVolume(cmd.Context(), s.ref(cmd, args[0]), showWaits(cmd)) })
-		},
-	}
+	cmd := &cobra.Command{Use: "delete NAME", Short: "Destroy a volume that is not in use; an imported one keeps its data", Args: takes(cobra.ExactArgs(1))}
+	return connected(cmd, func(s session, args []string) error {
+		return s.DeleteVolume(cmd.Context(), s.ref(cmd, args[0]), showWaits(cmd))
+	})
 }
 
-func drawVolumes(t *Table, volumes []v1alpha1.Volume) {
+func drawVolumes(t *Table, volumes v1alpha1.VolumeList) {
 	t.Row("NAME", "STATUS", "PROTOCOL", "SIZE", "OWNER", "CLAIM", "STALLED")
-	for _, volume := range volumes {
+	for _, volume := range volumes.Items {
 		phase, stall := standing(volume.Status.Conditions)
 		claim := cmp.Or(volume.Spec.Claim, &v1alpha1.VolumeClaim{})
 		t.Row(volume.Name, phase, string(volume.Spec.Protocol), volume.Spec.Size.String(), placed(volume.Status.Placement).Owner, claim.Name, stall)
@@ -227,10 +201,12 @@ func drawVolume(t *Table, volume *v1alpha1.Volume) {
 
 // standing returns a record's phase, and what holds it up.
 func standing(conditions []metav1.Condition) (phase, stall string) {
-	condition := func(kind string) *metav1.Condition {
-		return cmp.Or(meta.FindStatusCondition(conditions, kind), &metav1.Condition{})
-	}
-	return cmp.Or(condition(v1alpha1.ConditionReady).Reason, v1alpha1.ReasonCreating), condition(v1alpha1.ConditionStalled).Message
+	return cmp.Or(condition(conditions, v1alpha1.ConditionReady).Reason, v1alpha1.ReasonCreating), condition(conditions, v1alpha1.ConditionStalled).Message
+}
+
+// condition returns an empty condition if there is none of the kind.
+func condition(conditions []metav1.Condition, kind string) *metav1.Condition {
+	return cmp.Or(meta.FindStatusCondition(conditions, kind), &metav1.Condition{})
 }
 
 func placed(at *v1alpha1.Placement) *v1alpha1.Placement { return cmp.Or(at, &v1alpha1.Placement{}) }
