@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 
-	"go.temporal.io/sdk/client"
-
 	"github.com/stowage-dev/stowage/api"
 )
 
@@ -59,9 +57,8 @@ func (c *Client) Release(ctx context.Context, id api.TaskID) error {
 	if err != nil {
 		return err
 	}
-	options := client.StartWorkflowOptions{ID: fmt.Sprintf("kept/%s/release", kept.TaskID)}
-	if err := refusal(ctx, c.call(ctx, api.WorkflowReleaseKept, kept.TaskID, nil, options)); err != nil {
-		return taskError(id, err)
+	if _, err := call[any](ctx, c, api.WorkflowReleaseKept, fmt.Sprintf("kept/%s/release", kept.TaskID), 0, kept.TaskID); err != nil {
+		return taskError(id, refusal(ctx, err))
 	}
 	return nil
 }
@@ -94,8 +91,7 @@ func (c *Client) keeperOf(ctx context.Context, id api.TaskID) (api.TaskID, error
 	return id, nil
 }
 
-func (c *Client) readKept(ctx context.Context, query api.KeptQuery) (kept []api.KeptWorkspace, err error) {
-	options := client.StartWorkflowOptions{ID: "kept/" + rand.Text(), WorkflowExecutionTimeout: recordReadTimeout}
-	err = c.call(ctx, api.WorkflowListKept, query, &kept, options)
+func (c *Client) readKept(ctx context.Context, query api.KeptQuery) ([]api.KeptWorkspace, error) {
+	kept, err := call[[]api.KeptWorkspace](ctx, c, api.WorkflowListKept, "kept/"+rand.Text(), recordReadTimeout, query)
 	return kept, refusal(ctx, err)
 }

@@ -7,8 +7,6 @@ import (
 	"io"
 	"time"
 
-	"go.temporal.io/sdk/client"
-
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
 )
@@ -40,7 +38,7 @@ func (c *Client) Logs(ctx context.Context, id api.TaskID, stdout, stderr io.Writ
 		stdout: stream{name: "stdout", to: stdout},
 		stderr: stream{name: "stderr", to: stderr},
 		read: func(request api.OutputRequest) (api.OutputPage, error) {
-			return c.readOutput(ctx, id, request)
+			return call[api.OutputPage](ctx, c, api.WorkflowReadOutput, fmt.Sprintf("%s/output/%s", id, rand.Text()), readTimeout, request)
 		},
 	}
 	for p := (poller{client: c, id: id}); ; {
@@ -64,15 +62,6 @@ func (c *Client) Logs(ctx context.Context, id api.TaskID, stdout, stderr io.Writ
 			return t.err
 		}
 	}
-}
-
-func (c *Client) readOutput(ctx context.Context, id api.TaskID, request api.OutputRequest) (api.OutputPage, error) {
-	var page api.OutputPage
-	err := c.call(ctx, api.WorkflowReadOutput, request, &page, client.StartWorkflowOptions{
-		ID:                       fmt.Sprintf("%s/output/%s", id, rand.Text()),
-		WorkflowExecutionTimeout: readTimeout,
-	})
-	return page, err
 }
 
 // transcript joins live pages and recorded tails, which overlap, into streams

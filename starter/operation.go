@@ -92,7 +92,7 @@ func (c *Client) abandon(ctx context.Context, id, runID string) error {
 func outlast(ctx context.Context, run client.WorkflowRun, result any) error {
 	for {
 		err := run.Get(ctx, result)
-		if err == nil || is[*temporal.WorkflowExecutionError](err) || !errors.Is(classify(ctx, err), ErrUnavailable) {
+		if is[*temporal.WorkflowExecutionError](err) || !errors.Is(classify(ctx, err), ErrUnavailable) {
 			return err
 		}
 		select {
@@ -122,10 +122,7 @@ func refusal(ctx context.Context, err error) error {
 	if temporal.IsTimeoutError(err) {
 		return fmt.Errorf("%w: no worker answered; check that the pools are running", ErrUnavailable)
 	}
-	if err != nil {
-		return classify(ctx, err)
-	}
-	return nil
+	return classify(ctx, err)
 }
 
 func checkRef(ref v1alpha1.Ref) error {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/stowage-dev/stowage/api"
@@ -41,8 +40,8 @@ func (c *Client) DeleteSet(ctx context.Context, ref api.SetRef) (*v1alpha1.Volum
 
 // ListSets returns a page of VolumeSets.
 func (c *Client) ListSets(ctx context.Context, query api.SetQuery) (api.SetPage, error) {
-	var page api.SetPage
-	if err := c.setRequest(ctx, api.WorkflowListVolumeSets, query, &page); err != nil {
+	page, err := setRequest[api.SetPage](ctx, c, api.WorkflowListVolumeSets, query)
+	if err != nil {
 		return api.SetPage{}, fmt.Errorf("list sets: %w", err)
 	}
 	return page, nil
@@ -52,8 +51,7 @@ func (c *Client) oneSet(ctx context.Context, workflow, name string, argument any
 	if name == "" {
 		return nil, fault.List{{Path: "name", Message: "is required"}}
 	}
-	var set *v1alpha1.VolumeSet
-	err := c.setRequest(ctx, workflow, argument, &set)
+	set, err := setRequest[*v1alpha1.VolumeSet](ctx, c, workflow, argument)
 	if err == nil && set == nil {
 		err = ErrNoSet
 	}
@@ -63,19 +61,14 @@ func (c *Client) oneSet(ctx context.Context, workflow, name string, argument any
 	return set, nil
 }
 
-func (c *Client) setRequest(ctx context.Context, workflow string, argument, result any) error {
-	err := c.call(ctx, workflow, argument, result, client.StartWorkflowOptions{
-		ID:                       "volumeset-request/" + rand.Text(),
-		WorkflowExecutionTimeout: setRequestTimeout,
-	})
-	if failed, ok := errors.AsType[*temporal.ApplicationError](err); ok {
-		if failed.Type() == api.ErrorPermanent {
-			return &api.PermanentError{Reason: api.ReasonOf(err), Message: failed.Message()}
-		}
-		return fmt.Errorf("%w: %s", ErrUnavailable, failed.Message())
+func setRequest[T any](ctx context.Context, c *Client, workflow string, argument any) (T, error) {
+	result, err := call[T](ctx, c, workflow, "volumeset-request/"+rand.Text(), setRequestTimeout, argument)
+	failed, ok := errors.AsType[*temporal.ApplicationError](err)
+	switch {
+	case ok && failed.Type() != api.ErrorPermanent:
+		err = fmt.Errorf("%w: %s", ErrUnavailable, failed.Message())
+	case ok, temporal.IsTimeoutError(err):
+		err = refusal(ctx, err)
 	}
-	if temporal.IsTimeoutError(err) {
-		return fmt.Errorf("%w: no worker answered; check that the pools are running", ErrUnavailable)
-	}
-	return err
+	return result, err
 }

@@ -74,7 +74,7 @@ func (c *Client) Submit(ctx context.Context, task tes.Task, options ...SubmitOpt
 	_, err = c.temporal.ExecuteWorkflow(ctx, startOptions(id, submission), api.WorkflowTask, submission)
 	if is[*serviceerror.WorkflowExecutionAlreadyStarted](err) {
 		err = c.checkRepeat(ctx, id, submission.Task)
-	} else if err != nil {
+	} else {
 		err = classify(ctx, err)
 	}
 	if err != nil {

@@ -17,26 +17,20 @@ const sweepTimeout = 30 * time.Minute
 // Sweep finds what ended tasks have left behind and, unless dryRun is set,
 // releases it. The same sweep also runs on a schedule.
 func (c *Client) Sweep(ctx context.Context, dryRun bool) (api.SweepReport, error) {
-	var report api.SweepReport
-	err := c.call(ctx, api.WorkflowSweep, api.SweepRequest{DryRun: dryRun}, &report, client.StartWorkflowOptions{
-		ID:                       "sweep/" + rand.Text(),
-		WorkflowExecutionTimeout: sweepTimeout,
-	})
+	report, err := call[api.SweepReport](ctx, c, api.WorkflowSweep, "sweep/"+rand.Text(), sweepTimeout, api.SweepRequest{DryRun: dryRun})
 	if err != nil {
 		return api.SweepReport{}, fmt.Errorf("sweep: %w", err)
 	}
 	return report, nil
 }
 
-// call runs a workflow to its end. Its ID should hold a slash, as no task's can.
-func (c *Client) call(ctx context.Context, workflow string, argument, result any, options client.StartWorkflowOptions) error {
-	options.TaskQueue = api.PoolControl.Queue()
+// call runs a workflow to its end, and returns its result. Its ID should hold a
+// slash, as no task's can. A timeout of zero is no limit.
+func call[T any](ctx context.Context, c *Client, workflow, id string, timeout time.Duration, argument any) (result T, err error) {
+	options := client.StartWorkflowOptions{ID: id, TaskQueue: api.PoolControl.Queue(), WorkflowExecutionTimeout: timeout}
 	execution, err := c.temporal.ExecuteWorkflow(ctx, options, workflow, argument)
 	if err == nil {
-		err = execution.Get(ctx, result)
+		err = execution.Get(ctx, &result)
 	}
-	if err != nil {
-		return classify(ctx, err)
-	}
-	return nil
+	return result, classify(ctx, err)
 }

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"time"
 
-	"go.temporal.io/sdk/client"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/fault"
@@ -98,45 +98,42 @@ func (c *Client) GetVolume(ctx context.Context, ref v1alpha1.Ref) (*v1alpha1.Vol
 	if err := checkRef(ref); err != nil {
 		return nil, err
 	}
-	var page v1alpha1.VolumeList
-	if err := c.readRecords(ctx, api.WorkflowListVolumes, api.RecordQuery{Namespace: ref.Namespace, Name: ref.Name}, &page); err != nil {
+	found, err := readRecords[v1alpha1.Volume](ctx, c, api.WorkflowListVolumes, api.RecordQuery{Namespace: ref.Namespace, Name: ref.Name})
+	if err != nil {
 		return nil, err
 	}
-	if len(page.Items) == 0 {
+	if len(found) == 0 {
 		return nil, fmt.Errorf("volume %s: %w", ref, ErrNoRecord)
 	}
-	return &page.Items[0], nil
+	return &found[0], nil
 }
 
 // ListVolumes returns the volumes of a namespace; "" is every namespace.
 func (c *Client) ListVolumes(ctx context.Context, namespace string) ([]v1alpha1.Volume, error) {
-	volumes := []v1alpha1.Volume{}
-	for query := (api.RecordQuery{Namespace: namespace}); ; {
-		var page v1alpha1.VolumeList
-		if err := c.readRecords(ctx, api.WorkflowListVolumes, query, &page); err != nil {
-			return nil, err
-		}
-		if volumes, query.Continue = append(volumes, page.Items...), page.Continue; query.Continue == "" {
-			return volumes, nil
-		}
-	}
+	return readRecords[v1alpha1.Volume](ctx, c, api.WorkflowListVolumes, api.RecordQuery{Namespace: namespace})
 }
 
 // ListSnapshots returns the snapshots of a namespace; "" is every namespace.
 func (c *Client) ListSnapshots(ctx context.Context, namespace string) ([]v1alpha1.Snapshot, error) {
-	snapshots := []v1alpha1.Snapshot{}
-	for query := (api.RecordQuery{Namespace: namespace}); ; {
-		var page v1alpha1.SnapshotList
-		if err := c.readRecords(ctx, api.WorkflowListSnapshots, query, &page); err != nil {
-			return nil, err
-		}
-		if snapshots, query.Continue = append(snapshots, page.Items...), page.Continue; query.Continue == "" {
-			return snapshots, nil
-		}
-	}
+	return readRecords[v1alpha1.Snapshot](ctx, c, api.WorkflowListSnapshots, api.RecordQuery{Namespace: namespace})
 }
 
-func (c *Client) readRecords(ctx context.Context, workflow string, query api.RecordQuery, page any) error {
-	err := c.call(ctx, workflow, query, page, client.StartWorkflowOptions{ID: "records/" + rand.Text(), WorkflowExecutionTimeout: recordReadTimeout})
-	return refusal(ctx, err)
+// recordPage reads a VolumeList or a SnapshotList.
+type recordPage[T any] struct {
+	Metadata metav1.ListMeta `json:"metadata"`
+	Items    []T             `json:"items"`
+}
+
+// readRecords returns the records on every page of a query.
+func readRecords[T any](ctx context.Context, c *Client, workflow string, query api.RecordQuery) ([]T, error) {
+	records := []T{}
+	for {
+		page, err := call[recordPage[T]](ctx, c, workflow, "records/"+rand.Text(), recordReadTimeout, query)
+		if err != nil {
+			return nil, refusal(ctx, err)
+		}
+		if records, query.Continue = append(records, page.Items...), page.Metadata.Continue; query.Continue == "" {
+			return records, nil
+		}
+	}
 }
