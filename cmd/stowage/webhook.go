@@ -3,7 +3,6 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/stowage-dev/stowage/starter/cli"
 	"github.com/stowage-dev/stowage/workers"
 )
 
@@ -13,11 +12,7 @@ func webhookCommand() *cobra.Command {
 		Short: "Serve the admission webhook at admissionController.webHook.listen",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			process, err := workers.Open(cmd.Context(), cli.Source(cmd))
-			if err != nil {
-				return err
-			}
-			return process.Run(cmd.Context(), nil, workers.Webhook)
+			return serveWithoutTemporal(cmd, workers.Webhook)
 		},
 	}
 }

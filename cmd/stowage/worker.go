@@ -66,11 +66,15 @@ func serveNode(cmd *cobra.Command, node workers.Node) error {
 	if node.Name = cmp.Or(node.Name, os.Getenv("NODE_NAME")); node.Name == "" {
 		return errors.New("the node pool needs --node or $NODE_NAME")
 	}
+	return serveWithoutTemporal(cmd, workers.NodePool(node))
+}
+
+func serveWithoutTemporal(cmd *cobra.Command, service workers.Service) error {
 	process, err := workers.Open(cmd.Context(), cli.Source(cmd))
 	if err != nil {
 		return err
 	}
-	return process.Run(cmd.Context(), nil, workers.NodePool(node))
+	return process.Run(cmd.Context(), nil, service)
 }
 
 func pools(names ...string) ([]workers.Service, error) {

@@ -43,7 +43,7 @@ func newFixture(t *testing.T, options Options) fixture {
 	f := fixture{t: t, temporal: standin.Connect(t, standin.Served), access: &atomic.Pointer[storageconfig.Server]{}, header: http.Header{}, run: rand.Text()}
 	f.configure(storageconfig.Server{})
 	options.Logger, options.Access = quiet, func() storageconfig.Server { return *f.access.Load() }
-	server := httptest.NewServer(New(starter.New(f.temporal), options))
+	server := httptest.NewServer(newHandler(starter.New(f.temporal), options))
 	t.Cleanup(server.Close)
 	f.url = server.URL
 	return f

@@ -33,17 +33,17 @@ var ErrUnauthenticated = errors.New("anyone who can reach that address could run
 // Serve serves the API until ctx ends. It then lets the requests in progress
 // finish, and returns nil.
 func Serve(ctx context.Context, client *starter.Client, options Options) error {
-	options = options.withDefaults()
-	address, err := listenAddress(options)
+	h := newHandler(client, options)
+	address, err := listenAddress(h.options)
 	if err != nil {
-		return fmt.Errorf("listen on %s: %w", options.Listen, err)
+		return fmt.Errorf("listen on %s: %w", h.options.Listen, err)
 	}
 	listener, err := net.ListenTCP("tcp", address)
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	return serve(ctx, listener, newHandler(client, options))
+	return serve(ctx, listener, h)
 }
 
 // listenAddress resolves the address once, so that the one checked is the one bound.

@@ -46,8 +46,6 @@ type Options struct {
 	RequestTimeout time.Duration
 	Logger         *slog.Logger
 
-	// The remaining fields matter only to Serve.
-
 	// Listen is a host and port.
 	Listen string
 	// TLSCertFile and TLSKeyFile hold PEM. They are read again when they change.
@@ -86,13 +84,8 @@ type handler struct {
 	exposed bool
 }
 
-// New returns the API as a handler. Unless AllowUnauthenticated is set, it
-// refuses a request that arrives beyond loopback while no auth is configured.
-func New(client *starter.Client, options Options) http.Handler {
-	return newHandler(client, options.withDefaults())
-}
-
 func newHandler(client *starter.Client, options Options) *handler {
+	options = options.withDefaults()
 	return &handler{client: client, options: options, lists: newSharedLists(client.List, options.RequestTimeout)}
 }
 
