@@ -26,12 +26,12 @@ type Report struct {
 	Findings []api.Finding `json:"findings"`
 }
 
-// checkup gathers findings.
+// checkup is one run of the checks.
 type checkup struct {
+	findings
 	config *config.Config
 	// cluster has the caller's rights, and is nil when there is no cluster at hand.
-	cluster  kubernetes.Interface
-	findings []api.Finding
+	cluster kubernetes.Interface
 }
 
 // Run makes every check that the ones before it leave possible. Its error is a
@@ -79,14 +79,17 @@ func (c *checkup) loadConfig(ctx context.Context, source config.Source) (err err
 	return err
 }
 
-func (c *checkup) pass(check, format string, args ...any) {
-	c.findings = append(c.findings, api.Finding{Check: check, Verdict: api.VerdictOK, Detail: fmt.Sprintf(format, args...)})
+// findings gathers the results of checks.
+type findings []api.Finding
+
+func (f *findings) pass(check, format string, args ...any) {
+	*f = append(*f, api.Finding{Check: check, Verdict: api.VerdictOK, Detail: fmt.Sprintf(format, args...)})
 }
 
-func (c *checkup) warn(check, remedy, format string, args ...any) {
-	c.findings = append(c.findings, api.Finding{Check: check, Verdict: api.VerdictWarning, Detail: fmt.Sprintf(format, args...), Remedy: remedy})
+func (f *findings) warn(check, remedy, format string, args ...any) {
+	*f = append(*f, api.Finding{Check: check, Verdict: api.VerdictWarning, Detail: fmt.Sprintf(format, args...), Remedy: remedy})
 }
 
-func (c *checkup) fail(check, remedy, format string, args ...any) {
-	c.findings = append(c.findings, api.Finding{Check: check, Verdict: api.VerdictFailed, Detail: fmt.Sprintf(format, args...), Remedy: remedy})
+func (f *findings) fail(check, remedy, format string, args ...any) {
+	*f = append(*f, api.Finding{Check: check, Verdict: api.VerdictFailed, Detail: fmt.Sprintf(format, args...), Remedy: remedy})
 }

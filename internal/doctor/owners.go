@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"context"
-	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -15,37 +14,34 @@ import (
 const ownerCheck = "storage owner"
 
 // ExamineOwners names the storage owners, and says whether each can take volumes.
-func ExamineOwners(ctx context.Context, client *records.Client) (examination api.Examination) {
-	fail := func(detail, remedy string) {
-		examination.Findings = append(examination.Findings, api.Finding{Check: ownerCheck, Verdict: api.VerdictFailed, Detail: detail, Remedy: remedy})
-	}
+func ExamineOwners(ctx context.Context, client *records.Client) api.Examination {
+	var found findings
+	var owners []string
 	switch nodes, err := client.StorageNodes().List(ctx, metav1.ListOptions{}); {
 	case err != nil:
-		fail(fmt.Sprintf("the cluster pool cannot list the StorageNodes: %v", err), "install the CRDs, and grant it the rights for ZFS volumes")
+		found.fail(ownerCheck, "install the CRDs, and grant it the rights for ZFS volumes", "the cluster pool cannot list the StorageNodes: %v", err)
 	case len(nodes.Items) == 0:
-		fail("volumes are enabled, but there is no StorageNode", "describe an owner in the chart's storageOwners")
+		found.fail(ownerCheck, "describe an owner in the chart's storageOwners", "volumes are enabled, but there is no StorageNode")
 	default:
-		for i := range nodes.Items {
-			examination.Owners = append(examination.Owners, nodes.Items[i].Name)
-			examination.Findings = append(examination.Findings, examineOwner(&nodes.Items[i])...)
+		for _, node := range nodes.Items {
+			owners = append(owners, node.Name)
+			found.examineOwner(&node)
 		}
 	}
-	return examination
+	return api.Examination{Findings: found, Owners: owners}
 }
 
-func examineOwner(node *v1alpha1.StorageNode) (findings []api.Finding) {
+func (f *findings) examineOwner(node *v1alpha1.StorageNode) {
 	if !placement.Online(node) {
-		return []api.Finding{{
-			Check: ownerCheck, Verdict: api.VerdictFailed, Detail: node.Name + " is offline",
-			Remedy: "see that its host is up, and read its agent's log; if it is retired and has no volumes, delete its StorageNode",
-		}}
+		f.fail(ownerCheck, "see that its host is up, and read its agent's log; if it is retired and has no volumes, delete its StorageNode",
+			"%s is offline", node.Name)
+		return
 	}
 	for _, pool := range node.Status.Pools {
-		finding := api.Finding{Check: ownerCheck, Verdict: api.VerdictOK, Detail: node.Name + ": " + placement.Summary(node, pool)}
 		if pool.Problem != "" {
-			finding.Verdict, finding.Detail, finding.Remedy = api.VerdictFailed, node.Name+": "+pool.Problem, `run "zpool status" on its host`
+			f.fail(ownerCheck, `run "zpool status" on its host`, "%s: %s", node.Name, pool.Problem)
+		} else {
+			f.pass(ownerCheck, "%s: %s", node.Name, placement.Summary(node, pool))
 		}
-		findings = append(findings, finding)
 	}
-	return findings
 }

@@ -1,18 +1,18 @@
 package doctor
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
-	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/storageconfig"
 )
 
 // PlanSamples plans a trivial task with no profile, and one with each profile.
-func PlanSamples(document storageconfig.Document, plan func(payload.PlanRequest) (payload.Plan, error)) (samples payload.Samples) {
+func PlanSamples(document storageconfig.Document, plan func(payload.PlanRequest) (payload.Plan, error)) payload.Samples {
+	var found findings
+	var plans []payload.Plan
 	profiles := slices.Sorted(maps.Keys(document.Profiles))
 	for _, profile := range slices.Insert(profiles, 0, "") {
 		task, which := tes.Task{Executors: []tes.Executor{{Image: "sample.invalid/never-pulled", Command: []string{"true"}}}}, "a task"
@@ -22,13 +22,10 @@ func PlanSamples(document storageconfig.Document, plan func(payload.PlanRequest)
 		}
 		planned, err := plan(payload.PlanRequest{ID: "sample", Task: task})
 		if err != nil {
-			samples.Findings = append(samples.Findings, api.Finding{
-				Check: "plan", Verdict: api.VerdictFailed, Detail: fmt.Sprintf("%s cannot be planned: %v", which, err),
-				Remedy: `mend the storage document; "stowage plan" tries one offline`,
-			})
+			found.fail("plan", `mend the storage document; "stowage plan" tries one offline`, "%s cannot be planned: %v", which, err)
 			continue
 		}
-		samples.Plans = append(samples.Plans, planned)
+		plans = append(plans, planned)
 	}
-	return samples
+	return payload.Samples{Plans: plans, Findings: found}
 }

@@ -3,13 +3,11 @@ package doctor
 import (
 	"context"
 	"errors"
-	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	batchv1 "k8s.io/api/batch/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/stowage-dev/stowage/api"
@@ -38,41 +36,42 @@ var (
 // ExamineTasks checks the rights, the existing claims and the worker images that
 // the plans depend on, each once however many plans share it.
 func ExamineTasks(ctx context.Context, c *jobs.Cluster, plans []payload.Plan) api.Examination {
-	var findings []api.Finding
-	done, classes := map[string]bool{}, map[string]bool{}
-	once := func(subject string, check func() api.Finding) {
-		if !done[subject] {
-			done[subject], findings = true, append(findings, check())
+	var found findings
+	done, classes := sets.New[string](), sets.New[string]()
+	once := func(subject string, check func()) {
+		if !done.Has(subject) {
+			done.Insert(subject)
+			check()
 		}
 	}
 	for _, p := range plans {
 		namespace := p.Storage.Namespace
-		once("rights in "+namespace, func() api.Finding {
-			return examineRights(ctx, c, namespace, namespaceNeeds, "in the namespace "+namespace, "add "+namespace+" to the chart's rbac.jobsNamespaces")
+		once("rights in "+namespace, func() {
+			found.examineRights(ctx, c, namespace, namespaceNeeds, "in the namespace "+namespace, "add "+namespace+" to the chart's rbac.jobsNamespaces")
 		})
 		if len(p.PersistentVolumes) > 0 {
-			once("rights to PVs", func() api.Finding {
-				return examineRights(ctx, c, "", volumeNeeds, "for PersistentVolumes", "set the chart's rbac.persistentVolumes to true")
+			once("rights to PVs", func() {
+				found.examineRights(ctx, c, "", volumeNeeds, "for PersistentVolumes", "set the chart's rbac.persistentVolumes to true")
 			})
 		}
 		for _, volume := range p.Storage.Volumes {
 			if !volume.Owned {
-				once("claim "+namespace+"/"+volume.Claim, func() api.Finding { return examineClaim(ctx, c, p.Storage, volume) })
+				once("claim "+namespace+"/"+volume.Claim, func() { found.examineClaim(ctx, c, p.Storage, volume) })
 			}
 		}
 		for _, claim := range p.Claims {
 			// An empty name asks for no class at all, and none for the default.
 			if class := claim.Spec.StorageClassName; claim.Spec.VolumeName == "" && (class == nil || *class != "") {
-				classes[ptr.Deref(class, "")] = true
+				classes.Insert(ptr.Deref(class, ""))
 			}
 		}
 		trial := jobs.TrialJob(p.Jobs[0])
-		once("image "+namespace+" "+trial.Spec.Template.Spec.Containers[0].Image, func() api.Finding { return examineImage(ctx, c, trial) })
+		once("image "+namespace+" "+trial.Spec.Template.Spec.Containers[0].Image, func() { found.examineImage(ctx, c, trial) })
 	}
-	return api.Examination{Findings: findings, StorageClasses: slices.Sorted(maps.Keys(classes))}
+	return api.Examination{Findings: found, StorageClasses: sets.List(classes)}
 }
 
-func examineRights(ctx context.Context, c *jobs.Cluster, namespace string, needs []need, where, remedy string) api.Finding {
+func (f *findings) examineRights(ctx context.Context, c *jobs.Cluster, namespace string, needs []need, where, remedy string) {
 	const check = "permissions"
 	var lacking []string
 	for _, n := range needs {
@@ -80,8 +79,8 @@ func examineRights(ctx context.Context, c *jobs.Cluster, namespace string, needs
 		for verb := range strings.FieldsSeq(n.verbs) {
 			n.Namespace, n.Verb = namespace, verb
 			if allowed, err := c.Can(ctx, n.ResourceAttributes); err != nil {
-				return api.Finding{Check: check, Verdict: api.VerdictFailed, Detail: fmt.Sprintf("the cluster pool cannot ask for its rights: %v", err),
-					Remedy: "let it reach the API server, and create selfsubjectaccessreviews"}
+				f.fail(check, "let it reach the API server, and create selfsubjectaccessreviews", "the cluster pool cannot ask for its rights: %v", err)
+				return
 			} else if !allowed {
 				denied = append(denied, verb)
 			}
@@ -91,32 +90,31 @@ func examineRights(ctx context.Context, c *jobs.Cluster, namespace string, needs
 		}
 	}
 	if len(lacking) > 0 {
-		return api.Finding{Check: check, Verdict: api.VerdictFailed,
-			Detail: fmt.Sprintf("the cluster pool lacks rights %s: %s", where, strings.Join(lacking, "; ")),
-			Remedy: remedy + ", or grant those rights to its account"}
+		f.fail(check, remedy+", or grant those rights to its account", "the cluster pool lacks rights %s: %s", where, strings.Join(lacking, "; "))
+	} else {
+		f.pass(check, "the cluster pool has its rights %s", where)
 	}
-	return api.Finding{Check: check, Verdict: api.VerdictOK, Detail: "the cluster pool has its rights " + where}
 }
 
-func examineClaim(ctx context.Context, c *jobs.Cluster, storage payload.StoragePlan, volume payload.Volume) api.Finding {
+func (f *findings) examineClaim(ctx context.Context, c *jobs.Cluster, storage payload.StoragePlan, volume payload.Volume) {
 	const check = "claim"
 	if err := c.CheckExistingClaim(ctx, storage, volume); err != nil {
-		return api.Finding{Check: check, Verdict: api.VerdictFailed, Detail: err.Error(),
-			Remedy: "provide a usable claim of that name, or name another in Kubernetes.Storage.volumes"}
+		f.fail(check, "provide a usable claim of that name, or name another in Kubernetes.Storage.volumes", "%v", err)
+	} else {
+		f.pass(check, "%s/%s exists", storage.Namespace, volume.Claim)
 	}
-	return api.Finding{Check: check, Verdict: api.VerdictOK, Detail: storage.Namespace + "/" + volume.Claim + " exists"}
 }
 
-func examineImage(ctx context.Context, c *jobs.Cluster, trial *batchv1.Job) api.Finding {
-	const check = "image"
+func (f *findings) examineImage(ctx context.Context, c *jobs.Cluster, trial *batchv1.Job) {
+	const check, notStarted = "image", "%s did not start in the namespace %s: %v"
 	image, err := trial.Spec.Template.Spec.Containers[0].Image, c.RunTrial(ctx, trial)
-	if err == nil {
-		return api.Finding{Check: check, Verdict: api.VerdictOK, Detail: fmt.Sprintf("%s starts in the namespace %s", image, trial.Namespace)}
+	switch _, waiting := errors.AsType[*api.Wait](err); {
+	case err == nil:
+		f.pass(check, "%s starts in the namespace %s", image, trial.Namespace)
+	case waiting:
+		f.warn(check, "try again; a slow pull or a full cluster delays tasks, but does not fail them", notStarted, image, trial.Namespace, err)
+	default:
+		f.fail(check, "set Kubernetes.WorkerImage to Stowage's image where the nodes can pull it, and let the namespace admit the worker's Pod",
+			notStarted, image, trial.Namespace, err)
 	}
-	finding := api.Finding{Check: check, Verdict: api.VerdictFailed, Detail: fmt.Sprintf("%s did not start in the namespace %s: %v", image, trial.Namespace, err),
-		Remedy: "set Kubernetes.WorkerImage to Stowage's image where the nodes can pull it, and let the namespace admit the worker's Pod"}
-	if _, waiting := errors.AsType[*api.Wait](err); waiting {
-		finding.Verdict, finding.Remedy = api.VerdictWarning, "try again; a slow pull or a full cluster delays tasks, but does not fail them"
-	}
-	return finding
 }
