@@ -75,9 +75,11 @@ func TestTheDockerfileHasTheSameSettings(t *testing.T) {
 }
 
 func TestAGivenDirectoryKeepsItsOwnerAndMode(t *testing.T) {
+	owned := image.Dir("/app", 0o750)
+	owned.Header.Uid, owned.Header.Gid = 1000, 1000
 	img, err := image.Spec{Entries: []image.Entry{
 		image.File("/app/data", 0o600, nil),
-		image.Dir("/app", 0o750).OwnedBy(1000),
+		owned,
 	}}.Build()
 	require.NoError(t, err)
 

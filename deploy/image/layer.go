@@ -14,32 +14,21 @@ import (
 // Entry is one file, directory or link of an image. Missing parent directories
 // are implied, and belong to root.
 type Entry struct {
-	header  tar.Header
+	Header  tar.Header
 	content []byte
 }
 
 // File is a regular file. Its mode is in Unix notation, such as 0o755.
 func File(name string, mode int64, content []byte) Entry {
 	return Entry{
-		header:  tar.Header{Typeflag: tar.TypeReg, Name: name, Mode: mode, Size: int64(len(content))},
+		Header:  tar.Header{Typeflag: tar.TypeReg, Name: name, Mode: mode, Size: int64(len(content))},
 		content: content,
 	}
 }
 
 // Dir is a directory. Its mode is in Unix notation, such as 0o1777.
 func Dir(name string, mode int64) Entry {
-	return Entry{header: tar.Header{Typeflag: tar.TypeDir, Name: name, Mode: mode}}
-}
-
-// Symlink is a symbolic link to target.
-func Symlink(name, target string) Entry {
-	return Entry{header: tar.Header{Typeflag: tar.TypeSymlink, Name: name, Mode: 0o777, Linkname: target}}
-}
-
-// OwnedBy returns the entry with id as its user and its group.
-func (e Entry) OwnedBy(id int) Entry {
-	e.header.Uid, e.header.Gid = id, id
-	return e
+	return Entry{Header: tar.Header{Typeflag: tar.TypeDir, Name: name, Mode: mode}}
 }
 
 // archive packs entries into a layer. Sorting by name makes the result
@@ -53,9 +42,9 @@ func archive(entries []Entry) ([]byte, error) {
 	w := tar.NewWriter(&layer)
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		entry := byName[name]
-		entry.header.Name = strings.TrimPrefix(name, "/")
-		entry.header.ModTime = time.Unix(0, 0)
-		if err := w.WriteHeader(&entry.header); err != nil {
+		entry.Header.Name = strings.TrimPrefix(name, "/")
+		entry.Header.ModTime = time.Unix(0, 0)
+		if err := w.WriteHeader(&entry.Header); err != nil {
 			return nil, fmt.Errorf("archive %s: %w", name, err)
 		}
 		if _, err := w.Write(entry.content); err != nil {
@@ -72,7 +61,7 @@ func archive(entries []Entry) ([]byte, error) {
 func index(entries []Entry) (map[string]Entry, error) {
 	byName := make(map[string]Entry, len(entries))
 	for _, entry := range entries {
-		name := entry.header.Name
+		name := entry.Header.Name
 		if !path.IsAbs(name) || name != path.Clean(name) || name == "/" {
 			return nil, fmt.Errorf("image entry %q must be a clean absolute path below /", name)
 		}
@@ -82,7 +71,7 @@ func index(entries []Entry) (map[string]Entry, error) {
 		byName[name] = entry
 	}
 	for _, entry := range entries {
-		for dir := path.Dir(entry.header.Name); dir != "/"; dir = path.Dir(dir) {
+		for dir := path.Dir(entry.Header.Name); dir != "/"; dir = path.Dir(dir) {
 			if _, given := byName[dir]; !given {
 				byName[dir] = Dir(dir, 0o755)
 			}

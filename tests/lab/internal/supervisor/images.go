@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"archive/tar"
 	"bytes"
 	"context"
 	"fmt"
@@ -41,7 +42,7 @@ func busyboxImage(ctx context.Context) (image.Spec, error) {
 
 	entries := []image.Entry{
 		program,
-		image.Symlink("/usr/bin/env", busybox),
+		symlink("/usr/bin/env", busybox),
 		image.File("/etc/passwd", 0o644, []byte("root:x:0:0::/root:/bin/sh\n")),
 		image.File("/etc/group", 0o644, []byte("root:x:0:\n")),
 		image.Dir("/root", 0o700),
@@ -49,7 +50,7 @@ func busyboxImage(ctx context.Context) (image.Spec, error) {
 	}
 	for applet := range strings.FieldsSeq(string(applets)) {
 		if applet != "busybox" {
-			entries = append(entries, image.Symlink("/bin/"+applet, busybox))
+			entries = append(entries, symlink("/bin/"+applet, busybox))
 		}
 	}
 	// This is also every Pod's sandbox image, so by default it has to wait.
@@ -62,8 +63,8 @@ func userImage(busybox image.Spec) image.Spec {
 	const user = 1000
 	return image.Spec{
 		Entries: append(slices.Clone(busybox.Entries),
-			image.Dir("/app", 0o755).OwnedBy(user),
-			image.File("/app/shipped.txt", 0o644, []byte("shipped\n")).OwnedBy(user),
+			ownedBy(user, image.Dir("/app", 0o755)),
+			ownedBy(user, image.File("/app/shipped.txt", 0o644, []byte("shipped\n"))),
 		),
 		Cmd:  busybox.Cmd,
 		User: fmt.Sprint(user),
@@ -81,4 +82,14 @@ func loadImage(ctx context.Context, tag string, spec image.Spec) error {
 		return fmt.Errorf("load the image %s: %w: %s", tag, err, output)
 	}
 	return nil
+}
+
+func symlink(name, target string) image.Entry {
+	return image.Entry{Header: tar.Header{Typeflag: tar.TypeSymlink, Name: name, Mode: 0o777, Linkname: target}}
+}
+
+// ownedBy returns the entry with id as its user and its group.
+func ownedBy(id int, entry image.Entry) image.Entry {
+	entry.Header.Uid, entry.Header.Gid = id, id
+	return entry
 }
