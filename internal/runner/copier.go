@@ -123,12 +123,12 @@ func (f *copier) copyOut(ctx context.Context) error {
 		}
 		m := mirror{from: f.image, to: f.files, exact: true, skip: func(name string) bool { return f.skips(use, name) }}
 		m.failed = func(name string, err error) error {
-			if _, _, err := lstat(f.image, name); name == use.Path && forbidden(err) {
+			if _, _, err := f.image.Lstat(name); name == use.Path && forbidden(err) {
 				return nil // The command could not have written it either.
 			}
 			failures.add("%s: copy %s out of the container: %v", use.Field, name, err)
 			// Neither half a file nor an earlier executor's may pass for this one.
-			if stale, info, err := lstat(f.files, name); err == nil && !info.IsDir() {
+			if stale, info, err := f.files.Lstat(name); err == nil && !info.IsDir() {
 				return stale.Remove()
 			}
 			return nil

@@ -34,7 +34,7 @@ func markUnwritten(files *tree.Tree, task *tes.Task) error {
 				continue
 			}
 			marked[dir] = true
-			if place, _, err := stat(files, dir); err == nil && holdsOnly(files, dir, fs.FileInfo.IsDir) {
+			if place, _, err := files.Stat(dir); err == nil && holdsOnly(files, dir, fs.FileInfo.IsDir) {
 				if err := place.SetModTime(unwrittenTime); err != nil {
 					return err
 				}

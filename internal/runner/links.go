@@ -61,7 +61,7 @@ func (f *copier) copyLinked(ctx context.Context, began time.Time) error {
 // search mends each link at or below name. What it cannot read, the upload reports.
 func (c *linkCopier) search(ctx context.Context, name string) {
 	c.mend(ctx, name)
-	dir, info, err := stat(c.files, name)
+	dir, info, err := c.files.Stat(name)
 	if err != nil || !info.IsDir() || c.visited[dir.Path] {
 		return
 	}
@@ -73,14 +73,14 @@ func (c *linkCopier) search(ctx context.Context, name string) {
 }
 
 func (c *linkCopier) mend(ctx context.Context, name string) {
-	link, info, err := lstat(c.files, name)
+	link, info, err := c.files.Lstat(name)
 	if err != nil || info.Mode().Type() != fs.ModeSymlink {
 		return
 	}
-	if _, _, err := stat(c.files, name); !tree.Absent(err) {
+	if _, _, err := c.files.Stat(name); !tree.Absent(err) {
 		return
 	}
-	src, info, err := stat(c.image, link.Path)
+	src, info, err := c.image.Stat(link.Path)
 	if err != nil || !c.isTheTasks(src, info) {
 		return
 	}
@@ -103,7 +103,7 @@ func (c *linkCopier) copy(ctx context.Context, dst, src tree.Place, info fs.File
 	}
 	above = append(above, src.Path)
 	return eachChild(src.Path, src, func(name string) error {
-		child, info, err := stat(c.image, name)
+		child, info, err := c.image.Stat(name)
 		if err != nil && !tree.Absent(err) && !tree.Unreadable(err) {
 			return fmt.Errorf("read %s: %w", name, err)
 		}
@@ -127,14 +127,4 @@ func (c *linkCopier) isTheTasks(place tree.Place, info fs.FileInfo) bool {
 	}
 	status, ok := info.Sys().(*syscall.Stat_t)
 	return ok && !time.Unix(status.Ctim.Unix()).Before(c.began)
-}
-
-// stat is lstat that follows a link.
-func stat(in *tree.Tree, name string) (tree.Place, fs.FileInfo, error) {
-	place, err := in.Locate(name)
-	if err != nil {
-		return place, nil, err
-	}
-	info, err := place.Lstat()
-	return place, info, err
 }

@@ -51,7 +51,7 @@ func (m mirror) copy(ctx context.Context, name string) error {
 	if err := ctx.Err(); err != nil || m.skip(name) {
 		return err
 	}
-	src, info, err := lstat(m.from, name)
+	src, info, err := m.from.Lstat(name)
 	switch {
 	case tree.Absent(err):
 		err = m.prune(name)
@@ -104,7 +104,7 @@ func copyFile(ctx context.Context, dst, src tree.Place, info fs.FileInfo) error 
 }
 
 func (m mirror) copyDir(ctx context.Context, name string, src tree.Place, info fs.FileInfo) error {
-	if old, info, err := lstat(m.to, name); m.exact && err == nil && !info.IsDir() {
+	if old, info, err := m.to.Lstat(name); m.exact && err == nil && !info.IsDir() {
 		if err := old.Remove(); err != nil {
 			return err
 		}
@@ -134,10 +134,10 @@ func (m mirror) prune(name string) error {
 	if !m.exact || m.skip(name) {
 		return nil
 	}
-	if _, _, err := lstat(m.from, name); !tree.Absent(err) {
+	if _, _, err := m.from.Lstat(name); !tree.Absent(err) {
 		return nil
 	}
-	dst, _, err := lstat(m.to, name)
+	dst, _, err := m.to.Lstat(name)
 	switch {
 	case tree.Absent(err):
 		return nil
@@ -157,13 +157,4 @@ func eachChild(name string, dir tree.Place, do func(child string) error) error {
 		}
 	}
 	return nil
-}
-
-func lstat(in *tree.Tree, name string) (tree.Place, fs.FileInfo, error) {
-	place, err := in.LocateLink(name)
-	if err != nil {
-		return place, nil, err
-	}
-	info, err := place.Lstat()
-	return place, info, err
 }

@@ -181,7 +181,7 @@ func (u *uploader) output(ctx context.Context, out *output) {
 // walk starts the upload of all that is at name, to rel below the output's URL.
 // It reports whether to go on with the output.
 func (u *uploader) walk(ctx context.Context, out *output, name, rel string) bool {
-	_, info, err := stat(u.files, name)
+	_, info, err := u.files.Stat(name)
 	isDir, found := err == nil && info.IsDir(), false
 	if out.unwritten = isDir && !out.Wildcard() && asStaged(info) && holdsOnly(u.files, name, asStaged); out.unwritten && !u.mayStayEmpty(name) {
 		u.faults().add("outputs[%d]: the directory %s was never written; if it is meant to be empty, touch it", out.index, name)

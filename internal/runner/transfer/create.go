@@ -162,11 +162,7 @@ func (l *local) create(ctx context.Context, name string, src *os.File) error {
 
 // adopt counts the file at name as stored if it is the same as src.
 func (l *local) adopt(ctx context.Context, name string, src *os.File) error {
-	place, err := l.tree.Locate(name)
-	if err != nil {
-		return err
-	}
-	old, err := place.Lstat()
+	place, old, err := l.tree.Stat(name)
 	if err != nil {
 		return err
 	}

@@ -46,10 +46,7 @@ func (l *local) list(name string) iter.Seq2[Item, error] {
 
 // lacks reports whether it is known that nothing within reach has a name.
 func (l *local) lacks(name string) bool {
-	place, err := l.tree.Locate(name)
-	if err == nil {
-		_, err = place.Lstat()
-	}
+	_, _, err := l.tree.Stat(name)
 	return tree.Absent(err) || errors.Is(err, tree.ErrOutside) || errors.Is(err, syscall.ENAMETOOLONG)
 }
 

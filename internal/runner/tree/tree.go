@@ -103,6 +103,20 @@ func (t *Tree) LocateLink(name string) (Place, error) {
 	return dir.Child(path.Base(name)), nil
 }
 
+// Stat is Locate for a place that must exist, and describes what is there.
+func (t *Tree) Stat(name string) (Place, fs.FileInfo, error) { return describe(t.Locate(name)) }
+
+// Lstat is like Stat, but does not follow a link at the end of name.
+func (t *Tree) Lstat(name string) (Place, fs.FileInfo, error) { return describe(t.LocateLink(name)) }
+
+func describe(place Place, err error) (Place, fs.FileInfo, error) {
+	if err != nil {
+		return place, nil, err
+	}
+	info, err := place.Lstat()
+	return place, info, err
+}
+
 func (t *Tree) resolve(name string) (string, error) {
 	at, rest, links := "/", strings.Split(name, "/"), 0
 	for len(rest) > 0 {

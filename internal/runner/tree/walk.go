@@ -106,10 +106,7 @@ func (w *walk) follow(name string, link Place) (Place, fs.FileInfo, error) {
 	if err != nil || info.Mode().Type() != fs.ModeSymlink {
 		return link, info, err
 	}
-	place, err := w.tree.Locate(link.Path)
-	if err == nil {
-		info, err = place.Lstat()
-	}
+	place, info, err := w.tree.Stat(link.Path)
 	switch {
 	case Absent(err):
 		err = fmt.Errorf("%s %w", name, ErrDangling)
