@@ -2,7 +2,6 @@ package runner
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -89,8 +88,8 @@ func (c Conductor) Conduct(ctx context.Context) protocol.Report {
 	if !clean(report) {
 		return protocol.Report{Interrupted: true}
 	}
-	reports, err := c.runExecutors(ctx, turns, s)
-	if err != nil {
+	reports, finished := c.runExecutors(ctx, turns, s)
+	if !finished {
 		return protocol.Report{Interrupted: true}
 	}
 	c.Attempt.Failed = ending(&c.Manifest.Task, reports) != tes.Complete
@@ -128,15 +127,13 @@ func (c Conductor) makeMountSources() error {
 	return nil
 }
 
-var errHalted = errors.New("an executor did not finish")
-
-// runExecutors returns the reports of the executors that were not skipped.
-func (c Conductor) runExecutors(ctx context.Context, turns []*gate, s *salvager) (reports []protocol.Report, err error) {
+// runExecutors returns the reports of the executors that were not skipped, if each of them finished.
+func (c Conductor) runExecutors(ctx context.Context, turns []*gate, s *salvager) (reports []protocol.Report, finished bool) {
 	var done []*os.File
 	for i := range turns {
 		file, err := gates(c.Shared).find(ctx, gateDone(i))
 		if err != nil {
-			return nil, err
+			return nil, false
 		}
 		done = append(done, file)
 	}
@@ -148,11 +145,11 @@ func (c Conductor) runExecutors(ctx context.Context, turns []*gate, s *salvager)
 		}
 		report := s.await(ctx, done[i], c.Manifest, i)
 		if !clean(report) {
-			return nil, errHalted
+			return nil, false
 		}
 		reports = append(reports, report)
 	}
-	return reports, nil
+	return reports, true
 }
 
 // ending takes the reports of a task's first executors. It returns "" if the next

@@ -69,8 +69,6 @@ func (f *copier) close() {
 
 func (f *copier) mounted(name string) bool { return mounts.Covers(f.assignment.Mounts, name) }
 
-func (f *copier) noteUnwritable(name string) { f.unwritable[name] = true }
-
 func (f *copier) isUnwritable(name string) bool {
 	return slices.ContainsFunc(paths.Descent(name), func(step string) bool { return f.unwritable[step] })
 }
@@ -95,7 +93,7 @@ func (f *copier) copyIn(ctx context.Context) error {
 			if use.Role == tes.RoleInput || !forbidden(err) {
 				return err
 			}
-			f.noteUnwritable(name)
+			f.unwritable[name] = true
 			f.notes.add("%s: this executor does not see what an earlier one wrote: %v", use.Field, err)
 			return nil
 		}

@@ -81,7 +81,7 @@ func (e *execution) open(name string, flag int) (*os.File, error) {
 		if flag&os.O_CREATE == 0 || !forbidden(err) || e.copier.mounted(name) {
 			return file, err
 		}
-		e.copier.noteUnwritable(name)
+		e.copier.unwritable[name] = true
 	}
 	return openBelow(e.container.Task.files())
 }

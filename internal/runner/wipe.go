@@ -23,19 +23,12 @@ func wipe(name string) error {
 	if !filepath.IsAbs(name) || filepath.Clean(name) != name || name == "/" {
 		return fmt.Errorf("%s takes a clean absolute path below /", protocol.VerbWipe)
 	}
-	volume, err := tree.Chroot(filepath.Dir(name))
-	if err != nil {
-		return err
-	}
-	defer volume.Close()
-	place, err := volume.LocateLink("/" + filepath.Base(name))
-	if err != nil {
-		return err
-	}
-	if err := discardEarlier(Dir(name), math.MaxInt); err != nil {
-		return err
-	}
-	return place.RemoveAll()
+	return inDir(filepath.Dir(name), func(volume tree.Place) error {
+		if err := discardEarlier(Dir(name), math.MaxInt); err != nil {
+			return err
+		}
+		return volume.Child(filepath.Base(name)).RemoveAll()
+	})
 }
 
 // discardEarlier gives up the files that attempts before this number staged.

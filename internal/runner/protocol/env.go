@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"encoding/base64"
 	"encoding/json"
@@ -28,10 +29,7 @@ type Variable struct{ Name, Value string }
 func Encode[T Order](name string, order T) ([]Variable, error) {
 	var packed bytes.Buffer
 	zip := gzip.NewWriter(&packed)
-	if err := json.NewEncoder(zip).Encode(order); err != nil {
-		return nil, fmt.Errorf("encode %s: %w", name, err)
-	}
-	if err := zip.Close(); err != nil {
+	if err := cmp.Or(json.NewEncoder(zip).Encode(order), zip.Close()); err != nil {
 		return nil, fmt.Errorf("encode %s: %w", name, err)
 	}
 	var variables []Variable
