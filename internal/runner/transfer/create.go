@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"net/http"
 	"os"
-	"strings"
 
 	"github.com/minio/minio-go/v7"
 
@@ -70,11 +69,10 @@ func (c *Client) Occupied(ctx context.Context, url string) (bool, error) {
 		return c.local.occupied(location.Path)
 	}
 	o := object{bucket: location.Host, key: location.Path}
-	if o.key == "" || strings.HasSuffix(o.key, "/") {
-		return e.hasFilesBelow(ctx, o)
-	}
-	if _, found, err := e.look(ctx, o); found || err != nil {
-		return found, err
+	if !isDirKey(o.key) {
+		if _, found, err := e.look(ctx, o); found || err != nil {
+			return found, err
+		}
 	}
 	return e.hasFilesBelow(ctx, o)
 }

@@ -19,14 +19,14 @@ const (
 	maxGivenUp = 32
 	// forgetAfter is for how long a host's last failure counts once nothing asks.
 	forgetAfter = time.Minute
+	// notableWait is the shortest wait that notes tells of.
+	notableWait = 3 * time.Second
 )
 
 // hosts is what a client has learnt of the servers that it talks to.
 type hosts struct {
 	window, firstPause, maxPause time.Duration
-	// notable is the shortest wait that notes tells of.
-	notable time.Duration
-	waits   func(string)
+	waits                        func(string)
 
 	// mu also guards each host and each request.
 	mu      sync.Mutex
@@ -37,7 +37,7 @@ type hosts struct {
 func newHosts(window time.Duration, waits func(string)) *hosts {
 	return &hosts{
 		window: cmp.Or(window, protocol.DefaultRetryWindow), firstPause: 200 * time.Millisecond, maxPause: 15 * time.Second,
-		notable: 3 * time.Second, waits: waits,
+		waits: waits,
 	}
 }
 
@@ -74,7 +74,7 @@ func (all *hosts) notes() []string {
 		if h.waiting > 0 {
 			waited += time.Since(h.waitingSince)
 		}
-		if waited > all.notable {
+		if waited > notableWait {
 			lines = append(lines, fmt.Sprintf("waited %s for %s: %s", waited.Round(time.Second), h.name, h.cause))
 		}
 	}

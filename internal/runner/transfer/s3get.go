@@ -31,7 +31,7 @@ func (e *endpoint) list(ctx context.Context, o object, hint tes.FileType) iter.S
 	return func(yield func(Item, error) bool) {
 		// exact is the answer unless objects are found below the key.
 		exact, exactErr := Item{}, ErrNoObject
-		if o.key != "" && !strings.HasSuffix(o.key, "/") {
+		if !isDirKey(o.key) {
 			switch info, err := e.stat(ctx, o); {
 			case hasStatus(err, http.StatusNotFound):
 			case err != nil && !hasStatus(err, http.StatusForbidden):
@@ -85,8 +85,10 @@ func (e *endpoint) listBelow(ctx context.Context, dir object, yield func(Item, e
 
 var errStopped = errors.New("the caller has seen enough")
 
+func isDirKey(key string) bool { return key == "" || strings.HasSuffix(key, "/") }
+
 func dirKey(key string) string {
-	if key == "" || strings.HasSuffix(key, "/") {
+	if isDirKey(key) {
 		return key
 	}
 	return key + "/"
