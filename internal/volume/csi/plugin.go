@@ -8,6 +8,7 @@
 package csi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -116,12 +117,8 @@ func New(options Options) (*Plugin, error) {
 	case options.Volumes == nil:
 		return nil, errors.New("the node plugin needs a way to look volumes up")
 	}
-	if options.KubeletDir == "" {
-		options.KubeletDir = DefaultKubeletDir
-	}
-	if options.Logger == nil {
-		options.Logger = slog.Default()
-	}
+	options.KubeletDir = cmp.Or(options.KubeletDir, DefaultKubeletDir)
+	options.Logger = cmp.Or(options.Logger, slog.Default())
 	return &Plugin{options: options, mounter: mount.NewSafeFormatAndMount(mount.NewWithoutSystemd(""), exec.New())}, nil
 }
 

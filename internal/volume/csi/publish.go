@@ -31,17 +31,13 @@ func (p *Plugin) NodePublishVolume(_ context.Context, request *spec.NodePublishV
 		return nil, err
 	}
 	use.readOnly = use.readOnly || request.GetReadonly()
-	end, err := p.begin(target)
-	if err != nil {
-		return nil, err
-	}
-	defer end()
-
-	source, err := p.stagedSource(id, request.GetStagingTargetPath(), use)
-	if err != nil {
-		return nil, err
-	}
-	return &spec.NodePublishVolumeResponse{}, p.bind(source, target, use)
+	return &spec.NodePublishVolumeResponse{}, p.exclusively(target, func() error {
+		source, err := p.stagedSource(id, request.GetStagingTargetPath(), use)
+		if err != nil {
+			return err
+		}
+		return p.bind(source, target, use)
+	})
 }
 
 // stagedSource returns the device or folder to bind. A bare staging folder is
@@ -100,14 +96,10 @@ func (p *Plugin) NodeUnpublishVolume(_ context.Context, request *spec.NodeUnpubl
 	if err := requireNames(request.GetVolumeId(), target); err != nil {
 		return nil, err
 	}
-	end, err := p.begin(target)
-	if err != nil {
-		return nil, err
-	}
-	defer end()
-
-	if err := p.unmount(target); err != nil {
-		return nil, err
-	}
-	return &spec.NodeUnpublishVolumeResponse{}, remove(target)
+	return &spec.NodeUnpublishVolumeResponse{}, p.exclusively(target, func() error {
+		if err := p.unmount(target); err != nil {
+			return err
+		}
+		return remove(target)
+	})
 }

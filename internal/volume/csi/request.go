@@ -1,6 +1,8 @@
 package csi
 
 import (
+	"slices"
+
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -17,13 +19,14 @@ func requireNames(id, path string) error {
 	return nil
 }
 
-// begin claims key until end is called. kubelet repeats a call that has timed
-// out, while the first may still be formatting or mounting.
-func (p *Plugin) begin(key string) (end func(), err error) {
+// exclusively runs work unless another call has key. kubelet repeats a call that
+// has timed out, while the first may still be formatting or mounting.
+func (p *Plugin) exclusively(key string, work func() error) error {
 	if _, busy := p.inFlight.LoadOrStore(key, struct{}{}); busy {
-		return nil, status.Errorf(codes.Aborted, "an earlier call for %s is still running", key)
+		return status.Errorf(codes.Aborted, "an earlier call for %s is still running", key)
 	}
-	return func() { p.inFlight.Delete(key) }, nil
+	defer p.inFlight.Delete(key)
+	return work()
 }
 
 // usage is how kubelet asks for a volume to be presented.
@@ -54,7 +57,7 @@ func usageOf(capability *spec.VolumeCapability) (usage, error) {
 
 // mountOptions puts the PV's own options after defaults, so that they win.
 func (u usage) mountOptions(defaults ...string) []string {
-	options := append(append([]string{}, defaults...), u.flags...)
+	options := slices.Concat(defaults, u.flags)
 	if u.readOnly {
 		options = append(options, "ro")
 	}

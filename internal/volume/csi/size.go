@@ -18,35 +18,32 @@ func (p *Plugin) NodeExpandVolume(ctx context.Context, request *spec.NodeExpandV
 	if err := requireNames(id, request.GetVolumePath()); err != nil {
 		return nil, err
 	}
-	end, err := p.begin(id)
-	if err != nil {
-		return nil, err
-	}
-	defer end()
-
-	connected, err := p.notedSubsystem(id)
-	if err != nil {
-		return nil, err
-	}
-	if connected == "" {
-		// An NFS client sees a new quota without being told.
-		return &spec.NodeExpandVolumeResponse{CapacityBytes: wanted}, requireMounted(id, request.GetVolumePath())
-	}
-	size, err := awaitSize(ctx, connected, wanted)
-	if err != nil {
-		return nil, err
-	}
-	// The Pod's own mount may be read-only, and so unable to grow.
-	for _, path := range []string{request.GetStagingTargetPath(), request.GetVolumePath()} {
-		mounted, err := mountAt(path)
+	response := &spec.NodeExpandVolumeResponse{}
+	return response, p.exclusively(id, func() error {
+		connected, err := p.notedSubsystem(id)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		if mounted != nil {
-			return &spec.NodeExpandVolumeResponse{CapacityBytes: size}, p.fillDevice(mounted)
+		if connected == "" {
+			// An NFS client sees a new quota without being told.
+			response.CapacityBytes = wanted
+			return requireMounted(id, request.GetVolumePath())
 		}
-	}
-	return &spec.NodeExpandVolumeResponse{CapacityBytes: size}, nil
+		if response.CapacityBytes, err = awaitSize(ctx, connected, wanted); err != nil {
+			return err
+		}
+		// The Pod's own mount may be read-only, and so unable to grow.
+		for _, path := range []string{request.GetStagingTargetPath(), request.GetVolumePath()} {
+			mounted, err := mountAt(path)
+			if err != nil {
+				return err
+			}
+			if mounted != nil {
+				return p.fillDevice(mounted)
+			}
+		}
+		return nil
+	})
 }
 
 func awaitSize(ctx context.Context, connected subsystem, wanted int64) (int64, error) {

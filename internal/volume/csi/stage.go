@@ -5,8 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
-	"strings"
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
@@ -25,12 +25,7 @@ func (p *Plugin) NodeStageVolume(ctx context.Context, request *spec.NodeStageVol
 	if err != nil {
 		return nil, err
 	}
-	end, err := p.begin(id)
-	if err != nil {
-		return nil, err
-	}
-	defer end()
-	return &spec.NodeStageVolumeResponse{}, p.stage(ctx, id, path, use)
+	return &spec.NodeStageVolumeResponse{}, p.exclusively(id, func() error { return p.stage(ctx, id, path, use) })
 }
 
 func (p *Plugin) stage(ctx context.Context, id, path string, use usage) error {
@@ -72,14 +67,8 @@ func (p *Plugin) stageNFS(endpoint NFSEndpoint, path string, use usage) error {
 	// "hard" rides out the server's reboot. "retry=0" leaves retrying a first
 	// mount to kubelet, which shows the reason on the Pod meanwhile.
 	options := use.mountOptions("vers=4.2", "hard", "retry=0", fmt.Sprint("port=", cmp.Or(endpoint.Port, defaultNFSPort)))
-	return p.mounter.Mount(endpoint.source(), path, "nfs", options)
-}
-
-func (e NFSEndpoint) source() string {
-	if strings.Contains(e.Server, ":") {
-		return "[" + e.Server + "]:" + e.Path
-	}
-	return e.Server + ":" + e.Path
+	// The source is server:path, with an IPv6 address in brackets as before a port.
+	return p.mounter.Mount(net.JoinHostPort(endpoint.Server, endpoint.Path), path, "nfs", options)
 }
 
 func (p *Plugin) stageNVMe(ctx context.Context, id string, volume Volume, path string, use usage) error {
@@ -118,23 +107,19 @@ func (p *Plugin) NodeUnstageVolume(_ context.Context, request *spec.NodeUnstageV
 	if err := requireNames(id, path); err != nil {
 		return nil, err
 	}
-	end, err := p.begin(id)
-	if err != nil {
-		return nil, err
-	}
-	defer end()
-
-	if err := p.unmount(path); err != nil {
-		return nil, err
-	}
-	connected, err := p.notedSubsystem(id)
-	if err != nil {
-		return nil, err
-	}
-	if connected != "" {
-		if err := connected.disconnect(); err != nil {
-			return nil, err
+	return &spec.NodeUnstageVolumeResponse{}, p.exclusively(id, func() error {
+		if err := p.unmount(path); err != nil {
+			return err
 		}
-	}
-	return &spec.NodeUnstageVolumeResponse{}, remove(p.notePath(id))
+		connected, err := p.notedSubsystem(id)
+		if err != nil {
+			return err
+		}
+		if connected != "" {
+			if err := connected.disconnect(); err != nil {
+				return err
+			}
+		}
+		return remove(p.notePath(id))
+	})
 }
