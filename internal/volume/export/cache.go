@@ -1,11 +1,9 @@
 package export
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"strconv"
 	"strings"
 	"time"
@@ -37,7 +35,7 @@ func Unpin(ctx context.Context, suffix string) error {
 		case err != nil:
 			return err
 		case !next.After(time.Now()):
-			return flushCache(ctx)
+			return exportfs(ctx, "-f")
 		case next.After(deadline):
 			return fmt.Errorf("%w: the kernel's export cache holds the filesystem until a burst of export changes has passed", ErrNotReady)
 		}
@@ -64,11 +62,4 @@ func nextFlush() (time.Time, error) {
 		return time.Time{}, fmt.Errorf("read %s/flush: %w", exportCache, err)
 	}
 	return time.Unix(flushed+1, 0), nil
-}
-
-func flushCache(ctx context.Context) error {
-	if output, err := exec.CommandContext(ctx, "exportfs", "-f").CombinedOutput(); err != nil {
-		return fmt.Errorf("exportfs -f: %w: %s", err, bytes.TrimSpace(output))
-	}
-	return nil
 }

@@ -8,15 +8,9 @@ import (
 	"strings"
 )
 
-func ignoreAbsent(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
-}
-
-func ignoreExisting(err error) error {
-	if errors.Is(err, fs.ErrExist) {
+// ignore returns nil in place of an error of the given kind.
+func ignore(kind, err error) error {
+	if errors.Is(err, kind) {
 		return nil
 	}
 	return err
@@ -73,18 +67,18 @@ func (n node) children() ([]node, error) {
 	for i, entry := range entries {
 		children[i] = n.child(entry.Name())
 	}
-	return children, ignoreAbsent(err)
+	return children, ignore(fs.ErrNotExist, err)
 }
 
-func (n node) create() error { return ignoreExisting(os.Mkdir(string(n), 0o755)) }
+func (n node) create() error { return ignore(fs.ErrExist, os.Mkdir(string(n), 0o755)) }
 
 // remove takes away one object or link. configfs refuses os.RemoveAll, which
 // would start with the attributes.
-func (n node) remove() error { return ignoreAbsent(os.Remove(string(n))) }
+func (n node) remove() error { return ignore(fs.ErrNotExist, os.Remove(string(n))) }
 
 // link puts a link to target in n, under target's name.
 func (n node) link(target node) error {
-	return ignoreExisting(os.Symlink(string(target), string(n.child(target.name()))))
+	return ignore(fs.ErrExist, os.Symlink(string(target), string(n.child(target.name()))))
 }
 
 // get returns an attribute, which is empty if it is unset or unreadable.

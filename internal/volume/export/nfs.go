@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/netip"
 	"os"
 	"os/exec"
@@ -86,7 +87,7 @@ func (n *NFS) Export(ctx context.Context, share Share) error {
 	if err := withdraw(ctx, stale); err != nil {
 		return err
 	}
-	return exportfs(ctx, missing, "-i", "-o", share.options())
+	return missing.apply(ctx, "-i", "-o", share.options())
 }
 
 // Unexport stops serving a share. It succeeds if there is none.
@@ -99,7 +100,7 @@ func (n *NFS) Unexport(ctx context.Context, id string) error {
 	// Emptied first, since ZFS runs "exportfs -r" whenever it mounts or unmounts
 	// anything, and that would serve the share again.
 	if err := os.Truncate(n.file(id), 0); err != nil {
-		return ignoreAbsent(err)
+		return ignore(fs.ErrNotExist, err)
 	}
 	active, err := readTable(activeTable)
 	if err != nil {
@@ -108,7 +109,7 @@ func (n *NFS) Unexport(ctx context.Context, id string) error {
 	if err := withdraw(ctx, active.of(Share{ID: id}.FSID())); err != nil {
 		return err
 	}
-	return ignoreAbsent(os.Remove(n.file(id)))
+	return ignore(fs.ErrNotExist, os.Remove(n.file(id)))
 }
 
 // List returns the owner's shares.
@@ -152,7 +153,7 @@ func (n *NFS) validate(share Share) error {
 
 // withdraw accepts entries that another exportfs has withdrawn first.
 func withdraw(ctx context.Context, entries table) error {
-	failure := exportfs(ctx, entries, "-u")
+	failure := entries.apply(ctx, "-u")
 	if failure == nil {
 		return nil
 	}
@@ -163,16 +164,20 @@ func withdraw(ctx context.Context, entries table) error {
 	return nil
 }
 
-// exportfs applies flags to just these entries. It holds a lock from its first
-// read to its last write, so the owners of a host need none between them.
-func exportfs(ctx context.Context, entries table, flags ...string) error {
-	if len(entries) == 0 {
+// apply runs exportfs with flags on just these entries. That holds a lock from its
+// first read to its last write, so the owners of a host need none between them.
+func (t table) apply(ctx context.Context, flags ...string) error {
+	if len(t) == 0 {
 		return nil
 	}
 	args := slices.Clone(flags)
-	for _, entry := range entries {
+	for _, entry := range t {
 		args = append(args, entry.argument())
 	}
+	return exportfs(ctx, args...)
+}
+
+func exportfs(ctx context.Context, args ...string) error {
 	if output, err := exec.CommandContext(ctx, "exportfs", args...).CombinedOutput(); err != nil {
 		return fmt.Errorf("exportfs %s: %w: %s", strings.Join(args, " "), err, strings.TrimSpace(string(output)))
 	}

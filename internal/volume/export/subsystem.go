@@ -1,7 +1,6 @@
 package export
 
 import (
-	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -111,10 +110,7 @@ func (s subsystem) forget(host string) error {
 		return nil
 	}
 	// The kernel keeps a host that another subsystem still admits.
-	if err := hosts.child(host).remove(); !errors.Is(err, syscall.EBUSY) {
-		return err
-	}
-	return nil
+	return ignore(syscall.EBUSY, hosts.child(host).remove())
 }
 
 // publish puts the subsystem on the port at listen. It leaves an earlier port

@@ -2,6 +2,7 @@ package export
 
 import (
 	"fmt"
+	"io/fs"
 	"net/netip"
 	"os"
 	"regexp"
@@ -132,5 +133,5 @@ func unescape(text string) string {
 
 func readTable(path string) (table, error) {
 	text, err := os.ReadFile(path)
-	return parseTable(string(text)), ignoreAbsent(err)
+	return parseTable(string(text)), ignore(fs.ErrNotExist, err)
 }
