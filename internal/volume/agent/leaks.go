@@ -125,8 +125,10 @@ func (a *Agent) DestroyLeak(ctx context.Context, leak payload.Leak) error {
 			return err
 		}
 		dataset, err := pool.Inspect(ctx, leak.Dataset)
-		if err != nil {
-			return ignoreAbsent(err)
+		if errors.Is(err, zfs.ErrNotFound) {
+			return nil
+		} else if err != nil {
+			return err
 		}
 		ref, marked := dataset.Ref()
 		if !marked || ref.UID != string(leak.Record.UID) || leak.Task == "" || dataset.Ownership.Task != string(leak.Task) {
@@ -158,11 +160,4 @@ func (a *Agent) checkUnrecorded(ctx context.Context, ref v1alpha1.Ref, kind zfs.
 		return api.Permanentf("its record %s exists", ref)
 	}
 	return records.IgnoreNotFound(err)
-}
-
-func ignoreAbsent(err error) error {
-	if errors.Is(err, zfs.ErrNotFound) {
-		return nil
-	}
-	return err
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"strconv"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/stowage-dev/stowage/api"
@@ -154,10 +153,7 @@ func (a *Agent) bornBlank(ctx context.Context, volume *v1alpha1.Volume) (bool, e
 
 func (a *Agent) stillBlank(ctx context.Context, ref v1alpha1.Ref) (bool, error) {
 	volume, err := a.volume(ctx, ref)
-	if apierrors.IsNotFound(err) {
-		return false, nil
-	}
-	return err == nil && volume.Status.Blank, err
+	return err == nil && volume.Status.Blank, records.IgnoreNotFound(err)
 }
 
 // activate makes a volume's existing dataset fit to export.

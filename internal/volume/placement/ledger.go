@@ -89,9 +89,7 @@ func Observe(previous *v1alpha1.Pool, sample Sample) v1alpha1.Pool {
 		pool = *previous.DeepCopy()
 	}
 	pool.Health, pool.Problem = sample.Health, sample.Problem
-	if sample.Name != "" {
-		pool.Name = sample.Name
-	}
+	pool.Name = cmp.Or(sample.Name, pool.Name)
 	if sample.Problem != "" {
 		return pool
 	}

@@ -69,16 +69,10 @@ func (p *Pool) Clone(ctx context.Context, source Ref, spec VolumeSpec) (Dataset,
 		var cloneErr error
 		if !cloned {
 			args := slices.Concat([]string{"clone"}, spec.options(), []string{p.path(origin), p.path(spec.Ref())})
-			cloneErr = ignore(errExists, change(ctx, nil, args...))
+			cloneErr = change(ctx, nil, args...)
 		}
-		clone, err := p.get(ctx, spec.Ref())
-		if errors.Is(err, ErrNotFound) && cloneErr != nil {
-			err = cloneErr
-		}
+		clone, err := p.created(ctx, spec, p.path(origin), cloneErr)
 		if err != nil {
-			return Dataset{}, err
-		}
-		if err := spec.matches(clone, p.path(origin)); err != nil {
 			return Dataset{}, err
 		}
 		return finishClone(ctx, clone, spec)

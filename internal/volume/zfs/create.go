@@ -20,15 +20,8 @@ func (p *Pool) CreateVolume(ctx context.Context, spec VolumeSpec) (Dataset, erro
 	}
 	return locked(ctx, p, spec.Name, func() (Dataset, error) {
 		createErr := p.create(ctx, spec)
-		// A create can fail after it has created, so what exists decides.
-		volume, err := p.get(ctx, spec.Ref())
-		if errors.Is(err, ErrNotFound) && ignore(errExists, createErr) != nil {
-			err = createErr
-		}
+		volume, err := p.created(ctx, spec, "", createErr)
 		if err != nil {
-			return Dataset{}, err
-		}
-		if err := spec.matches(volume, ""); err != nil {
 			return Dataset{}, err
 		}
 		if volume.Size < spec.Size {
@@ -58,6 +51,19 @@ func (p *Pool) create(ctx context.Context, spec VolumeSpec) error {
 		return err
 	}
 	return change(ctx, spec.Key, args...)
+}
+
+// created reads the volume that a create or a clone was to make, and checks it
+// against spec. The command can fail after it has created, so what exists decides.
+func (p *Pool) created(ctx context.Context, spec VolumeSpec, origin string, commandErr error) (Dataset, error) {
+	volume, err := p.get(ctx, spec.Ref())
+	if errors.Is(err, ErrNotFound) && ignore(errExists, commandErr) != nil {
+		err = commandErr
+	}
+	if err != nil {
+		return Dataset{}, err
+	}
+	return volume, spec.matches(volume, origin)
 }
 
 // matches checks what can never change about a volume. Its size and compression

@@ -44,12 +44,10 @@ type PoolStatus struct {
 	Name string
 	// Health is as zpool reports it, such as "ONLINE", or else HealthMissing.
 	Health string
-	// Available and Used are the root dataset's bytes. Unlike the pool's own
-	// figures, they allow for parity and reservations.
-	Available, Used int64
-	// Mountpoint is the root dataset's.
-	Mountpoint string
-	// Err says why the pool cannot be used. When it is set, the figures are zero.
+	// Available is the root dataset's free bytes. Unlike the pool's own figure, it
+	// allows for parity and reservations.
+	Available int64
+	// Err says why the pool cannot be used. When it is set, Available is zero.
 	Err error
 }
 
@@ -79,7 +77,7 @@ func (s *PoolStatus) measure(ctx context.Context) {
 		s.Err = fmt.Errorf("measure pool %s: %w", name, err)
 		return
 	}
-	s.Available, s.Used, s.Mountpoint = int64(root.Avail), int64(root.Used), root.Mountpoint
+	s.Available = int64(root.Avail)
 }
 
 // Pool is a pool under the name that it had when it was opened. Open it again

@@ -1,6 +1,7 @@
 package zfs
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strings"
@@ -75,12 +76,7 @@ func (r Ref) validateVolume() error {
 	return r.validate()
 }
 
-func (r Ref) validateSnapshot() error {
-	if err := validateName(r.Snapshot); err != nil {
-		return err
-	}
-	return r.validate()
-}
+func (r Ref) validateSnapshot() error { return cmp.Or(validateName(r.Snapshot), r.validate()) }
 
 func (r Ref) validate() error {
 	if err := validateName(r.Volume); err != nil {

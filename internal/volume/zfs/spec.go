@@ -1,6 +1,7 @@
 package zfs
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"io"
@@ -64,12 +65,7 @@ func (s VolumeSpec) validate() error {
 			return err
 		}
 	}
-	for _, err := range []error{validateName(s.Name), s.Ownership.validate(), validateSize(s.Size), s.Key.validate()} {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return cmp.Or(validateName(s.Name), s.Ownership.validate(), validateSize(s.Size), s.Key.validate())
 }
 
 // options returns the arguments that "zfs create" and "zfs clone" share.
