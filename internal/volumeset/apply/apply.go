@@ -29,11 +29,8 @@ func New(kube kubernetes.Interface, records *records.Client) *Cluster {
 
 // optional turns the answer to a Get into nil when there is no such object.
 func optional[T any](object *T, err error) (*T, error) {
-	switch {
-	case apierrors.IsNotFound(err):
-		return nil, nil
-	case err != nil:
-		return nil, err
+	if err != nil {
+		return nil, records.IgnoreNotFound(err)
 	}
 	return object, nil
 }

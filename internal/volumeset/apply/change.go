@@ -81,8 +81,12 @@ func (c change) apply(ctx context.Context) error {
 	remove := c.deletion(metav1.DeletePropagationBackground)
 
 	switch c.Action {
-	case payload.SetAddFinalizer, payload.SetRemoveFinalizer:
-		return c.setFinalizer(ctx, c.Action == payload.SetAddFinalizer)
+	case payload.SetAddFinalizer:
+		controllerutil.AddFinalizer(c.set, api.SetFinalizer)
+		return c.writeFinalizers(ctx)
+	case payload.SetRemoveFinalizer:
+		controllerutil.RemoveFinalizer(c.set, api.SetFinalizer)
+		return c.writeFinalizers(ctx)
 	case payload.SetRecordReplicas:
 		c.set.Status.RunningReplicas = c.Replicas
 		return written(c.records.VolumeSets(namespace).UpdateStatus(ctx, c.set, metav1.UpdateOptions{}))
@@ -92,7 +96,7 @@ func (c change) apply(ctx context.Context) error {
 	case payload.SetUpdateStatefulSet:
 		return c.updateWorkload(ctx)
 	case payload.SetScaleStatefulSet:
-		return c.patch(ctx, patcher(workloads.Patch), fields{"spec": fields{"replicas": c.Replicas}})
+		return patchSpec(ctx, workloads.Patch, c.SetStep, fields{"replicas": c.Replicas})
 	case payload.SetRetireStatefulSet:
 		return c.retireWorkload(ctx)
 	case payload.SetDeleteStatefulSet:
@@ -101,7 +105,7 @@ func (c change) apply(ctx context.Context) error {
 	case payload.SetCreateAutoscaler:
 		return written(autoscalers.Create(ctx, setplan.Autoscaler(c.set, c.Replicas), metav1.CreateOptions{}))
 	case payload.SetUpdateAutoscaler:
-		return c.patch(ctx, patcher(autoscalers.Patch), fields{"spec": setplan.Autoscaler(c.set, c.Replicas).Spec})
+		return patchSpec(ctx, autoscalers.Patch, c.SetStep, setplan.Autoscaler(c.set, c.Replicas).Spec)
 	case payload.SetDeleteAutoscaler:
 		return autoscalers.Delete(ctx, c.Name, remove)
 
@@ -111,22 +115,17 @@ func (c change) apply(ctx context.Context) error {
 		return c.kube.AppsV1().ControllerRevisions(namespace).Delete(ctx, c.Name, remove)
 	case payload.SetExpandClaim:
 		requests := corev1.ResourceList{corev1.ResourceStorage: *c.Size}
-		return c.patch(ctx, patcher(claims.Patch), fields{"spec": fields{"resources": fields{"requests": requests}}})
+		return patchSpec(ctx, claims.Patch, c.SetStep, fields{"resources": fields{"requests": requests}})
 	case payload.SetDeleteClaim:
 		return claims.Delete(ctx, c.Name, remove)
 	}
 	return apierrors.NewBadRequest("this worker does not know the step; finish the upgrade of the cluster pool")
 }
 
-// setFinalizer patches, where an update would rewrite the spec in Go's spelling
+// writeFinalizers patches, where an update would rewrite the spec in Go's spelling
 // and so make a new generation.
-func (c change) setFinalizer(ctx context.Context, held bool) error {
-	if held {
-		controllerutil.AddFinalizer(c.set, api.SetFinalizer)
-	} else {
-		controllerutil.RemoveFinalizer(c.set, api.SetFinalizer)
-	}
-	return merge(ctx, patcher(c.records.VolumeSets(c.set.Namespace).Patch), c.set.Name,
+func (c change) writeFinalizers(ctx context.Context) error {
+	return merge(ctx, c.records.VolumeSets(c.set.Namespace).Patch, c.set.Name,
 		fields{"metadata": fields{"resourceVersion": c.set.ResourceVersion, "finalizers": c.set.Finalizers}})
 }
 

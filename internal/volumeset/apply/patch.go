@@ -6,33 +6,27 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // fields is an object in a JSON merge patch.
 type fields map[string]any
 
-// send delivers a merge patch to the named object.
-type send func(ctx context.Context, name string, body []byte) error
+// patcher is the Patch method of any typed client.
+type patcher[T any] func(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (T, error)
 
-// patcher adapts the Patch method of any typed client.
-func patcher[T any](patch func(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (T, error)) send {
-	return func(ctx context.Context, name string, body []byte) error {
-		return written(patch(ctx, name, types.MergePatchType, body, metav1.PatchOptions{}))
-	}
-}
-
-func merge(ctx context.Context, send send, name string, patch fields) error {
+func merge[T any](ctx context.Context, send patcher[T], name string, patch fields) error {
 	body, err := json.Marshal(patch)
 	if err != nil {
 		return err
 	}
-	return send(ctx, name, body)
+	return written(send(ctx, name, types.MergePatchType, body, metav1.PatchOptions{}))
 }
 
-// patch changes the step's object, if it is still as it was observed.
-func (c change) patch(ctx context.Context, send send, patch fields) error {
-	patch["metadata"] = fields{"resourceVersion": c.ResourceVersion}
-	return merge(ctx, send, c.Name, patch)
+// patchSpec changes the spec of a step's object, if that is still as it was observed.
+func patchSpec[T any](ctx context.Context, send patcher[T], step payload.SetStep, spec any) error {
+	return merge(ctx, send, step.Name, fields{"metadata": fields{"resourceVersion": step.ResourceVersion}, "spec": spec})
 }
 
 func written[T any](_ T, err error) error { return err }
