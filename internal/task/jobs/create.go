@@ -12,6 +12,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/internal/k8s"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
@@ -39,17 +40,15 @@ func (c *Cluster) CreateJob(ctx context.Context, request payload.JobRequest) (pa
 	job := plan.Attempt(planned.Object, request.Attempt)
 	plan.Apply(job, request.Progress)
 	jobs := c.client.BatchV1().Jobs(owner.Namespace)
+	anchor := job.Name == string(owner.TaskID)
+	if !anchor {
+		stamp(owner, &job.ObjectMeta)
+		stamp(owner, &job.Spec.Template.ObjectMeta)
+	}
 	var err error
-	switch {
-	case job.Name == string(owner.TaskID):
+	if anchor || planned.Steps[0].Kind.Releases() {
 		job, err = ensure(ctx, jobs, "Job", job)
-	case planned.Steps[0].Kind.Releases():
-		stamp(owner, &job.ObjectMeta)
-		stamp(owner, &job.Spec.Template.ObjectMeta)
-		job, err = ensure(ctx, jobs, "Job", job)
-	default:
-		stamp(owner, &job.ObjectMeta)
-		stamp(owner, &job.Spec.Template.ObjectMeta)
+	} else {
 		tieToWorker(owner, &job.ObjectMeta)
 		job, err = ensureAnchored(ctx, c, owner, jobs, "Job", job)
 	}
@@ -96,7 +95,7 @@ func (c *Cluster) checkClaimName(ctx context.Context, owner payload.Owner, name 
 	if err == nil && !owns(owner, claim) {
 		return api.Permanentf("create PersistentVolumeClaim %s: one exists already and is not this task's, since it lacks the task's labels; it is left as it is", name)
 	}
-	return k8s.Failed("get PersistentVolumeClaim "+name, ignoreNotFound(err))
+	return k8s.Failed("get PersistentVolumeClaim "+name, records.IgnoreNotFound(err))
 }
 
 // hastenBinding waits a little for a claim that names its PV. The binder drops
@@ -139,17 +138,15 @@ func (c *Cluster) startWorker(ctx context.Context, owner payload.Owner) error {
 		{"op": "replace", "path": "/spec/suspend", "value": false}
 	]`, owner.WorkerUID, workspacePointer, payload.WorkspaceNew, payload.WorkspaceUsed)
 	_, err := c.client.BatchV1().Jobs(owner.Namespace).Patch(ctx, string(owner.TaskID), types.JSONPatchType, patch, metav1.PatchOptions{})
-	if !apierrors.IsInvalid(err) && !apierrors.IsNotFound(err) {
-		return k8s.Failed(fmt.Sprintf("start Job %s", owner.TaskID), err)
-	}
-	worker, getErr := c.worker(ctx, owner)
-	switch {
-	case getErr != nil:
-		return getErr
-	case worker == nil:
-		return api.Permanentf("%s", jobDeleted(string(owner.TaskID)))
-	case workspaceState(worker) == payload.WorkspaceUsed:
-		return nil
+	if apierrors.IsInvalid(err) || apierrors.IsNotFound(err) {
+		switch worker, err := c.worker(ctx, owner); {
+		case err != nil:
+			return err
+		case worker == nil:
+			return api.Permanentf("%s", jobDeleted(string(owner.TaskID)))
+		case workspaceState(worker) == payload.WorkspaceUsed:
+			return nil
+		}
 	}
 	return k8s.Failed(fmt.Sprintf("start Job %s", owner.TaskID), err)
 }

@@ -7,16 +7,25 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/payload"
 )
 
 // This file finds a task's Jobs and Pods. A LIST reads all of a namespace, so
 // it serves only when their names are in doubt.
+
+// find reads an object, and returns nil when there is none.
+func find[T any](ctx context.Context, client resource[*T], kind, name string) (*T, error) {
+	object, err := client.Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, records.IgnoreNotFound(fmt.Errorf("get %s %s: %w", kind, name, err))
+	}
+	return object, nil
+}
 
 func selector(owner payload.Owner) metav1.ListOptions {
 	return metav1.ListOptions{LabelSelector: labels.Set{api.LabelTaskID: string(owner.TaskID), api.LabelInstallation: owner.Installation}.String()}
@@ -26,7 +35,7 @@ func selector(owner payload.Owner) metav1.ListOptions {
 func (c *Cluster) jobsOf(ctx context.Context, owner payload.Owner, roster payload.Roster) ([]batchv1.Job, error) {
 	jobs := c.client.BatchV1().Jobs(owner.Namespace)
 	if len(roster) > 0 {
-		return getEach(ctx, jobs.Get, "Job", roster, func(f payload.FinishedJob) string { return f.Job })
+		return findEach(ctx, jobs, "Job", roster, func(f payload.FinishedJob) string { return f.Job })
 	}
 	list, err := jobs.List(ctx, selector(owner))
 	if err != nil {
@@ -39,7 +48,7 @@ func (c *Cluster) jobsOf(ctx context.Context, owner payload.Owner, roster payloa
 func (c *Cluster) podsOf(ctx context.Context, owner payload.Owner, roster payload.Roster) ([]corev1.Pod, error) {
 	pods := c.client.CoreV1().Pods(owner.Namespace)
 	if len(roster) > 0 {
-		return getEach(ctx, pods.Get, "Pod", roster, func(f payload.FinishedJob) string { return f.Pod })
+		return findEach(ctx, pods, "Pod", roster, func(f payload.FinishedJob) string { return f.Pod })
 	}
 	list, err := pods.List(ctx, selector(owner))
 	if err != nil {
@@ -48,15 +57,13 @@ func (c *Cluster) podsOf(ctx context.Context, owner payload.Owner, roster payloa
 	return list.Items, nil
 }
 
-func getEach[T any](ctx context.Context, get func(context.Context, string, metav1.GetOptions) (*T, error),
-	kind string, roster payload.Roster, name func(payload.FinishedJob) string,
-) ([]T, error) {
+func findEach[T any](ctx context.Context, client resource[*T], kind string, roster payload.Roster, name func(payload.FinishedJob) string) ([]T, error) {
 	var found []T
 	for _, finished := range roster {
-		if object, err := get(ctx, name(finished), metav1.GetOptions{}); err == nil {
+		if object, err := find(ctx, client, kind, name(finished)); err != nil {
+			return nil, err
+		} else if object != nil {
 			found = append(found, *object)
-		} else if !apierrors.IsNotFound(err) {
-			return nil, fmt.Errorf("get %s %s: %w", kind, name(finished), err)
 		}
 	}
 	return found, nil
@@ -75,12 +82,8 @@ func (c *Cluster) awaitsPod(job *batchv1.Job) bool {
 func (c *Cluster) podOf(ctx context.Context, job *batchv1.Job) (*corev1.Pod, error) {
 	pods := c.client.CoreV1().Pods(job.Namespace)
 	if cached := c.watcher.pods(job); len(cached) == 1 {
-		name := cached[0].Name
-		pod, err := pods.Get(ctx, name, metav1.GetOptions{})
-		if err == nil {
-			return pod, nil
-		} else if !apierrors.IsNotFound(err) {
-			return nil, fmt.Errorf("get Pod %s: %w", name, err)
+		if pod, err := find(ctx, pods, "Pod", cached[0].Name); pod != nil || err != nil {
+			return pod, err
 		}
 	}
 	list, err := pods.List(ctx, metav1.ListOptions{LabelSelector: batchv1.ControllerUidLabel + "=" + string(job.UID)})

@@ -11,9 +11,9 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
@@ -62,19 +62,13 @@ func (c *Cluster) retain(ctx context.Context, pending payload.PendingRelease, re
 
 // annotate leaves the Job's outcome as it is when given none.
 func (c *Cluster) annotate(ctx context.Context, owner payload.Owner, until time.Time, outcome *api.Outcome) error {
-	var patch struct {
-		Metadata metav1.ObjectMeta `json:"metadata"`
-	}
-	patch.Metadata = metav1.ObjectMeta{UID: owner.WorkerUID, Annotations: map[string]string{api.AnnotationRetainUntil: until.UTC().Format(time.RFC3339)}}
+	meta := metav1.ObjectMeta{UID: owner.WorkerUID, Annotations: map[string]string{api.AnnotationRetainUntil: until.UTC().Format(time.RFC3339)}}
 	encoded, err := json.Marshal(outcome)
 	if outcome != nil {
-		patch.Metadata.Annotations[api.AnnotationOutcome] = string(encoded)
+		meta.Annotations[api.AnnotationOutcome] = string(encoded)
 	}
 	if err == nil {
-		encoded, err = json.Marshal(patch)
-	}
-	if err == nil {
-		_, err = c.client.BatchV1().Jobs(owner.Namespace).Patch(ctx, string(owner.TaskID), types.MergePatchType, encoded, metav1.PatchOptions{})
+		_, err = c.patchJob(ctx, owner.Namespace, string(owner.TaskID), records.Fields{"metadata": meta})
 	}
 	if err != nil {
 		return fmt.Errorf("retain Job %s: %w", owner.TaskID, err)

@@ -38,7 +38,7 @@ func (c *Cluster) observeLineup(ctx context.Context, pod *corev1.Pod, running pa
 		if name != lineup[0] && !slices.Contains(probes, name) && (len(seen.Remounts) > 0 || probing) {
 			continue
 		}
-		verdict, err := c.observeEnding(ctx, pod, ending{step: step, container: name, state: ended}, running.TailBytes, lastTry)
+		verdict, err := c.observeEnding(ctx, pod, step, name, running.TailBytes, lastTry)
 		if err != nil || len(verdict.Remounts) == 0 {
 			return verdict, false, err
 		}
@@ -102,7 +102,7 @@ func casualty(pod *corev1.Pod) string {
 func (c *Cluster) observeLateWorker(ctx context.Context, pod *corev1.Pod, worker string, running payload.RunningJob, lastTry bool) (payload.Observation, error) {
 	switch state := containerState(pod, worker); {
 	case state.Terminated != nil:
-		return c.observeEnding(ctx, pod, ending{step: running.Steps[0], container: worker, state: state.Terminated}, running.TailBytes, lastTry)
+		return c.observeEnding(ctx, pod, running.Steps[0], worker, running.TailBytes, lastTry)
 	case state.Running != nil, podEnded(pod), pod.DeletionTimestamp != nil:
 		return payload.Observation{Lost: cmp.Or(disruption(pod), "the worker started too late for the other containers of the Pod "+pod.Name)}, nil
 	}

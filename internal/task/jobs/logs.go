@@ -7,10 +7,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
 )
 
@@ -64,15 +63,16 @@ func (c *Cluster) ReadOutput(ctx context.Context, request api.OutputRequest) (ap
 
 func (c *Cluster) readPage(ctx context.Context, request api.OutputRequest) (api.OutputPage, error) {
 	pods := c.client.CoreV1().Pods(request.Container.Namespace)
-	pod, err := pods.Get(ctx, request.Container.Pod, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) || (err == nil && pod.Labels[api.LabelTaskID] == "") {
+	pod, err := find(ctx, pods, "Pod", request.Container.Pod)
+	if err != nil {
+		return api.OutputPage{}, err
+	}
+	if pod == nil || taskOf(pod) == "" {
 		return api.OutputPage{Done: true}, nil
-	} else if err != nil {
-		return api.OutputPage{}, fmt.Errorf("get Pod %s: %w", request.Container.Pod, err)
 	}
 	stream, err := pods.GetLogs(pod.Name, &corev1.PodLogOptions{Container: request.Container.Name}).Stream(ctx)
 	if err != nil {
-		return api.OutputPage{Done: true}, ignoreNotFound(fmt.Errorf("read the log of Pod %s: %w", pod.Name, err))
+		return api.OutputPage{Done: true}, records.IgnoreNotFound(fmt.Errorf("read the log of Pod %s: %w", pod.Name, err))
 	}
 	defer stream.Close()
 	var page api.OutputPage

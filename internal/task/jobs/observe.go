@@ -6,8 +6,6 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/internal/payload"
@@ -28,11 +26,12 @@ func (c *Cluster) Observe(ctx context.Context, running payload.RunningJob, lastT
 			return payload.Observation{}, err
 		}
 	}
-	job, err := c.client.BatchV1().Jobs(owner.Namespace).Get(ctx, running.Job.Name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) || (err == nil && (job.UID != running.Job.UID || job.DeletionTimestamp != nil)) {
+	job, err := find(ctx, c.client.BatchV1().Jobs(owner.Namespace), "Job", running.Job.Name)
+	if err != nil {
+		return payload.Observation{}, err
+	}
+	if job == nil || job.UID != running.Job.UID || job.DeletionTimestamp != nil {
 		return payload.Observation{Failure: jobDeleted(running.Job.Name)}, nil
-	} else if err != nil {
-		return payload.Observation{}, fmt.Errorf("get Job %s: %w", running.Job.Name, err)
 	}
 	if c.awaitsPod(job) {
 		return withoutPod(job, c.watcher.warning(job)), nil
@@ -85,16 +84,13 @@ func transfers(step payload.Step) bool {
 }
 
 func (c *Cluster) observeStep(ctx context.Context, pod *corev1.Pod, step payload.Step, tailBytes int, lastTry bool) (payload.Observation, error) {
-	state, disrupted := containerState(pod, step.Container), disruption(pod)
-	container := step.Container
-	if name := failedInit(pod); name != "" {
-		container, state = name, containerState(pod, name)
-	}
+	container := cmp.Or(failedInit(pod), step.Container)
+	state, disrupted := containerState(pod, container), disruption(pod)
 	switch {
 	case state.Terminated != nil && state.Terminated.ExitCode == protocol.ExitKilled && disrupted == "" && containerState(pod, plan.SalvagerContainer).Running != nil:
 		return payload.Observation{Running: true}, nil // The executor's outputs are still being saved.
 	case state.Terminated != nil:
-		return c.observeEnding(ctx, pod, ending{step: step, container: container, state: state.Terminated}, tailBytes, lastTry)
+		return c.observeEnding(ctx, pod, step, container, tailBytes, lastTry)
 	case podEnded(pod):
 		return payload.Observation{Lost: fmt.Sprintf("%s before its step ended", cmp.Or(disrupted, "the Pod "+pod.Name+" failed"))}, nil
 	case pod.DeletionTimestamp != nil:
@@ -109,9 +105,10 @@ func (c *Cluster) observeStep(ctx context.Context, pod *corev1.Pod, step payload
 	return starting(pod, step.Container, c.watcher.warning(pod), slowStart(pod)), nil
 }
 
-func (c *Cluster) observeEnding(ctx context.Context, pod *corev1.Pod, end ending, tailBytes int, lastTry bool) (payload.Observation, error) {
-	end.disruption = disruption(pod)
-	end.log, end.logErr = c.readTail(ctx, pod, end.container, tailBytes)
+// observeEnding judges a container that has ended.
+func (c *Cluster) observeEnding(ctx context.Context, pod *corev1.Pod, step payload.Step, container string, tailBytes int, lastTry bool) (payload.Observation, error) {
+	end := ending{step: step, container: container, state: containerState(pod, container).Terminated, disruption: disruption(pod)}
+	end.log, end.logErr = c.readTail(ctx, pod, container, tailBytes)
 	if end.logErr != nil && end.disruption == "" && !lastTry {
 		return payload.Observation{}, end.logErr
 	}
@@ -134,11 +131,11 @@ func (c *Cluster) claimsOf(ctx context.Context, pod *corev1.Pod) ([]claimView, e
 			continue
 		}
 		view := claimView{name: volume.PersistentVolumeClaim.ClaimName}
-		claim, err := c.client.CoreV1().PersistentVolumeClaims(pod.Namespace).Get(ctx, view.name, metav1.GetOptions{})
-		if err == nil {
+		claim, err := find(ctx, c.client.CoreV1().PersistentVolumeClaims(pod.Namespace), "PersistentVolumeClaim", view.name)
+		if err != nil {
+			return nil, err
+		} else if claim != nil {
 			view.claim, view.warning = claim, c.watcher.warning(claim)
-		} else if !apierrors.IsNotFound(err) {
-			return nil, fmt.Errorf("get PersistentVolumeClaim %s: %w", view.name, err)
 		}
 		views = append(views, view)
 	}

@@ -19,7 +19,7 @@ import (
 )
 
 // resource is the part of a typed client that ownership needs.
-type resource[T metav1.Object] interface {
+type resource[T any] interface {
 	Create(ctx context.Context, object T, options metav1.CreateOptions) (T, error)
 	Get(ctx context.Context, name string, options metav1.GetOptions) (T, error)
 	Delete(ctx context.Context, name string, options metav1.DeleteOptions) error
@@ -62,14 +62,9 @@ func tieToWorker(owner payload.Owner, meta *metav1.ObjectMeta) {
 
 // worker returns the owner's anchor, or nil when there is none.
 func (c *Cluster) worker(ctx context.Context, owner payload.Owner) (*batchv1.Job, error) {
-	job, err := c.client.BatchV1().Jobs(owner.Namespace).Get(ctx, string(owner.TaskID), metav1.GetOptions{})
-	switch {
-	case apierrors.IsNotFound(err):
-		return nil, nil
-	case err != nil:
-		return nil, fmt.Errorf("get Job %s: %w", owner.TaskID, err)
-	case !isWorker(owner, job):
-		return nil, nil
+	job, err := find(ctx, c.client.BatchV1().Jobs(owner.Namespace), "Job", string(owner.TaskID))
+	if job == nil || !isWorker(owner, job) {
+		return nil, err
 	}
 	return job, nil
 }
@@ -152,12 +147,9 @@ func remove[T metav1.Object](ctx context.Context, client resource[T], kind strin
 // difference finds a field that want sets and got does not match. The server
 // adds defaults, so the two are never equal.
 func difference(want, got metav1.Object) (fault.Path, bool) {
-	wanted, err := json.Marshal(want)
-	if err != nil {
-		return "encoding", true
-	}
-	found, err := json.Marshal(got)
-	if err != nil {
+	wanted, wantErr := json.Marshal(want)
+	found, gotErr := json.Marshal(got)
+	if wantErr != nil || gotErr != nil {
 		return "encoding", true
 	}
 	return firstUnmatched("", wanted, found)

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
@@ -41,7 +42,7 @@ func (c *Cluster) stopTask(ctx context.Context, request payload.ReleaseRequest) 
 	pending := payload.PendingRelease{Owner: request.Owner, Roster: request.Roster}
 	// The Pods are the only other evidence of an unsaved result, should this release be terminated.
 	if request.Outcome != nil && request.Outcome.Unsaved && !request.RetainUntil.IsZero() {
-		if err := c.annotate(ctx, request.Owner, request.RetainUntil, request.Outcome); ignoreNotFound(err) != nil && !apierrors.IsInvalid(err) {
+		if err := c.annotate(ctx, request.Owner, request.RetainUntil, request.Outcome); records.IgnoreNotFound(err) != nil && !apierrors.IsInvalid(err) {
 			return pending, err
 		}
 	}

@@ -2,19 +2,17 @@ package jobs
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/payload"
 )
 
@@ -120,25 +118,15 @@ func (r *removal) releaseWorker(ctx context.Context) error {
 	if !controllerutil.RemoveFinalizer(worker, api.Finalizer) {
 		return lingering("Job", worker)
 	}
-	var patch struct {
-		Metadata struct {
-			ResourceVersion string   `json:"resourceVersion"`
-			Finalizers      []string `json:"finalizers"`
-		} `json:"metadata"`
-	}
-	patch.Metadata.ResourceVersion, patch.Metadata.Finalizers = worker.ResourceVersion, worker.Finalizers
-	body, err := json.Marshal(patch)
-	if err != nil {
-		return fmt.Errorf("release Job %s: %w", worker.Name, err)
-	}
-	var patched *batchv1.Job
-	patched, err = r.client.BatchV1().Jobs(r.Owner.Namespace).Patch(ctx, worker.Name, types.MergePatchType, body, metav1.PatchOptions{})
+	patched, err := r.patchJob(ctx, r.Owner.Namespace, worker.Name, records.Fields{
+		"metadata": records.Fields{"resourceVersion": worker.ResourceVersion, "finalizers": worker.Finalizers},
+	})
 	switch {
 	case apierrors.IsConflict(err):
 		return api.Waitf(api.CauseOther, "the Job %s is changing", worker.Name)
 	case err != nil:
-		return ignoreNotFound(fmt.Errorf("release Job %s: %w", worker.Name, err))
-	case len(patch.Metadata.Finalizers) > 0:
+		return records.IgnoreNotFound(fmt.Errorf("release Job %s: %w", worker.Name, err))
+	case len(worker.Finalizers) > 0:
 		return lingering("Job", patched)
 	}
 	return nil

@@ -14,6 +14,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/internal/k8s"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/payload"
 )
 
@@ -83,7 +84,7 @@ func (c *Cluster) canKeep(ctx context.Context, owner payload.Owner, w workspace,
 // ensureSpare accepts one that is there already, whatever has become of the PV that it copies.
 func (c *Cluster) ensureSpare(ctx context.Context, w workspace, s spare) error {
 	claim, err := c.client.CoreV1().PersistentVolumeClaims(s.owner.Namespace).Get(ctx, s.claim, metav1.GetOptions{})
-	if ignoreNotFound(err) != nil || err == nil && owns(s.owner, claim) && claim.DeletionTimestamp == nil {
+	if records.IgnoreNotFound(err) != nil || err == nil && owns(s.owner, claim) && claim.DeletionTimestamp == nil {
 		return err
 	}
 	retained, err := c.retainedVolume(ctx, s.owner, w)
@@ -105,7 +106,7 @@ func (c *Cluster) retainedVolume(ctx context.Context, owner payload.Owner, w wor
 	if w.PersistentVolume != "" {
 		own, err := volumes.Get(ctx, w.PersistentVolume, metav1.GetOptions{})
 		if err != nil || !owns(owner, own) || !retains(own) {
-			return nil, cmp.Or(ignoreNotFound(err), errNotRetained)
+			return nil, cmp.Or(records.IgnoreNotFound(err), errNotRetained)
 		}
 		return own, nil
 	}

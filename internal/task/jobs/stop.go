@@ -10,10 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/internal/k8s"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/payload"
 )
 
@@ -23,10 +23,12 @@ const releaseTimeout = 10 * time.Second
 // what sidecars would hold on to: the node's resources, and a ReadWriteOnce volume.
 // It waits for the steps that have not ended, since their retry must not run beside them.
 func (c *Cluster) StopJob(ctx context.Context, running payload.RunningJob) error {
-	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"suspend":true}}`, running.Job.UID)
-	job, err := c.client.BatchV1().Jobs(running.Owner.Namespace).Patch(ctx, running.Job.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	job, err := c.patchJob(ctx, running.Owner.Namespace, running.Job.Name, records.Fields{
+		"metadata": records.Fields{"uid": running.Job.UID},
+		"spec":     records.Fields{"suspend": true},
+	})
 	if err != nil || len(running.Steps) == 0 {
-		return k8s.Failed("suspend Job "+running.Job.Name, ignoreNotFound(err))
+		return k8s.Failed("suspend Job "+running.Job.Name, records.IgnoreNotFound(err))
 	}
 	return poll(ctx, releaseTimeout, func() error {
 		pod, err := c.podOf(ctx, job)
@@ -143,10 +145,11 @@ func (c *Cluster) suspendWorker(ctx context.Context, worker *batchv1.Job, only b
 			return worker, nil
 		}
 	}
-	// Under the other policy, a deleted Pod that has no node stays until Kubernetes next collects Pods.
-	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q,"annotations":{%q:%q}},"spec":{"suspend":true,"podReplacementPolicy":%q}}`,
-		worker.ResourceVersion, api.AnnotationWorkspace, state, batchv1.TerminatingOrFailed)
-	patched, err := c.client.BatchV1().Jobs(worker.Namespace).Patch(ctx, worker.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	patched, err := c.patchJob(ctx, worker.Namespace, worker.Name, records.Fields{
+		"metadata": records.Fields{"resourceVersion": worker.ResourceVersion, "annotations": records.Fields{api.AnnotationWorkspace: state}},
+		// Under the other policy, a deleted Pod that has no node stays until Kubernetes next collects Pods.
+		"spec": records.Fields{"suspend": true, "podReplacementPolicy": batchv1.TerminatingOrFailed},
+	})
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return nil, api.Waitf(api.CauseOther, "the Job %s is changing", worker.Name)
 	} else if err != nil {

@@ -80,7 +80,7 @@ func (c *Cluster) ObjectsByTask(ctx context.Context, survey Survey) (found []Tas
 			if err != nil {
 				return err
 			}
-			id := api.TaskID(object.GetLabels()[api.LabelTaskID])
+			id := taskOf(object)
 			objects := cmp.Or(tasks[id], &TaskObjects{OrphanedTask: payload.OrphanedTask{
 				Owner:  payload.Owner{TaskID: id, Installation: survey.Installation, Namespace: survey.Namespace},
 				Orphan: api.Orphan{TaskID: id, Outcome: api.SweepFound},
@@ -114,6 +114,8 @@ func (f *TaskObjects) add(kind string, object metav1.Object) bool {
 	proven := owns(f.Owner, object)
 	// A copy of one of our objects has its labels too, but not its name.
 	named := strings.Contains(object.GetName(), string(f.Owner.TaskID))
+	// held is the list of Holdings for the object's kind, if it is storage.
+	var held *[]string
 	switch object := object.(type) {
 	case *batchv1.Job:
 		if isWorker(f.Owner, object) {
@@ -123,31 +125,27 @@ func (f *TaskObjects) add(kind string, object metav1.Object) bool {
 	case *corev1.Pod:
 		proven = ownsPod(f.Owner, object)
 	case *corev1.PersistentVolumeClaim:
-		if named = original(object); proven && named {
-			f.Holdings.Claims = append(f.Holdings.Claims, object.Name)
-		}
+		named, held = original(object), &f.Holdings.Claims
 	case *corev1.PersistentVolume:
 		// PVs are listed whole, but only in this namespace can a worker Job be seen to retain one.
 		proven = proven && givenAway(object) == "" && strings.HasPrefix(object.Annotations[api.AnnotationClaim], f.Owner.Namespace+"/")
-		if named = original(object); proven && named {
-			f.Holdings.PersistentVolumes = append(f.Holdings.PersistentVolumes, object.Name)
-		}
+		named, held = original(object), &f.Holdings.PersistentVolumes
 	case *v1alpha1.Volume:
-		if proven = object.Annotations[api.AnnotationMaker] == f.Owner.Maker(); proven && named {
-			f.Holdings.Datasets = append(f.Holdings.Datasets, object.Name)
-		}
+		proven, held = object.Annotations[api.AnnotationMaker] == f.Owner.Maker(), &f.Holdings.Datasets
 	case *v1alpha1.Snapshot:
-		if proven = object.Annotations[api.AnnotationMaker] == f.Owner.Maker(); proven && named {
-			f.Holdings.Snapshots = append(f.Holdings.Snapshots, object.Name)
-		}
+		proven, held = object.Annotations[api.AnnotationMaker] == f.Owner.Maker(), &f.Holdings.Snapshots
 	}
-	if proven && named {
-		f.Orphan.Objects = append(f.Orphan.Objects, kind+"/"+object.GetName())
-		if created := object.GetCreationTimestamp().Time; created.After(f.Newest) {
-			f.Newest = created
-		}
+	if !proven || !named {
+		return false
 	}
-	return proven && named
+	if held != nil {
+		*held = append(*held, object.GetName())
+	}
+	f.Orphan.Objects = append(f.Orphan.Objects, kind+"/"+object.GetName())
+	if created := object.GetCreationTimestamp().Time; created.After(f.Newest) {
+		f.Newest = created
+	}
+	return true
 }
 
 func (f *TaskObjects) addWorker(worker *batchv1.Job) {

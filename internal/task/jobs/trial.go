@@ -67,7 +67,7 @@ func (c *Cluster) trialOutcome(ctx context.Context, job *batchv1.Job) error {
 	}
 	pod := &pods.Items[0]
 	switch state := containerState(pod, job.Spec.Template.Spec.Containers[0].Name); {
-	case state.Terminated != nil && slices.Contains([]string{"StartError", "ContainerCannotRun"}, state.Terminated.Reason):
+	case state.Terminated != nil && neverRan(state.Terminated):
 		return api.Permanentf("%s", state.Terminated.Message)
 	case state.Terminated != nil:
 		return nil

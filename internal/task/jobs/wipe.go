@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
@@ -34,10 +33,10 @@ func (c *Cluster) findWorkspace(ctx context.Context, owner payload.Owner, storag
 	if w.deleted = name == spareFor(owner, w, nil).claim; w.deleted {
 		return w, nil // A claim that has its old name now may lead elsewhere.
 	}
-	switch claim, err := c.client.CoreV1().PersistentVolumeClaims(owner.Namespace).Get(ctx, name, metav1.GetOptions{}); {
-	case err != nil && !apierrors.IsNotFound(err):
-		return w, fmt.Errorf("get PersistentVolumeClaim %s: %w", name, err)
-	case err != nil, claim.DeletionTimestamp != nil:
+	switch claim, err := find(ctx, c.client.CoreV1().PersistentVolumeClaims(owner.Namespace), "PersistentVolumeClaim", name); {
+	case err != nil:
+		return w, err
+	case claim == nil, claim.DeletionTimestamp != nil:
 		w.deleted = true
 	case claim.Status.Phase == corev1.ClaimBound && (!w.Owned || owns(owner, claim)):
 		w.claim = claim
