@@ -44,7 +44,7 @@ func (p *planner) nativeClaim(at fault.Path, raw json.RawMessage) claimTemplate 
 			`%q must be a static DNS label such as "workspace"; the claim is named <taskID>-<name> for you`, claim.volume)
 	}
 	claim.valid = renderValues(p, at, raw, p.storageVariables(), &claim.PersistentVolumeClaim)
-	claim.Name = fmt.Sprintf("%s-%s", p.id, claim.volume)
+	claim.Name = fmt.Sprintf("%s-%s", p.ID, claim.volume)
 	return claim
 }
 
@@ -73,7 +73,7 @@ func (p *planner) addTemplates(claims []claimTemplate, volumes []volumeTemplate)
 }
 
 func (p *planner) checkClaim(claim *claimTemplate) {
-	p.adopt(claim.at, &claim.TypeMeta, &claim.ObjectMeta, metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolumeClaim"}, p.namespace)
+	p.adopt(claim.at, &claim.TypeMeta, &claim.ObjectMeta, metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolumeClaim"}, p.jobsNamespace)
 	claim.Status = corev1.PersistentVolumeClaimStatus{}
 	spec := claim.at.Field("spec")
 	p.checkAccess(spec, claim.Spec.AccessModes, claim.Spec.VolumeMode)
@@ -117,7 +117,7 @@ func (p *planner) checkVolume(volume *volumeTemplate) {
 
 func (p *planner) checkPerTaskName(at fault.Path, name string) {
 	at = at.Field("metadata.name")
-	if !strings.Contains(name, string(p.id)) {
+	if !strings.Contains(name, string(p.ID)) {
 		p.faults.Add(at, "%q must include {{.TaskId}}, so that each task gets its own", name)
 		return
 	}
@@ -160,7 +160,7 @@ func (p *planner) link(volume *volumeTemplate, claims []claimTemplate) {
 			"%q must be the spec.volumeName of exactly one claim template, and is that of %d", volume.Name, len(linked))
 		return
 	}
-	want := corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: p.namespace, Name: linked[0].Name}
+	want := corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: p.jobsNamespace, Name: linked[0].Name}
 	if got := volume.Spec.ClaimRef; got != nil {
 		agrees := func(got, want string) bool { return got == "" || got == want }
 		if !agrees(got.Name, want.Name) || !agrees(got.Namespace, want.Namespace) || !agrees(got.Kind, want.Kind) ||

@@ -49,16 +49,13 @@ func (p *planner) planRetention() {
 // planClones comes before the other datasets, which are placed where the
 // clones can be reached: a clone cannot leave its snapshot's pool.
 func (p *planner) planClones() {
-	var allowed []string
-	if storage := p.policy.Kubernetes.Storage; storage != nil {
-		allowed = storage.AllowedSnapshots
-	}
+	allowed := p.configuredStorage().AllowedSnapshots
 	for i, pattern := range allowed {
 		if _, err := path.Match(pattern, ""); err != nil {
 			p.faults.Add(storagePath.Field("AllowedSnapshots").Index(i), "%q must be a name, or a pattern such as \"genome-*\"", pattern)
 		}
 	}
-	for i, in := range p.task.Inputs {
+	for i, in := range p.Task.Inputs {
 		name, at := in.Snapshot(), fault.Path("inputs").Index(i)
 		if name == "" || slices.ContainsFunc(p.clones, func(c clone) bool { return c.path == path.Clean(in.Path) }) {
 			continue
@@ -100,15 +97,15 @@ func (p *planner) planDatasets(datasets []storageconfig.Dataset) {
 }
 
 func (p *planner) addDataset(at fault.Path, volume string, request api.VolumeRequest) {
-	name := fmt.Sprintf("%s-%s", p.id, volume)
-	owner := payload.Owner{TaskID: p.id, Installation: p.installation}
-	request.Ref, request.Maker, request.Patient = v1alpha1.Ref{Namespace: p.namespace, Name: name}, owner.Maker(), true
-	request.Labels = map[string]string{api.LabelTaskID: string(p.id), api.LabelInstallation: p.installation}
+	name := fmt.Sprintf("%s-%s", p.ID, volume)
+	owner := payload.Owner{TaskID: p.ID, Installation: p.Installation}
+	request.Ref, request.Maker, request.Patient = v1alpha1.Ref{Namespace: p.jobsNamespace, Name: name}, owner.Maker(), true
+	request.Labels = map[string]string{api.LabelTaskID: string(p.ID), api.LabelInstallation: p.Installation}
 	if domain := p.policy.Kubernetes.NodeSelector[api.LabelNetworkDomain]; domain != "" {
 		request.Spec.NetworkDomains = []v1alpha1.Domain{v1alpha1.Domain(domain)}
 	}
-	if p.resume != nil {
-		snapshot, found := p.resume.Snapshots[volume]
+	if p.Resume != nil {
+		snapshot, found := p.Resume.Snapshots[volume]
 		if !found {
 			p.faults.Add(at, "the task to rerun had no dataset %q; its storage is no longer configured as it was", volume)
 		}
@@ -159,7 +156,7 @@ func Replacements(plan payload.Plan, from *api.Checkpoint, round int) (datasets 
 func (p *planner) planCheckpoints() {
 	workspace, _ := p.plan.Storage.WorkspaceVolume()
 	p.plan.Checkpoints = workspace.Dataset != "" && p.plan.Storage.Retention.Keeps(tes.ExecutorError, false)
-	if p.resume != nil && workspace.Dataset == "" {
+	if p.Resume != nil && workspace.Dataset == "" {
 		p.faults.Add(storagePath.Field("WorkspaceVolume"), "must be a dataset for a task to be rerun; its storage is no longer configured as it was")
 	}
 }

@@ -33,46 +33,41 @@ var runtimeFiles = []string{"/etc/hostname", "/etc/hosts", "/etc/resolv.conf"}
 func (p *planner) guessMounts(reserved []string) []string {
 	key := strings.Join(reserved, "\x00")
 	if _, known := p.guesses[key]; !known {
-		p.guesses[key] = mounts.Choose(p.task, func(name string, _ bool) bool {
+		p.guesses[key] = mounts.Choose(&p.Task, func(name string, _ bool) bool {
 			return slices.Contains(usuallyFilled, name) || slices.ContainsFunc(reserved, func(r string) bool { return paths.Within(name, r) })
 		})
 	}
 	return p.guesses[key]
 }
 
-func (p *planner) executorDraft(index int) (*draft, bool) {
-	k := p.policy.Kubernetes
-	name := ""
-	if k.Storage != nil {
-		name = k.Storage.ExecutorContainer
-	}
-	d := &draft{at: kubernetesPath.Field("ExecutorTemplate"), Job: defaultJob(corev1.Container{Name: cmp.Or(name, "executor")})}
-	if k.ExecutorTemplate != "" {
-		var ok bool
-		if d.Job, ok = p.renderJob(d.at, k.ExecutorTemplate, &index); !ok {
-			return nil, false
-		}
+// executorDraft returns nil when the template has a fault.
+func (p *planner) executorDraft(index int) *draft {
+	k, name := p.policy.Kubernetes, p.configuredStorage().ExecutorContainer
+	d := p.newDraft(kubernetesPath.Field("ExecutorTemplate"), k.ExecutorTemplate, &index, corev1.Container{Name: cmp.Or(name, "executor")})
+	if d == nil {
+		return nil
 	}
 	if k.Storage == nil && len(d.pod().Containers) > 0 {
 		name = d.pod().Containers[0].Name // As in Funnel: there is no setting for it.
 	}
 	if !p.selectContainer(d, name, storagePath.Field("ExecutorContainer")) {
-		return nil, false
+		return nil
 	}
 	p.prepare(d, k.ExecutorServiceAccount)
-	return d, true
+	return d
 }
 
 // executorJob runs one executor under the step program, which staging has put
 // in the workspace. The Pod has the workspace and none of the worker's volumes.
 // worker is nil when its template has a fault.
 func (p *planner) executorJob(d *draft, index int, worker *draft) payload.Job {
-	d.Name = fmt.Sprintf("%s-%d", p.id, index)
+	d.Name = fmt.Sprintf("%s-%d", p.ID, index)
 	workspace, _ := p.plan.Storage.WorkspaceVolume()
 	volume := p.attach(d, workspace)
 	clones, cloned := p.mountClones(d)
 	reserved := append(p.reservedPaths(d), cloned...)
-	probe := p.equipExecutor(d.container(), volume, clones, protocol.Assignment{Executor: index, Mounts: p.guessMounts(reserved), Reserved: reserved})
+	guess := p.guessMounts(reserved)
+	probe := p.equipExecutor(d.container(), volume, clones, protocol.Assignment{Executor: index, Mounts: guess, Reserved: reserved})
 	p.mountSharedMemory(d, d.container())
 	p.checkWithinLimits(d)
 	if len(p.uses) > 0 {
@@ -82,10 +77,8 @@ func (p *planner) executorJob(d *draft, index int, worker *draft) payload.Job {
 	if worker != nil && mounts.LeaveOutput(p.uses, nil) {
 		job.Salvager = p.salvager(probe, volume, index, worker.container().Resources)
 	}
-	if guess := p.guessMounts(reserved); len(guess) <= mounts.Limit && mounts.LeaveOutput(p.uses, guess) {
-		if err := addSalvager(&job); err != nil {
-			p.faults.Add("", "%v", err)
-		}
+	if len(guess) <= mounts.Limit && mounts.LeaveOutput(p.uses, guess) {
+		p.addError(addSalvager(&job))
 	}
 	return job
 }
@@ -101,7 +94,7 @@ func (p *planner) equipExecutor(main *corev1.Container, workspace string, clones
 	if assignment.InTurn {
 		program, fixed = path.Join(sharedMount().MountPath, protocol.Program), slices.Insert(fixed, 0, sharedMount())
 	}
-	executor := p.task.Executors[assignment.Executor]
+	executor := p.Task.Executors[assignment.Executor]
 	main.Image = executor.Image
 	main.Command, main.Args = []string{program, string(protocol.VerbExec)}, nil
 	main.VolumeMounts = slices.Concat(main.VolumeMounts, []corev1.VolumeMount{own(protocol.DirResults)}, fixed)
@@ -118,16 +111,14 @@ func (p *planner) equipExecutor(main *corev1.Container, workspace string, clones
 		Command:         []string{program, string(protocol.VerbProbe)},
 		VolumeMounts:    fixed,
 	}
-	if err := cmp.Or(assign(main, assignment), assign(&probe, assignment)); err != nil {
-		p.faults.Add("", "%v", err)
-	}
+	p.addError(cmp.Or(assign(main, assignment), assign(&probe, assignment)))
 	return probe
 }
 
 // ownMount mounts one of the three parts of the task's directory.
 func (p *planner) ownMount(workspace, dir string) corev1.VolumeMount {
 	return corev1.VolumeMount{
-		Name: workspace, MountPath: path.Join(protocol.ExecutorRoot, dir), SubPath: path.Join(p.dir, dir), ReadOnly: dir == protocol.DirControl,
+		Name: workspace, MountPath: path.Join(protocol.ExecutorRoot, dir), SubPath: path.Join(p.dir(), dir), ReadOnly: dir == protocol.DirControl,
 	}
 }
 
@@ -187,6 +178,16 @@ func assign(container *corev1.Container, assignment protocol.Assignment) error {
 	return nil
 }
 
+// reassign changes the assignment that a container has.
+func reassign(container *corev1.Container, change func(*protocol.Assignment)) error {
+	assignment, err := assignmentOf(container)
+	if err != nil {
+		return err
+	}
+	change(&assignment)
+	return assign(container, assignment)
+}
+
 // IsProbe reports whether a container checks an executor's mounts.
 func IsProbe(container string) bool { return strings.HasPrefix(container, ProbeContainer) }
 
@@ -224,11 +225,7 @@ func Remount(job payload.Job, remount payload.Remount) (payload.Job, error) {
 			if !assigned(container) || container.Image != all[probe].Image {
 				continue
 			}
-			assignment, err := assignmentOf(container)
-			if assignment.Mounts = remount.Points; err == nil {
-				err = assign(container, assignment)
-			}
-			if err != nil {
+			if err := reassign(container, func(a *protocol.Assignment) { a.Mounts = remount.Points }); err != nil {
 				return job, err
 			}
 		}

@@ -45,12 +45,20 @@ func (d *draft) finish(kind payload.StepKind, executor int) payload.Job {
 	return payload.Job{Object: d.Job, Steps: []payload.Step{{Kind: kind, Executor: executor, Container: d.container().Name}}}
 }
 
-func defaultJob(container corev1.Container) batchv1.Job {
-	return batchv1.Job{Spec: batchv1.JobSpec{Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{
-		Containers:                    []corev1.Container{container},
-		TerminationGracePeriodSeconds: new(stopGraceSeconds),
-		EnableServiceLinks:            new(false),
-	}}}}
+// newDraft renders a Job template, or without one makes a Job of the fallback.
+// executor is nil for the worker's. It returns nil when the template has a fault.
+func (p *planner) newDraft(at fault.Path, template string, executor *int, fallback corev1.Container) *draft {
+	d := &draft{at: at}
+	if template == "" {
+		*d.pod() = corev1.PodSpec{
+			Containers:                    []corev1.Container{fallback},
+			TerminationGracePeriodSeconds: new(stopGraceSeconds),
+			EnableServiceLinks:            new(false),
+		}
+	} else if !p.renderJob(at, template, executor, &d.Job) {
+		return nil
+	}
+	return d
 }
 
 // selectContainer finds the container that runs the step: the one named, or the only one.
@@ -76,7 +84,7 @@ func (p *planner) selectContainer(d *draft, name string, setting fault.Path) boo
 // prepare makes a draft run exactly one Pod, once, and stay until it is
 // deleted. The workflow decides what is retried, and reads results from Pods.
 func (p *planner) prepare(d *draft, serviceAccount string) {
-	p.adopt(d.at, &d.TypeMeta, &d.ObjectMeta, jobKind, p.namespace)
+	p.adopt(d.at, &d.TypeMeta, &d.ObjectMeta, jobKind, p.jobsNamespace)
 	p.label(d.at.Field("spec.template.metadata"), &d.Spec.Template.ObjectMeta)
 	if ptr.Deref(d.Spec.Completions, 1) != 1 || ptr.Deref(d.Spec.Parallelism, 1) != 1 {
 		p.faults.Add(d.at.Field("spec"), "must run one Pod: completions and parallelism can only be 1")

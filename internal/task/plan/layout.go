@@ -18,18 +18,18 @@ import (
 const sharedVolume = "stowage-shared"
 
 func (p *planner) planJobs(t transfers) {
-	worker, ok := p.workerDraft()
+	worker := p.workerDraft()
 	switch {
-	case ok && p.upload != nil:
+	case worker != nil && p.Upload != nil:
 		p.grant(worker, t, access{}, t.outputs)
 		p.makeAnchor(worker, t, protocol.VerbUpload)
 		p.plan.Jobs = []payload.Job{worker.finish(payload.StepUpload, 0)}
-	case ok && p.fitsOnePod(worker, t):
+	case worker != nil && p.fitsOnePod(worker, t):
 		p.layOutPod(worker, t)
 	default:
 		p.layOutJobs(worker, t)
 	}
-	if ok && len(p.plan.Jobs) > 0 {
+	if worker != nil && len(p.plan.Jobs) > 0 {
 		p.plan.Wipe = wipeJob(&p.plan.Jobs[0].Object, p.plan.Storage)
 	}
 }
@@ -54,7 +54,7 @@ func (p *planner) fitsOnePod(worker *draft, t transfers) bool {
 		obstacle = "a dataset that Retention keeps is snapshotted between executors, which takes a Job for each"
 	case k.Layout == "" && k.WorkerTemplate != "" && slices.ContainsFunc(t.S3, func(e protocol.S3Endpoint) bool { return e.Identity == protocol.IdentityPod }):
 		return false // The template may give the whole Pod that identity, by an annotation or a sidecar.
-	case len(p.amounts.gpus) > 0 && len(p.task.Executors) > 1:
+	case len(p.amounts.gpus) > 0 && len(p.Task.Executors) > 1:
 		return false // Containers of one Pod cannot share a GPU.
 	default:
 		return true
@@ -76,9 +76,9 @@ func (p *planner) layOutJobs(worker *draft, t transfers) {
 		p.makeAnchor(stage, t, protocol.VerbStage)
 		p.plan.Jobs = append(p.plan.Jobs, stage.finish(payload.StepStage, 0))
 	}
-	for i := range p.task.Executors {
-		executor, ok := p.executorDraft(i)
-		if !ok {
+	for i := range p.Task.Executors {
+		executor := p.executorDraft(i)
+		if executor == nil {
 			return // The others have the same template.
 		}
 		job := p.executorJob(executor, i, worker)
@@ -86,8 +86,8 @@ func (p *planner) layOutJobs(worker *draft, t transfers) {
 			return
 		}
 	}
-	if worker != nil && len(p.task.Outputs) > 0 {
-		worker.Name = fmt.Sprintf("%s-upload", p.id)
+	if worker != nil && len(p.Task.Outputs) > 0 {
+		worker.Name = fmt.Sprintf("%s-upload", p.ID)
 		p.grant(worker, t, access{}, t.outputs)
 		worker.container().Command, worker.container().Args = workerCommand(protocol.VerbUpload, p.taskDir()), nil
 		p.plan.Jobs = append(p.plan.Jobs, worker.finish(payload.StepUpload, 0))
@@ -106,7 +106,7 @@ func (p *planner) layOutPod(d *draft, t transfers) {
 	lineup := protocol.Lineup{Dirs: guess}
 	var probes, executors []corev1.Container
 	var steps []payload.Step
-	for i, executor := range p.task.Executors {
+	for i, executor := range p.Task.Executors {
 		main := corev1.Container{Name: fmt.Sprintf("executor-%d", i)}
 		probe := p.equipExecutor(&main, workspace, clones, protocol.Assignment{Executor: i, Mounts: guess, Reserved: reserved, InTurn: true})
 		p.mountSharedMemory(d, &main)
@@ -167,9 +167,7 @@ func (p *planner) equipConductor(d *draft, lineup protocol.Lineup) {
 	}
 	main.VolumeMounts = append(main.VolumeMounts, sharedMount())
 	env, err := envVars(protocol.EnvLineup, lineup)
-	if err != nil {
-		p.faults.Add("", "%v", err)
-	}
+	p.addError(err)
 	main.Env = append(main.Env, env...)
 	if main.Lifecycle == nil {
 		main.Lifecycle = &corev1.Lifecycle{}

@@ -73,6 +73,6 @@ func (p *planner) label(at fault.Path, meta *metav1.ObjectMeta) {
 			p.faults.Add(at.Field("annotations").Field(key), setByStowage)
 		}
 	}
-	metav1.SetMetaDataLabel(meta, api.LabelTaskID, string(p.id))
-	metav1.SetMetaDataLabel(meta, api.LabelInstallation, p.installation)
+	metav1.SetMetaDataLabel(meta, api.LabelTaskID, string(p.ID))
+	metav1.SetMetaDataLabel(meta, api.LabelInstallation, p.Installation)
 }

@@ -159,18 +159,11 @@ func MakesPersistentVolumes(document storageconfig.Document) bool {
 
 // planner carries on after a fault, so that one run finds them all.
 type planner struct {
-	id           api.TaskID
-	task         *tes.Task
-	policy       storageconfig.Policy
-	installation string
-	workerImage  string
-	// home is Stowage's own namespace, and namespace is the task's.
-	home, namespace string
-
-	// dir names the task's directory in the workspace.
-	dir    string
-	resume *api.Checkpoint
-	upload *api.PendingUpload
+	// Request has the policy's Namespace and WorkerImage, where that names them.
+	Request
+	policy storageconfig.Policy
+	// jobsNamespace is the task's, where Namespace is Stowage's own.
+	jobsNamespace string
 	// unborrowed is the claim that a rerun of an upload would have had. A template may name it.
 	unborrowed string
 
@@ -187,25 +180,20 @@ type planner struct {
 }
 
 func newPlanner(request Request, effective storageconfig.Policy) *planner {
+	request.Namespace = cmp.Or(effective.Kubernetes.Namespace, request.Namespace)
+	request.WorkerImage = cmp.Or(effective.Kubernetes.WorkerImage, request.WorkerImage)
 	return &planner{
-		id:           request.ID,
-		dir:          request.dir(),
-		resume:       request.Resume,
-		upload:       request.Upload,
-		task:         &request.Task,
-		uses:         request.Task.Paths(),
-		guesses:      map[string][]string{},
-		policy:       effective,
-		installation: request.Installation,
-		workerImage:  cmp.Or(effective.Kubernetes.WorkerImage, request.WorkerImage),
-		home:         cmp.Or(effective.Kubernetes.Namespace, request.Namespace),
-		namespace:    JobsNamespace(effective, request.Namespace),
-		plan:         payload.Plan{Limits: request.Limits, Recovers: true},
+		Request:       request,
+		policy:        effective,
+		jobsNamespace: JobsNamespace(effective, request.Namespace),
+		uses:          request.Task.Paths(),
+		guesses:       map[string][]string{},
+		plan:          payload.Plan{Limits: request.Limits, Recovers: true},
 	}
 }
 
 func (p *planner) build() payload.Plan {
-	p.plan.TailBytes = min(p.policy.Worker.LogTailSize, tailBudget/(2*len(p.task.Executors)))
+	p.plan.TailBytes = min(p.policy.Worker.LogTailSize, tailBudget/(2*len(p.Task.Executors)))
 	p.checkPlacement()
 	p.checkPaths()
 	p.amounts = p.resolveAmounts()
@@ -217,6 +205,13 @@ func (p *planner) build() payload.Plan {
 		p.faults.Add("", tooLarge, maxPlanBytes)
 	}
 	return p.plan
+}
+
+// addError records an error, if there is one, as a fault of the whole task.
+func (p *planner) addError(err error) {
+	if err != nil {
+		p.faults.Add("", "%v", err)
+	}
 }
 
 const tooLarge = "the task's Jobs pass the limit of %d bytes; use fewer executors or paths"

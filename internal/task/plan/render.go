@@ -203,34 +203,30 @@ func renderValues[T any](p *planner, at fault.Path, raw json.RawMessage, vars va
 
 // mapStrings replaces each string value in a JSON document.
 func mapStrings(at fault.Path, raw json.RawMessage, change func(fault.Path, string) string) (json.RawMessage, error) {
-	var err error
-	switch raw = bytes.TrimSpace(raw); {
-	case bytes.HasPrefix(raw, []byte(`"`)):
-		var text string
-		if err := json.Unmarshal(raw, &text); err != nil {
-			return nil, err
+	if len(raw) == 0 {
+		return raw, nil // The document had null there.
+	}
+	decoder := json.NewDecoder(bytes.NewReader(raw))
+	decoder.UseNumber() // A float64 would round large integers.
+	var document any
+	if err := decoder.Decode(&document); err != nil {
+		return nil, err
+	}
+	return json.Marshal(changeStrings(at, document, change))
+}
+
+func changeStrings(at fault.Path, value any, change func(fault.Path, string) string) any {
+	switch value := value.(type) {
+	case string:
+		return change(at, value)
+	case []any:
+		for i, item := range value {
+			value[i] = changeStrings(at.Index(i), item, change)
 		}
-		return json.Marshal(change(at, text))
-	case bytes.HasPrefix(raw, []byte("[")):
-		var items []json.RawMessage
-		err = json.Unmarshal(raw, &items)
-		for i := 0; i < len(items) && err == nil; i++ {
-			items[i], err = mapStrings(at.Index(i), items[i], change)
-		}
-		if err == nil {
-			return json.Marshal(items)
-		}
-	case bytes.HasPrefix(raw, []byte("{")):
-		var fields map[string]json.RawMessage
-		err = json.Unmarshal(raw, &fields)
-		for _, key := range slices.Sorted(maps.Keys(fields)) {
-			if err == nil {
-				fields[key], err = mapStrings(at.Field(key), fields[key], change)
-			}
-		}
-		if err == nil {
-			return json.Marshal(fields)
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			value[key] = changeStrings(at.Field(key), value[key], change)
 		}
 	}
-	return raw, err
+	return value
 }

@@ -49,7 +49,7 @@ func millicores(cores float64) resource.Quantity {
 }
 
 func (p *planner) resolveAmounts() amounts {
-	asked, configured := p.task.Resources, p.policy.Kubernetes.Resources
+	asked, configured := p.Task.Resources, p.policy.Kubernetes.Resources
 	resolved := amounts{
 		cpu: p.resolve("cpu_cores", "Cpus", millicores(asked.CPUCores),
 			configured.Defaults.Cpus, configured.Limits.Cpus),

@@ -20,9 +20,7 @@ func (p *planner) salvager(probe corev1.Container, workspace string, executor in
 	salvager.VolumeMounts = []corev1.VolumeMount{
 		sharedMount(), p.ownMount(workspace, protocol.DirControl), p.ownMount(workspace, protocol.DirResults), p.ownMount(workspace, protocol.DirFiles),
 	}
-	if err := assign(salvager, protocol.Assignment{Executor: executor}); err != nil {
-		p.faults.Add("", "%v", err)
-	}
+	p.addError(assign(salvager, protocol.Assignment{Executor: executor}))
 	return salvager
 }
 
@@ -35,10 +33,5 @@ func addSalvager(job *payload.Job) error {
 	pod.Volumes, pod.Containers, job.Salvager = append(pod.Volumes, sharedEmptyDir()), append(pod.Containers, *job.Salvager.DeepCopy()), nil
 	executor := &pod.Containers[slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == job.Steps[0].Container })]
 	executor.VolumeMounts = slices.Insert(executor.VolumeMounts, filesMount(executor), sharedMount())
-	assignment, err := assignmentOf(executor)
-	if err != nil {
-		return err
-	}
-	assignment.Salvaged = true
-	return assign(executor, assignment)
+	return reassign(executor, func(a *protocol.Assignment) { a.Salvaged = true })
 }

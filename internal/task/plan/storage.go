@@ -1,12 +1,14 @@
 package plan
 
 import (
+	"cmp"
 	"encoding/json"
 	"path"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
 
 	"github.com/stowage-dev/stowage/api/fault"
 	"github.com/stowage-dev/stowage/internal/payload"
@@ -31,6 +33,11 @@ func defaultStorage() *storageconfig.Storage {
 	}
 }
 
+// configuredStorage is Kubernetes.Storage, and is zero where that is left out.
+func (p *planner) configuredStorage() storageconfig.Storage {
+	return ptr.Deref(p.policy.Kubernetes.Storage, storageconfig.Storage{})
+}
+
 // legacy reports whether the workspace comes from PVCTemplate and PVTemplate.
 func (p *planner) legacy() bool {
 	k := p.policy.Kubernetes
@@ -38,7 +45,7 @@ func (p *planner) legacy() bool {
 }
 
 // taskDir is where the worker mounts the task's directory.
-func (p *planner) taskDir() string { return path.Join(p.plan.Storage.WorkDir, string(p.id)) }
+func (p *planner) taskDir() string { return path.Join(p.plan.Storage.WorkDir, string(p.ID)) }
 
 func (p *planner) planStorage() {
 	if dir := p.policy.Worker.WorkDir; p.checkAbsolute("Worker.WorkDir", dir) &&
@@ -48,25 +55,22 @@ func (p *planner) planStorage() {
 	}
 	p.plan.Storage = payload.StoragePlan{
 		Version:      payload.PlanVersion,
-		TaskID:       p.id,
-		Installation: p.installation,
-		Namespace:    p.namespace,
+		TaskID:       p.ID,
+		Installation: p.Installation,
+		Namespace:    p.jobsNamespace,
 		WorkDir:      path.Clean(p.policy.Worker.WorkDir),
-		Dir:          p.dir,
+		Dir:          p.dir(),
 	}
 	p.planRetention()
-	if p.upload == nil {
+	if p.Upload == nil {
 		p.planClones()
 	}
-	switch storage := p.policy.Kubernetes.Storage; {
-	case storage != nil:
-		p.planNativeStorage(storage)
-	case p.legacy():
+	if p.legacy() {
 		p.planLegacyStorage()
-	default:
-		p.planNativeStorage(defaultStorage())
+	} else {
+		p.planNativeStorage(cmp.Or(p.policy.Kubernetes.Storage, defaultStorage()))
 	}
-	if p.upload != nil {
+	if p.Upload != nil {
 		p.borrowWorkspace()
 		return
 	}
@@ -80,15 +84,15 @@ func (p *planner) planStorage() {
 // place of this task's own workspace. That task goes on owning it.
 func (p *planner) borrowWorkspace() {
 	p.plan.Storage.Retention.Policy = payload.RetentionDelete
-	if p.upload.Namespace != p.namespace {
-		p.faults.Add(kubernetesPath.Field("JobsNamespace"), "is %q, and the workspace to upload from is in %q", p.namespace, p.upload.Namespace)
+	if p.Upload.Namespace != p.jobsNamespace {
+		p.faults.Add(kubernetesPath.Field("JobsNamespace"), "is %q, and the workspace to upload from is in %q", p.jobsNamespace, p.Upload.Namespace)
 	}
 	i := slices.IndexFunc(p.plan.Storage.Volumes, func(v payload.Volume) bool { return v.Name == p.plan.Storage.Workspace })
 	if i < 0 {
 		return // The workspace has a fault already.
 	}
 	own := p.plan.Storage.Volumes[i]
-	p.plan.Storage.Volumes[i], p.unborrowed = payload.Volume{Name: own.Name, Claim: p.upload.Claim}, own.Claim
+	p.plan.Storage.Volumes[i], p.unborrowed = payload.Volume{Name: own.Name, Claim: p.Upload.Claim}, own.Claim
 	p.plan.Claims = slices.DeleteFunc(p.plan.Claims, func(claim corev1.PersistentVolumeClaim) bool { return claim.Name == own.Claim })
 	p.plan.PersistentVolumes = slices.DeleteFunc(p.plan.PersistentVolumes, func(pv corev1.PersistentVolume) bool { return pv.Name == own.PersistentVolume })
 	p.plan.Datasets = slices.DeleteFunc(p.plan.Datasets, func(dataset payload.Dataset) bool { return dataset.Claim.Name == own.Claim })
@@ -147,8 +151,8 @@ func (p *planner) storageVariables() variables {
 		s3 = p.policy.GenericS3[0]
 	}
 	return variables{
-		"TaskId":    string(p.id),
-		"Namespace": p.namespace,
+		"TaskId":    string(p.ID),
+		"Namespace": p.jobsNamespace,
 		"DiskGb":    inGigabytes(p.amounts.disk),
 		"Bucket":    s3.Bucket,
 		"Region":    s3.Region,

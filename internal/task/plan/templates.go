@@ -68,16 +68,17 @@ func labelValue(text string) string {
 	return strings.Trim(text[:min(len(text), validation.LabelValueMaxLength)], "._-")
 }
 
-// renderJob renders a Job template. executor is nil for the worker's.
-func (p *planner) renderJob(at fault.Path, text string, executor *int) (batchv1.Job, bool) {
+// renderJob renders a Job template, and reports whether that went without fault.
+// executor is nil for the worker's.
+func (p *planner) renderJob(at fault.Path, text string, executor *int, into *batchv1.Job) bool {
 	hidden := standIns{work: &p.work}
 	vars := p.jobVariables(&hidden)
 	if executor != nil {
 		maps.Copy(vars, p.executorVariables(&hidden, *executor))
 	}
-	var parsed, job batchv1.Job
+	var parsed batchv1.Job
 	if !renderDocument(p, at, text, vars, &parsed) {
-		return job, false
+		return false
 	}
 	raw, err := json.Marshal(parsed)
 	if err == nil {
@@ -87,24 +88,24 @@ func (p *planner) renderJob(at fault.Path, text string, executor *int) (batchv1.
 		err = p.work.add(len(raw))
 	}
 	if err == nil {
-		err = json.Unmarshal(raw, &job)
+		err = json.Unmarshal(raw, into)
 	}
 	if err != nil {
 		p.faults.Add(at, "%v", err)
 	}
-	return job, err == nil
+	return err == nil
 }
 
 // jobVariables are Funnel's, with Funnel's types, so that its templates work.
 func (p *planner) jobVariables(hidden *standIns) variables {
 	k := p.policy.Kubernetes
 	return variables{
-		"TaskId":             string(p.id),
-		"TaskName":           hidden.hide(p.task.Name),
-		"TaskNameLabel":      hidden.hide(labelValue(p.task.Name)),
-		"Namespace":          p.home,
-		"JobsNamespace":      p.namespace,
-		"Image":              p.workerImage,
+		"TaskId":             string(p.ID),
+		"TaskName":           hidden.hide(p.Task.Name),
+		"TaskNameLabel":      hidden.hide(labelValue(p.Task.Name)),
+		"Namespace":          p.Namespace,
+		"JobsNamespace":      p.jobsNamespace,
+		"Image":              p.WorkerImage,
 		"ServiceAccountName": k.ServiceAccount,
 		"Cpus":               p.amounts.cpu.Value(),
 		"RamGb":              inGigabytes(p.amounts.memory),
@@ -128,7 +129,7 @@ type templateVolume struct {
 }
 
 func (p *planner) executorVariables(hidden *standIns, index int) variables {
-	executor := p.task.Executors[index]
+	executor := p.Task.Executors[index]
 	var command []string
 	for _, argument := range executor.Command {
 		command = append(command, cmp.Or(hidden.hide(argument), `""`))

@@ -50,14 +50,14 @@ func (p *planner) planTransfers() transfers {
 			t.secrets = append(t.secrets, s3.CredentialsSecret)
 		}
 	}
-	for i, in := range p.task.Inputs {
-		if !in.Inline() && p.upload == nil {
+	for i, in := range p.Task.Inputs {
+		if !in.Inline() && p.Upload == nil {
 			for _, url := range readings(in.URL, allowed) {
 				p.reach(fault.Path("inputs").Index(i).Field("url"), url, allowed, t.Transfers, &t.inputs)
 			}
 		}
 	}
-	for i, out := range p.task.Outputs {
+	for i, out := range p.Task.Outputs {
 		p.reach(fault.Path("outputs").Index(i).Field("url"), out.Destination(), allowed, t.Transfers, &t.outputs)
 	}
 	t.AllowedDirs = distinct(t.inputs.dirs, t.outputs.dirs)

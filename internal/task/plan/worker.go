@@ -37,40 +37,35 @@ func defaultWorker(name string) corev1.Container {
 }
 
 // workerDraft is the worker's Pod with its storage, and as yet no step.
-func (p *planner) workerDraft() (*draft, bool) {
+// It returns nil when the template has a fault.
+func (p *planner) workerDraft() *draft {
 	k := p.policy.Kubernetes
-	name, setting := "", storagePath.Field("WorkerContainer")
-	if k.Storage != nil {
-		name = k.Storage.WorkerContainer
-	}
-	d := &draft{at: kubernetesPath.Field("WorkerTemplate"), Job: defaultJob(defaultWorker(name))}
-	if k.WorkerTemplate != "" {
-		var ok bool
-		if d.Job, ok = p.renderJob(d.at, k.WorkerTemplate, nil); !ok {
-			return nil, false
-		}
+	name, setting := p.configuredStorage().WorkerContainer, storagePath.Field("WorkerContainer")
+	d := p.newDraft(kubernetesPath.Field("WorkerTemplate"), k.WorkerTemplate, nil, defaultWorker(name))
+	if d == nil {
+		return nil
 	}
 	annotations := d.Spec.Template.Annotations
 	if marked := cmp.Or(annotations[api.AnnotationWorkerContainer], annotations[funnelWorkerContainer]); name == "" && (marked != "" || k.Storage == nil) {
 		name, setting = marked, d.at.Field("spec.template.metadata.annotations").Field(funnelWorkerContainer)
 	}
-	if d.Name != "" && d.Name != string(p.id) {
+	if d.Name != "" && d.Name != string(p.ID) {
 		p.faults.Add(d.at.Field("metadata.name"), "%q must be {{.TaskId}}", d.Name)
 	}
 	if !p.selectContainer(d, name, setting) {
-		return nil, false
+		return nil
 	}
 	p.prepare(d, k.ServiceAccount)
-	if p.upload != nil {
-		replaceClaims(d.pod(), map[string]string{p.unborrowed: p.upload.Claim})
+	if p.Upload != nil {
+		replaceClaims(d.pod(), map[string]string{p.unborrowed: p.Upload.Claim})
 	}
 	metav1.SetMetaDataAnnotation(&d.Spec.Template.ObjectMeta, api.AnnotationWorkerContainer, d.container().Name)
-	if d.container().Image = cmp.Or(d.container().Image, p.workerImage); d.container().Image == "" {
+	if d.container().Image = cmp.Or(d.container().Image, p.WorkerImage); d.container().Image == "" {
 		p.faults.Add(kubernetesPath.Field("WorkerImage"),
 			"is required when Stowage does not run in a Pod; name the image that `make image` builds, once the nodes can pull it")
 	}
 	p.mountStorage(d)
-	return d, true
+	return d
 }
 
 func (p *planner) mountStorage(d *draft) {
@@ -81,7 +76,7 @@ func (p *planner) mountStorage(d *draft) {
 			continue
 		}
 		if name := p.attach(d, volume); volume.Name == storage.Workspace {
-			planned = append(planned, corev1.VolumeMount{Name: name, MountPath: p.taskDir(), SubPath: p.dir})
+			planned = append(planned, corev1.VolumeMount{Name: name, MountPath: p.taskDir(), SubPath: p.dir()})
 		}
 	}
 	main := d.container()
@@ -103,17 +98,15 @@ func (d *draft) mountPath(i int) fault.Path {
 // exist to own the claims, and its Pod must not wait out the scheduler's
 // backoff for them.
 func (p *planner) makeAnchor(d *draft, t transfers, verb protocol.Verb) {
-	d.Name = string(p.id)
+	d.Name = string(p.ID)
 	d.Spec.Suspend = new(true)
-	task := *p.task
-	task.ID = p.dir
+	task := p.Task
+	task.ID = p.dir()
 	manifest, err := envVars(protocol.EnvManifest, protocol.Manifest{
-		Version: protocol.Version, Task: task, Resumed: p.resume != nil, UploadOnly: p.upload != nil,
+		Version: protocol.Version, Task: task, Resumed: p.Resume != nil, UploadOnly: p.Upload != nil,
 		TailBytes: p.plan.TailBytes, RequireOutputs: p.policy.Worker.RequireOutputs, Transfers: t.Transfers,
 	})
-	if err != nil {
-		p.faults.Add("", "%v", err)
-	}
+	p.addError(err)
 	stored, err := json.Marshal(p.plan.Storage)
 	if err != nil {
 		p.faults.Add("", "encode the storage plan: %v", err)
@@ -162,7 +155,7 @@ func (p *planner) grant(d *draft, t transfers, reads, writes access) {
 
 // checkOutputsKept refuses a file output that none of the worker's mounts would keep.
 func (p *planner) checkOutputsKept(mounted []corev1.VolumeMount, allowed []string) {
-	for i, out := range p.task.Outputs {
+	for i, out := range p.Task.Outputs {
 		location, err := tes.ParseLocation(out.Destination())
 		if err != nil || location.Scheme != tes.SchemeFile || !mounts.Covers(allowed, location.Path) {
 			continue
