@@ -3,6 +3,7 @@ package funnel
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"strings"
 	"text/template"
@@ -19,22 +20,12 @@ import (
 // template copies its variables unchanged, so it is then tried on real values.
 
 // sample is a value for each variable that a native template has.
-type sample struct {
-	taskID, namespace, bucket, region, kmsKeyID string
-	diskGb                                      float64
-}
-
-func (s sample) variables() map[string]any {
-	return map[string]any{
-		"TaskId": s.taskID, "Namespace": s.namespace, "DiskGb": s.diskGb,
-		"Bucket": s.bucket, "Region": s.region, "KmsKeyID": s.kmsKeyID,
-	}
-}
+type sample map[string]any
 
 // replacer turns each value of s into what the function gives for its variable.
 func (s sample) replacer(with func(name string) string) *strings.Replacer {
 	var pairs []string
-	for name, value := range s.variables() {
+	for name, value := range s {
 		if marker := fmt.Sprint(value); marker != "" {
 			pairs = append(pairs, marker, with(name))
 		}
@@ -45,16 +36,16 @@ func (s sample) replacer(with func(name string) string) *strings.Replacer {
 // markers leaves a variable empty if it is empty today, so that a test of it
 // goes the way that it does today.
 func markers(today sample) sample {
-	mark := func(name, value string) string {
+	marked := sample{
+		"TaskId": "zq-task-qz", "Namespace": "zq-namespace-qz", "DiskGb": 918273.0,
+		"Bucket": "zq-bucket-qz", "Region": "zq-region-qz", "KmsKeyID": "zq-key-qz",
+	}
+	for name, value := range today {
 		if value == "" {
-			return ""
+			marked[name] = ""
 		}
-		return "zq-" + name + "-qz"
 	}
-	return sample{
-		taskID: mark("task", today.taskID), namespace: mark("namespace", today.namespace), diskGb: 918273,
-		bucket: mark("bucket", today.bucket), region: mark("region", today.region), kmsKeyID: mark("key", today.kmsKeyID),
-	}
+	return marked
 }
 
 var (
@@ -67,30 +58,30 @@ var (
 func (m *migration) convert(key string) (*yaml.Node, error) {
 	source := child(m.kubernetes, key).Text
 	today := sample{
-		taskID: "task-a", diskGb: 1, namespace: cmp.Or(m.text("JobsNamespace"), m.text("Namespace"), "default"),
-		bucket: child(m.s3, "Bucket").Text, region: child(m.s3, "Region").Text, kmsKeyID: child(m.s3, "KmsKeyID").Text,
+		"TaskId": "task-a", "DiskGb": 1.0, "Namespace": cmp.Or(m.text("JobsNamespace"), m.text("Namespace"), "default"),
+		"Bucket": child(m.s3, "Bucket").Text, "Region": child(m.s3, "Region").Text, "KmsKeyID": child(m.s3, "KmsKeyID").Text,
 	}
 	marked := markers(today)
 	rendered, err := m.render(key, marked)
 	if err != nil {
 		return nil, err
 	}
-	large := today
-	large.taskID, large.diskGb = "another-task-with-a-longer-id", 65537
+	large := maps.Clone(today)
+	large["TaskId"], large["DiskGb"] = "another-task-with-a-longer-id", 65537.0
 	for _, trial := range []sample{today, large} {
-		fill := marked.replacer(func(name string) string { return fmt.Sprint(trial.variables()[name]) })
+		fill := marked.replacer(func(name string) string { return fmt.Sprint(trial[name]) })
 		if want, err := m.render(key, trial); err != nil || want != fill.Replace(rendered) {
 			return nil, unfaithful(key, "it compares or reshapes a variable")
 		}
 	}
 
-	if parsed, err := strict.Parse([]byte(rendered)); err != nil {
+	parsed, err := strict.Parse([]byte(rendered))
+	if err != nil {
 		return nil, unfaithful(key, err.Error())
-	} else if parsed.Kind != strict.Map || strings.Contains(rendered, "{{") {
-		return nil, unfaithful(key, "it does not render to one plain Kubernetes object")
 	}
 	var document yaml.Node
-	if err := yaml.Unmarshal([]byte(rendered), &document); err != nil || document.Content[0].Kind != yaml.MappingNode {
+	if parsed.Kind != strict.Map || strings.Contains(rendered, "{{") ||
+		yaml.Unmarshal([]byte(rendered), &document) != nil || document.Content[0].Kind != yaml.MappingNode {
 		return nil, unfaithful(key, "it does not render to one plain Kubernetes object")
 	}
 	object := document.Content[0]
@@ -116,11 +107,11 @@ func (m *migration) render(key string, values sample) (string, error) {
 	if unbounded.MatchString(source) {
 		return "", unfaithful(key, "it has a loop, or calls another template")
 	}
-	variables := values.variables()
+	variables := maps.Clone[map[string]any](values)
 	for _, retired := range modeKeys {
 		variables[retired] = m.text(retired)
 	}
-	variables["PVCMode"], variables["PVCName"] = m.mode, values.taskID+"-"+workspaceName
+	variables["PVCMode"], variables["PVCName"] = m.mode, fmt.Sprintf("%s-%s", values["TaskId"], workspaceName)
 	if m.mode != "pvc" {
 		variables["StorageClassName"] = ""
 	}
