@@ -29,8 +29,8 @@ var (
 // classify turns an error of Temporal's into one of this package's, where one fits.
 func classify(ctx context.Context, err error) error {
 	switch {
-	case err == nil:
-		return nil
+	case err == nil, errors.Is(err, ErrUnavailable):
+		return err
 	case ctx.Err() != nil:
 		// gRPC's account of an ended context does not match the context's own errors.
 		return ctx.Err()
