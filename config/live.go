@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -23,18 +22,16 @@ type Live struct {
 	cluster *rest.Config
 	level   slog.LevelVar
 	logger  *slog.Logger
-	metrics metrics
+	// applied and rejected count the updates of the ConfigMaps.
+	applied, rejected atomic.Int64
 
 	// state is replaced whole, so a reader never sees half of an update.
 	state atomic.Pointer[state]
 
-	// reloading puts updates, and the calls to subscribers, in one order.
+	// reloading puts updates in one order.
 	reloading sync.Mutex
 	// configMaps holds the defaults, then the overrides.
 	configMaps [2]tracked
-
-	subscribing sync.Mutex
-	subscribers []func(*Config)
 }
 
 // state is what the process runs on, and what it would run on after a restart.
@@ -109,7 +106,6 @@ func (l *Live) begin(first resolution, refused error) {
 	l.state.Store(&state{running: first, wanted: first, refused: refused})
 	l.level.Set(first.config.Log.Level)
 	l.logger = slog.New(first.config.Log.handler(&l.level))
-	l.metrics = newMetrics()
 }
 
 func (l Log) handler(level slog.Leveler) slog.Handler {
@@ -122,23 +118,6 @@ func (l Log) handler(level slog.Leveler) slog.Handler {
 // Current returns the configuration in force. Call it once for each piece of
 // work, so that the work sees one configuration throughout.
 func (l *Live) Current() *Config { return l.state.Load().running.config }
-
-// OnChange has notify called after each later change, one call at a time. The
-// next change waits for it, so it must not block.
-func (l *Live) OnChange(notify func(*Config)) {
-	l.subscribing.Lock()
-	defer l.subscribing.Unlock()
-	l.subscribers = append(l.subscribers, notify)
-}
-
-func (l *Live) announce(config *Config) {
-	l.subscribing.Lock()
-	subscribers := slices.Clone(l.subscribers)
-	l.subscribing.Unlock()
-	for _, notify := range subscribers {
-		notify(config)
-	}
-}
 
 // RESTConfig returns a new copy of the way to the cluster, with the configured rate.
 func (l *Live) RESTConfig() *rest.Config {

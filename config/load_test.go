@@ -1,9 +1,8 @@
 package config
 
 import (
+	"encoding/json"
 	"log/slog"
-	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -120,11 +119,11 @@ func TestTheReportHidesSecrets(t *testing.T) {
 	c := fetched(t, Source{}, configMap(OverridesConfigMap, data{
 		"storage.yaml": "Server: {BasicAuth: [{User: ada, Password: hunter2}]}", "temporal.apiKey": "hunter2",
 	}))
-	response := httptest.NewRecorder()
-	c.Handler().ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/", nil))
-	assert.Contains(t, response.Body.String(), `"User":"ada"`)
-	assert.Contains(t, response.Body.String(), "must not be kept in a ConfigMap")
-	assert.NotContains(t, response.Body.String(), "hunter2")
+	report, err := json.Marshal(c.Report())
+	require.NoError(t, err)
+	assert.Contains(t, string(report), `"User":"ada"`)
+	assert.Contains(t, string(report), "must not be kept in a ConfigMap")
+	assert.NotContains(t, string(report), "hunter2")
 }
 
 func TestAConfigMapIsJudgedBesideTheOtherOne(t *testing.T) {

@@ -42,9 +42,6 @@ func (l *Live) observe(index int, object *corev1.ConfigMap) error {
 	l.state.Store(next)
 
 	l.record(changed, next)
-	if next.running.config != previous.running.config {
-		l.announce(next.running.config)
-	}
 	return changed.refused
 }
 
@@ -80,15 +77,15 @@ func sameContent(a, b *corev1.ConfigMap) bool {
 
 // record tells the log and the metrics how an update went.
 func (l *Live) record(changed *tracked, now *state) {
-	pending := now.report().Pending()
-	l.metrics.record(changed.refused == nil, now.refused == nil, len(pending))
 	log := l.logger.With("configMap", changed.latest.origin)
 	if changed.refused != nil {
+		l.rejected.Add(1)
 		log.Error("refused a configuration update; the last good one stays in force", "error", changed.refused)
 		return
 	}
+	l.applied.Add(1)
 	log.Info("reloaded the configuration")
-	if len(pending) > 0 {
+	if pending := now.report().Pending(); len(pending) > 0 {
 		log.Warn("some changes wait for a restart", "keys", pending)
 	}
 	l.logWarnings(now)

@@ -19,16 +19,15 @@ import (
 
 func TestADeletedKeyOrConfigMapFallsBack(t *testing.T) {
 	c := opened(t, configMap(DefaultsConfigMap, data{"log.level": "warn"}))
-	var announced []slog.Level
-	c.OnChange(func(config *Config) { announced = append(announced, config.Log.Level) })
 
 	c.apply(OverridesConfigMap, data{"log.level": "debug"})
 	assert.Equal(t, slog.LevelDebug, c.level.Level())
 	c.apply(OverridesConfigMap, data{})
 	assert.Equal(t, DefaultsConfigMap, c.entry("log.level").Source)
+	assert.Equal(t, slog.LevelWarn, c.Current().Log.Level)
 	c.apply(OverridesConfigMap, nil)
 	c.apply(DefaultsConfigMap, nil)
-	assert.Equal(t, []slog.Level{slog.LevelDebug, slog.LevelWarn, slog.LevelInfo}, announced)
+	assert.Equal(t, slog.LevelInfo, c.Current().Log.Level)
 }
 
 func TestABadUpdateIsRefusedWholeAndBlocksNothingElse(t *testing.T) {
@@ -99,7 +98,7 @@ func TestWithHotRefreshOffEveryChangeWaitsUntilItIsOnAgain(t *testing.T) {
 	c := opened(t, configMap(OverridesConfigMap, data{refresh: "false"}))
 	before := c.Current()
 	c.apply(DefaultsConfigMap, data{"log.level": "debug", "storage.yaml": "Worker: {LogTailSize: 1}"})
-	assert.Same(t, before, c.Current())
+	assert.Equal(t, before, c.Current())
 	assert.Equal(t, []string{"log.level", "storage.yaml"}, c.Report().Pending())
 
 	c.apply(OverridesConfigMap, data{refresh: "true"})

@@ -1,9 +1,7 @@
 package config
 
 import (
-	"encoding/json"
 	"fmt"
-	"net/http"
 	"strings"
 
 	"github.com/stowage-dev/stowage/internal/storageconfig"
@@ -44,14 +42,6 @@ func (r Report) Pending() []string {
 
 // Report explains the configuration in force.
 func (l *Live) Report() Report { return l.state.Load().report() }
-
-// Handler serves the Report as JSON.
-func (l *Live) Handler() http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(l.Report()) // Only a client that has left can fail this.
-	})
-}
 
 func (s *state) report() Report {
 	config := s.running.config

@@ -120,26 +120,17 @@ func checkTogether(s Settings) fault.List {
 	return faults
 }
 
-// adopt returns what a process that runs on r can take up of next. It is r
-// itself when that is nothing new.
+// adopt returns what a process that runs on r can take up of next.
 func (r resolution) adopt(next resolution) resolution {
 	if !r.config.Service.EnableConfigHotRefresh && !next.config.Service.EnableConfigHotRefresh {
 		return r
 	}
 	next.settings = maps.Clone(next.settings)
-	same := next.document.text == r.document.text
 	for _, k := range definitions() {
-		changed := next.settings[k.name].value != r.settings[k.name].value
-		if changed && k.restart {
+		if k.restart && next.settings[k.name].value != r.settings[k.name].value {
 			next.settings[k.name] = r.settings[k.name]
-		} else if changed {
-			same = false
 		}
 	}
-	if same {
-		next.config = r.config
-	} else {
-		next.build(r.config.Namespace)
-	}
+	next.build(r.config.Namespace)
 	return next
 }

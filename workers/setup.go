@@ -12,14 +12,15 @@ import (
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/config"
 )
 
 const (
-	sweepTimeout  = 15 * time.Minute
-	scheduleRetry = 10 * time.Second
+	sweepTimeout = 15 * time.Minute
+	schedulePoll = 3 * time.Second
 )
 
 // registerSearchAttributes adds the attributes that the namespace lacks. Where
@@ -47,26 +48,18 @@ func (p *Process) registerSearchAttributes(ctx context.Context) error {
 // keepSweepScheduled creates the sweep's Schedule, and follows sweep.interval.
 // Tasks do not wait for it: a Schedule answers slowly on a busy server.
 func (p *Process) keepSweepScheduled(ctx context.Context) {
-	changed := make(chan struct{}, 1)
-	p.Config.OnChange(func(*config.Config) {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
-	})
-	for {
-		var again <-chan time.Time
-		if err := p.scheduleSweep(ctx); err != nil && ctx.Err() == nil {
-			p.Logger.WarnContext(ctx, "cannot update the sweep's Schedule; trying again", "error", err)
-			again = time.After(scheduleRetry)
-		}
-		select {
-		case <-ctx.Done():
+	var scheduled time.Duration
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		interval := p.Config.Current().Sweep.Interval
+		if interval == scheduled {
 			return
-		case <-changed:
-		case <-again:
 		}
-	}
+		if err := p.scheduleSweep(ctx, interval); err == nil {
+			scheduled = interval
+		} else if ctx.Err() == nil {
+			p.Logger.WarnContext(ctx, "cannot update the sweep's Schedule; trying again", "error", err)
+		}
+	}, schedulePoll)
 }
 
 // outlastSlowness repeats a step of the start for as long as it times out. A
@@ -82,8 +75,7 @@ func (p *Process) outlastSlowness(ctx context.Context, step func(context.Context
 	}
 }
 
-func (p *Process) scheduleSweep(ctx context.Context) error {
-	interval := p.Config.Current().Sweep.Interval
+func (p *Process) scheduleSweep(ctx context.Context, interval time.Duration) error {
 	spec := client.ScheduleSpec{Intervals: []client.ScheduleIntervalSpec{{Every: interval}}}
 	_, err := p.Temporal.ScheduleClient().Create(ctx, client.ScheduleOptions{
 		ID:   api.SweepSchedule,

@@ -40,21 +40,11 @@ func (p *planner) checkPlacement() {
 }
 
 func (p *planner) checkToleration(at fault.Path, t corev1.Toleration) {
-	effects := []corev1.TaintEffect{"", corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute}
-	if !slices.Contains(effects, t.Effect) {
-		p.faults.Add(at.Field("Effect"), "%q must be one of %q", t.Effect, effects[1:])
-	}
-	switch t.Operator {
-	case corev1.TolerationOpExists:
-		if t.Value != "" {
-			p.faults.Add(at.Field("Value"), "must be empty when Operator is Exists")
-		}
-	case "", corev1.TolerationOpEqual, corev1.TolerationOpLt, corev1.TolerationOpGt:
-		if t.Key == "" {
-			p.faults.Add(at.Field("Key"), "is required unless Operator is Exists")
-		}
-	default:
-		p.faults.Add(at.Field("Operator"), "%q must be Equal, Exists, Lt or Gt", t.Operator)
+	switch exists := t.Operator == corev1.TolerationOpExists; {
+	case exists && t.Value != "":
+		p.faults.Add(at.Field("Value"), "must be empty when Operator is Exists")
+	case !exists && t.Key == "":
+		p.faults.Add(at.Field("Key"), "is required unless Operator is Exists")
 	}
 }
 

@@ -14,7 +14,6 @@ import (
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/volume/phase"
 	"github.com/stowage-dev/stowage/internal/volume/placement"
-	"github.com/stowage-dev/stowage/internal/volume/plan"
 )
 
 // PlaceVolume gives a volume a pool with room reserved on it, and a key if it needs one.
@@ -47,9 +46,6 @@ func (c *Cluster) place(ctx context.Context, volume *v1alpha1.Volume, patient bo
 	ref, spec := v1alpha1.RefTo(volume), volume.Spec
 	if volume.Imported() {
 		return nil, api.Permanentf(`a dataset can be imported only by "stowage volume import"; delete this record, and use that`)
-	}
-	if err := c.checkWanted(ctx, volume); err != nil {
-		return nil, err
 	}
 	request := placement.Request{
 		Protocol: spec.Protocol, Bytes: spec.Size.Value(), WriteLimit: volume.WriteLimit(),
@@ -98,15 +94,6 @@ func (c *Cluster) place(ctx context.Context, volume *v1alpha1.Volume, patient bo
 		}
 	}
 	return volume, err
-}
-
-// checkWanted ends the wait for room once the claim that asked for it is gone.
-func (c *Cluster) checkWanted(ctx context.Context, volume *v1alpha1.Volume) error {
-	if claim := volume.Spec.Claim; claim == nil || claim.UID == "" {
-		return nil
-	}
-	_, err := records.Get(ctx, c.claims(volume.Namespace), plan.ClaimOf(volume))
-	return err
 }
 
 // reserve chooses a pool and writes to its ledger, as one compare-and-swap. It
