@@ -45,9 +45,9 @@ func TestSetsVolumesAndSnapshotsHaveOneDefaultNamespace(t *testing.T) {
 	isolate(t)
 	echoNamespaces(t)
 	for _, command := range []string{"set apply -", "set get db", "set list", "set delete db", "volume get v", "volume list", "snapshot list"} {
-		for flag, want := range map[string]string{"": "<home>", " -n away": "<away>"} {
-			_, stderr := stowage(t, exitFailure, unplacedSet, strings.Fields(command+flag)...)
-			assert.Contains(t, stderr, want, command+flag)
+		for flag, want := range map[string]string{"": "<home>", "-n away": "<away>"} {
+			_, stderr := stowage(t, exitFailure, unplacedSet, strings.Fields(command+" "+flag)...)
+			assert.Contains(t, stderr, want, command+" "+flag)
 		}
 	}
 }

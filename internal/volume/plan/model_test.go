@@ -149,6 +149,7 @@ func (m *model) onService(o payload.VolumeOperation, step payload.VolumeStep) {
 
 func (m *model) onAttachment(o payload.VolumeOperation, step payload.VolumeStep) {
 	switch i := slices.IndexFunc(m.Attachments, func(at *storagev1.VolumeAttachment) bool { return at.Name == o.Subject.Name }); {
+	case i < 0:
 	case step == payload.GrantAttachment:
 		m.Attachments[i].Finalizers = []string{api.VolumeFinalizer}
 	case step == payload.ConfirmAttachment:
