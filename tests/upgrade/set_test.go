@@ -1,6 +1,7 @@
 package upgrade
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -43,12 +44,16 @@ func (s site) identify(t *testing.T) string {
 }
 
 func (s runningSet) keepsItsMembers(t *testing.T) {
+	assert.Equal(t, s.members, s.identify(t))
+
 	// Its status would say Ready even if nothing drove it any more, so it is given work to do.
 	s.applySet(t, "16Mi")
 	s.awaitField(t, "pvc/data-db-0", ".status.capacity.storage", "16Mi")
 	s.awaitField(t, "volumesets/db", ".status.observedGeneration", s.kubectl(t, "", "get", "volumesets/db", "--output=jsonpath={.metadata.generation}"))
 	s.awaitField(t, "volumesets/db", `.status.conditions[?(@.type=="Ready")]`, `"status":"True"`)
 
-	assert.Equal(t, s.members, s.identify(t))
+	// A StatefulSet's claim templates cannot change, so growing replaces it, around the same Pod and claim.
+	_, podAndClaim, _ := strings.Cut(s.members, "\n")
+	assert.Contains(t, s.identify(t), podAndClaim)
 	assert.Equal(t, "before\nafter", s.inPod(t, "db-0", "echo after >>/data/note; cat /data/note"))
 }

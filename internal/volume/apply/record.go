@@ -19,7 +19,7 @@ const pageSize = 200
 // RecordVolume creates a volume's record, or takes charge of the one that the
 // request names by UID.
 func (c *Cluster) RecordVolume(ctx context.Context, request api.VolumeRequest) (v1alpha1.Ref, error) {
-	return anchor(ctx, c.Records.Volumes(request.Ref.Namespace), request.Ref, request.Maker, func() (*v1alpha1.Volume, error) {
+	return ensureRecord(ctx, c.Records.Volumes(request.Ref.Namespace), request.Ref, request.Maker, func() (*v1alpha1.Volume, error) {
 		spec, err := c.completeSpec(ctx, request)
 		volume := &v1alpha1.Volume{ObjectMeta: recordMeta(request.Ref, request.Labels, request.Maker), Spec: spec}
 		if !request.Patient {
@@ -51,9 +51,9 @@ type recordStore[T phase.Record] interface {
 	Delete(ctx context.Context, name string, options metav1.DeleteOptions) error
 }
 
-// anchor leaves a record in place with its finalizer. It never adopts: a record
+// ensureRecord leaves a record in place with its finalizer. It never adopts: a record
 // that exists must be named by its UID, or have been made for this maker.
-func anchor[T phase.Record](ctx context.Context, store recordStore[T], ref v1alpha1.Ref, maker string, draft func() (T, error)) (v1alpha1.Ref, error) {
+func ensureRecord[T phase.Record](ctx context.Context, store recordStore[T], ref v1alpha1.Ref, maker string, draft func() (T, error)) (v1alpha1.Ref, error) {
 	record, err := records.Get(ctx, store, ref)
 	if ref.UID == "" && apierrors.IsNotFound(err) {
 		if record, err = draft(); err == nil {

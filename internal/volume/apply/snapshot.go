@@ -13,7 +13,7 @@ import (
 // RecordSnapshot creates a snapshot's record, or takes charge of the one that
 // the request names by UID.
 func (c *Cluster) RecordSnapshot(ctx context.Context, request api.SnapshotRequest) (v1alpha1.Ref, error) {
-	return anchor(ctx, c.Records.Snapshots(request.Ref.Namespace), request.Ref, request.Maker, func() (*v1alpha1.Snapshot, error) {
+	return ensureRecord(ctx, c.Records.Snapshots(request.Ref.Namespace), request.Ref, request.Maker, func() (*v1alpha1.Snapshot, error) {
 		return &v1alpha1.Snapshot{ObjectMeta: recordMeta(request.Ref, request.Labels, request.Maker), Spec: request.Spec}, nil
 	})
 }
