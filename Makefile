@@ -39,7 +39,7 @@ demo: lab-up ## Start the lab and run an example task, or TASK=file
 	@source .lab/env && examples/demo.sh "$(TASK)"
 
 .PHONY: test
-test: setup setup-clients test-unit build build-lab ## Run every test that needs no virtual machine
+test: setup setup-clients test-unit build build-lab ## Run the tests that need no virtual machine; FULL=1 adds the Jobs layout
 	scripts/e2e.sh
 
 .PHONY: test-storage
@@ -51,7 +51,8 @@ test-upgrade: setup setup-storage build build-lab ## Upgrade the last release to
 	scripts/e2e.sh --upgrade
 
 .PHONY: test-full
-test-full: test test-storage test-upgrade chaos ## Run those three, and then the whole chaos run
+test-full: export FULL := 1
+test-full: test test-storage test-upgrade chaos ## Run those three with FULL=1, and then the whole chaos run
 
 .PHONY: test-unit
 test-unit: setup-programs ## Run the tests that need no lab; they need fuse3, and root or user namespaces

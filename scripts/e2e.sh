@@ -1,9 +1,12 @@
 #!/usr/bin/env bash
 # Runs the tests that need the lab but not its ZFS storage host, or with --storage
 # those that do need it, or with --upgrade the test of an upgrade. It removes a
-# lab that it started.
+# lab that it started. Without FULL=1, the tests of results leave out the Jobs layout.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+
+# Nearly every program here is written in Go, and on two cores its garbage collector shows.
+export GOGC=${GOGC:-300}
 
 borrowed=false
 if bin/lab status >/dev/null 2>&1; then
@@ -35,7 +38,9 @@ on_storage_host='StorageHost|PowerCut'
 
 plain_suites() {
   mapfile -t plain < <(go list ./tests/e2e/... | grep -Ev '/(storage|workspaces)$')
-  suite -p 2 -parallel 3 "${plain[@]}"
+  local short=true
+  [[ ${FULL:-0} == 0 ]] || short=false
+  suite -short="$short" -p 2 -parallel 4 "${plain[@]}"
   suite -run Retention ./tests/e2e/workspaces
   suite -tags livelab -skip "$on_storage_host" ./tests/lab/live
 }

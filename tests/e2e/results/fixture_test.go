@@ -20,10 +20,15 @@ import (
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 
+// inEachLayout runs a test in both layouts, or with -short only in the default one.
 func inEachLayout(t *testing.T, test func(t *testing.T, layout storageconfig.Layout)) {
 	t.Helper()
 	t.Parallel()
-	for _, layout := range []storageconfig.Layout{storageconfig.LayoutPod, storageconfig.LayoutJobs} {
+	layouts := []storageconfig.Layout{storageconfig.LayoutPod}
+	if !testing.Short() {
+		layouts = append(layouts, storageconfig.LayoutJobs)
+	}
+	for _, layout := range layouts {
 		t.Run(string(layout), func(t *testing.T) {
 			t.Parallel()
 			test(t, layout)

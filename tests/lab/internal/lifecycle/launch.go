@@ -63,6 +63,8 @@ func launch(ctx context.Context) error {
 	cmd.Stdout, cmd.Stderr = log, log
 	// Nothing of the user's gets in: no proxy, no cloud credentials, no dotfiles.
 	cmd.Env = []string{"PATH=" + searchPath, "HOME=" + layout.Data, "AWS_EC2_METADATA_DISABLED=true"}
+	// The tests set this, to spend memory in place of processor time.
+	cmd.Env = append(cmd.Env, "GOGC="+os.Getenv("GOGC"))
 	return sandbox.Start(cmd)
 }
 

@@ -22,6 +22,9 @@ func (s *supervisor) temporal() process.Spec {
 			"--sqlite-pragma=synchronous=OFF",
 			"--dynamic-config-value=frontend.enableServerVersionCheck=false",
 			"--dynamic-config-value=frontend.WorkflowPauseEnabled=true",
+			// Each test has a namespace of its own, and the server keeps every series for ever.
+			"--dynamic-config-value=metrics.breakdownByTaskQueue=false",
+			"--dynamic-config-value=metrics.breakdownByPartition=false",
 		},
 		// An answer through the UI shows that the UI, the server and the namespace are all there.
 		Ready: process.HTTP("http://" + layout.Loopback(s.ports.TemporalUI) + "/api/v1/namespaces/default/workflows?pageSize=1"),
