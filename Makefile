@@ -43,7 +43,7 @@ test: setup setup-clients test-unit build build-lab ## Run the tests that need n
 	scripts/e2e.sh
 
 .PHONY: test-storage
-test-storage: setup setup-storage build build-lab ## Run the tests that need the ZFS storage host
+test-storage: setup setup-storage build build-lab ## Run the tests that need the ZFS storage host; FULL=1 adds the slowest
 	scripts/e2e.sh --storage
 
 .PHONY: test-upgrade

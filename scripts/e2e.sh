@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs the tests that need the lab but not its ZFS storage host, or with --storage
 # those that do need it, or with --upgrade the test of an upgrade. It removes a
-# lab that it started. Without FULL=1, the tests of results leave out the Jobs layout.
+# lab that it started. Without FULL=1, it leaves out the slowest tests.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -36,10 +36,16 @@ suite() { go test -count=1 -timeout 30m "$@" || failed=1; }
 
 on_storage_host='StorageHost|PowerCut'
 
+# The short run leaves out these tests, each of which takes minutes on the emulated host,
+# and the Jobs layout of the tests of results.
+short=true
+slowest='TestExportsAndKeysComeBack|TestOperationsOnAnOfflineOwner|TestRerunResumesAtTheFailedExecutor|PowerCut'
+if [[ ${FULL:-0} != 0 ]]; then
+  short=false slowest='^$'
+fi
+
 plain_suites() {
   mapfile -t plain < <(go list ./tests/e2e/... | grep -Ev '/(storage|workspaces)$')
-  local short=true
-  [[ ${FULL:-0} == 0 ]] || short=false
   suite -short="$short" -p 2 -parallel 4 "${plain[@]}"
   suite -run Retention ./tests/e2e/workspaces
   suite -tags livelab -skip "$on_storage_host" ./tests/lab/live
@@ -50,9 +56,9 @@ storage_suites() {
   # These come first: the kernel would send their NFS mounts over the connection of any other.
   suite ./tests/host
   # Either package keeps the host busy. Side by side, a task outlasts its test's patience.
-  suite -p 1 -parallel 4 -skip '^TestRetention$' ./tests/e2e/workspaces ./tests/e2e/storage
+  suite -p 1 -parallel 4 -skip "^TestRetention$|$slowest" ./tests/e2e/workspaces ./tests/e2e/storage
   suite ./tests/chaos
-  suite -tags livelab -run "$on_storage_host" ./tests/lab/live
+  suite -tags livelab -run "$on_storage_host" -skip "$slowest" ./tests/lab/live
 }
 
 if [[ ${1-} == --upgrade ]]; then
