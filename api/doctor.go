@@ -27,7 +27,7 @@ type Finding struct {
 type Examination struct {
 	Findings []Finding `json:"findings"`
 	// StorageClasses lists those that tasks' claims ask for, with "" for the
-	// default. The pools have no right to look them up.
+	// default. The pools may have no right to look them up.
 	StorageClasses []string `json:"storageClasses,omitempty"`
 	// Owners names the StorageNodes, each of which should have an agent.
 	Owners []string `json:"owners,omitempty"`

@@ -1,7 +1,5 @@
 package config
 
-import "slices"
-
 // The keys that the loader itself looks at.
 const (
 	keyPolicyGroup = "service.policyGroup"
@@ -27,10 +25,6 @@ type key struct {
 // keys is the one definition of every setting: loading, validation, reports
 // and docs/settings.md all follow it.
 func keys(s *Settings) []key {
-	return slices.Concat(processKeys(s), taskKeys(s), volumeKeys(&s.Volumes), setKeys(&s.VolumeSets), serverKeys(&s.Server), temporalKeys(&s.Temporal), admissionKeys(&s.AdmissionController))
-}
-
-func processKeys(s *Settings) []key {
 	return []key{
 		{name: "log.level", field: level(&s.Log.Level), standard: "info",
 			help: "The least severe messages to log: debug, info, warn or error. The numbers -1, 0, 1 and 2 mean the same."},
@@ -44,11 +38,7 @@ func processKeys(s *Settings) []key {
 			help: "How often a process checks the services that it depends on."},
 		{name: "health.listen", field: optional(address(&s.Health.Listen)), restart: true,
 			help: "Where to serve probes and metrics. Empty turns them off."},
-	}
-}
 
-func taskKeys(s *Settings) []key {
-	return []key{
 		{name: keyPolicyGroup, field: groupName(&s.Service.PolicyGroup), standard: defaultPolicyGroup,
 			help: "Selects the storage document: the ConfigMap key with this name and the suffix .yaml."},
 		{name: "service.enableConfigHotRefresh", field: boolean(&s.Service.EnableConfigHotRefresh), standard: "true",
@@ -71,99 +61,79 @@ func taskKeys(s *Settings) []key {
 			help: "How often to search for what ended tasks left behind."},
 		{name: "sweep.grace", field: duration(&s.Sweep.Grace), standard: "1m",
 			help: "How old an object must be before a sweep may take it for an orphan."},
-	}
-}
 
-func setKeys(v *VolumeSets) []key {
-	return []key{
-		{name: "volumeSets.enabled", field: boolean(&v.Enabled), standard: "false", restart: true,
-			help: "Manages the VolumeSets of every namespace. Turn it on in only one installation of a cluster."},
-	}
-}
-
-func volumeKeys(v *Volumes) []key {
-	return []key{
-		{name: "volumes.enabled", field: boolean(&v.Enabled), standard: "false", restart: true,
+		{name: "volumes.enabled", field: boolean(&s.Volumes.Enabled), standard: "false", restart: true,
 			help: "Serves ZFS volumes, which needs their CRDs and cluster-wide rights. Only one installation in a cluster may."},
-		{name: "volumes.inventoryInterval", field: interval(&v.InventoryInterval), standard: "15s",
+		{name: "volumes.inventoryInterval", field: interval(&s.Volumes.InventoryInterval), standard: "15s",
 			help: "How often a storage agent reports its pools while nothing changes."},
-		{name: "volumes.offlineAfter", field: interval(&v.OfflineAfter), standard: "1m",
+		{name: "volumes.offlineAfter", field: interval(&s.Volumes.OfflineAfter), standard: "1m",
 			help: "How long an agent may be silent before nothing more is placed on its pools. Allow several intervals."},
-		{name: "volumes.keyNamespace", field: text(&v.KeyNamespace), restart: true,
+		{name: "volumes.keyNamespace", field: text(&s.Volumes.KeyNamespace), restart: true,
 			help: "The namespace of the Secrets that hold encryption keys. Empty means the installation's own."},
-	}
-}
 
-func serverKeys(s *Server) []key {
-	return []key{
-		{name: "server.listen", field: address(&s.Listen), standard: "127.0.0.1:8000", restart: true,
+		{name: "volumeSets.enabled", field: boolean(&s.VolumeSets.Enabled), standard: "false", restart: true,
+			help: "Manages the VolumeSets of every namespace. Turn it on in only one installation of a cluster."},
+
+		{name: "server.listen", field: address(&s.Server.Listen), standard: "127.0.0.1:8000", restart: true,
 			help: "Where to serve the TES API."},
-		{name: "server.tlsCertFile", field: text(&s.TLSCertFile), restart: true,
+		{name: "server.tlsCertFile", field: text(&s.Server.TLSCertFile), restart: true,
 			help: "A PEM certificate chain. With server.tlsKeyFile, it turns on HTTPS."},
-		{name: "server.tlsKeyFile", field: text(&s.TLSKeyFile), restart: true,
+		{name: "server.tlsKeyFile", field: text(&s.Server.TLSKeyFile), restart: true,
 			help: "The PEM key of server.tlsCertFile."},
-		{name: "server.allowUnauthenticated", field: boolean(&s.AllowUnauthenticated), standard: "false", restart: true,
+		{name: "server.allowUnauthenticated", field: boolean(&s.Server.AllowUnauthenticated), standard: "false", restart: true,
 			help: "Serves beyond the loopback interface even when the storage document sets up no authentication."},
-		{name: "server.maxBodyBytes", field: size(&s.MaxBodyBytes), standard: "4Mi", restart: true,
+		{name: "server.maxBodyBytes", field: size(&s.Server.MaxBodyBytes), standard: "4Mi", restart: true,
 			help: "The largest request body."},
-		{name: "server.requestTimeout", field: interval(&s.RequestTimeout), standard: "30s", restart: true,
+		{name: "server.requestTimeout", field: interval(&s.Server.RequestTimeout), standard: "30s", restart: true,
 			help: "How long one request may take."},
-	}
-}
 
-func temporalKeys(t *Temporal) []key {
-	return []key{
-		{name: "temporal.address", field: target(&t.Address), standard: "127.0.0.1:7233", restart: true,
+		{name: "temporal.address", field: target(&s.Temporal.Address), standard: "127.0.0.1:7233", restart: true,
 			env:  []string{"TEMPORAL_ADDRESS"},
 			help: "Temporal's frontend."},
-		{name: "temporal.namespace", field: requiredText(&t.Namespace), standard: "default", restart: true,
+		{name: "temporal.namespace", field: requiredText(&s.Temporal.Namespace), standard: "default", restart: true,
 			env:  []string{"TEMPORAL_NAMESPACE"},
 			help: "The Temporal namespace that runs the tasks and keeps their records."},
-		{name: "temporal.uiURL", field: optional(webURL(&t.UIURL)),
+		{name: "temporal.uiURL", field: optional(webURL(&s.Temporal.UIURL)),
 			help: "Temporal's web UI, for links to tasks."},
-		{name: keyTemporalTLS, field: orAuto(boolean(&t.TLS.Enabled)), standard: auto, restart: true,
+		{name: keyTemporalTLS, field: orAuto(boolean(&s.Temporal.TLS.Enabled)), standard: auto, restart: true,
 			env:  []string{"TEMPORAL_TLS"},
 			help: "Connects by TLS. With auto, any other TLS setting or an API key turns it on."},
-		{name: "temporal.tls.caFile", field: text(&t.TLS.CAFile), restart: true,
+		{name: "temporal.tls.caFile", field: text(&s.Temporal.TLS.CAFile), restart: true,
 			env:  []string{"TEMPORAL_TLS_SERVER_CA_CERT_PATH", "TEMPORAL_TLS_CA"},
 			help: "PEM certificates to trust in place of the system's. Read again for each connection."},
-		{name: "temporal.tls.certFile", field: text(&t.TLS.CertFile), restart: true,
+		{name: "temporal.tls.certFile", field: text(&s.Temporal.TLS.CertFile), restart: true,
 			env:  []string{"TEMPORAL_TLS_CLIENT_CERT_PATH", "TEMPORAL_TLS_CERT"},
 			help: "A PEM client certificate, for mutual TLS. Read again for each connection."},
-		{name: "temporal.tls.keyFile", field: text(&t.TLS.KeyFile), restart: true,
+		{name: "temporal.tls.keyFile", field: text(&s.Temporal.TLS.KeyFile), restart: true,
 			env:  []string{"TEMPORAL_TLS_CLIENT_KEY_PATH", "TEMPORAL_TLS_KEY"},
 			help: "The PEM key of temporal.tls.certFile."},
-		{name: "temporal.tls.serverName", field: text(&t.TLS.ServerName), restart: true,
+		{name: "temporal.tls.serverName", field: text(&s.Temporal.TLS.ServerName), restart: true,
 			env:  []string{"TEMPORAL_TLS_SERVER_NAME"},
 			help: "The name in Temporal's certificate, if it is not the host of temporal.address."},
-		{name: "temporal.apiKeyFile", field: text(&t.APIKeyFile), restart: true,
+		{name: "temporal.apiKeyFile", field: text(&s.Temporal.APIKeyFile), restart: true,
 			env:  []string{"STOWAGE_TEMPORAL_API_KEY_FILE"},
 			help: "A file that holds an API key. Read again for each call."},
-		{name: "temporal.apiKey", field: text(&t.apiKey), restart: true, secret: true,
+		{name: "temporal.apiKey", field: text(&s.Temporal.apiKey), restart: true, secret: true,
 			env:  []string{"TEMPORAL_API_KEY"},
 			help: "An API key, which wins over temporal.apiKeyFile."},
-	}
-}
 
-func admissionKeys(a *AdmissionController) []key {
-	return []key{
-		{name: "admissionController.webHook.listen", field: address(&a.Listen), standard: ":9443", restart: true,
+		{name: "admissionController.webHook.listen", field: address(&s.AdmissionController.Listen), standard: ":9443", restart: true,
 			help: "Where to serve the admission webhook."},
-		{name: "admissionController.webHook.certDir", field: requiredText(&a.CertDir), standard: "/etc/stowage/webhook", restart: true,
+		{name: "admissionController.webHook.certDir", field: requiredText(&s.AdmissionController.CertDir), standard: "/etc/stowage/webhook", restart: true,
 			help: "The directory that holds the webhook's tls.crt and tls.key."},
-		{name: "admissionController.filtering.processNamespaces", field: patterns(&a.ProcessNamespaces),
+		{name: "admissionController.filtering.processNamespaces", field: patterns(&s.AdmissionController.ProcessNamespaces),
 			help: "The namespaces that the webhook guards. Empty means all."},
-		{name: "admissionController.filtering.bypassNamespaces", field: patterns(&a.BypassNamespaces), standard: "^kube-system$",
+		{name: "admissionController.filtering.bypassNamespaces", field: patterns(&s.AdmissionController.BypassNamespaces), standard: "^kube-system$",
 			help: "The namespaces that the webhook leaves alone, even if processNamespaces matches them."},
-		{name: "admissionController.accessControl.bypassAuth", field: boolean(&a.BypassAuth), standard: "false",
+		{name: "admissionController.accessControl.bypassAuth", field: boolean(&s.AdmissionController.BypassAuth), standard: "false",
 			help: "Lets anyone set Stowage's ownership labels and plan annotations."},
-		{name: "admissionController.accessControl.trustControllers", field: boolean(&a.TrustControllers), standard: "true",
+		{name: "admissionController.accessControl.trustControllers", field: boolean(&s.AdmissionController.TrustControllers), standard: "true",
 			help: "Lets systemUsers set those labels and annotations, as Kubernetes' controllers do when they copy a template."},
-		{name: "admissionController.accessControl.systemUsers", field: patterns(&a.SystemUsers), standard: "^system:serviceaccount:kube-system:",
+		{name: "admissionController.accessControl.systemUsers", field: patterns(&s.AdmissionController.SystemUsers), standard: "^system:serviceaccount:kube-system:",
 			help: "The users that count as Kubernetes' controllers."},
-		{name: "admissionController.accessControl.externalUsers", field: patterns(&a.ExternalUsers),
+		{name: "admissionController.accessControl.externalUsers", field: patterns(&s.AdmissionController.ExternalUsers),
 			help: "Other users who may set them."},
-		{name: "admissionController.accessControl.externalGroups", field: patterns(&a.ExternalGroups),
+		{name: "admissionController.accessControl.externalGroups", field: patterns(&s.AdmissionController.ExternalGroups),
 			help: "Groups whose members may set them."},
 	}
 }

@@ -9,10 +9,11 @@ import (
 	"sync"
 	"sync/atomic"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+
+	"github.com/stowage-dev/stowage/internal/k8s"
 )
 
 // Live is the configuration of a running process. It is safe for concurrent use.
@@ -84,10 +85,8 @@ func (l *Live) read(ctx context.Context) error {
 	namespace := l.process.namespace
 	var refused error
 	for i, name := range []string{DefaultsConfigMap, OverridesConfigMap} {
-		configMap, err := l.client.CoreV1().ConfigMaps(namespace).Get(ctx, name, metav1.GetOptions{})
-		if apierrors.IsNotFound(err) {
-			configMap = nil
-		} else if err != nil {
+		configMap, err := k8s.Optional(l.client.CoreV1().ConfigMaps(namespace).Get(ctx, name, metav1.GetOptions{}))
+		if err != nil {
 			return fmt.Errorf("read ConfigMap %s/%s: %w", namespace, name, err)
 		}
 		content := readConfigMap(name, configMap, namespace)

@@ -6,12 +6,14 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"log/slog"
 	"net"
 	"os"
 	"strings"
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/log"
 
 	"github.com/stowage-dev/stowage/api"
 )
@@ -42,6 +44,17 @@ func (c *Config) TemporalOptions() (client.Options, error) {
 		options.Credentials = client.NewAPIKeyDynamicCredentials(func(context.Context) (string, error) { return t.readAPIKey() })
 	}
 	return options, nil
+}
+
+// Dial connects to Temporal for a command. It silences the SDK, which logs to
+// standard output and says nothing that its errors do not.
+func (c *Config) Dial(ctx context.Context) (client.Client, error) {
+	options, err := c.TemporalOptions()
+	if err != nil {
+		return nil, err
+	}
+	options.Logger = log.NewStructuredLogger(slog.New(slog.DiscardHandler))
+	return client.DialContext(ctx, options)
 }
 
 func (t Temporal) readAPIKey() (string, error) {

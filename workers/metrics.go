@@ -1,6 +1,7 @@
 package workers
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"strings"
@@ -91,11 +92,7 @@ func series[T prometheus.Collector](m sdkMetrics, name, unit string, build func(
 	if known, ok := m.byName[exposed][key].(T); ok {
 		return known
 	}
-	help, documented := metricHelp[name]
-	if !documented {
-		help = "Emitted through Temporal's SDK."
-	}
-	made := build(prometheus.Opts{Name: exposed, Help: help, ConstLabels: labels})
+	made := build(prometheus.Opts{Name: exposed, Help: cmp.Or(metricHelp[name], "Emitted through Temporal's SDK."), ConstLabels: labels})
 	if m.byName[exposed] == nil {
 		m.byName[exposed] = map[string]prometheus.Collector{}
 	}

@@ -35,15 +35,12 @@ func NodePool(node Node) Service {
 				return err
 			}
 		}
-		plugin, err := csi.New(csi.Options{
+		plugin := csi.New(csi.Options{
 			Node: node.Name, NetworkDomain: node.NetworkDomain, KubeletDir: node.KubeletDir,
-			Volumes: endpoints{custom}, Version: api.Version, Logger: p.Logger,
+			Volumes: endpoints{custom}, Logger: p.Logger,
 		})
-		if err != nil {
-			return err
-		}
 		go func() {
-			registered := func(context.Context) (bool, error) { return plugin.Ready() == nil, nil }
+			registered := func(context.Context) (bool, error) { return plugin.Ready(), nil }
 			if wait.PollUntilContextCancel(ctx, 250*time.Millisecond, true, registered) == nil {
 				ready()
 			}

@@ -32,3 +32,6 @@ func Waiting(wait *api.Wait, retry bool) error {
 		NonRetryable: !retry, Category: temporal.ApplicationErrorCategoryBenign, Details: []any{wait},
 	})
 }
+
+// Result is Classify for an activity that returns a value.
+func Result[T any](result T, err error) (T, error) { return result, Classify(err) }

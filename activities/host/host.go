@@ -39,8 +39,7 @@ func (a *Activities) DestroyVolume(ctx context.Context, ref v1alpha1.Ref) error 
 // TakeSnapshot takes a snapshot, and returns its record.
 func (a *Activities) TakeSnapshot(ctx context.Context, ref v1alpha1.Ref) (*v1alpha1.Snapshot, error) {
 	defer keepAlive(ctx)()
-	result, err := a.Agent.TakeSnapshot(ctx, ref)
-	return result, failure.Classify(err)
+	return failure.Result(a.Agent.TakeSnapshot(ctx, ref))
 }
 
 // DestroySnapshot destroys a snapshot that is marked for deletion.
@@ -52,15 +51,13 @@ func (a *Activities) DestroySnapshot(ctx context.Context, ref v1alpha1.Ref) erro
 // InspectImport checks that a dataset may be imported, and returns its size.
 func (a *Activities) InspectImport(ctx context.Context, found payload.Import) (int64, error) {
 	defer keepAlive(ctx)()
-	result, err := a.Agent.InspectImport(ctx, found)
-	return result, failure.Classify(err)
+	return failure.Result(a.Agent.InspectImport(ctx, found))
 }
 
 // FindLeaks lists the datasets and exports that have no record.
 func (a *Activities) FindLeaks(ctx context.Context) ([]payload.Leak, error) {
 	defer keepAlive(ctx)()
-	result, err := a.Agent.FindLeaks(ctx)
-	return result, failure.Classify(err)
+	return failure.Result(a.Agent.FindLeaks(ctx))
 }
 
 // DestroyLeak destroys a finished task's dataset.

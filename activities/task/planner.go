@@ -40,8 +40,7 @@ func (a *Planner) PlanTask(ctx context.Context, request payload.PlanRequest) (pa
 			return payload.Plan{}, failure.Classify(err)
 		}
 	}
-	planned, err := plan.Build(build)
-	return planned, failure.Classify(err)
+	return failure.Result(plan.Build(build))
 }
 
 // PlanSamples plans a trivial task under each policy, for the doctor.

@@ -52,8 +52,7 @@ func (a *Activities) ProvisionStorage(ctx context.Context, request payload.Provi
 
 // ObserveJob reads where a Job's steps stand.
 func (a *Activities) ObserveJob(ctx context.Context, job payload.RunningJob) (payload.Observation, error) {
-	seen, err := a.Cluster.Observe(ctx, job, activity.GetInfo(ctx).Attempt >= logAttempts)
-	return seen, failure.Classify(err)
+	return failure.Result(a.Cluster.Observe(ctx, job, activity.GetInfo(ctx).Attempt >= logAttempts))
 }
 
 // StopSidecars ends the Pod of a Job whose steps are over.
@@ -63,18 +62,15 @@ func (a *Activities) StopSidecars(ctx context.Context, job payload.RunningJob) e
 
 // ReleaseTask ends every Pod of a task and removes its objects, or returns what is left to do.
 func (a *Activities) ReleaseTask(ctx context.Context, request payload.ReleaseRequest) (payload.PendingRelease, error) {
-	pending, err := a.Cluster.Release(ctx, request)
-	return pending, failure.Classify(err)
+	return failure.Result(a.Cluster.Release(ctx, request))
 }
 
 // DeleteObjects removes a stopped task's Jobs, claims and PVs.
 func (a *Activities) DeleteObjects(ctx context.Context, pending payload.PendingRelease) (payload.Removal, error) {
-	removal, err := a.Cluster.Remove(ctx, pending)
-	return removal, failure.Classify(err)
+	return failure.Result(a.Cluster.Remove(ctx, pending))
 }
 
 // ReadExecutorOutput returns the next output of a running executor.
 func (a *Activities) ReadExecutorOutput(ctx context.Context, request api.OutputRequest) (api.OutputPage, error) {
-	page, err := a.Cluster.ReadOutput(ctx, request)
-	return page, failure.Classify(err)
+	return failure.Result(a.Cluster.ReadOutput(ctx, request))
 }

@@ -37,6 +37,8 @@ const (
 	// ConditionStalled is present while an operation waits, and after one fails. Its reason is
 	// ReasonWaiting, ReasonFailed, or the api.Reason for which Kubernetes refused a step.
 	ConditionStalled = "Stalled"
+	// ConditionUsed is on a Volume from the first time that a node is granted it.
+	ConditionUsed = "Used"
 )
 
 // The reasons of those conditions.

@@ -9,10 +9,11 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/stowage-dev/stowage/internal/k8s"
 )
 
 // ConfigMaps judges changes to an installation's two ConfigMaps.
@@ -38,10 +39,8 @@ func (c ConfigMaps) Judge(ctx context.Context, request admission.Request) admiss
 	if request.Operation == admissionv1.Update && maps.Equal(before.Data, after.Data) && maps.EqualFunc(before.BinaryData, after.BinaryData, bytes.Equal) {
 		return admission.Allowed("")
 	}
-	other, err := c.Client.ConfigMaps(c.Namespace).Get(ctx, otherName, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		other = nil
-	} else if err != nil {
+	other, err := k8s.Optional(c.Client.ConfigMaps(c.Namespace).Get(ctx, otherName, metav1.GetOptions{}))
+	if err != nil {
 		return admission.Errored(http.StatusInternalServerError, fmt.Errorf("get ConfigMap %s: %w", otherName, err))
 	}
 	if err := c.Validate(&after, other); err != nil {

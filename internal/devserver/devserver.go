@@ -13,6 +13,9 @@ import (
 	"path/filepath"
 	"strconv"
 	"time"
+
+	"github.com/adrg/xdg"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 const (
@@ -57,7 +60,8 @@ func Start(ctx context.Context, options Options, ended func()) (*Server, error) 
 		_ = listener.Close()
 	}
 	s := &Server{Address: address(options.Port), UI: "http://" + address(options.UIPort), exited: make(chan struct{})}
-	if s.StateDir, err = stateDir(options.StateDir); err != nil {
+	s.StateDir = cmp.Or(options.StateDir, filepath.Join(xdg.StateHome, "stowage"))
+	if err := os.MkdirAll(s.StateDir, 0o700); err != nil {
 		return nil, fmt.Errorf("make the state directory: %w", err)
 	}
 	log, err := os.Create(filepath.Join(s.StateDir, "temporal.log"))
@@ -83,8 +87,8 @@ func Start(ctx context.Context, options Options, ended func()) (*Server, error) 
 			ended()
 		}
 	}()
-	if err := s.awaitListening(ctx); err != nil {
-		return nil, cmp.Or(s.Stop(), err)
+	if err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, startTimeout, true, s.listening); err != nil {
+		return nil, cmp.Or(s.Stop(), fmt.Errorf("wait for the dev server: %w", err))
 	}
 	return s, nil
 }
@@ -96,34 +100,11 @@ func (s *Server) Stop() error {
 	return s.crash
 }
 
-func (s *Server) awaitListening(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
-	for {
-		if connection, err := new(net.Dialer).DialContext(ctx, "tcp", s.Address); err == nil {
-			return connection.Close()
-		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("wait for the dev server: %w", ctx.Err())
-		case <-time.After(100 * time.Millisecond):
-		}
+func (s *Server) listening(ctx context.Context) (bool, error) {
+	if connection, err := new(net.Dialer).DialContext(ctx, "tcp", s.Address); err == nil {
+		return true, connection.Close()
 	}
+	return false, nil
 }
 
 func address(port int) string { return net.JoinHostPort(loopback, strconv.Itoa(port)) }
-
-func stateDir(dir string) (string, error) {
-	if dir == "" {
-		base := os.Getenv("XDG_STATE_HOME")
-		if base == "" {
-			home, err := os.UserHomeDir()
-			if err != nil {
-				return "", err
-			}
-			base = filepath.Join(home, ".local", "state")
-		}
-		dir = filepath.Join(base, "stowage")
-	}
-	return dir, os.MkdirAll(dir, 0o700)
-}

@@ -2,17 +2,15 @@ package doctor
 
 import (
 	"context"
-	"slices"
 
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/config"
+	"github.com/stowage-dev/stowage/internal/k8s"
 )
 
-const annotationDefaultClass = "storageclass.kubernetes.io/is-default-class"
-
-// checkStorageClasses looks with the caller's rights, so that the pools need
+// checkStorageClasses looks with the caller's rights, since the pools may have
 // none that are cluster-wide. The empty name stands for the default class.
 func (c *checkup) checkStorageClasses(ctx context.Context, names []string) {
 	const check = "storage class"
@@ -25,14 +23,11 @@ func (c *checkup) checkStorageClasses(ctx context.Context, names []string) {
 		return
 	}
 	for _, name := range names {
-		i := slices.IndexFunc(classes, func(class storagev1.StorageClass) bool {
-			return class.Name == name || name == "" && class.Annotations[annotationDefaultClass] == "true"
-		})
-		switch {
-		case i >= 0:
-			c.pass(check, "%s is provisioned by %s", classes[i].Name, classes[i].Provisioner)
+		switch class := k8s.FindClass(classes, name); {
+		case class != nil:
+			c.pass(check, "%s is provisioned by %s", class.Name, class.Provisioner)
 		case name == "":
-			c.fail(check, "mark one with "+annotationDefaultClass+"=true, or name one in Kubernetes.Storage.volumeClaimTemplates",
+			c.fail(check, "mark one with "+k8s.AnnotationDefaultClass+"=true, or name one in Kubernetes.Storage.volumeClaimTemplates",
 				"the cluster has no default StorageClass")
 		default:
 			c.fail(check, "create it, or name another in Kubernetes.Storage.volumeClaimTemplates", "the StorageClass %s does not exist", name)

@@ -3,7 +3,6 @@ package doctor
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -12,7 +11,6 @@ import (
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/log"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/config"
@@ -24,12 +22,7 @@ func (c *checkup) connect(ctx context.Context) client.Client {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	settings := c.config.Temporal
-	options, err := c.config.TemporalOptions()
-	var temporal client.Client
-	if err == nil {
-		options.Logger = log.NewStructuredLogger(slog.New(slog.DiscardHandler))
-		temporal, err = client.DialContext(ctx, options)
-	}
+	temporal, err := c.config.Dial(ctx)
 	if err != nil {
 		c.fail(check, remedy, "cannot reach %s: %v", settings.Address, err)
 		return nil

@@ -84,6 +84,8 @@ type Volume struct {
 	ReadOnly bool   `json:"readOnly,omitempty"`
 	// Owned is set when the claim is made for the task, and deleted with it.
 	Owned bool `json:"owned,omitempty"`
+	// StorageClass is that of an owned claim, or nil for the cluster's default.
+	StorageClass *string `json:"storageClass,omitempty"`
 	// PersistentVolume names the PV that is made for the claim, if one is.
 	PersistentVolume string `json:"persistentVolume,omitempty"`
 	// Dataset names the Volume record that is made for the PV, if one is.

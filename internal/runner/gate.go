@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -73,15 +72,12 @@ func (g gates) await(ctx context.Context, name string) protocol.Report {
 // pass waits for a gate to open, and returns its holder's Report. That is nil
 // if the holder died or ctx ended.
 func pass(ctx context.Context, file *os.File) *protocol.Report {
-	const maxBytes = 2 << 20
 	opened := make(chan *protocol.Report, 1)
 	go func() {
-		defer file.Close()
 		for errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_SH), unix.EINTR) {
 			continue
 		}
-		log, _ := protocol.ReadTail(io.LimitReader(file, maxBytes), 0)
-		opened <- log.Report
+		opened <- readReport(file)
 	}()
 	select {
 	case report := <-opened:

@@ -78,21 +78,20 @@ func (r record) write(report protocol.Report) error {
 }
 
 // read returns nil unless the file is there and holds a whole Report.
-func (r record) read() *protocol.Report {
+func (r record) read() (report *protocol.Report) {
+	_ = inDir(r.dir, func(dir tree.Place) error {
+		file, err := dir.Child(r.name).Open()
+		if err == nil {
+			report = readReport(file)
+		}
+		return err
+	})
+	return report
+}
+
+// readReport returns the Report in a file that an executor could have written, or nil. It closes the file.
+func readReport(file *os.File) *protocol.Report {
 	const maxBytes = 2 << 20
-	dir, err := tree.Chroot(r.dir)
-	if err != nil {
-		return nil
-	}
-	defer dir.Close()
-	place, err := dir.Locate("/" + r.name)
-	if err != nil {
-		return nil
-	}
-	file, err := place.Open()
-	if err != nil {
-		return nil
-	}
 	defer file.Close()
 	log, _ := protocol.ReadTail(io.LimitReader(file, maxBytes), protocol.MaxTailBytes)
 	return log.Report
@@ -100,19 +99,10 @@ func (r record) read() *protocol.Report {
 
 // replace writes a file whole, and returns once it is on disk.
 func replace(dir, name string, mode fs.FileMode, fill func(*os.File) error) error {
-	root, err := tree.Chroot(dir)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	place, err := root.LocateLink("/" + name)
-	if err == nil {
-		err = place.Replace(protocol.Program, mode, fill)
-	}
-	if err == nil {
-		err = cmp.Or(place.SyncEntry(), place.Child("..").SyncEntry())
-	}
-	if err != nil {
+	if err := inDir(dir, func(parent tree.Place) error {
+		place := parent.Child(name)
+		return cmp.Or(place.Publish(tree.Publication{Writer: protocol.Program, Mode: mode}, fill), place.SyncEntry(), parent.SyncEntry())
+	}); err != nil {
 		return fmt.Errorf("write to %s: %w", dir, err)
 	}
 	return nil

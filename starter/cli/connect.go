@@ -4,13 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/url"
 	"time"
 
 	"github.com/spf13/cobra"
-	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/log"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/config"
@@ -44,9 +41,9 @@ func connected(cmd *cobra.Command, work func(s session, args []string) error) *c
 		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), dialTimeout)
 		defer cancel()
-		temporal, err := dial(ctx, settings)
+		temporal, err := settings.Dial(ctx)
 		if err != nil {
-			return err
+			return fmt.Errorf("cannot reach Temporal at %s: %w\nSet TEMPORAL_ADDRESS, or start one with \"stowage dev\"", settings.Temporal.Address, err)
 		}
 		defer temporal.Close()
 		return work(session{Client: starter.New(temporal), temporal: settings.Temporal, namespace: settings.Namespace}, args)
@@ -110,20 +107,6 @@ func within[T any](ctx context.Context, call func() (T, error)) (T, error) {
 	case <-ctx.Done():
 		return *new(T), context.Cause(ctx)
 	}
-}
-
-func dial(ctx context.Context, settings *config.Config) (client.Client, error) {
-	options, err := settings.TemporalOptions()
-	if err != nil {
-		return nil, err
-	}
-	// The SDK logs to standard output, and says nothing that its errors do not.
-	options.Logger = log.NewStructuredLogger(slog.New(slog.DiscardHandler))
-	temporal, err := client.DialContext(ctx, options)
-	if err != nil {
-		return nil, fmt.Errorf("cannot reach Temporal at %s: %w\nSet TEMPORAL_ADDRESS, or start one with \"stowage dev\"", options.HostPort, err)
-	}
-	return temporal, nil
 }
 
 // link returns a task's page in Temporal's web UI, or "" if that is not known.

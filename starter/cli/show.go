@@ -74,7 +74,7 @@ func gatherReport(cmd *cobra.Command) (config.Report, error) {
 func askWorker(ctx context.Context, settings *config.Config) (report config.Report, err error) {
 	ctx, cancel := context.WithTimeout(ctx, showWorkerTimeout)
 	defer cancel()
-	temporal, err := dial(ctx, settings)
+	temporal, err := settings.Dial(ctx)
 	if err != nil {
 		return report, err
 	}

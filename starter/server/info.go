@@ -44,20 +44,15 @@ type legacyServiceInfo struct {
 	Storage []string `json:"storage"`
 }
 
-func (h *handler) serviceInfo(_ context.Context, r request) (any, error) {
-	return h.describeService(r), nil
-}
-
 // tasksServiceInfo serves the path that service-info had before TES 1.0.
-func (h *handler) tasksServiceInfo(_ context.Context, r request) (any, error) {
-	info := h.describeService(r)
+func (h *handler) tasksServiceInfo(ctx context.Context, r request) (any, error) {
 	if r.legacy {
-		return legacyServiceInfo{Name: info.Name, Doc: info.Description, Storage: info.Storage}, nil
+		return legacyServiceInfo{Name: cmp.Or(r.access.ServiceName, product), Doc: description, Storage: append([]string{}, h.options.Storage()...)}, nil
 	}
-	return info, nil
+	return h.serviceInfo(ctx, r)
 }
 
-func (h *handler) describeService(r request) serviceInfo {
+func (h *handler) serviceInfo(_ context.Context, r request) (any, error) {
 	return serviceInfo{
 		ID:                "dev.stowage.tes",
 		Name:              cmp.Or(r.access.ServiceName, product),
@@ -68,5 +63,5 @@ func (h *handler) describeService(r request) serviceInfo {
 		Version:           api.Version,
 		Storage:           append([]string{}, h.options.Storage()...),
 		BackendParameters: tes.Parameters(),
-	}
+	}, nil
 }

@@ -55,20 +55,20 @@ func TestIdenticalListsShareOneCallEvenIfTheFirstCallerLeaves(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var calls atomic.Int32
 		answer := make(chan struct{})
-		lists := newSharedLists(func(ctx context.Context, request starter.ListRequest) (starter.Page, error) {
+		lists := shareLists(func(ctx context.Context, request starter.ListRequest) (starter.Page, error) {
 			calls.Add(1)
 			<-answer
 			return starter.Page{NextPageToken: request.Owner}, ctx.Err()
 		}, time.Minute)
 		listAs := func(owner string) {
-			page, err := lists.get(t.Context(), starter.ListRequest{Filter: starter.Filter{Owner: owner}})
+			page, err := lists(t.Context(), starter.ListRequest{Filter: starter.Filter{Owner: owner}})
 			assert.NoError(t, err)
 			assert.Equal(t, owner, page.NextPageToken)
 		}
 
 		gone, leave := context.WithCancel(t.Context())
 		leave()
-		_, err := lists.get(gone, starter.ListRequest{Filter: starter.Filter{Owner: "alice"}})
+		_, err := lists(gone, starter.ListRequest{Filter: starter.Filter{Owner: "alice"}})
 		require.ErrorIs(t, err, context.Canceled)
 		for range 50 {
 			go listAs("alice")
@@ -80,7 +80,6 @@ func TestIdenticalListsShareOneCallEvenIfTheFirstCallerLeaves(t *testing.T) {
 		assert.EqualValues(t, 2, calls.Load())
 
 		time.Sleep(2 * listLifetime)
-		assert.Empty(t, lists.calls)
 		listAs("alice")
 		assert.EqualValues(t, 3, calls.Load())
 	})
@@ -88,13 +87,13 @@ func TestIdenticalListsShareOneCallEvenIfTheFirstCallerLeaves(t *testing.T) {
 
 func TestAFailedListIsNotRemembered(t *testing.T) {
 	outcomes := []error{errors.New("overloaded"), nil}
-	lists := newSharedLists(func(context.Context, starter.ListRequest) (_ starter.Page, err error) {
+	lists := shareLists(func(context.Context, starter.ListRequest) (_ starter.Page, err error) {
 		err, outcomes = outcomes[0], outcomes[1:]
 		return starter.Page{}, err
 	}, time.Minute)
 
-	_, err := lists.get(t.Context(), starter.ListRequest{})
+	_, err := lists(t.Context(), starter.ListRequest{})
 	require.Error(t, err)
-	_, err = lists.get(t.Context(), starter.ListRequest{})
+	_, err = lists(t.Context(), starter.ListRequest{})
 	assert.NoError(t, err)
 }

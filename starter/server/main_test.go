@@ -1,15 +1,18 @@
 package server
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -43,7 +46,7 @@ func newFixture(t *testing.T, options Options) fixture {
 	f := fixture{t: t, temporal: standin.Connect(t, standin.Served), access: &atomic.Pointer[storageconfig.Server]{}, header: http.Header{}, run: rand.Text()}
 	f.configure(storageconfig.Server{})
 	options.Logger, options.Access = quiet, func() storageconfig.Server { return *f.access.Load() }
-	server := httptest.NewServer(newHandler(starter.New(f.temporal), options))
+	server := httptest.NewServer(newHandler(starter.New(f.temporal), options.withDefaults()))
 	t.Cleanup(server.Close)
 	f.url = server.URL
 	return f
@@ -125,4 +128,25 @@ func (f fixture) awaitList(query string, want ...string) {
 		}
 		assert.ElementsMatch(c, want, found, query)
 	})
+}
+
+// withDefaults fills in what a test does not care about.
+func (o Options) withDefaults() Options {
+	if o.Access == nil {
+		o.Access = func() storageconfig.Server { return storageconfig.Server{} }
+	}
+	if o.Admit == nil {
+		o.Admit = func(tes.Task) error { return nil }
+	}
+	if o.Storage == nil {
+		o.Storage = func() []string { return nil }
+	}
+	if o.Ready == nil {
+		o.Ready = func(net.Addr) {}
+	}
+	o.Listen = cmp.Or(o.Listen, "127.0.0.1:0")
+	o.MaxBodyBytes = cmp.Or(o.MaxBodyBytes, 4*tes.MaxTaskBytes)
+	o.RequestTimeout = cmp.Or(o.RequestTimeout, 30*time.Second)
+	o.Logger = cmp.Or(o.Logger, quiet)
+	return o
 }

@@ -43,7 +43,7 @@ func start(t *testing.T, options Options) (address string, stop func() error) {
 	options.Listen, options.Logger, options.Ready = "127.0.0.1:0", quiet, func(a net.Addr) { ready <- a }
 	ctx, cancel := context.WithCancel(t.Context())
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return Serve(ctx, client, options) })
+	group.Go(func() error { return Serve(ctx, client, options.withDefaults()) })
 	stop = func() error { cancel(); return group.Wait() }
 	t.Cleanup(func() { assert.NoError(t, stop()) })
 	select {
@@ -79,7 +79,7 @@ func TestAPublicServerClosesToEveryoneWhenItsAuthIsConfiguredAway(t *testing.T) 
 	options := Options{Logger: quiet, Access: func() storageconfig.Server { return *f.access.Load() }}
 	var group errgroup.Group
 	group.Go(func() error {
-		return serve(t.Context(), publicListener{listener}, newHandler(starter.New(nil), options))
+		return serve(t.Context(), publicListener{listener}, newHandler(starter.New(nil), options.withDefaults()))
 	})
 	t.Cleanup(func() { assert.NoError(t, group.Wait()) })
 
@@ -94,7 +94,7 @@ func TestTheHandlerAloneRefusesAnonymousRequestsFromTheNetworkUnlessAllowed(t *t
 	for allowed, want := range map[bool]int{false: http.StatusServiceUnavailable, true: http.StatusOK} {
 		ctx := context.WithValue(t.Context(), http.LocalAddrContextKey, public)
 		reply := httptest.NewRecorder()
-		handler := newHandler(starter.New(nil), Options{Logger: quiet, AllowUnauthenticated: allowed})
+		handler := newHandler(starter.New(nil), Options{Logger: quiet, AllowUnauthenticated: allowed}.withDefaults())
 		handler.ServeHTTP(reply, httptest.NewRequestWithContext(ctx, http.MethodGet, "/service-info", nil))
 		assert.Equal(t, want, reply.Code)
 	}
@@ -104,7 +104,7 @@ func TestAnAnonymousServerAnswersOnlyToLoopbackNames(t *testing.T) {
 	ctx := context.WithValue(t.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	for host, want := range map[string]int{"localhost:8000": http.StatusOK, "[::1]:8000": http.StatusOK, "rebound.invalid:8000": http.StatusForbidden} {
 		reply := httptest.NewRecorder()
-		newHandler(starter.New(nil), Options{Logger: quiet}).ServeHTTP(reply, httptest.NewRequestWithContext(ctx, http.MethodGet, "http://"+host+"/service-info", nil))
+		newHandler(starter.New(nil), Options{}.withDefaults()).ServeHTTP(reply, httptest.NewRequestWithContext(ctx, http.MethodGet, "http://"+host+"/service-info", nil))
 		assert.Equal(t, want, reply.Code, host)
 	}
 }
@@ -245,6 +245,6 @@ func TestServeDoesNotFallBackToPlainTextWhenTLSCannotLoad(t *testing.T) {
 	missing := filepath.Join(t.TempDir(), "missing")
 	for _, options := range []Options{{TLSCertFile: missing}, {TLSKeyFile: missing}, {TLSCertFile: missing, TLSKeyFile: missing}} {
 		options.Listen = "127.0.0.1:0"
-		assert.ErrorContains(t, Serve(t.Context(), starter.New(nil), options), "TLS")
+		assert.ErrorContains(t, Serve(t.Context(), starter.New(nil), options.withDefaults()), "TLS")
 	}
 }

@@ -4,7 +4,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 	"maps"
@@ -21,15 +20,7 @@ import (
 	"github.com/stowage-dev/stowage/starter"
 )
 
-// The values of Options that are left at zero.
-const (
-	DefaultListen = "127.0.0.1:8000"
-	// DefaultMaxBodyBytes holds the largest task with room for indentation and escapes.
-	DefaultMaxBodyBytes   = 4 * tes.MaxTaskBytes
-	DefaultRequestTimeout = 30 * time.Second
-)
-
-// Options configures the server. The zero value serves anyone on loopback.
+// Options configures the server. Only the TLS files may be left out.
 type Options struct {
 	// Access says who may use the server. It is called for each request.
 	Access func() storageconfig.Server
@@ -54,30 +45,10 @@ type Options struct {
 	Ready func(net.Addr)
 }
 
-func (o Options) withDefaults() Options {
-	if o.Access == nil {
-		o.Access = func() storageconfig.Server { return storageconfig.Server{} }
-	}
-	if o.Admit == nil {
-		o.Admit = func(tes.Task) error { return nil }
-	}
-	if o.Storage == nil {
-		o.Storage = func() []string { return nil }
-	}
-	if o.Ready == nil {
-		o.Ready = func(net.Addr) {}
-	}
-	o.Listen = cmp.Or(o.Listen, DefaultListen)
-	o.MaxBodyBytes = cmp.Or(o.MaxBodyBytes, DefaultMaxBodyBytes)
-	o.RequestTimeout = cmp.Or(o.RequestTimeout, DefaultRequestTimeout)
-	o.Logger = cmp.Or(o.Logger, slog.Default())
-	return o
-}
-
 type handler struct {
 	client  *starter.Client
 	options Options
-	lists   *sharedLists
+	lists   listFunc
 	issuers issuerCache
 	origins http.CrossOriginProtection
 	// exposed is set when the listener is known to reach beyond loopback.
@@ -85,8 +56,7 @@ type handler struct {
 }
 
 func newHandler(client *starter.Client, options Options) *handler {
-	options = options.withDefaults()
-	return &handler{client: client, options: options, lists: newSharedLists(client.List, options.RequestTimeout)}
+	return &handler{client: client, options: options, lists: shareLists(client.List, options.RequestTimeout)}
 }
 
 // request is an HTTP request that has been routed and authenticated.

@@ -120,7 +120,7 @@ func (h *handler) list(ctx context.Context, r request) (any, error) {
 		// A whole record can take megabytes, and the page is held in memory.
 		wanted.PageSize = min(wanted.PageSize, starter.DefaultPageSize)
 	}
-	page, err := h.lists.get(ctx, wanted)
+	page, err := h.lists(ctx, wanted)
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package host_test
 
 import (
 	"context"
+	"log/slog"
 	"path/filepath"
 	"testing"
 
@@ -45,9 +46,7 @@ func newAttachment(t *testing.T, volume csi.Volume, capability *spec.VolumeCapab
 		record: &record{Volume: volume}, capability: capability,
 		staging: filepath.Join(dir, "staging"), target: filepath.Join(dir, "pod"),
 	}
-	var err error
-	a.Plugin, err = csi.New(csi.Options{Node: nodeName, NetworkDomain: "test", Volumes: a.record, KubeletDir: dir})
-	require.NoError(t, err)
+	a.Plugin = csi.New(csi.Options{Node: nodeName, NetworkDomain: "test", Volumes: a.record, KubeletDir: dir, Logger: slog.Default()})
 	t.Cleanup(func() { a.detach(t) })
 	return a
 }

@@ -36,7 +36,7 @@ func TestARenamedPoolIsTheSameStorageAndItsNamesakeIsNot(t *testing.T) {
 	sh(t, "zpool import -d %s %s %s-renamed", original.file, original.guid, name)
 	original.Pool, err = host.Open(ctx, original.guid)
 	require.NoError(t, err)
-	volume, err := original.Get(ctx, spec.Ref())
+	volume, err := original.Activate(ctx, spec.Ref(), nil)
 	require.NoError(t, err)
 	assert.Equal(t, name+"-renamed/csi/"+spec.Name, volume.Path)
 }

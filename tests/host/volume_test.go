@@ -158,7 +158,7 @@ func TestAVolumeInUseIsBusyAndKeepsItsData(t *testing.T) {
 	assert.ErrorIs(t, err, zfs.ErrBusy)
 	assert.False(t, zfs.Permanent(err))
 	assert.Equal(t, "kept", read(t, volume.Mountpoint, "recent"))
-	_, err = shared.Get(t.Context(), ref(t, volume))
+	_, err = shared.Activate(t.Context(), ref(t, volume), nil)
 	assert.NoError(t, err)
 }
 

@@ -161,7 +161,6 @@ func (d *driver) stall(ctx workflow.Context, now *round, o *operation, err error
 }
 
 // wakeCreator ends the pause of the request that creates the driver's record, if there is one.
-// Until that has heard that the record is ready, canceling it deletes the record.
 func wakeCreator(ctx workflow.Context) {
 	id := workflow.GetInfo(ctx).WorkflowExecution.ID + "/create"
 	_ = workflow.SignalExternalWorkflow(ctx, id, "", api.SignalWake, nil).Get(ctx, nil)

@@ -152,9 +152,9 @@ storageClasses:
 rbac:
   # Cluster-wide rights to PersistentVolumes: true, false or auto.
   persistentVolumes: auto
-  # The cluster-wide right to read StorageClasses. A task then needs no Job to
-  # remove its files where its claim's class deletes the volume.
-  storageClasses: false
+  # The cluster-wide right to read StorageClasses, which tells whether a task's
+  # files outlive its claim. Turn it off only to install with no ClusterRole.
+  storageClasses: true
   # More namespaces in which tasks run. They must exist.
   jobsNamespaces: []
 

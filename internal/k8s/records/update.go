@@ -2,7 +2,6 @@ package records
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -10,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,6 +16,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/k8s"
 )
 
 // Contention spaces out the tries of a compare-and-swap.
@@ -27,7 +26,7 @@ var Contention = wait.Backoff{Steps: 12, Duration: 5 * time.Millisecond, Factor:
 type Store[T Object] interface {
 	Get(ctx context.Context, name string, options metav1.GetOptions) (T, error)
 	UpdateStatus(ctx context.Context, object T, options metav1.UpdateOptions) (T, error)
-	Patch(ctx context.Context, name string, kind types.PatchType, patch []byte, options metav1.PatchOptions, subresources ...string) (T, error)
+	k8s.Patcher[T]
 }
 
 // Get reads the object that ref names. One with another UID counts as not found.
@@ -58,12 +57,9 @@ func UpdateStatus[T Object](ctx context.Context, store Store[T], ref v1alpha1.Re
 	return object, err
 }
 
-// Fields is part of an object, as a merge patch.
-type Fields = map[string]any
-
 // Patch merges what change returns for the current object, unless that is nil.
 // Unlike an update, it leaves every other field exactly as its author wrote it.
-func Patch[T Object](ctx context.Context, store Store[T], ref v1alpha1.Ref, change func(T) Fields) (object T, err error) {
+func Patch[T Object](ctx context.Context, store Store[T], ref v1alpha1.Ref, change func(T) k8s.Fields) (object T, err error) {
 	err = retry.RetryOnConflict(Contention, func() error {
 		if object, err = Get(ctx, store, ref); err != nil {
 			return err
@@ -72,16 +68,12 @@ func Patch[T Object](ctx context.Context, store Store[T], ref v1alpha1.Ref, chan
 		if fields == nil {
 			return nil
 		}
-		metadata, _ := fields["metadata"].(Fields)
+		metadata, _ := fields["metadata"].(k8s.Fields)
 		if metadata == nil {
-			metadata = Fields{}
+			metadata = k8s.Fields{}
 		}
 		metadata["resourceVersion"], fields["metadata"] = object.GetResourceVersion(), metadata
-		patch, err := json.Marshal(fields)
-		if err != nil {
-			return err
-		}
-		object, err = store.Patch(ctx, ref.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+		object, err = k8s.Merge(ctx, store, ref.Name, fields)
 		return err
 	})
 	return object, err
@@ -94,21 +86,21 @@ func HasFinalizer(object metav1.Object) bool {
 
 // AddFinalizer adds api.VolumeFinalizer, unless the object is already being deleted.
 func AddFinalizer[T Object](ctx context.Context, store Store[T], ref v1alpha1.Ref) (T, error) {
-	return Patch(ctx, store, ref, func(object T) Fields {
+	return Patch(ctx, store, ref, func(object T) k8s.Fields {
 		if Deleting(object) || !controllerutil.AddFinalizer(object, api.VolumeFinalizer) {
 			return nil
 		}
-		return Fields{"metadata": Fields{"finalizers": object.GetFinalizers()}}
+		return k8s.Fields{"metadata": k8s.Fields{"finalizers": object.GetFinalizers()}}
 	})
 }
 
 // RemoveFinalizer removes api.VolumeFinalizer and no other. It accepts absence.
 func RemoveFinalizer[T Object](ctx context.Context, store Store[T], ref v1alpha1.Ref) error {
-	_, err := Patch(ctx, store, ref, func(object T) Fields {
+	_, err := Patch(ctx, store, ref, func(object T) k8s.Fields {
 		if !controllerutil.RemoveFinalizer(object, api.VolumeFinalizer) {
 			return nil
 		}
-		return Fields{"metadata": Fields{"finalizers": object.GetFinalizers()}}
+		return k8s.Fields{"metadata": k8s.Fields{"finalizers": object.GetFinalizers()}}
 	})
 	return IgnoreNotFound(err)
 }

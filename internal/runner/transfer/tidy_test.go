@@ -104,7 +104,9 @@ func TestAKilledTasksTemporaryFilesAreNoInputsAndOnlyItRemovesThem(t *testing.T)
 	for name, task := range map[string]string{"/a": "task", "/out/deep/b": "task", "/out/c": "other", "/far/d": "task"} {
 		place, err := killed.local.tree.Locate(store + name)
 		require.NoError(t, err)
-		assert.Panics(t, func() { _ = place.Replace(task, tree.FileMode, func(*os.File) error { panic("killed") }) })
+		assert.Panics(t, func() {
+			_ = place.Publish(tree.Publication{Writer: task, Mode: tree.FileMode}, func(*os.File) error { panic("killed") })
+		})
 	}
 	c := journaled(t, journal, settings)
 	got, err := get(t, c, store+"/out", tes.Directory)

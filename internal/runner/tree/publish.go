@@ -38,12 +38,7 @@ type Publication struct {
 	KeepOld bool
 }
 
-// Replace is like Write, but the file appears whole or not at all.
-func (p Place) Replace(writer string, mode fs.FileMode, fill func(*os.File) error) error {
-	return p.Publish(Publication{Writer: writer, Mode: mode}, fill)
-}
-
-// Publish fills a temporary file, which no other call shares, and renames it.
+// Publish is like Write, but the file appears whole or not at all. No two calls share a temporary file.
 func (p Place) Publish(how Publication, fill func(*os.File) error) error {
 	if info, err := p.Lstat(); err == nil && info.IsDir() {
 		return p.named(syscall.EISDIR)

@@ -160,9 +160,11 @@ func TestReplaceShowsTheOldFileUntilTheNewOneIsWholeAndLeavesNothingBehind(t *te
 		}
 	}
 
-	assert.Error(t, place.Replace("task", FileMode, write(assert.AnError)))
-	assert.Panics(t, func() { _ = place.Replace("task", FileMode, func(*os.File) error { panic("killed") }) })
-	assert.NoError(t, place.Replace("task", FileMode, write(nil)))
+	assert.Error(t, place.Publish(Publication{Writer: "task", Mode: FileMode}, write(assert.AnError)))
+	assert.Panics(t, func() {
+		_ = place.Publish(Publication{Writer: "task", Mode: FileMode}, func(*os.File) error { panic("killed") })
+	})
+	assert.NoError(t, place.Publish(Publication{Writer: "task", Mode: FileMode}, write(nil)))
 
 	holds("new")
 	require.NoError(t, place.Parent().RemoveTemporaries(t.Context(), "task", false))
@@ -178,7 +180,7 @@ func TestPublishCanKeepAFileThatAppearsWhileItWrites(t *testing.T) {
 
 	err = place.Publish(Publication{Writer: "task", Mode: FileMode, KeepOld: true}, func(file *os.File) error {
 		_, err := file.WriteString("late")
-		return errors.Join(err, place.Replace("task", FileMode, func(*os.File) error { return nil }))
+		return errors.Join(err, place.Publish(Publication{Writer: "task", Mode: FileMode}, func(*os.File) error { return nil }))
 	})
 
 	assert.ErrorIs(t, err, os.ErrExist)

@@ -112,8 +112,8 @@ func (c *Cluster) hastenBinding(ctx context.Context, namespace, name string) err
 		}
 		if time.Since(start) >= nudgeAfter {
 			nudgeAfter = 4 * time.Since(start)
-			patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, annotationNudge, claim.ResourceVersion)
-			if _, err := claims.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil && !apierrors.IsForbidden(err) {
+			nudge := k8s.Fields{"metadata": k8s.Fields{"annotations": k8s.Fields{annotationNudge: claim.ResourceVersion}}}
+			if _, err := k8s.Merge(ctx, claims, name, nudge); err != nil && !apierrors.IsForbidden(err) {
 				return err
 			}
 		}

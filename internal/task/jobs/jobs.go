@@ -11,16 +11,11 @@ package jobs
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"time"
 
-	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
-
-	"github.com/stowage-dev/stowage/internal/k8s/records"
 )
 
 // Cluster acts on one Kubernetes cluster.
@@ -35,15 +30,6 @@ type Cluster struct {
 // New returns a Cluster that reads Events, and finds Pods, through the watcher.
 func New(client kubernetes.Interface, watcher *Watcher) *Cluster {
 	return &Cluster{client: client, watcher: watcher, StopTimeout: func() time.Duration { return 0 }}
-}
-
-// patchJob merges fields into a Job. A uid or a resourceVersion among them is a precondition.
-func (c *Cluster) patchJob(ctx context.Context, namespace, name string, fields records.Fields) (*batchv1.Job, error) {
-	patch, err := json.Marshal(fields)
-	if err != nil {
-		return nil, err
-	}
-	return c.client.BatchV1().Jobs(namespace).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
 }
 
 // idleError is a wait that is not worth checking again for as long as it lasts.

@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api"
-	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
@@ -68,7 +68,7 @@ func (c *Cluster) annotate(ctx context.Context, owner payload.Owner, until time.
 		meta.Annotations[api.AnnotationOutcome] = string(encoded)
 	}
 	if err == nil {
-		_, err = c.patchJob(ctx, owner.Namespace, string(owner.TaskID), records.Fields{"metadata": meta})
+		_, err = k8s.Merge(ctx, c.client.BatchV1().Jobs(owner.Namespace), string(owner.TaskID), k8s.Fields{"metadata": meta})
 	}
 	if err != nil {
 		return fmt.Errorf("retain Job %s: %w", owner.TaskID, err)

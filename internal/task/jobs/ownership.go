@@ -134,10 +134,12 @@ func remove[T metav1.Object](ctx context.Context, client resource[T], kind strin
 	if object.GetDeletionTimestamp() != nil {
 		return nil
 	}
-	err := client.Delete(ctx, object.GetName(), metav1.DeleteOptions{
-		Preconditions:     metav1.NewUIDPreconditions(string(object.GetUID())),
-		PropagationPolicy: new(metav1.DeletePropagationBackground),
-	})
+	return deleteExactly(ctx, client, kind, object, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)})
+}
+
+func deleteExactly[T metav1.Object](ctx context.Context, client resource[T], kind string, object T, options metav1.DeleteOptions) error {
+	options.Preconditions = metav1.NewUIDPreconditions(string(object.GetUID()))
+	err := client.Delete(ctx, object.GetName(), options)
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
 		return fmt.Errorf("delete %s %s: %w", kind, object.GetName(), err)
 	}

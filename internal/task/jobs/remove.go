@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/payload"
 )
@@ -118,8 +119,8 @@ func (r *removal) releaseWorker(ctx context.Context) error {
 	if !controllerutil.RemoveFinalizer(worker, api.Finalizer) {
 		return lingering("Job", worker)
 	}
-	patched, err := r.patchJob(ctx, r.Owner.Namespace, worker.Name, records.Fields{
-		"metadata": records.Fields{"resourceVersion": worker.ResourceVersion, "finalizers": worker.Finalizers},
+	patched, err := k8s.Merge(ctx, r.client.BatchV1().Jobs(r.Owner.Namespace), worker.Name, k8s.Fields{
+		"metadata": k8s.Fields{"resourceVersion": worker.ResourceVersion, "finalizers": worker.Finalizers},
 	})
 	switch {
 	case apierrors.IsConflict(err):

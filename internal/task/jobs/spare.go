@@ -139,7 +139,7 @@ func (c *Cluster) makeSpare(ctx context.Context, s spare, of *corev1.PersistentV
 		VolumeName: s.volume, StorageClassName: &of.Spec.StorageClassName, VolumeAttributesClassName: of.Spec.VolumeAttributesClassName,
 		AccessModes: of.Spec.AccessModes, Resources: corev1.VolumeResourceRequirements{Requests: of.Spec.Capacity},
 	}}
-	if _, err := claims.Create(ctx, claim, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+	if c.namespaceDeleted(ctx, s) {
 		return errNamespaceDeleted
 	}
 	if _, err := ensure(ctx, volumes, "PersistentVolume", volume); err != nil {
@@ -149,4 +149,11 @@ func (c *Cluster) makeSpare(ctx context.Context, s spare, of *corev1.PersistentV
 		return err
 	}
 	return c.hastenBinding(ctx, namespace, s.claim)
+}
+
+// namespaceDeleted asks by a dry run, which takes no right to read namespaces.
+func (c *Cluster) namespaceDeleted(ctx context.Context, s spare) bool {
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: s.claim}}
+	_, err := c.client.CoreV1().PersistentVolumeClaims(s.owner.Namespace).Create(ctx, claim, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	return apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
 }

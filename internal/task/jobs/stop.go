@@ -23,9 +23,9 @@ const releaseTimeout = 10 * time.Second
 // what sidecars would hold on to: the node's resources, and a ReadWriteOnce volume.
 // It waits for the steps that have not ended, since their retry must not run beside them.
 func (c *Cluster) StopJob(ctx context.Context, running payload.RunningJob) error {
-	job, err := c.patchJob(ctx, running.Owner.Namespace, running.Job.Name, records.Fields{
-		"metadata": records.Fields{"uid": running.Job.UID},
-		"spec":     records.Fields{"suspend": true},
+	job, err := k8s.Merge(ctx, c.client.BatchV1().Jobs(running.Owner.Namespace), running.Job.Name, k8s.Fields{
+		"metadata": k8s.Fields{"uid": running.Job.UID},
+		"spec":     k8s.Fields{"suspend": true},
 	})
 	if err != nil || len(running.Steps) == 0 {
 		return k8s.Failed("suspend Job "+running.Job.Name, records.IgnoreNotFound(err))
@@ -51,13 +51,7 @@ func (c *Cluster) overdue(pod *corev1.Pod) bool {
 
 // giveUp deletes a Pod without its node's consent. Its processes may live on.
 func (c *Cluster) giveUp(ctx context.Context, pod *corev1.Pod) error {
-	err := c.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{
-		Preconditions: metav1.NewUIDPreconditions(string(pod.UID)), GracePeriodSeconds: new(int64(0)),
-	})
-	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
-		return fmt.Errorf("force the deletion of Pod %s: %w", pod.Name, err)
-	}
-	return nil
+	return deleteExactly(ctx, c.client.CoreV1().Pods(pod.Namespace), "Pod", pod, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))})
 }
 
 // stopPods suspends the worker Job, deletes the task's other Jobs and all of
@@ -145,10 +139,10 @@ func (c *Cluster) suspendWorker(ctx context.Context, worker *batchv1.Job, only b
 			return worker, nil
 		}
 	}
-	patched, err := c.patchJob(ctx, worker.Namespace, worker.Name, records.Fields{
-		"metadata": records.Fields{"resourceVersion": worker.ResourceVersion, "annotations": records.Fields{api.AnnotationWorkspace: state}},
+	patched, err := k8s.Merge(ctx, c.client.BatchV1().Jobs(worker.Namespace), worker.Name, k8s.Fields{
+		"metadata": k8s.Fields{"resourceVersion": worker.ResourceVersion, "annotations": k8s.Fields{api.AnnotationWorkspace: state}},
 		// Under the other policy, a deleted Pod that has no node stays until Kubernetes next collects Pods.
-		"spec": records.Fields{"suspend": true, "podReplacementPolicy": batchv1.TerminatingOrFailed},
+		"spec": k8s.Fields{"suspend": true, "podReplacementPolicy": batchv1.TerminatingOrFailed},
 	})
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return nil, api.Waitf(api.CauseOther, "the Job %s is changing", worker.Name)

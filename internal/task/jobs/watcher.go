@@ -226,12 +226,9 @@ func (w *Watcher) pods(job *batchv1.Job) []*corev1.Pod {
 
 // unchanged reports whether the cache has this very version of a Pod or a claim.
 func (w *Watcher) unchanged(object metav1.Object) bool {
-	var kind string
-	switch object.(type) {
-	case *corev1.Pod:
+	kind := "PersistentVolumeClaim"
+	if _, isPod := object.(*corev1.Pod); isPod {
 		kind = "Pod"
-	case *corev1.PersistentVolumeClaim:
-		kind = "PersistentVolumeClaim"
 	}
 	cached := w.informers(object.GetNamespace()).cached(kind, object.GetNamespace(), object.GetName())
 	return cached != nil && cached.GetResourceVersion() == object.GetResourceVersion()

@@ -6,10 +6,12 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
@@ -69,6 +71,8 @@ func (c *Cluster) planWipe(ctx context.Context, pending *payload.PendingRelease,
 		return "", err
 	case wiped:
 		return "", nil
+	case isPermanent(err) && c.mayRetain(ctx, w) && !c.namespaceDeleted(ctx, s):
+		return "", api.Waitf(api.CauseOther, "the claim %s is gone, and only its PV leads to the task's files: %v", w.Claim, err)
 	case err != nil:
 		pending.Kept = []string{fmt.Sprintf("the claim %s was gone before the task's files were removed, so they stay unless its volume went too: %v", w.Claim, err)}
 		return "", nil
@@ -87,4 +91,15 @@ func (c *Cluster) classReclaims(ctx context.Context, claim *corev1.PersistentVol
 	}
 	class, err := c.client.StorageV1().StorageClasses().Get(ctx, *claim.Spec.StorageClassName, metav1.GetOptions{})
 	return err == nil && ptr.Deref(class.ReclaimPolicy, "") == corev1.PersistentVolumeReclaimDelete
+}
+
+// mayRetain reports whether the volume of a deleted claim may still be there. It does
+// not for a task's own claim if the operator has withheld the right to list classes.
+func (c *Cluster) mayRetain(ctx context.Context, w workspace) bool {
+	classes, err := c.client.StorageV1().StorageClasses().List(ctx, metav1.ListOptions{})
+	if !w.Owned || err != nil {
+		return !w.Owned || !apierrors.IsForbidden(err)
+	}
+	class := k8s.FindClass(classes.Items, ptr.Deref(w.StorageClass, ""))
+	return class == nil || ptr.Equal(w.StorageClass, new("")) || ptr.Deref(class.ReclaimPolicy, "") != corev1.PersistentVolumeReclaimDelete
 }

@@ -65,6 +65,8 @@ func (p *planner) addTemplates(claims []claimTemplate, volumes []volumeTemplate)
 			p.checkClaim(&claim)
 			if slices.ContainsFunc(volumes, func(v volumeTemplate) bool { return v.Name == claim.Spec.VolumeName }) {
 				volume.PersistentVolume = claim.Spec.VolumeName
+			} else {
+				volume.StorageClass = claim.Spec.StorageClassName
 			}
 		}
 		p.addVolume(claim.at.Field("metadata.name"), volume)

@@ -43,7 +43,7 @@ func TestAClaimTemplateIsNamedAfterItsTask(t *testing.T) {
 	assert.Equal(t, metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolumeClaim"}, claim.TypeMeta)
 	assert.Equal(t, "batch/task-a-workspace", claim.Namespace+"/"+claim.Name)
 	assert.Equal(t, new("fast"), claim.Spec.StorageClassName)
-	assert.Equal(t, []payload.Volume{{Name: "workspace", Claim: "task-a-workspace", Owned: true}}, built.Storage.Volumes)
+	assert.Equal(t, []payload.Volume{{Name: "workspace", Claim: "task-a-workspace", Owned: true, StorageClass: new("fast")}}, built.Storage.Volumes)
 	assert.Empty(t, built.PersistentVolumes)
 	assert.Equal(t, []string{api.Finalizer}, built.Jobs[0].Object.Finalizers)
 	assert.NotNil(t, built.Wipe, "the StorageClass may retain the files")

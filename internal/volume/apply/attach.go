@@ -6,10 +6,13 @@ import (
 
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	typedstoragev1 "k8s.io/client-go/kubernetes/typed/storage/v1"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/volume/plan"
@@ -37,6 +40,7 @@ func (c *Cluster) GrantAttachment(ctx context.Context, name string) (payload.Loc
 			volume.Status.Attachments = nil
 		}
 		volume.Status.Attachments = append(volume.Status.Attachments, granted)
+		meta.SetStatusCondition(volume.Conditions(), metav1.Condition{Type: v1alpha1.ConditionUsed, Status: metav1.ConditionTrue, Reason: "Attached"})
 		return nil
 	})
 	if err != nil {
@@ -63,13 +67,13 @@ func (c *Cluster) holdAttachment(ctx context.Context, name string) (*storagev1.V
 	if !ours {
 		return nil, v1alpha1.Ref{}, api.Permanentf("the volume handle of the PV %s must be NAMESPACE/NAME/UID of a Volume", pv.Name)
 	}
-	attachment, err = records.Patch(ctx, c.attachments(), v1alpha1.RefTo(attachment), func(current *storagev1.VolumeAttachment) records.Fields {
+	attachment, err = records.Patch(ctx, c.attachments(), v1alpha1.RefTo(attachment), func(current *storagev1.VolumeAttachment) k8s.Fields {
 		if records.HasFinalizer(current) || records.Deleting(current) {
 			return nil
 		}
-		return records.Fields{"metadata": records.Fields{
+		return k8s.Fields{"metadata": k8s.Fields{
 			"finalizers":  append(current.Finalizers, api.VolumeFinalizer),
-			"annotations": records.Fields{api.AnnotationVolume: api.VolumeHandle(ref)},
+			"annotations": k8s.Fields{api.AnnotationVolume: api.VolumeHandle(ref)},
 		}}
 	})
 	if err != nil || records.Deleting(attachment) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/volume/placement"
 	"github.com/stowage-dev/stowage/internal/volume/plan"
@@ -149,8 +150,8 @@ func (c *Cluster) tryAnotherNode(ctx context.Context, volume *v1alpha1.Volume, r
 }
 
 func (c *Cluster) reschedule(ctx context.Context, claim v1alpha1.Ref) error {
-	_, err := records.Patch(ctx, c.claims(claim.Namespace), claim, func(*corev1.PersistentVolumeClaim) records.Fields {
-		return records.Fields{"metadata": records.Fields{"annotations": records.Fields{annotationSelectedNode: nil, plan.AnnotationProvisioner: nil}}}
+	_, err := records.Patch(ctx, c.claims(claim.Namespace), claim, func(*corev1.PersistentVolumeClaim) k8s.Fields {
+		return k8s.Fields{"metadata": k8s.Fields{"annotations": k8s.Fields{annotationSelectedNode: nil, plan.AnnotationProvisioner: nil}}}
 	})
 	return err
 }

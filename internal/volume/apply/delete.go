@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api"
@@ -42,7 +43,7 @@ func (c *Cluster) handedOver(ctx context.Context, volume *v1alpha1.Volume) (bool
 		return false, nil
 	}
 	if volume.Spec.Claim == nil || volume.Spec.Claim.UID == "" {
-		return len(volume.Status.Attachments) > 0, nil
+		return meta.IsStatusConditionTrue(volume.Status.Conditions, v1alpha1.ConditionUsed), nil
 	}
 	_, err := records.Get(ctx, c.claims(volume.Namespace), plan.ClaimOf(volume))
 	return err == nil, records.IgnoreNotFound(err)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/volume/placement"
@@ -42,11 +43,11 @@ func (c *Cluster) GrantGrowth(ctx context.Context, growth api.Growth) (payload.L
 	}); err != nil {
 		return payload.Located{}, err
 	}
-	_, err = records.Patch(ctx, c.Records.Volumes(ref.Namespace), ref, func(volume *v1alpha1.Volume) records.Fields {
+	_, err = records.Patch(ctx, c.Records.Volumes(ref.Namespace), ref, func(volume *v1alpha1.Volume) k8s.Fields {
 		if volume.Spec.Size.Cmp(*size) >= 0 {
 			return nil
 		}
-		return records.Fields{"spec": records.Fields{"size": size}}
+		return k8s.Fields{"spec": k8s.Fields{"size": size}}
 	})
 	return locate(volume, volume.Status.Placement), err
 }
@@ -90,17 +91,17 @@ func (c *Cluster) PublishCapacity(ctx context.Context, ref v1alpha1.Ref) error {
 	// The claim comes first: kubelet acts when the PV grows, and reads the claim to know how.
 	return c.amend(ctx, volume,
 		func(claim *corev1.PersistentVolumeClaim) { resize(claim, size, volume.Spec.Protocol) },
-		func(pv *corev1.PersistentVolume) records.Fields {
+		func(pv *corev1.PersistentVolume) k8s.Fields {
 			if pv.Spec.Capacity.Storage().Cmp(size) >= 0 {
 				return nil
 			}
-			return records.Fields{"capacity": records.Fields{"storage": size}}
+			return k8s.Fields{"capacity": k8s.Fields{"storage": size}}
 		})
 }
 
 // amend edits the status of a volume's claim and then the spec of its PV, if it has them.
 func (c *Cluster) amend(ctx context.Context, volume *v1alpha1.Volume,
-	editClaim func(*corev1.PersistentVolumeClaim), editSpec func(*corev1.PersistentVolume) records.Fields,
+	editClaim func(*corev1.PersistentVolumeClaim), editSpec func(*corev1.PersistentVolume) k8s.Fields,
 ) error {
 	pv, err := c.persistentVolumeOf(ctx, volume)
 	if pv == nil {
@@ -116,9 +117,9 @@ func (c *Cluster) amend(ctx context.Context, volume *v1alpha1.Volume,
 	if records.IgnoreNotFound(err) != nil {
 		return err
 	}
-	_, err = records.Patch(ctx, c.persistentVolumes(), v1alpha1.RefTo(pv), func(pv *corev1.PersistentVolume) records.Fields {
+	_, err = records.Patch(ctx, c.persistentVolumes(), v1alpha1.RefTo(pv), func(pv *corev1.PersistentVolume) k8s.Fields {
 		if spec := editSpec(pv); spec != nil {
-			return records.Fields{"spec": spec}
+			return k8s.Fields{"spec": spec}
 		}
 		return nil
 	})

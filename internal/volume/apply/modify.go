@@ -8,6 +8,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/payload"
 )
@@ -31,8 +32,8 @@ func (c *Cluster) RecordAttributes(ctx context.Context, change api.Modification)
 	case compression == "":
 		return located, nil
 	}
-	_, err = records.Patch(ctx, c.Records.Volumes(volume.Namespace), located.Ref, func(*v1alpha1.Volume) records.Fields {
-		return records.Fields{"spec": records.Fields{"compression": compression}}
+	_, err = records.Patch(ctx, c.Records.Volumes(volume.Namespace), located.Ref, func(*v1alpha1.Volume) k8s.Fields {
+		return k8s.Fields{"spec": k8s.Fields{"compression": compression}}
 	})
 	return located, err
 }
@@ -47,7 +48,7 @@ func (c *Cluster) PublishAttributes(ctx context.Context, change api.Modification
 		func(claim *corev1.PersistentVolumeClaim) {
 			claim.Status.CurrentVolumeAttributesClassName, claim.Status.ModifyVolumeStatus = &change.AttributesClass, nil
 		},
-		func(*corev1.PersistentVolume) records.Fields {
-			return records.Fields{"volumeAttributesClassName": change.AttributesClass}
+		func(*corev1.PersistentVolume) k8s.Fields {
+			return k8s.Fields{"volumeAttributesClassName": change.AttributesClass}
 		})
 }

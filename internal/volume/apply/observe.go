@@ -46,7 +46,7 @@ func (c *Cluster) around(ref v1alpha1.Ref, volume *v1alpha1.Volume) plan.VolumeW
 func (c *Cluster) ObserveVolume(ctx context.Context, ref v1alpha1.Ref) (w plan.VolumeWorld, err error) {
 	// A driver with no namespace serves the attachments of a PV that names no volume.
 	if ref.Namespace != "" {
-		if w.Volume, err = find(ctx, c.Records.Volumes(ref.Namespace), ref); err != nil {
+		if w.Volume, err = k8s.Optional(records.Get(ctx, c.Records.Volumes(ref.Namespace), ref)); err != nil {
 			return w, err
 		}
 	}
@@ -58,7 +58,7 @@ func (c *Cluster) ObserveVolume(ctx context.Context, ref v1alpha1.Ref) (w plan.V
 		return w, err
 	}
 	if claim := w.ClaimRef(); claim.Name != "" {
-		if w.Claim, err = find(ctx, c.claims(claim.Namespace), claim); err != nil {
+		if w.Claim, err = k8s.Optional(records.Get(ctx, c.claims(claim.Namespace), claim)); err != nil {
 			return w, err
 		}
 	}
@@ -70,7 +70,7 @@ func (c *Cluster) ObserveVolume(ctx context.Context, ref v1alpha1.Ref) (w plan.V
 
 // ObserveSnapshot reads a snapshot's world from the API server.
 func (c *Cluster) ObserveSnapshot(ctx context.Context, ref v1alpha1.Ref) (w plan.SnapshotWorld, err error) {
-	if w.Snapshot, err = find(ctx, c.Records.Snapshots(ref.Namespace), ref); w.Snapshot != nil {
+	if w.Snapshot, err = k8s.Optional(records.Get(ctx, c.Records.Snapshots(ref.Namespace), ref)); w.Snapshot != nil {
 		w.Maker, err = c.makerOf(ctx, w.Snapshot, api.SnapshotWorkflowID(ref, "create"))
 	}
 	return w, err
@@ -99,15 +99,6 @@ func (c *Cluster) anyOpen(ctx context.Context, workflowIDs ...string) (bool, err
 		}
 	}
 	return false, nil
-}
-
-// find returns nil for an object that is absent.
-func find[T k8s.Object](ctx context.Context, store records.Store[T], ref v1alpha1.Ref) (absent T, _ error) {
-	object, err := records.Get(ctx, store, ref)
-	if err != nil {
-		return absent, records.IgnoreNotFound(err)
-	}
-	return object, nil
 }
 
 func reread[T k8s.Object](ctx context.Context, store records.Store[T], cached []T) (current []T, _ error) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/volume/plan"
 )
@@ -153,9 +154,9 @@ func (c *Cluster) persistentVolumeOf(ctx context.Context, volume *v1alpha1.Volum
 
 // persistentVolumeNamed returns nil unless a PV of this name refers to the volume.
 func (c *Cluster) persistentVolumeNamed(ctx context.Context, name string, volume *v1alpha1.Volume) (*corev1.PersistentVolume, error) {
-	pv, err := c.persistentVolumes().Get(ctx, name, metav1.GetOptions{})
-	if err != nil {
-		return nil, records.IgnoreNotFound(err)
+	pv, err := k8s.Optional(c.persistentVolumes().Get(ctx, name, metav1.GetOptions{}))
+	if pv == nil {
+		return nil, err
 	}
 	if ref, _ := plan.BehindPV(pv); ref.UID != volume.UID {
 		return nil, nil

@@ -1,15 +1,16 @@
 package csi
 
 import (
-	"cmp"
 	"context"
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
+
+	"github.com/stowage-dev/stowage/api"
 )
 
 // GetPluginInfo implements the identity service.
 func (p *Plugin) GetPluginInfo(context.Context, *spec.GetPluginInfoRequest) (*spec.GetPluginInfoResponse, error) {
-	return &spec.GetPluginInfoResponse{Name: DriverName, VendorVersion: cmp.Or(p.options.Version, "unknown")}, nil
+	return &spec.GetPluginInfoResponse{Name: api.Driver, VendorVersion: api.Version}, nil
 }
 
 // GetPluginCapabilities implements the identity service.
@@ -33,7 +34,7 @@ func (p *Plugin) Probe(context.Context, *spec.ProbeRequest) (*spec.ProbeResponse
 func (p *Plugin) NodeGetInfo(context.Context, *spec.NodeGetInfoRequest) (*spec.NodeGetInfoResponse, error) {
 	return &spec.NodeGetInfoResponse{
 		NodeId:             p.options.Node,
-		AccessibleTopology: &spec.Topology{Segments: map[string]string{TopologyKey: p.options.NetworkDomain}},
+		AccessibleTopology: &spec.Topology{Segments: map[string]string{api.LabelNetworkDomain: p.options.NetworkDomain}},
 	}, nil
 }
 

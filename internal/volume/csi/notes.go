@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/google/renameio/v2"
 )
 
 // A note names the subsystem of a staged block volume, for the calls that give
@@ -21,10 +23,7 @@ func (p *Plugin) noteSubsystem(id string, nqn subsystem) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
 		return err
 	}
-	if err := os.WriteFile(path+".new", []byte(nqn), 0o600); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
+	return renameio.WriteFile(path, []byte(nqn), 0o600, renameio.WithTempDir(filepath.Dir(path)))
 }
 
 // notedSubsystem returns "" for a volume that is not staged over NVMe.

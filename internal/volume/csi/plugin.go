@@ -8,10 +8,8 @@
 package csi
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"path/filepath"
 	"sync"
@@ -22,16 +20,6 @@ import (
 	"k8s.io/utils/exec"
 
 	"github.com/stowage-dev/stowage/api"
-)
-
-const (
-	// DriverName is what a PV gives as its CSI driver.
-	DriverName = api.Driver
-	// TopologyKey holds a node's network domain. It says which storage a node
-	// can reach, never which owner has it.
-	TopologyKey = api.LabelNetworkDomain
-	// DefaultKubeletDir is kubelet's usual root folder.
-	DefaultKubeletDir = "/var/lib/kubelet"
 )
 
 // ErrNotFound is what Volumes wraps when a volume does not exist. kubelet shows
@@ -82,16 +70,12 @@ type NVMeEndpoint struct {
 type Options struct {
 	// Node is the Kubernetes node's name.
 	Node string
-	// NetworkDomain is published under TopologyKey.
+	// NetworkDomain says which storage the node can reach, never which owner has it.
 	NetworkDomain string
 	Volumes       Volumes
-	// Version is the release that the plugin reports.
-	Version string
-	// KubeletDir is DefaultKubeletDir when empty. It must be the same path for
-	// the plugin as for kubelet.
+	// KubeletDir must be the same path for the plugin as for kubelet.
 	KubeletDir string
-	// Logger is slog's default when nil.
-	Logger *slog.Logger
+	Logger     *slog.Logger
 }
 
 // Plugin implements CSI's identity and node services.
@@ -108,19 +92,9 @@ type Plugin struct {
 }
 
 // New returns a Plugin that is ready to Serve.
-func New(options Options) (*Plugin, error) {
-	switch {
-	case options.Node == "":
-		return nil, errors.New("the node plugin needs its node's name")
-	case options.NetworkDomain == "":
-		return nil, fmt.Errorf("the node plugin needs the network domain of node %s", options.Node)
-	case options.Volumes == nil:
-		return nil, errors.New("the node plugin needs a way to look volumes up")
-	}
-	options.KubeletDir = cmp.Or(options.KubeletDir, DefaultKubeletDir)
-	options.Logger = cmp.Or(options.Logger, slog.Default())
-	return &Plugin{options: options, mounter: mount.NewSafeFormatAndMount(mount.NewWithoutSystemd(""), exec.New())}, nil
+func New(options Options) *Plugin {
+	return &Plugin{options: options, mounter: mount.NewSafeFormatAndMount(mount.NewWithoutSystemd(""), exec.New())}
 }
 
 // dir holds the plugin's socket and its notes.
-func (p *Plugin) dir() string { return filepath.Join(p.options.KubeletDir, "plugins", DriverName) }
+func (p *Plugin) dir() string { return filepath.Join(p.options.KubeletDir, "plugins", api.Driver) }

@@ -16,6 +16,8 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 	registration "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
+
+	"github.com/stowage-dev/stowage/api"
 )
 
 type lookupFunc func() (Volume, error)
@@ -29,11 +31,9 @@ func newPlugin(t *testing.T, lookup lookupFunc) *Plugin {
 	dir, err := os.MkdirTemp("", "csi") //nolint:usetesting // A socket's path would not fit under t.TempDir.
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(dir)) })
-	plugin, err := New(Options{
+	return New(Options{
 		Node: "node", NetworkDomain: "east", Volumes: lookup, KubeletDir: dir, Logger: slog.New(slog.DiscardHandler),
 	})
-	require.NoError(t, err)
-	return plugin
 }
 
 func dial(t *testing.T, socket string) *grpc.ClientConn {
@@ -65,18 +65,18 @@ func TestKubeletLearnsOnlyTheNetworkDomainAndARejectionEndsThePlugin(t *testing.
 	ctx, plugin := t.Context(), newPlugin(t, nil)
 	served := make(chan error, 1)
 	go func() { served <- plugin.Serve(ctx) }()
-	kubelet := registration.NewRegistrationClient(dial(t, filepath.Join(plugin.options.KubeletDir, "plugins_registry", DriverName+"-reg.sock")))
+	kubelet := registration.NewRegistrationClient(dial(t, filepath.Join(plugin.options.KubeletDir, "plugins_registry", api.Driver+"-reg.sock")))
 
 	info, err := kubelet.GetInfo(ctx, &registration.InfoRequest{})
 	require.NoError(t, err)
 	node, err := spec.NewNodeClient(dial(t, info.GetEndpoint())).NodeGetInfo(ctx, &spec.NodeGetInfoRequest{})
 	require.NoError(t, err)
-	assert.Equal(t, map[string]string{TopologyKey: "east"}, node.GetAccessibleTopology().GetSegments())
+	assert.Equal(t, map[string]string{api.LabelNetworkDomain: "east"}, node.GetAccessibleTopology().GetSegments())
 
-	assert.Error(t, plugin.Ready())
+	assert.False(t, plugin.Ready())
 	_, err = kubelet.NotifyRegistrationStatus(ctx, &registration.RegistrationStatus{PluginRegistered: true})
 	require.NoError(t, err)
-	assert.NoError(t, plugin.Ready())
+	assert.True(t, plugin.Ready())
 
 	// The plugin may stop before it replies.
 	_, _ = kubelet.NotifyRegistrationStatus(ctx, &registration.RegistrationStatus{Error: "topology collision"})

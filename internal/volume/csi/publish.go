@@ -8,12 +8,14 @@ import (
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/stowage-dev/stowage/api"
 )
 
 // contextEphemeral is how kubelet marks a volume that is written inline in a Pod.
 const contextEphemeral = "csi.storage.k8s.io/ephemeral"
 
-var errInline = status.Error(codes.InvalidArgument, DriverName+" does not support CSI inline volumes, which would bypass "+
+var errInline = status.Error(codes.InvalidArgument, api.Driver+" does not support CSI inline volumes, which would bypass "+
 	"placement and cleanup; for storage that lasts as long as a Pod, use ephemeral.volumeClaimTemplate")
 
 // NodePublishVolume binds a staged volume into a Pod's folder.

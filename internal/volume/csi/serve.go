@@ -15,6 +15,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	registration "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
+
+	"github.com/stowage-dev/stowage/api"
 )
 
 // Serve answers kubelet until ctx ends, and then returns nil. It fails if
@@ -32,7 +34,7 @@ func (p *Plugin) Serve(ctx context.Context) error {
 
 	group, ctx := errgroup.WithContext(ctx)
 	// kubelet calls as soon as it sees a socket in its registry, so that one is last.
-	for _, socket := range []string{endpoint, filepath.Join(p.options.KubeletDir, "plugins_registry", DriverName+"-reg.sock")} {
+	for _, socket := range []string{endpoint, filepath.Join(p.options.KubeletDir, "plugins_registry", api.Driver+"-reg.sock")} {
 		listener, err := listen(ctx, socket)
 		if err != nil {
 			return err
@@ -56,13 +58,8 @@ func (p *Plugin) Serve(ctx context.Context) error {
 	return group.Wait()
 }
 
-// Ready returns nil once kubelet has accepted the plugin.
-func (p *Plugin) Ready() error {
-	if !p.registered.Load() {
-		return errors.New("kubelet has not registered the node plugin")
-	}
-	return nil
-}
+// Ready reports whether kubelet has accepted the plugin.
+func (p *Plugin) Ready() bool { return p.registered.Load() }
 
 // listen replaces any socket that a killed plugin left behind.
 func listen(ctx context.Context, socket string) (net.Listener, error) {
@@ -106,7 +103,7 @@ type registrar struct {
 
 func (r *registrar) GetInfo(context.Context, *registration.InfoRequest) (*registration.PluginInfo, error) {
 	return &registration.PluginInfo{
-		Type: registration.CSIPlugin, Name: DriverName, Endpoint: r.endpoint, SupportedVersions: []string{"1.0.0"},
+		Type: registration.CSIPlugin, Name: api.Driver, Endpoint: r.endpoint, SupportedVersions: []string{"1.0.0"},
 	}, nil
 }
 

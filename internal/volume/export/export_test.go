@@ -39,7 +39,7 @@ func TestTheLongestNamesStillMakeAValidNQN(t *testing.T) {
 }
 
 func TestAShareReadsBackWhateverItsPath(t *testing.T) {
-	share := Share{ID: "id", Path: "/srv/a \"b\" #c\\d\ne é", Networks: networks("10.0.0.0/8", "2001:db8::/32"), ReadOnly: true}
+	share := Share{ID: "id", Path: "/srv/a \"b\" #c\\d\ne é", Networks: networks("10.0.0.0/8", "2001:db8::/32")}
 
 	assert.Equal(t, share, parseTable(share.entries().String()).share("id"))
 }

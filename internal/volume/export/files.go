@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/google/renameio/v2"
 )
 
 // ignore returns nil in place of an error of the given kind.
@@ -25,21 +27,10 @@ func writeAtomically(path, content string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	draft := path + ".new"
-	if err := os.WriteFile(draft, []byte(content), 0o644); err != nil {
+	if err := renameio.WriteFile(path, []byte(content), 0o644, renameio.WithTempDir(dir)); err != nil {
 		return err
 	}
-	if err := flush(draft); err != nil {
-		return err
-	}
-	if err := os.Rename(draft, path); err != nil {
-		return err
-	}
-	return flush(dir)
-}
-
-func flush(path string) error {
-	file, err := os.Open(path)
+	file, err := os.Open(dir)
 	if err != nil {
 		return err
 	}

@@ -32,7 +32,6 @@ type Share struct {
 	Path string
 	// Networks are the only clients admitted.
 	Networks []netip.Prefix
-	ReadOnly bool
 }
 
 // FSID returns the identifier in the share's file handles.

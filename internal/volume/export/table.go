@@ -22,13 +22,9 @@ type entry struct {
 type table []entry
 
 func (s Share) options() string {
-	access := "rw"
-	if s.ReadOnly {
-		access = "ro"
-	}
 	// With "mountpoint", clients wait while a volume's key has yet to be loaded.
 	// Root is not squashed because images expect to chown their volumes.
-	return access + ",sync,no_subtree_check,no_root_squash,mountpoint,fsid=" + s.FSID()
+	return "rw,sync,no_subtree_check,no_root_squash,mountpoint,fsid=" + s.FSID()
 }
 
 func (s Share) entries() table {
@@ -46,7 +42,7 @@ func (s Share) entries() table {
 func (t table) share(id string) Share {
 	share := Share{ID: id}
 	for _, entry := range t {
-		share.Path, share.ReadOnly = entry.path, entry.readOnly()
+		share.Path = entry.path
 		if network, err := netip.ParsePrefix(entry.client); err == nil {
 			share.Networks = append(share.Networks, network)
 		}
@@ -70,7 +66,7 @@ func (t table) changesFor(share Share) (stale, missing table, err error) {
 	wanted, current := share.entries(), t.of(fsid)
 	stale = slices.DeleteFunc(slices.Clone(current), func(e entry) bool { return slices.ContainsFunc(wanted, e.sameTarget) })
 	missing = slices.DeleteFunc(wanted, func(e entry) bool {
-		return slices.ContainsFunc(current, func(c entry) bool { return e.sameTarget(c) && e.readOnly() == c.readOnly() })
+		return slices.ContainsFunc(current, func(c entry) bool { return e.sameTarget(c) && !slices.Contains(c.options, "ro") })
 	})
 	return stale, missing, nil
 }
@@ -81,8 +77,6 @@ func (t table) of(fsid string) table {
 }
 
 func (e entry) sameTarget(other entry) bool { return e.path == other.path && e.client == other.client }
-
-func (e entry) readOnly() bool { return slices.Contains(e.options, "ro") }
 
 func (e entry) fsid() string {
 	for _, option := range e.options {

@@ -8,14 +8,6 @@ import (
 	"strings"
 )
 
-// Get reads a volume or snapshot of the caller's.
-func (p *Pool) Get(ctx context.Context, ref Ref) (Dataset, error) {
-	if err := ref.validate(); err != nil {
-		return Dataset{}, err
-	}
-	return p.get(ctx, ref)
-}
-
 func (p *Pool) get(ctx context.Context, ref Ref) (Dataset, error) {
 	found, err := read(ctx, p.path(ref))
 	if err != nil {

@@ -27,14 +27,6 @@ func New(kube kubernetes.Interface, records *records.Client) *Cluster {
 	return &Cluster{kube: kube, records: records}
 }
 
-// optional turns the answer to a Get into nil when there is no such object.
-func optional[T any](object *T, err error) (*T, error) {
-	if err != nil {
-		return nil, records.IgnoreNotFound(err)
-	}
-	return object, nil
-}
-
 // overtaken reports whether a write failed because the world had moved on.
 func overtaken(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) ||

@@ -55,12 +55,12 @@ func (c *Cluster) report(ctx context.Context, report payload.SetReport) error {
 		return nil
 	}
 	set.Status = status
-	return written(optional(c.records.VolumeSets(set.Namespace).UpdateStatus(ctx, set, metav1.UpdateOptions{})))
+	return written(k8s.Optional(c.records.VolumeSets(set.Namespace).UpdateStatus(ctx, set, metav1.UpdateOptions{})))
 }
 
 // at returns the set if it is still at the version, and nil if not.
 func (c *Cluster) at(ctx context.Context, version payload.SetVersion) (*v1alpha1.VolumeSet, error) {
-	set, err := optional(c.records.VolumeSets(version.Namespace).Get(ctx, version.Name, metav1.GetOptions{}))
+	set, err := k8s.Optional(c.records.VolumeSets(version.Namespace).Get(ctx, version.Name, metav1.GetOptions{}))
 	if set == nil || setplan.VersionOf(set) != version {
 		return nil, err
 	}
@@ -96,7 +96,7 @@ func (c change) apply(ctx context.Context) error {
 	case payload.SetUpdateStatefulSet:
 		return c.updateWorkload(ctx)
 	case payload.SetScaleStatefulSet:
-		return patchSpec(ctx, workloads.Patch, c.SetStep, fields{"replicas": c.Replicas})
+		return patchSpec(ctx, workloads, c.SetStep, k8s.Fields{"replicas": c.Replicas})
 	case payload.SetRetireStatefulSet:
 		return c.retireWorkload(ctx)
 	case payload.SetDeleteStatefulSet:
@@ -105,7 +105,7 @@ func (c change) apply(ctx context.Context) error {
 	case payload.SetCreateAutoscaler:
 		return written(autoscalers.Create(ctx, setplan.Autoscaler(c.set, c.Replicas), metav1.CreateOptions{}))
 	case payload.SetUpdateAutoscaler:
-		return patchSpec(ctx, autoscalers.Patch, c.SetStep, setplan.Autoscaler(c.set, c.Replicas).Spec)
+		return patchSpec(ctx, autoscalers, c.SetStep, setplan.Autoscaler(c.set, c.Replicas).Spec)
 	case payload.SetDeleteAutoscaler:
 		return autoscalers.Delete(ctx, c.Name, remove)
 
@@ -115,7 +115,7 @@ func (c change) apply(ctx context.Context) error {
 		return c.kube.AppsV1().ControllerRevisions(namespace).Delete(ctx, c.Name, remove)
 	case payload.SetExpandClaim:
 		requests := corev1.ResourceList{corev1.ResourceStorage: *c.Size}
-		return patchSpec(ctx, claims.Patch, c.SetStep, fields{"resources": fields{"requests": requests}})
+		return patchSpec(ctx, claims, c.SetStep, k8s.Fields{"resources": k8s.Fields{"requests": requests}})
 	case payload.SetDeleteClaim:
 		return claims.Delete(ctx, c.Name, remove)
 	}
@@ -125,8 +125,8 @@ func (c change) apply(ctx context.Context) error {
 // writeFinalizers patches, where an update would rewrite the spec in Go's spelling
 // and so make a new generation.
 func (c change) writeFinalizers(ctx context.Context) error {
-	return merge(ctx, c.records.VolumeSets(c.set.Namespace).Patch, c.set.Name,
-		fields{"metadata": fields{"resourceVersion": c.set.ResourceVersion, "finalizers": c.set.Finalizers}})
+	return written(k8s.Merge(ctx, c.records.VolumeSets(c.set.Namespace), c.set.Name,
+		k8s.Fields{"metadata": k8s.Fields{"resourceVersion": c.set.ResourceVersion, "finalizers": c.set.Finalizers}}))
 }
 
 func (c change) createWorkload(ctx context.Context, options metav1.CreateOptions) error {
@@ -169,3 +169,10 @@ func (c change) deletion(propagation metav1.DeletionPropagation) metav1.DeleteOp
 		PropagationPolicy: &propagation,
 	}
 }
+
+// patchSpec changes the spec of a step's object, if that is still as it was observed.
+func patchSpec[T, Spec any](ctx context.Context, objects k8s.Patcher[T], step payload.SetStep, spec Spec) error {
+	return written(k8s.Merge(ctx, objects, step.Name, k8s.Fields{"metadata": k8s.Fields{"resourceVersion": step.ResourceVersion}, "spec": spec}))
+}
+
+func written[T any](_ T, err error) error { return err }

@@ -40,7 +40,7 @@ func (c *Cluster) Apply(ctx context.Context, set *v1alpha1.VolumeSet) (*v1alpha1
 
 // Get returns a set, or nil if there is none.
 func (c *Cluster) Get(ctx context.Context, ref api.SetRef) (*v1alpha1.VolumeSet, error) {
-	set, err := optional(c.records.VolumeSets(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{}))
+	set, err := k8s.Optional(c.records.VolumeSets(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{}))
 	if set == nil {
 		return nil, k8s.Failed("get the set", err)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
@@ -74,15 +75,25 @@ func TestClusterWideRightsAreGrantedOnlyWhereNeeded(t *testing.T) {
 		"stowageDefaults: {volumes.enabled: true}":                                                                     true,
 		"stowageDefaults: {volumeSets.enabled: 'true'}":                                                                true,
 		"stowageDefaults: {volumes.enabled: false}":                                                                    false,
-		"rbac: {storageClasses: true}":                                                                                 true,
 		"rbac: {persistentVolumes: true}":                                                                              true,
 		"stowageDefaults: {storage.yaml: 'kubernetes: {pv_template: used}'}":                                           true,
 		"stowageDefaults: {storage.yaml: {Profiles: {a: {Kubernetes: {Storage: {persistentVolumeTemplates: [{}]}}}}}}": true,
 	} {
-		outcome := template(t, values)
+		outcome := template(t, values, "--set=rbac.storageClasses=false")
 		require.Zero(t, outcome.ExitCode, outcome.Stderr)
 		assert.Equal(t, needed, strings.Contains(outcome.Stdout, "kind: ClusterRole"), values)
 	}
+}
+
+func TestByDefaultTheOnlyClusterWideRightIsToReadStorageClasses(t *testing.T) {
+	var rules []rbacv1.PolicyRule
+	for manifest := range strings.SplitSeq(template(t, "").Stdout, "\n---\n") {
+		var role rbacv1.ClusterRole
+		if yaml.Unmarshal([]byte(manifest), &role) == nil && role.Kind == "ClusterRole" {
+			rules = append(rules, role.Rules...)
+		}
+	}
+	assert.Equal(t, []rbacv1.PolicyRule{{APIGroups: []string{"storage.k8s.io"}, Resources: []string{"storageclasses"}, Verbs: []string{"get", "list"}}}, rules)
 }
 
 func TestBadValuesAreRefusedByName(t *testing.T) {

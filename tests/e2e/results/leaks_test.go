@@ -2,6 +2,7 @@ package results
 
 import (
 	"context"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -27,10 +28,13 @@ const retainingProfile = `
             spec: {storageClassName: "${NAMESPACE}", accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
 `
 
+// classRights are the chart's only cluster-wide rights by default.
+var classRights = []rbacv1.PolicyRule{{APIGroups: []string{"storage.k8s.io"}, Resources: []string{"storageclasses"}, Verbs: []string{"get", "list"}}}
+
 func TestFilesAreWipedFromAVolumeThatOutlivesItsClaim(t *testing.T) {
 	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		options := optionsFor(t, layout, storageProfiles+retainingProfile)
-		options.ClusterRules = append([]rbacv1.PolicyRule{{APIGroups: []string{"storage.k8s.io"}, Resources: []string{"storageclasses"}, Verbs: []string{"get"}}}, volumeRights...)
+		options.ClusterRules = slices.Concat(classRights, volumeRights)
 		in := harness.Install(t, options)
 		claims, volumes := in.Kube.CoreV1().PersistentVolumeClaims(in.Namespace), in.Kube.CoreV1().PersistentVolumes()
 		// writing returns a task that has written a file, and ends when its gate opens.
@@ -67,7 +71,6 @@ func TestFilesAreWipedFromAVolumeThatOutlivesItsClaim(t *testing.T) {
 		in.Apply(t, in.Expand(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: "${NAMESPACE}"},
   provisioner: lab.stowage.dev/directory, reclaimPolicy: Retain, volumeBindingMode: WaitForFirstConsumer}`))
 		run, wait := sideBySide(t)
-		defer wait()
 
 		run("the claim of its own PV was deleted by hand", func(t *testing.T) {
 			id, _ := writing(t, "pair")
@@ -125,6 +128,24 @@ func TestFilesAreWipedFromAVolumeThatOutlivesItsClaim(t *testing.T) {
 			events, err := in.Kube.CoreV1().Events(in.Namespace).List(harness.Context(t), metav1.ListOptions{FieldSelector: "involvedObject.name=" + string(id) + "-wipe"})
 			require.NoError(t, err)
 			assert.Empty(t, events.Items)
+		})
+		wait()
+
+		t.Run("without the rights to PVs, a release waits for them only if the files may remain", func(t *testing.T) {
+			in.SetClusterRules(t, classRights)
+			reclaimed, _ := writing(t, "")
+			id, _ := writing(t, "retaining")
+			dir := retained(t, id)
+
+			cancelWithout(t, reclaimed, string(reclaimed)+"-workspace")
+			require.NoError(t, claims.Delete(harness.Context(t), string(id)+"-workspace", metav1.DeleteOptions{}))
+			require.NoError(t, in.Client.Cancel(harness.Context(t), id))
+
+			in.Await(t, id, harness.Says("rbac.persistentVolumes"))
+			assert.NotEmpty(t, harness.ReadFiles(t, dir))
+			in.SetClusterRules(t, options.ClusterRules)
+			in.Finish(t, id, tes.Canceled)
+			assert.Empty(t, harness.ReadFiles(t, dir))
 		})
 	})
 }

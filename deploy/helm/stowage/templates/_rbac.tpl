@@ -72,7 +72,7 @@ subjects:
 {{- end }}
 
 {{- define "stowage.rules.classes" -}}
-- {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get]}
+- {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list]}
 {{- end }}
 
 {{/* Provisioning ZFS volumes for the claims of every namespace. */}}
