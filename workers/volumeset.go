@@ -32,7 +32,7 @@ func (p *Process) volumeSets(ctx context.Context, custom *records.Client) *sets.
 		_, err := p.Temporal.SignalWithStartWorkflow(ctx, set.WorkflowID(), api.SignalWake, nil, options, api.WorkflowVolumeSet, set)
 		return 0, err
 	})
-	activities.Cluster = apply.New(p.Kubernetes, custom)
+	activities.Cluster = &apply.Cluster{Kubernetes: p.Kubernetes, Records: custom}
 	activities.Cluster.Watch(ctx, func(set api.SetRef) { wake(set, setWakeDelay) })
 	return activities
 }

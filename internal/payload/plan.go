@@ -84,7 +84,7 @@ type Volume struct {
 	ReadOnly bool   `json:"readOnly,omitempty"`
 	// Owned is set when the claim is made for the task, and deleted with it.
 	Owned bool `json:"owned,omitempty"`
-	// StorageClass is that of an owned claim, or nil for the cluster's default.
+	// StorageClass makes an owned claim's volume. It is nil for the default class, and "" for none.
 	StorageClass *string `json:"storageClass,omitempty"`
 	// PersistentVolume names the PV that is made for the claim, if one is.
 	PersistentVolume string `json:"persistentVolume,omitempty"`

@@ -97,7 +97,7 @@ func (c *Cluster) stopTask(ctx context.Context, request payload.ReleaseRequest) 
 func (c *Cluster) planCleanupJobs(ctx context.Context, pending *payload.PendingRelease, w workspace, worker *batchv1.Job, wipe *payload.Job, request payload.ReleaseRequest) (err error) {
 	var claim string
 	if wipe != nil {
-		claim, err = c.planWipe(ctx, pending, w, *wipe, request.Wiped)
+		claim, err = c.planWipe(ctx, pending, w, worker, *wipe, request.Wiped)
 	} else if w.claim != nil {
 		claim = w.claim.Name
 	}

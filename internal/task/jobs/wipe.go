@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -48,7 +49,7 @@ func (c *Cluster) findWorkspace(ctx context.Context, owner payload.Owner, storag
 
 // planWipe says in pending how the task's directory is to be removed, if it must
 // be. It returns the claim through which a Pod reaches that directory, or "".
-func (c *Cluster) planWipe(ctx context.Context, pending *payload.PendingRelease, w workspace, wipe payload.Job, wiped bool) (string, error) {
+func (c *Cluster) planWipe(ctx context.Context, pending *payload.PendingRelease, w workspace, worker *batchv1.Job, wipe payload.Job, wiped bool) (string, error) {
 	switch {
 	case w.claim != nil:
 		if !wiped && (!w.Owned || !c.classReclaims(ctx, w.claim)) {
@@ -71,7 +72,8 @@ func (c *Cluster) planWipe(ctx context.Context, pending *payload.PendingRelease,
 		return "", err
 	case wiped:
 		return "", nil
-	case isPermanent(err) && c.mayRetain(ctx, w) && !c.namespaceDeleted(ctx, s):
+	// Once its Job is deleted, the claim may have gone in an earlier release, or the operator has given up the wait.
+	case isPermanent(err) && worker != nil && worker.DeletionTimestamp == nil && c.mayRetain(ctx, w) && !c.namespaceDeleted(ctx, s):
 		return "", api.Waitf(api.CauseOther, "the claim %s is gone, and only its PV leads to the task's files: %v", w.Claim, err)
 	case err != nil:
 		pending.Kept = []string{fmt.Sprintf("the claim %s was gone before the task's files were removed, so they stay unless its volume went too: %v", w.Claim, err)}

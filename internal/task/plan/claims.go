@@ -65,8 +65,8 @@ func (p *planner) addTemplates(claims []claimTemplate, volumes []volumeTemplate)
 			p.checkClaim(&claim)
 			if slices.ContainsFunc(volumes, func(v volumeTemplate) bool { return v.Name == claim.Spec.VolumeName }) {
 				volume.PersistentVolume = claim.Spec.VolumeName
-			} else {
-				volume.StorageClass = claim.Spec.StorageClassName
+			} else if volume.StorageClass = claim.Spec.StorageClassName; claim.Spec.VolumeName != "" || claim.Spec.Selector != nil {
+				volume.StorageClass = new("")
 			}
 		}
 		p.addVolume(claim.at.Field("metadata.name"), volume)

@@ -59,14 +59,17 @@ func markForDeletion[T phase.Record](ctx context.Context, store recordStore[T], 
 	case err != nil, deletion.Maker != "" && record.GetAnnotations()[api.AnnotationMaker] != deletion.Maker:
 		return record, false, records.IgnoreNotFound(err)
 	}
-	if spared, err := spare(record); spared || err != nil {
+	ref, spared := v1alpha1.RefTo(record), false
+	// Asked within the compare-and-swap, so that no grant can come between.
+	_, err = records.UpdateStatus(ctx, store, ref, func(record T) (err error) {
+		if spared, err = spare(record); !spared && err == nil {
+			phase.Set(record, v1alpha1.ReasonDeleting)
+		}
+		return err
+	})
+	if spared {
 		return record, false, err
 	}
-	ref := v1alpha1.RefTo(record)
-	_, err = records.UpdateStatus(ctx, store, ref, func(record T) error {
-		phase.Set(record, v1alpha1.ReasonDeleting)
-		return nil
-	})
 	if err == nil {
 		err = store.Delete(ctx, ref.Name, exactly(record))
 	}

@@ -18,13 +18,8 @@ import (
 
 // Cluster acts on the VolumeSets of one Kubernetes cluster.
 type Cluster struct {
-	kube    kubernetes.Interface
-	records *records.Client
-}
-
-// New returns a Cluster. It makes no request.
-func New(kube kubernetes.Interface, records *records.Client) *Cluster {
-	return &Cluster{kube: kube, records: records}
+	Kubernetes kubernetes.Interface
+	Records    *records.Client
 }
 
 // overtaken reports whether a write failed because the world had moved on.

@@ -55,12 +55,12 @@ func (c *Cluster) report(ctx context.Context, report payload.SetReport) error {
 		return nil
 	}
 	set.Status = status
-	return written(k8s.Optional(c.records.VolumeSets(set.Namespace).UpdateStatus(ctx, set, metav1.UpdateOptions{})))
+	return written(k8s.Optional(c.Records.VolumeSets(set.Namespace).UpdateStatus(ctx, set, metav1.UpdateOptions{})))
 }
 
 // at returns the set if it is still at the version, and nil if not.
 func (c *Cluster) at(ctx context.Context, version payload.SetVersion) (*v1alpha1.VolumeSet, error) {
-	set, err := k8s.Optional(c.records.VolumeSets(version.Namespace).Get(ctx, version.Name, metav1.GetOptions{}))
+	set, err := k8s.Optional(c.Records.VolumeSets(version.Namespace).Get(ctx, version.Name, metav1.GetOptions{}))
 	if set == nil || setplan.VersionOf(set) != version {
 		return nil, err
 	}
@@ -75,9 +75,9 @@ type change struct {
 
 func (c change) apply(ctx context.Context) error {
 	namespace := c.set.Namespace
-	workloads := c.kube.AppsV1().StatefulSets(namespace)
-	autoscalers := c.kube.AutoscalingV2().HorizontalPodAutoscalers(namespace)
-	claims := c.kube.CoreV1().PersistentVolumeClaims(namespace)
+	workloads := c.Kubernetes.AppsV1().StatefulSets(namespace)
+	autoscalers := c.Kubernetes.AutoscalingV2().HorizontalPodAutoscalers(namespace)
+	claims := c.Kubernetes.CoreV1().PersistentVolumeClaims(namespace)
 	remove := c.deletion(metav1.DeletePropagationBackground)
 
 	switch c.Action {
@@ -89,7 +89,7 @@ func (c change) apply(ctx context.Context) error {
 		return c.writeFinalizers(ctx)
 	case payload.SetRecordReplicas:
 		c.set.Status.RunningReplicas = c.Replicas
-		return written(c.records.VolumeSets(namespace).UpdateStatus(ctx, c.set, metav1.UpdateOptions{}))
+		return written(c.Records.VolumeSets(namespace).UpdateStatus(ctx, c.set, metav1.UpdateOptions{}))
 
 	case payload.SetCreateStatefulSet:
 		return c.createWorkload(ctx, metav1.CreateOptions{})
@@ -110,9 +110,9 @@ func (c change) apply(ctx context.Context) error {
 		return autoscalers.Delete(ctx, c.Name, remove)
 
 	case payload.SetDeletePod:
-		return c.kube.CoreV1().Pods(namespace).Delete(ctx, c.Name, remove)
+		return c.Kubernetes.CoreV1().Pods(namespace).Delete(ctx, c.Name, remove)
 	case payload.SetDeleteRevision:
-		return c.kube.AppsV1().ControllerRevisions(namespace).Delete(ctx, c.Name, remove)
+		return c.Kubernetes.AppsV1().ControllerRevisions(namespace).Delete(ctx, c.Name, remove)
 	case payload.SetExpandClaim:
 		requests := corev1.ResourceList{corev1.ResourceStorage: *c.Size}
 		return patchSpec(ctx, claims, c.SetStep, k8s.Fields{"resources": k8s.Fields{"requests": requests}})
@@ -125,7 +125,7 @@ func (c change) apply(ctx context.Context) error {
 // writeFinalizers patches, where an update would rewrite the spec in Go's spelling
 // and so make a new generation.
 func (c change) writeFinalizers(ctx context.Context) error {
-	return written(k8s.Merge(ctx, c.records.VolumeSets(c.set.Namespace), c.set.Name,
+	return written(k8s.Merge(ctx, c.Records.VolumeSets(c.set.Namespace), c.set.Name,
 		k8s.Fields{"metadata": k8s.Fields{"resourceVersion": c.set.ResourceVersion, "finalizers": c.set.Finalizers}}))
 }
 
@@ -134,7 +134,7 @@ func (c change) createWorkload(ctx context.Context, options metav1.CreateOptions
 	if err != nil {
 		return err
 	}
-	return written(c.kube.AppsV1().StatefulSets(c.set.Namespace).Create(ctx, workload, options))
+	return written(c.Kubernetes.AppsV1().StatefulSets(c.set.Namespace).Create(ctx, workload, options))
 }
 
 // updateWorkload replaces the Pod template, and leaves the replicas to whoever decides them.
@@ -143,7 +143,7 @@ func (c change) updateWorkload(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	workloads := c.kube.AppsV1().StatefulSets(c.set.Namespace)
+	workloads := c.Kubernetes.AppsV1().StatefulSets(c.set.Namespace)
 	workload, err := workloads.Get(ctx, c.Name, metav1.GetOptions{})
 	if err != nil || workload.UID != c.UID {
 		return err
@@ -160,7 +160,7 @@ func (c change) retireWorkload(ctx context.Context) error {
 	if err := c.createWorkload(ctx, rehearsal); !apierrors.IsAlreadyExists(err) {
 		return err
 	}
-	return c.kube.AppsV1().StatefulSets(c.set.Namespace).Delete(ctx, c.Name, c.deletion(metav1.DeletePropagationOrphan))
+	return c.Kubernetes.AppsV1().StatefulSets(c.set.Namespace).Delete(ctx, c.Name, c.deletion(metav1.DeletePropagationOrphan))
 }
 
 func (c change) deletion(propagation metav1.DeletionPropagation) metav1.DeleteOptions {

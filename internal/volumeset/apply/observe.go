@@ -20,21 +20,21 @@ import (
 // Makers are read before what they make: the set, its StatefulSet, then the
 // Pods and claims. So when a maker is seen gone, all that it made is seen too.
 func (c *Cluster) Observe(ctx context.Context, ref api.SetRef) (*setplan.World, error) {
-	set, err := k8s.Optional(c.records.VolumeSets(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{}))
+	set, err := k8s.Optional(c.Records.VolumeSets(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{}))
 	if set == nil {
 		return nil, err
 	}
 	labelled := metav1.ListOptions{LabelSelector: setplan.Selector(set).String()}
-	workload, workloadErr := k8s.Optional(c.kube.AppsV1().StatefulSets(set.Namespace).Get(ctx, set.Name, metav1.GetOptions{}))
-	autoscaler, autoscalerErr := k8s.Optional(c.kube.AutoscalingV2().HorizontalPodAutoscalers(set.Namespace).Get(ctx, set.Name, metav1.GetOptions{}))
-	pods, podsErr := c.kube.CoreV1().Pods(set.Namespace).List(ctx, labelled)
+	workload, workloadErr := k8s.Optional(c.Kubernetes.AppsV1().StatefulSets(set.Namespace).Get(ctx, set.Name, metav1.GetOptions{}))
+	autoscaler, autoscalerErr := k8s.Optional(c.Kubernetes.AutoscalingV2().HorizontalPodAutoscalers(set.Namespace).Get(ctx, set.Name, metav1.GetOptions{}))
+	pods, podsErr := c.Kubernetes.CoreV1().Pods(set.Namespace).List(ctx, labelled)
 	revisions := &appsv1.ControllerRevisionList{}
 	if records.Deleting(set) {
-		revisions, err = c.kube.AppsV1().ControllerRevisions(set.Namespace).List(ctx, labelled)
+		revisions, err = c.Kubernetes.AppsV1().ControllerRevisions(set.Namespace).List(ctx, labelled)
 	}
 	// This has no selector, because a foreign claim in the way has no label.
-	claims, claimsErr := c.kube.CoreV1().PersistentVolumeClaims(set.Namespace).List(ctx, metav1.ListOptions{})
-	classes, classesErr := c.kube.StorageV1().StorageClasses().List(ctx, metav1.ListOptions{})
+	claims, claimsErr := c.Kubernetes.CoreV1().PersistentVolumeClaims(set.Namespace).List(ctx, metav1.ListOptions{})
+	classes, classesErr := c.Kubernetes.StorageV1().StorageClasses().List(ctx, metav1.ListOptions{})
 	if err := cmp.Or(workloadErr, autoscalerErr, podsErr, err, claimsErr, classesErr); err != nil {
 		return nil, fmt.Errorf("observe VolumeSet %s: %w", ref.Name, err)
 	}

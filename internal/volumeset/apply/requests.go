@@ -30,7 +30,7 @@ func (c *Cluster) Apply(ctx context.Context, set *v1alpha1.VolumeSet) (*v1alpha1
 	if err != nil {
 		return nil, api.Permanentf("encode the set: %v", err)
 	}
-	stored, err := c.records.VolumeSets(set.Namespace).Patch(ctx, set.Name, types.ApplyPatchType, body,
+	stored, err := c.Records.VolumeSets(set.Namespace).Patch(ctx, set.Name, types.ApplyPatchType, body,
 		metav1.PatchOptions{FieldManager: fieldManager, Force: new(true)})
 	if err != nil {
 		return nil, k8s.Failed("apply the set", err)
@@ -40,7 +40,7 @@ func (c *Cluster) Apply(ctx context.Context, set *v1alpha1.VolumeSet) (*v1alpha1
 
 // Get returns a set, or nil if there is none.
 func (c *Cluster) Get(ctx context.Context, ref api.SetRef) (*v1alpha1.VolumeSet, error) {
-	set, err := k8s.Optional(c.records.VolumeSets(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{}))
+	set, err := k8s.Optional(c.Records.VolumeSets(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{}))
 	if set == nil {
 		return nil, k8s.Failed("get the set", err)
 	}
@@ -49,7 +49,7 @@ func (c *Cluster) Get(ctx context.Context, ref api.SetRef) (*v1alpha1.VolumeSet,
 
 // List returns a page of a namespace's sets; "" is every namespace.
 func (c *Cluster) List(ctx context.Context, namespace, after string) (api.SetPage, error) {
-	list, err := c.records.VolumeSets(namespace).List(ctx, metav1.ListOptions{Limit: pageSize, Continue: after})
+	list, err := c.Records.VolumeSets(namespace).List(ctx, metav1.ListOptions{Limit: pageSize, Continue: after})
 	if err != nil {
 		return api.SetPage{}, k8s.Failed("list the sets", err)
 	}
@@ -62,7 +62,7 @@ func (c *Cluster) List(ctx context.Context, namespace, after string) (api.SetPag
 
 // Delete asks for the deletion of a set, and never of its successor.
 func (c *Cluster) Delete(ctx context.Context, set payload.SetVersion) error {
-	err := c.records.VolumeSets(set.Namespace).Delete(ctx, set.Name, *metav1.NewPreconditionDeleteOptions(string(set.UID)))
+	err := c.Records.VolumeSets(set.Namespace).Delete(ctx, set.Name, *metav1.NewPreconditionDeleteOptions(string(set.UID)))
 	if overtaken(err) {
 		return nil
 	}

@@ -25,7 +25,7 @@ const resync = 10 * time.Minute
 // silent about what a plan would not look at. wake must not block.
 func (c *Cluster) Watch(ctx context.Context, wake func(api.SetRef)) {
 	const all = metav1.NamespaceAll
-	sets := k8s.NewCache(c.records.VolumeSets(all), k8s.CacheOptions[*v1alpha1.VolumeSet]{Resync: resync})
+	sets := k8s.NewCache(c.Records.VolumeSets(all), k8s.CacheOptions[*v1alpha1.VolumeSet]{Resync: resync})
 	follow(ctx, sets, func(set metav1.Object) { wake(api.SetRef{Namespace: set.GetNamespace(), Name: set.GetName()}) }, setNews)
 	// Retained claims outlive their set. A set that this cache has yet to see wakes when it does.
 	itsSet := func(object metav1.Object) {
@@ -33,15 +33,15 @@ func (c *Cluster) Watch(ctx context.Context, wake func(api.SetRef)) {
 			wake(ref)
 		}
 	}
-	follow(ctx, k8s.NewCache(c.kube.AppsV1().StatefulSets(all), k8s.CacheOptions[*appsv1.StatefulSet]{
+	follow(ctx, k8s.NewCache(c.Kubernetes.AppsV1().StatefulSets(all), k8s.CacheOptions[*appsv1.StatefulSet]{
 		LabelSelector: api.LabelSet, Slim: func(workload *appsv1.StatefulSet) { workload.Spec = appsv1.StatefulSetSpec{} },
 	}), itsSet, workloadNews)
-	follow(ctx, k8s.NewCache(c.kube.CoreV1().Pods(all), k8s.CacheOptions[*corev1.Pod]{
+	follow(ctx, k8s.NewCache(c.Kubernetes.CoreV1().Pods(all), k8s.CacheOptions[*corev1.Pod]{
 		LabelSelector: api.LabelSet, Slim: func(pod *corev1.Pod) { pod.Spec = corev1.PodSpec{} },
 	}), itsSet, setplan.Unready)
-	follow(ctx, k8s.NewCache(c.kube.AutoscalingV2().HorizontalPodAutoscalers(all),
+	follow(ctx, k8s.NewCache(c.Kubernetes.AutoscalingV2().HorizontalPodAutoscalers(all),
 		k8s.CacheOptions[*autoscalingv2.HorizontalPodAutoscaler]{LabelSelector: api.LabelSet}), itsSet, autoscalerNews)
-	follow(ctx, k8s.NewCache(c.kube.CoreV1().PersistentVolumeClaims(all),
+	follow(ctx, k8s.NewCache(c.Kubernetes.CoreV1().PersistentVolumeClaims(all),
 		k8s.CacheOptions[*corev1.PersistentVolumeClaim]{LabelSelector: api.LabelSet}), itsSet, claimNews)
 }
 

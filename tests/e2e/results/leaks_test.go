@@ -136,12 +136,19 @@ func TestFilesAreWipedFromAVolumeThatOutlivesItsClaim(t *testing.T) {
 			reclaimed, _ := writing(t, "")
 			id, _ := writing(t, "retaining")
 			dir := retained(t, id)
+			givenUp, _ := writing(t, "retaining")
+			retained(t, givenUp)
 
 			cancelWithout(t, reclaimed, string(reclaimed)+"-workspace")
-			require.NoError(t, claims.Delete(harness.Context(t), string(id)+"-workspace", metav1.DeleteOptions{}))
-			require.NoError(t, in.Client.Cancel(harness.Context(t), id))
+			for _, id := range []api.TaskID{id, givenUp} {
+				require.NoError(t, claims.Delete(harness.Context(t), string(id)+"-workspace", metav1.DeleteOptions{}))
+				require.NoError(t, in.Client.Cancel(harness.Context(t), id))
+				in.Await(t, id, harness.Says("rbac.persistentVolumes"))
+			}
+			background := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
+			require.NoError(t, in.Kube.BatchV1().Jobs(in.Namespace).Delete(harness.Context(t), string(givenUp), background))
 
-			in.Await(t, id, harness.Says("rbac.persistentVolumes"))
+			assert.Contains(t, harness.Log(in.Finish(t, givenUp, tes.Canceled).Status), "they stay unless its volume went too")
 			assert.NotEmpty(t, harness.ReadFiles(t, dir))
 			in.SetClusterRules(t, options.ClusterRules)
 			in.Finish(t, id, tes.Canceled)
