@@ -32,7 +32,7 @@ const (
 // The requests that a client starts. Those that change a record wait for its driver, and answer QueryStatus.
 const (
 	// WorkflowCreateVolume takes a VolumeRequest and returns the Volume. With a
-	// source, it is a clone or a restore.
+	// source, it is a clone or a restore, and with a dataset ID an adoption.
 	WorkflowCreateVolume = "CreateVolume"
 	// WorkflowImportVolume takes a VolumeRequest and returns the Volume.
 	WorkflowImportVolume = "ImportVolume"
@@ -50,6 +50,8 @@ const (
 	WorkflowListVolumes = "ListVolumes"
 	// WorkflowListSnapshots takes a RecordQuery and returns a SnapshotList.
 	WorkflowListSnapshots = "ListSnapshots"
+	// WorkflowListRetained takes the dataset ID after which to start, or "", and returns a RetainedList.
+	WorkflowListRetained = "ListRetained"
 )
 
 // The names, labels and annotations of volumes in Kubernetes.
@@ -64,6 +66,11 @@ const (
 	AnnotationRefuseIfFull = "stowage.dev/refuse-if-full"
 	// AnnotationVolume holds a VolumeHandle, on what was made or granted for that volume.
 	AnnotationVolume = "stowage.dev/volume"
+	// AnnotationDatasetID holds the dataset ID of a record or a claim. A backup keeps it, as it
+	// does not keep a status or a UID, so what is restored can find its own data.
+	AnnotationDatasetID = "stowage.dev/dataset-id"
+	// LabelDeletedKey holds a pool's GUID, on the key of a deleted volume whose dataset is still in that pool.
+	LabelDeletedKey = "stowage.dev/deleted-key"
 	// LabelPendingKey marks a key's Secret that no dataset has been given yet.
 	LabelPendingKey = "stowage.dev/pending-key"
 	// VolumeFinalizer keeps a record, a PV or an attachment until the storage host has let go.
@@ -91,7 +98,7 @@ func ProvisionedVolume(claim v1alpha1.Ref) v1alpha1.Ref {
 	return v1alpha1.Ref{Namespace: claim.Namespace, Name: "pvc-" + string(claim.UID)}
 }
 
-// VolumeHandle returns what a PV calls a volume.
+// VolumeHandle returns what a PV calls the volume with this Handle.
 func VolumeHandle(volume v1alpha1.Ref) string { return volume.String() + "/" + string(volume.UID) }
 
 // ParseVolumeHandle is the reverse of VolumeHandle.
@@ -109,6 +116,9 @@ type VolumeRequest struct {
 	// which is brought into service and never deleted; Spec is then ignored.
 	Ref  v1alpha1.Ref        `json:"ref"`
 	Spec v1alpha1.VolumeSpec `json:"spec,omitzero"`
+	// Adopt is the ID of a retained dataset, which the volume takes in place of a new one.
+	// That fills the protocol and the size, and the filesystem if the dataset records one.
+	Adopt types.UID `json:"adopt,omitempty"`
 	// Class is a StorageClass whose parameters fill what Spec leaves empty. A
 	// source then fills the protocol, the filesystem and the size.
 	Class string `json:"class,omitempty"`
@@ -125,6 +135,7 @@ type VolumeRequest struct {
 type SnapshotRequest struct {
 	Ref    v1alpha1.Ref          `json:"ref"`
 	Spec   v1alpha1.SnapshotSpec `json:"spec,omitzero"`
+	Adopt  types.UID             `json:"adopt,omitempty"`
 	Labels map[string]string     `json:"labels,omitempty"`
 	Maker  string                `json:"maker,omitempty"`
 }
@@ -185,13 +196,19 @@ func PersistentVolumeSpec(volume *v1alpha1.Volume) corev1.PersistentVolumeSpec {
 	if volume.Spec.Protocol == v1alpha1.NVMe && !volume.Spec.Raw && !volume.Imported() {
 		fsType = cmp.Or(volume.Spec.FSType, v1alpha1.DefaultFSType)
 	}
+	domains := []string{string(volume.Status.Placement.NetworkDomain)}
+	for _, domain := range volume.Status.NetworkDomains {
+		if domain != volume.Status.Placement.NetworkDomain {
+			domains = append(domains, string(domain))
+		}
+	}
 	return corev1.PersistentVolumeSpec{
 		PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{
-			Driver: Driver, VolumeHandle: VolumeHandle(v1alpha1.RefTo(volume)), FSType: fsType,
+			Driver: Driver, VolumeHandle: VolumeHandle(volume.Handle()), FSType: fsType,
 		}},
 		NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
 			MatchExpressions: []corev1.NodeSelectorRequirement{{
-				Key: LabelNetworkDomain, Operator: corev1.NodeSelectorOpIn, Values: []string{string(volume.Status.Placement.NetworkDomain)},
+				Key: LabelNetworkDomain, Operator: corev1.NodeSelectorOpIn, Values: domains,
 			}},
 		}}}},
 		Capacity:                      corev1.ResourceList{corev1.ResourceStorage: *volume.Status.Capacity},

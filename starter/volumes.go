@@ -22,8 +22,8 @@ const recordReadTimeout = time.Minute
 var ErrNoRecord = errors.New("not found")
 
 // CreateVolume makes a volume, and returns it once it is exported. With
-// Spec.Source it is a clone of a volume or of a snapshot, and with Spec.Claim it
-// gets a PV and a claim.
+// Spec.Source it is a clone of a volume or of a snapshot, with Adopt it takes a
+// retained dataset, and with Spec.Claim it gets a PV and a claim.
 //
 // Like every operation on a volume or a snapshot, it waits for an owner that is
 // offline, returns a refusal as an [api.PermanentError], and is canceled and

@@ -68,7 +68,7 @@ func (e endpoints) Lookup(ctx context.Context, handle string) (csi.Volume, error
 	if err != nil {
 		return csi.Volume{}, fmt.Errorf("%w: %w", csi.ErrNotFound, err)
 	}
-	volume, err := records.Get(ctx, e.records.Volumes(ref.Namespace), ref)
+	volume, err := e.records.VolumeByHandle(ctx, ref)
 	if apierrors.IsNotFound(err) {
 		return csi.Volume{}, fmt.Errorf("%w: %w", csi.ErrNotFound, err)
 	}
@@ -94,7 +94,11 @@ func (e endpoints) MarkFormatted(ctx context.Context, handle string) error {
 	if err != nil {
 		return err
 	}
-	_, err = records.UpdateStatus(ctx, e.records.Volumes(ref.Namespace), ref, func(volume *v1alpha1.Volume) error {
+	volume, err := e.records.VolumeByHandle(ctx, ref)
+	if err != nil {
+		return err
+	}
+	_, err = records.UpdateStatus(ctx, e.records.Volumes(volume.Namespace), v1alpha1.RefTo(volume), func(volume *v1alpha1.Volume) error {
 		volume.Status.Blank = false
 		return nil
 	})

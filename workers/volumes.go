@@ -32,10 +32,7 @@ const (
 func (p *Process) volumes(ctx context.Context, custom *records.Client) *volumes.Activities {
 	cluster := &apply.Cluster{
 		Kubernetes: p.Kubernetes, Records: custom, Installation: p.Installation, Describe: p.describe,
-		KeyNamespace: func() string {
-			current := p.Config.Current()
-			return cmp.Or(current.Volumes.KeyNamespace, current.Namespace)
-		},
+		KeyNamespace: p.keyNamespace, TaskStatus: p.taskStatus,
 	}
 	enabled := p.Config.Current().Volumes.Enabled
 	if enabled {
@@ -45,6 +42,11 @@ func (p *Process) volumes(ctx context.Context, custom *records.Client) *volumes.
 		p.watchOwners(ctx, custom)
 	}
 	return &volumes.Activities{Cluster: cluster, Enabled: enabled}
+}
+
+func (p *Process) keyNamespace() string {
+	current := p.Config.Current()
+	return cmp.Or(current.Volumes.KeyNamespace, current.Namespace)
 }
 
 // wakeDrivers returns the function to call when a record has news. If the cached plan has
@@ -98,4 +100,13 @@ func (p *Process) describe(ctx context.Context, workflowID, runID string) (plan.
 	default:
 		return plan.RunEnded, nil
 	}
+}
+
+func (p *Process) taskStatus(ctx context.Context, task api.TaskID) (status api.Status, _ error) {
+	answer, err := p.Temporal.QueryWorkflow(ctx, string(task), "", api.QueryStatus)
+	if err != nil {
+		return status, err
+	}
+	err = answer.Get(&status)
+	return status, err
 }

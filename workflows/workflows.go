@@ -46,6 +46,7 @@ func Register(registry Registry) {
 	register(api.WorkflowDeleteSnapshot, volume.DeleteSnapshot)
 	register(api.WorkflowListVolumes, volume.ListVolumes)
 	register(api.WorkflowListSnapshots, volume.ListSnapshots)
+	register(api.WorkflowListRetained, volume.ListRetained)
 
 	register(api.WorkflowVolumeSet, volumeset.VolumeSet)
 	register(api.WorkflowApplyVolumeSet, volumeset.ApplyVolumeSet)

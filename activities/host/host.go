@@ -8,6 +8,7 @@ import (
 	"go.temporal.io/sdk/activity"
 
 	"github.com/stowage-dev/stowage/activities/failure"
+	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/volume/agent"
@@ -30,10 +31,40 @@ func (a *Activities) SyncVolume(ctx context.Context, ref v1alpha1.Ref) error {
 	return failure.Classify(a.Agent.SyncVolume(ctx, ref))
 }
 
-// DestroyVolume removes a volume's export, and its dataset unless that was imported.
+// DestroyVolume removes a volume's export, and its dataset unless that is imported or retained.
 func (a *Activities) DestroyVolume(ctx context.Context, ref v1alpha1.Ref) error {
 	defer keepAlive(ctx)()
 	return failure.Classify(a.Agent.DestroyVolume(ctx, ref))
+}
+
+// UnexportVolume removes a volume's export.
+func (a *Activities) UnexportVolume(ctx context.Context, ref v1alpha1.Ref) error {
+	defer keepAlive(ctx)()
+	return failure.Classify(a.Agent.UnexportVolume(ctx, ref))
+}
+
+// FindDatasets lists retained datasets.
+func (a *Activities) FindDatasets(ctx context.Context, query payload.DatasetQuery) (api.RetainedList, error) {
+	defer keepAlive(ctx)()
+	return failure.Result(a.Agent.FindDatasets(ctx, query))
+}
+
+// AssignDataset lets a record adopt a retained dataset, whatever namespace that was in.
+func (a *Activities) AssignDataset(ctx context.Context, adoption payload.Adoption) error {
+	defer keepAlive(ctx)()
+	return failure.Classify(a.Agent.AssignDataset(ctx, adoption))
+}
+
+// AdoptVolume places a volume on its retained dataset.
+func (a *Activities) AdoptVolume(ctx context.Context, adoption payload.Adoption) error {
+	defer keepAlive(ctx)()
+	return failure.Classify(a.Agent.AdoptVolume(ctx, adoption))
+}
+
+// AdoptSnapshot is AdoptVolume for a snapshot.
+func (a *Activities) AdoptSnapshot(ctx context.Context, adoption payload.Adoption) error {
+	defer keepAlive(ctx)()
+	return failure.Classify(a.Agent.AdoptSnapshot(ctx, adoption))
 }
 
 // TakeSnapshot takes a snapshot, and returns its record.
@@ -54,10 +85,10 @@ func (a *Activities) InspectImport(ctx context.Context, found payload.Import) (i
 	return failure.Result(a.Agent.InspectImport(ctx, found))
 }
 
-// FindLeaks lists the datasets and exports that have no record.
-func (a *Activities) FindLeaks(ctx context.Context) ([]payload.Leak, error) {
+// FindLeaks lists the datasets and exports that have no record, and the keys that have no dataset.
+func (a *Activities) FindLeaks(ctx context.Context, keys payload.DeletedKeys) ([]payload.Leak, error) {
 	defer keepAlive(ctx)()
-	return failure.Result(a.Agent.FindLeaks(ctx))
+	return failure.Result(a.Agent.FindLeaks(ctx, keys))
 }
 
 // DestroyLeak destroys a finished task's dataset.

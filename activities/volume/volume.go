@@ -5,6 +5,8 @@ package volume
 import (
 	"context"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/stowage-dev/stowage/activities/failure"
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
@@ -192,6 +194,19 @@ func (a *Activities) ListVolumes(ctx context.Context, query api.RecordQuery) (*v
 // ListSnapshots reads a page of snapshots.
 func (a *Activities) ListSnapshots(ctx context.Context, query api.RecordQuery) (*v1alpha1.SnapshotList, error) {
 	return ifEnabled(ctx, a, a.Cluster.ListSnapshots, query)
+}
+
+// ListOwners says which storage owners can be asked for their datasets.
+func (a *Activities) ListOwners(ctx context.Context, _ struct{}) (payload.Owners, error) {
+	if !a.Enabled {
+		return payload.Owners{}, classify(errDisabled)
+	}
+	return answer(a.Cluster.ListOwners(ctx))
+}
+
+// DeleteKey removes the key of a deleted volume whose dataset has gone.
+func (a *Activities) DeleteKey(ctx context.Context, dataset types.UID) error {
+	return classify(a.Cluster.DeleteKey(ctx, dataset))
 }
 
 // SweepLedgers releases the reservations and keys that no volume will take up.

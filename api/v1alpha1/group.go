@@ -39,6 +39,10 @@ const (
 	ConditionStalled = "Stalled"
 	// ConditionUsed is on a Volume from the first time that a node is granted it.
 	ConditionUsed = "Used"
+	// ConditionRetained is on a record that is being deleted while its dataset stays.
+	ConditionRetained = "Retained"
+	// ConditionDestroyed is on an encrypted Volume once its dataset is gone, so that its key may go too.
+	ConditionDestroyed = "Destroyed"
 )
 
 // The reasons of those conditions.
@@ -52,4 +56,19 @@ const (
 	ReasonOffline = "Offline"
 	// ReasonNoUsablePool marks a StorageNode whose agent finds none of its pools fit.
 	ReasonNoUsablePool = "NoUsablePool"
+)
+
+// RetainReason is the reason of ConditionRetained.
+type RetainReason string
+
+// The reasons for which a dataset outlives its record.
+const (
+	// RetainNamespace is for a record that goes only because its namespace does.
+	RetainNamespace RetainReason = "NamespaceDeleted"
+	// RetainRebound is RetainNamespace for a volume whose PV is bound in another namespace.
+	RetainRebound RetainReason = "BoundElsewhere"
+	// RetainCRD is for a record that goes only because its CustomResourceDefinition does.
+	RetainCRD RetainReason = "CRDDeleted"
+	// RetainUndone is for an adoption that failed or was canceled.
+	RetainUndone RetainReason = "AdoptionUndone"
 )

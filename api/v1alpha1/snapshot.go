@@ -1,6 +1,8 @@
 package v1alpha1
 
 import (
+	"cmp"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -47,6 +49,8 @@ type SnapshotSpec struct {
 type SnapshotStatus struct {
 	Placement *Placement `json:"placement,omitempty"`
 	Content   *Content   `json:"content,omitempty"`
+	// AdoptedID is the ID of the ZFS snapshot, if an earlier record took it.
+	AdoptedID types.UID `json:"adoptedID,omitempty"`
 	// Key is the Secret that holds the snapshot's copy of its volume's key.
 	Key *corev1.SecretReference `json:"key,omitempty"`
 	// Dataset is the full ZFS name. It is set once the snapshot has been taken.
@@ -60,7 +64,8 @@ type SnapshotStatus struct {
 
 // Content describes the volume that a snapshot or a clone is made from.
 type Content struct {
-	Volume    string            `json:"volume"`
+	Volume string `json:"volume"`
+	// VolumeUID is the volume's dataset ID.
 	VolumeUID types.UID         `json:"volumeUID"`
 	Protocol  Protocol          `json:"protocol"`
 	Size      resource.Quantity `json:"size"`
@@ -68,6 +73,9 @@ type Content struct {
 	Raw       bool              `json:"raw,omitempty"`
 	Blank     bool              `json:"blank,omitempty"`
 }
+
+// DatasetID is as for a Volume.
+func (s *Snapshot) DatasetID() types.UID { return cmp.Or(s.Status.AdoptedID, s.UID) }
 
 // Conditions returns the conditions, for reading or changing.
 func (s *Snapshot) Conditions() *[]metav1.Condition { return &s.Status.Conditions }

@@ -107,6 +107,8 @@ type StorageNodeStatus struct {
 	// Observation is a marker that rises with each sample that the agent
 	// publishes. It stands in for a time, so no two clocks are ever compared.
 	Observation int64 `json:"observation,omitempty"`
+	// BootID is that of the agent's kernel. Owners with the same one share a host.
+	BootID string `json:"bootID,omitempty"`
 	// +listType=map
 	// +listMapKey=guid
 	// +kubebuilder:validation:MaxItems=32
@@ -138,6 +140,7 @@ type Pool struct {
 
 // Reservation holds room for a volume to be created at, or to grow to, a size.
 type Reservation struct {
+	// Volume has the volume's dataset ID as its UID.
 	Volume Ref `json:"volume"`
 	// SizeBytes is the size at which the volume needs the reservation no more.
 	SizeBytes int64 `json:"sizeBytes"`

@@ -1,6 +1,8 @@
 package v1alpha1
 
 import (
+	"cmp"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -8,13 +10,15 @@ import (
 )
 
 // Volume is a ZFS filesystem or zvol, and its export. Deleting the record
-// destroys the data, unless it was imported.
+// destroys the data, unless it was imported. Deleting its namespace does so
+// only under the reclaim policy Delete.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:shortName=zvol,categories=stowage
 // +kubebuilder:subresource:status
 // +kubebuilder:selectablefield:JSONPath=`.status.placement.owner`
 // +kubebuilder:selectablefield:JSONPath=`.spec.importPath`
+// +kubebuilder:selectablefield:JSONPath=`.status.adoptedID`
 // +kubebuilder:printcolumn:name=Status,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name=Protocol,type=string,JSONPath=`.spec.protocol`
 // +kubebuilder:printcolumn:name=Capacity,type=string,JSONPath=`.status.capacity`
@@ -37,6 +41,7 @@ type Volume struct {
 const (
 	FieldOwner      = "status.placement.owner"
 	FieldImportPath = "spec.importPath"
+	FieldAdoptedID  = "status.adoptedID"
 )
 
 // KeyField is the entry of a Secret that holds a raw encryption key.
@@ -168,6 +173,9 @@ type VolumeClaim struct {
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.placement) || has(self.placement) && self.placement == oldSelf.placement",message="a placement is immutable"
 type VolumeStatus struct {
 	Placement *Placement `json:"placement,omitempty"`
+	// AdoptedID is the ID of the dataset, if that was made for an earlier record.
+	// +kubebuilder:validation:Type=string
+	AdoptedID types.UID `json:"adoptedID,omitempty"`
 	// Origin is the source as it was found when the volume was placed.
 	Origin *Origin `json:"origin,omitempty"`
 	// GrantedBytes is the size for which room has been reserved. The agent
@@ -188,6 +196,10 @@ type VolumeStatus struct {
 	// NQN is what an NVMe client connects to.
 	NQN string `json:"nqn,omitempty"`
 
+	// NetworkDomains are those of the nodes that may use the volume, as its PV is to name them.
+	// +listType=atomic
+	NetworkDomains []Domain `json:"networkDomains,omitempty"`
+
 	// PersistentVolume is set once the one that spec.claim asks for has been made.
 	PersistentVolume string `json:"persistentVolume,omitempty"`
 	// Attachments lists the nodes that may be using the volume.
@@ -205,11 +217,11 @@ type Placement struct {
 	Owner string `json:"owner"`
 	// +kubebuilder:validation:MaxLength=20
 	PoolGUID string `json:"poolGUID"`
-	// NetworkDomain is the domain of the nodes that may use the volume.
+	// NetworkDomain is the domain for which the pool was chosen.
 	NetworkDomain Domain `json:"networkDomain"`
 }
 
-// Origin identifies a volume, or one of its snapshots, by the UIDs of their records.
+// Origin identifies a volume, or one of its snapshots, by their dataset IDs.
 type Origin struct {
 	Volume   types.UID `json:"volume"`
 	Snapshot types.UID `json:"snapshot,omitempty"`
@@ -223,6 +235,16 @@ type Attachment struct {
 
 // Imported reports whether the volume's data is somebody else's.
 func (v *Volume) Imported() bool { return v.Spec.ImportPath != "" }
+
+// DatasetID names the volume's dataset, export, key and PV for life. It is the
+// UID of the record for which the dataset was made.
+func (v *Volume) DatasetID() types.UID { return cmp.Or(v.Status.AdoptedID, v.UID) }
+
+// Adopted reports whether the volume's dataset was made for an earlier record.
+func (v *Volume) Adopted() bool { return v.Status.AdoptedID != "" }
+
+// Handle is the volume's Ref with its dataset ID in place of its UID.
+func (v *Volume) Handle() Ref { return Ref{Namespace: v.Namespace, Name: v.Name, UID: v.DatasetID()} }
 
 // WriteLimit returns the bytes of the write limit that applies, or zero.
 func (v *Volume) WriteLimit() int64 {

@@ -755,6 +755,11 @@ func (in *VolumeStatus) DeepCopyInto(out *VolumeStatus) {
 		x := (*in).DeepCopy()
 		*out = &x
 	}
+	if in.NetworkDomains != nil {
+		in, out := &in.NetworkDomains, &out.NetworkDomains
+		*out = make([]Domain, len(*in))
+		copy(*out, *in)
+	}
 	if in.Attachments != nil {
 		in, out := &in.Attachments, &out.Attachments
 		*out = make([]Attachment, len(*in))

@@ -53,7 +53,8 @@ spec:
       openAPIV3Schema:
         description: |-
           Volume is a ZFS filesystem or zvol, and its export. Deleting the record
-          destroys the data, unless it was imported.
+          destroys the data, unless it was imported. Deleting its namespace does so
+          only under the reclaim policy Delete.
         properties:
           apiVersion:
             description: |-
@@ -266,6 +267,10 @@ spec:
           status:
             description: VolumeStatus says where a volume is, and how far it has come.
             properties:
+              adoptedID:
+                description: AdoptedID is the ID of the dataset, if that was made
+                  for an earlier record.
+                type: string
               attachments:
                 description: Attachments lists the nodes that may be using the volume.
                 items:
@@ -381,6 +386,16 @@ spec:
                     type: string
                 type: object
                 x-kubernetes-map-type: atomic
+              networkDomains:
+                description: NetworkDomains are those of the nodes that may use the
+                  volume, as its PV is to name them.
+                items:
+                  description: Domain is a value of the node label topology.stowage.dev/network-domain.
+                  maxLength: 63
+                  pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               nqn:
                 description: NQN is what an NVMe client connects to.
                 type: string
@@ -411,8 +426,8 @@ spec:
                 description: Placement is the pool that holds a volume or a snapshot.
                 properties:
                   networkDomain:
-                    description: NetworkDomain is the domain of the nodes that may
-                      use the volume.
+                    description: NetworkDomain is the domain for which the pool was
+                      chosen.
                     maxLength: 63
                     pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                     type: string
@@ -438,6 +453,7 @@ spec:
     selectableFields:
     - jsonPath: .status.placement.owner
     - jsonPath: .spec.importPath
+    - jsonPath: .status.adoptedID
     served: true
     storage: true
     subresources:

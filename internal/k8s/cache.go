@@ -31,8 +31,8 @@ type CacheOptions[T Object] struct {
 	LabelSelector, FieldSelector string
 	// Slim drops from an object what the cache need not hold.
 	Slim func(T)
-	// Index gives the key by which Indexed finds an object.
-	Index func(T) string
+	// Index gives the keys by which Indexed finds an object.
+	Index func(T) []string
 	// Resync is how often each object is reported as changed although it has not.
 	Resync time.Duration
 }
@@ -44,7 +44,7 @@ type Cache[T Object] struct{ informer cache.SharedIndexInformer }
 func NewCache[T Object, L runtime.Object](source Source[L], o CacheOptions[T]) Cache[T] {
 	indexers := cache.Indexers{}
 	if o.Index != nil {
-		indexers[indexName] = func(item any) ([]string, error) { return []string{o.Index(typed[T](item))}, nil }
+		indexers[indexName] = func(item any) ([]string, error) { return o.Index(typed[T](item)), nil }
 	}
 	informer := cache.NewSharedIndexInformer(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {

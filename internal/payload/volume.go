@@ -1,6 +1,8 @@
 package payload
 
 import (
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 )
@@ -65,7 +67,7 @@ type Stall struct {
 	Generation int64 `json:"generation,omitempty"`
 }
 
-// Leak is a dataset or an export whose record is gone.
+// Leak is a dataset, an export or a key whose record is gone.
 type Leak struct {
 	// Objects lists what was found, each as "Kind/name".
 	Objects []string `json:"objects"`
@@ -76,6 +78,8 @@ type Leak struct {
 	PoolGUID     string       `json:"poolGUID,omitempty"`
 	// Dataset is the full ZFS name.
 	Dataset string `json:"dataset,omitempty"`
+	// Key is set if it is the key of a deleted volume whose dataset has gone. Record then holds only the dataset ID.
+	Key bool `json:"key,omitempty"`
 	// Kept says why the leak must be left alone.
 	Kept string `json:"kept,omitempty"`
 }
@@ -85,4 +89,8 @@ type LedgerSweep struct {
 	// Online lists the owners whose hosts can be searched.
 	Online []string        `json:"online,omitempty"`
 	Report api.SweepReport `json:"report"`
+	Keys   DeletedKeys     `json:"keys,omitempty"`
 }
+
+// DeletedKeys holds, by pool GUID, the IDs of the deleted volumes whose keys are kept for their datasets.
+type DeletedKeys map[string][]types.UID

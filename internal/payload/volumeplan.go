@@ -1,6 +1,9 @@
 package payload
 
-import "github.com/stowage-dev/stowage/api/v1alpha1"
+import (
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+)
 
 // VolumePlan is what the driver of a volume or a snapshot does next. With no operations, it is at rest.
 type VolumePlan struct {
@@ -24,6 +27,11 @@ type VolumeOperation struct {
 	// Deletes marks the steps of a deletion, for which even a refusal is only a wait.
 	Deletes bool `json:"deletes,omitempty"`
 
+	// Query is what FindDataset looks for.
+	Query DatasetQuery `json:"query,omitzero"`
+	// Request, if set, is the record that RecordVolume creates, and on which the steps act.
+	Request *api.VolumeRequest `json:"request,omitempty"`
+
 	// The rest are arguments, as in the requests of package api.
 	Bytes           int64  `json:"bytes,omitempty"`
 	Patient         bool   `json:"patient,omitempty"`
@@ -31,7 +39,7 @@ type VolumeOperation struct {
 	Maker           string `json:"maker,omitempty"`
 }
 
-// VolumeStep is one activity. Its value is what Temporal's web UI shows beside the activity's name.
+// VolumeStep is one activity, but for FindDataset, which asks each storage owner. Its value is what Temporal's web UI shows beside the activity's name.
 type VolumeStep string
 
 // The steps that create and delete a volume.
@@ -46,6 +54,17 @@ const (
 	VacateVolume  VolumeStep = "wait until it is unused, and delete its PV"
 	DestroyVolume VolumeStep = "unexport, and destroy unless imported"
 	ForgetVolume  VolumeStep = "release its room, key and record"
+)
+
+// The steps by which a dataset outlives its record, and gets another.
+const (
+	LeaveVolume    VolumeStep = "let go of its PV and claim"
+	UnexportVolume VolumeStep = "unexport, and keep the dataset"
+	FollowVolume   VolumeStep = "destroy the snapshot if its volume was deleted"
+	FindDataset    VolumeStep = "look for a retained dataset"
+	AssignDataset  VolumeStep = "write the new record's name on the dataset"
+	AdoptVolume    VolumeStep = "give the volume its retained dataset"
+	AdoptSnapshot  VolumeStep = "give the snapshot its retained dataset"
 )
 
 // The steps that change a volume in service.

@@ -12,7 +12,7 @@ import (
 
 func snapshotCommand() *cobra.Command {
 	return namespacedGroup("snapshot", "Manage snapshots of ZFS volumes",
-		snapshotCreateCommand(), snapshotListCommand(), snapshotRestoreCommand(), snapshotDeleteCommand())
+		snapshotCreateCommand(), snapshotListCommand(), snapshotRestoreCommand(), snapshotAdoptCommand(), snapshotDeleteCommand())
 }
 
 func snapshotCreateCommand() *cobra.Command {
@@ -48,8 +48,11 @@ func snapshotRestoreCommand() *cobra.Command {
 }
 
 func snapshotDeleteCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "delete NAME", Short: "Delete a snapshot; the volumes restored from it keep their data", Args: takes(cobra.ExactArgs(1))}
+	cmd := &cobra.Command{Use: "delete NAME|DATASET", Short: "Delete a snapshot, or a retained one; the volumes restored from it keep their data", Args: takes(cobra.ExactArgs(1))}
 	return connected(cmd, func(s session, args []string) error {
+		if isDataset(args[0]) {
+			return s.DeleteRetainedSnapshot(cmd.Context(), s.namespaceOf(cmd), api.DatasetID(args[0]), showWaits(cmd))
+		}
 		return s.DeleteSnapshot(cmd.Context(), s.ref(cmd, args[0]), showWaits(cmd))
 	})
 }

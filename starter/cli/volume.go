@@ -21,7 +21,8 @@ func showWaits(cmd *cobra.Command) starter.OperationOption {
 
 func volumeCommand() *cobra.Command {
 	return namespacedGroup("volume", "Manage ZFS volumes", volumeCreateCommand(), volumeGetCommand(), volumeListCommand(),
-		volumeExpandCommand(), volumeCompressCommand(), volumeCloneCommand(), volumeImportCommand(), volumeDeleteCommand())
+		volumeExpandCommand(), volumeCompressCommand(), volumeCloneCommand(), volumeImportCommand(),
+		volumeRetainedCommand(), volumeAdoptCommand(), volumeDeleteCommand())
 }
 
 // volumeFlags describe a volume to be made.
@@ -155,8 +156,11 @@ func volumeListCommand() *cobra.Command {
 }
 
 func volumeDeleteCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "delete NAME", Short: "Destroy a volume that is not in use; an imported one keeps its data", Args: takes(cobra.ExactArgs(1))}
+	cmd := &cobra.Command{Use: "delete NAME|DATASET", Short: "Destroy a volume that is not in use, or a retained dataset; an import keeps its data", Args: takes(cobra.ExactArgs(1))}
 	return connected(cmd, func(s session, args []string) error {
+		if isDataset(args[0]) {
+			return s.DeleteRetainedVolume(cmd.Context(), s.namespaceOf(cmd), api.DatasetID(args[0]), showWaits(cmd))
+		}
 		return s.DeleteVolume(cmd.Context(), s.ref(cmd, args[0]), showWaits(cmd))
 	})
 }

@@ -28,6 +28,7 @@ func zfsScenarios() []scenario {
 		{name: "an import", play: importedVolume},
 		{name: "a claim", play: provisionedClaim},
 		{name: "an attachment", play: attachment},
+		{name: "an adoption", play: adoption},
 		{name: "a leaked dataset", play: leakedDataset},
 	}
 	// Its four emulated Pods take longer than all of the above.
@@ -110,7 +111,35 @@ func snapshotAndClone(r *trial) {
 	data, err := r.sh(r.t.Context(), "cat %s/data", clone.Status.ExportPath)
 	require.NoError(r.t, err)
 	require.Equal(r.t, r.mark, data, "a clone outlives its source")
+	// The source's key stays until a sweep finds that its dataset has gone with the clone.
+	r.sweeps.Lock()
+	defer r.sweeps.Unlock()
 	removeClone()
+	r.sweepUntilClean()
+}
+
+func adoption(r *trial) {
+	id, snapshotID := uuid.NewUUID(), uuid.NewUUID()
+	r.alias(string(id))
+	_, err := r.sh(r.t.Context(), `zfs create -o refquota=8M -o dev.stowage:uid=%[1]s -o dev.stowage:record=gone/%[3]s tank/csi/%[1]s
+zfs snapshot -o dev.stowage:uid=%[2]s -o dev.stowage:record=gone/%[3]s tank/csi/%[1]s@%[2]s`, id, snapshotID, r.mark)
+	require.NoError(r.t, err)
+	r.call(api.WorkflowListRetained, "")
+	adopt := func(ctx context.Context, name, claim string) error {
+		_, err := r.Client.CreateVolume(ctx, api.VolumeRequest{Ref: r.ref(name), Adopt: id, Spec: v1alpha1.VolumeSpec{Claim: &v1alpha1.VolumeClaim{Name: claim}}})
+		return err
+	}
+	volume, snapshot := r.name(), api.SnapshotRequest{Ref: r.ref(r.name()), Adopt: snapshotID}
+	r.must(func(ctx context.Context) error {
+		return refused(adopt(ctx, volume, "operators"), "operators already exists")
+	})
+	r.must(func(ctx context.Context) error { return adopt(ctx, volume, volume) })
+	r.must(func(ctx context.Context) error {
+		_, err := r.Client.CreateSnapshot(ctx, snapshot)
+		return err
+	})
+	r.must(func(ctx context.Context) error { return r.Client.DeleteSnapshot(ctx, snapshot.Ref) })
+	r.must(func(ctx context.Context) error { return r.Client.DeleteVolume(ctx, r.ref(volume)) })
 }
 
 func importedVolume(r *trial) {

@@ -22,7 +22,7 @@ const (
 // rest neither wait nor undo, so any other history is the start of a success.
 var straight = []string{
 	api.WorkflowRelease, api.WorkflowSweep, api.WorkflowExamine, api.WorkflowShowConfig, api.WorkflowReadOutput,
-	api.WorkflowListVolumes, api.WorkflowListSnapshots, api.WorkflowListKept, api.WorkflowReleaseKept,
+	api.WorkflowListVolumes, api.WorkflowListSnapshots, api.WorkflowListRetained, api.WorkflowListKept, api.WorkflowReleaseKept,
 	api.WorkflowApplyVolumeSet, api.WorkflowGetVolumeSet, api.WorkflowListVolumeSets, api.WorkflowDeleteVolumeSet,
 }
 

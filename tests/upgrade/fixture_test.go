@@ -37,7 +37,7 @@ func seizeLab(t *testing.T) site {
 	return s
 }
 
-// tenant returns a new namespace, which takes its volumes with it after the test.
+// tenant returns a new namespace, which is deleted after the test.
 func (s site) tenant(t *testing.T) site {
 	t.Helper()
 	s.Stowage = harness.Shared(t)
@@ -45,7 +45,9 @@ func (s site) tenant(t *testing.T) site {
 	core := s.Kube.CoreV1()
 	_, err := core.Namespaces().Create(patient(t), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.Namespace}}, metav1.CreateOptions{})
 	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, core.Namespaces().Delete(patient(t), s.Namespace, metav1.DeleteOptions{})) })
+	t.Cleanup(func() {
+		assert.NoError(t, records.IgnoreNotFound(core.Namespaces().Delete(patient(t), s.Namespace, metav1.DeleteOptions{})))
+	})
 	// Pods need it, and Kubernetes takes a moment to make it.
 	s.kubectl(t, "", "wait", "--for=create", "serviceaccount/default", "--timeout=1m")
 	return s

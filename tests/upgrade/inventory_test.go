@@ -46,6 +46,9 @@ for path in /sys/kernel/config/nvmet/subsystems/*; do [ ! -e "$path" ] || echo "
 func (s site) awaitNothingBut(t *testing.T, before []string) {
 	t.Helper()
 	eventually(t, func(c *assert.CollectT) {
+		// A sweep deletes the key of a volume whose dataset outlasted it.
+		_, err := s.Client.Sweep(t.Context(), false)
+		require.NoError(c, err)
 		now, err := s.inventory(t.Context())
 		require.NoError(c, err)
 		assert.Empty(c, slices.DeleteFunc(now, func(name string) bool { return slices.Contains(before, name) }))

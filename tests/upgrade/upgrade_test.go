@@ -30,6 +30,7 @@ func TestWorkThatTheReleaseBeganIsWholeAfterAnUpgrade(t *testing.T) {
 	retained.awaitRetained(t)
 	set := tenant.awaitSet(t)
 	tenant.deleteWhileInUse(t)
+	held := lab.tenant(t).deleteNamespaceUnderRetain(t)
 
 	// The quotas come last, since they would hold up all of the above.
 	allowJobs := lab.Quota(t, "no-jobs", "count/jobs.batch: 0")
@@ -52,6 +53,8 @@ func TestWorkThatTheReleaseBeganIsWholeAfterAnUpgrade(t *testing.T) {
 			"a waiting task runs":                             waiting.completesOnce,
 			"a retained task shows and can be released":       retained.showsAndIsReleased,
 			"volumes of both protocols hold their data":       tenant.dataReadsBack,
+			"records and datasets note what a restore needs":  tenant.notesAreAdded,
+			"a namespace that a retained PV held goes alone":  func(t *testing.T) { tenant.adoptsWhatWasHeld(t, held) },
 			"a snapshot restores":                             tenant.snapshotRestores,
 			"an encrypted volume opens":                       tenant.encryptedVolumeOpens,
 			"a set grows with the same Pod and claim":         set.keepsItsMembers,

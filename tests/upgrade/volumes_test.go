@@ -66,6 +66,16 @@ func (s site) dataReadsBack(t *testing.T) {
 	}
 }
 
+func (s site) notesAreAdded(t *testing.T) {
+	const noted = `.metadata.annotations.stowage\.dev/dataset-id`
+	files, blocks := s.volume(t, "files"), s.volume(t, "blocks")
+	s.awaitField(t, "volume/files", noted, string(files.UID))
+	s.awaitField(t, "pvc/files", noted, string(files.UID))
+	s.awaitField(t, "snapshot/monday", noted, s.kubectl(t, "", "get", "snapshot/monday", "--output=jsonpath={.metadata.uid}"))
+	assert.Contains(t, s.sh(t, "findmnt -no options "+files.Status.ExportPath), "nosuid,nodev")
+	assert.Equal(t, "ext4\nfalse", s.sh(t, "zfs get -Ho value dev.stowage:format,com.sun:auto-snapshot "+blocks.Status.Dataset))
+}
+
 func (s site) snapshotRestores(t *testing.T) {
 	s.stowage(t, "snapshot", "restore", "monday", "restored", "--no-claim")
 	assert.Equal(t, "monday", s.read(t, "restored"))
@@ -82,4 +92,25 @@ func (s site) encryptedVolumeOpens(t *testing.T) {
 	s.sh(t, "zfs unload-key "+dataset)
 	s.stowage(t, "snapshot", "restore", "locked", "unlocked", "--no-claim")
 	assert.Equal(t, "private", s.read(t, "unlocked"))
+}
+
+// deleteNamespaceUnderRetain returns a claim's volume once the release holds the namespace for it.
+func (s site) deleteNamespaceUnderRetain(t *testing.T) *v1alpha1.Volume {
+	t.Helper()
+	s.create(t, `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: held},
+  spec: {storageClassName: stowage-nfs, accessModes: [ReadWriteMany], resources: {requests: {storage: 8Mi}}}}`)
+	s.awaitBound(t, "held")
+	volume := s.volume(t, "pvc-"+s.kubectl(t, "", "get", "pvc/held", "--output=jsonpath={.metadata.uid}"))
+	s.write(t, volume.Name, "precious")
+	s.kubectl(t, "", "patch", "pv", "stowage-"+string(volume.UID), "--patch", `{"spec": {"persistentVolumeReclaimPolicy": "Retain"}}`)
+	s.kubectl(t, "", "delete", "namespace", s.Namespace, "--wait=false")
+	s.awaitField(t, "volume/"+volume.Name, ".status.conditions[*].message", "is retained")
+	return volume
+}
+
+func (s site) adoptsWhatWasHeld(t *testing.T, held *v1alpha1.Volume) {
+	t.Helper()
+	s.kubectl(t, "", "delete", "namespace", held.Namespace, "--ignore-not-found", "--timeout=5m")
+	s.stowage(t, "volume", "adopt", held.Status.Dataset, "held")
+	assert.Equal(t, "precious", s.read(t, "held"))
 }

@@ -86,7 +86,7 @@ func (d *driver) apply(ctx workflow.Context, plan payload.VolumePlan) error {
 	d.waiter.Undoing = false
 	for _, planned := range plan.Operations {
 		o := newOperation(d.ref, planned)
-		if plan.Record.Ref.UID != "" {
+		if plan.Record.Ref.UID != "" && planned.Request == nil {
 			o.record = plan.Record
 		}
 		err := d.run(ctx, o)

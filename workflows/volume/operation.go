@@ -30,12 +30,17 @@ type operation struct {
 	compression     string
 
 	found    payload.Import
+	retained api.RetainedDataset
 	volume   *v1alpha1.Volume
 	snapshot *v1alpha1.Snapshot
 }
 
 func newOperation(record v1alpha1.Ref, planned payload.VolumeOperation) *operation {
-	return &operation{VolumeOperation: planned, record: payload.Located{Ref: record}}
+	o := &operation{VolumeOperation: planned, record: payload.Located{Ref: record}}
+	if planned.Request != nil {
+		o.record.Ref, o.volumeRequest = planned.Request.Ref, *planned.Request
+	}
+	return o
 }
 
 // try takes one step, with only Temporal's own retries. A step that fails changes nothing that o has learned.
@@ -45,9 +50,12 @@ func (o *operation) try(ctx workflow.Context, step payload.VolumeStep) error {
 	}
 	learned, onHost := *o, slices.Contains(hostSteps, step)
 	var err error
-	if !onHost {
+	switch {
+	case step == payload.FindDataset:
+		err = learned.findDataset(ctx)
+	case !onHost:
 		err = learned.inCluster(durable.InCluster(ctx, "%s", step), step)
-	} else if o.record.Owner != "" { // With no owner it was never placed, or its export admits networks and not nodes.
+	case o.record.Owner != "": // With no owner it was never placed, or its export admits networks and not nodes.
 		err = learned.onHost(hostContext(ctx, o.record.Owner, string(step), o.queueTime), step)
 	}
 	if err == nil {

@@ -11,9 +11,12 @@ import (
 	"github.com/stowage-dev/stowage/workflows/internal/durable"
 )
 
-// CreateVolume asks for an empty volume, a clone or a restored snapshot. If it
-// fails or is canceled, it leaves nothing.
+// CreateVolume asks for an empty volume, a clone, a restored snapshot or an adoption. If it
+// fails or is canceled, it leaves nothing but the dataset that it was to adopt.
 func CreateVolume(ctx workflow.Context, request api.VolumeRequest) (*v1alpha1.Volume, error) {
+	if request.Adopt != "" {
+		return createVolume(ctx, request, payload.FindDataset, payload.RecordVolume, payload.AssignDataset, payload.ConfirmVolume, payload.AwaitVolume)
+	}
 	return createVolume(ctx, request, payload.RecordVolume, payload.ConfirmVolume, payload.AwaitVolume)
 }
 
@@ -25,19 +28,22 @@ func ImportVolume(ctx workflow.Context, request api.VolumeRequest) (*v1alpha1.Vo
 
 func createVolume(ctx workflow.Context, request api.VolumeRequest, steps ...payload.VolumeStep) (*v1alpha1.Volume, error) {
 	request.Maker = makerOf(ctx, request.Maker)
-	o := newOperation(request.Ref, payload.VolumeOperation{})
+	o := newOperation(request.Ref, payload.VolumeOperation{Query: payload.DatasetQuery{ID: request.Adopt, Required: true}})
 	o.volumeRequest = request
 	err := o.request(ctx, steps, undoCreation(request.Ref, request.Maker, payload.MarkVolume, payload.AwaitVolume))
 	return o.volume, err
 }
 
-// CreateSnapshot asks for a snapshot. If it fails or is canceled, it leaves nothing.
+// CreateSnapshot is CreateVolume for a snapshot.
 func CreateSnapshot(ctx workflow.Context, request api.SnapshotRequest) (*v1alpha1.Snapshot, error) {
 	request.Maker = makerOf(ctx, request.Maker)
-	o := newOperation(request.Ref, payload.VolumeOperation{})
+	o := newOperation(request.Ref, payload.VolumeOperation{Query: payload.DatasetQuery{ID: request.Adopt, Snapshot: true, Required: true}})
 	o.snapshotRequest = request
-	err := o.request(ctx, []payload.VolumeStep{payload.RecordSnapshot, payload.ConfirmSnapshot, payload.AwaitSnapshot},
-		undoCreation(request.Ref, request.Maker, payload.MarkSnapshot, payload.AwaitSnapshot))
+	steps := []payload.VolumeStep{payload.RecordSnapshot, payload.ConfirmSnapshot, payload.AwaitSnapshot}
+	if request.Adopt != "" {
+		steps = []payload.VolumeStep{payload.FindDataset, payload.RecordSnapshot, payload.AssignDataset, payload.ConfirmSnapshot, payload.AwaitSnapshot}
+	}
+	err := o.request(ctx, steps, undoCreation(request.Ref, request.Maker, payload.MarkSnapshot, payload.AwaitSnapshot))
 	return o.snapshot, err
 }
 

@@ -16,7 +16,7 @@ import (
 const hostTimeout = 3 * time.Minute
 
 // Sweep reports leaked reservations, datasets and exports. It
-// destroys only the datasets of finished tasks whose records are gone.
+// destroys only the datasets of finished tasks whose records are gone, and the keys of deleted volumes whose datasets are.
 func Sweep(ctx workflow.Context, request api.SweepRequest) api.SweepReport {
 	ledgers, err := durable.Call(durable.InCluster(ctx, "release leaked reservations"), cluster.SweepLedgers, request)
 	if err != nil {
@@ -28,7 +28,7 @@ func Sweep(ctx workflow.Context, request api.SweepRequest) api.SweepReport {
 		searching.Add(1)
 		workflow.Go(ctx, func(ctx workflow.Context) {
 			defer searching.Done()
-			orphans, err := sweepHost(ctx, owner, request.DryRun)
+			orphans, err := sweepHost(ctx, owner, ledgers.Keys, request.DryRun)
 			if err != nil {
 				report.Warnings = append(report.Warnings, fmt.Sprintf("search the storage owner %s: %v", owner, durable.Unwrap(err)))
 			}
@@ -39,12 +39,12 @@ func Sweep(ctx workflow.Context, request api.SweepRequest) api.SweepReport {
 	return report
 }
 
-func sweepHost(ctx workflow.Context, owner string, dryRun bool) ([]api.Orphan, error) {
+func sweepHost(ctx workflow.Context, owner string, keys payload.DeletedKeys, dryRun bool) ([]api.Orphan, error) {
 	briefly := func(summary string) workflow.Context {
 		return workflow.WithScheduleToCloseTimeout(hostContext(ctx, owner, summary, time.Minute), hostTimeout)
 	}
 	var leaks []payload.Leak
-	if err := workflow.ExecuteActivity(briefly("find leaks"), agent.FindLeaks).Get(ctx, &leaks); err != nil || len(leaks) == 0 {
+	if err := workflow.ExecuteActivity(briefly("find leaks"), agent.FindLeaks, keys).Get(ctx, &leaks); err != nil || len(leaks) == 0 {
 		return nil, err
 	}
 	leaks, err := durable.Call(durable.InCluster(ctx, "find whose the leaks were"), cluster.JudgeLeaks, leaks)
@@ -54,15 +54,19 @@ func sweepHost(ctx workflow.Context, owner string, dryRun bool) ([]api.Orphan, e
 	orphans := make([]api.Orphan, len(leaks))
 	for i, leak := range leaks {
 		orphans[i] = api.Orphan{TaskID: leak.Task, Objects: leak.Objects, Outcome: api.SweepReleased}
+		var err error
 		switch {
 		case leak.Kept != "":
 			orphans[i].Outcome, orphans[i].Reason = api.SweepKept, leak.Kept
 		case dryRun:
 			orphans[i].Outcome = api.SweepFound
+		case leak.Key:
+			err = durable.Do(durable.InCluster(ctx, "delete a key that opens nothing"), cluster.DeleteKey, leak.Record.UID)
 		default:
-			if err := durable.Do(briefly("destroy "+leak.Dataset), agent.DestroyLeak, leak); err != nil {
-				orphans[i].Outcome, orphans[i].Reason = api.SweepKept, durable.Unwrap(err).Error()
-			}
+			err = durable.Do(briefly("destroy "+leak.Dataset), agent.DestroyLeak, leak)
+		}
+		if err != nil {
+			orphans[i].Outcome, orphans[i].Reason = api.SweepKept, durable.Unwrap(err).Error()
 		}
 	}
 	return orphans, nil

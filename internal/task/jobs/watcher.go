@@ -81,11 +81,11 @@ func (w *Watcher) informers(namespace string) *informers {
 		jobs:   k8s.NewCache(w.client.BatchV1().Jobs(namespace), k8s.CacheOptions[*batchv1.Job]{LabelSelector: ours, Slim: slimJob}),
 		claims: k8s.NewCache(core.PersistentVolumeClaims(namespace), k8s.CacheOptions[*corev1.PersistentVolumeClaim]{LabelSelector: ours}),
 		pods: k8s.NewCache(core.Pods(namespace), k8s.CacheOptions[*corev1.Pod]{
-			LabelSelector: ours, Slim: slimPod, Index: func(pod *corev1.Pod) string { return pod.Labels[batchv1.ControllerUidLabel] },
+			LabelSelector: ours, Slim: slimPod, Index: func(pod *corev1.Pod) []string { return []string{pod.Labels[batchv1.ControllerUidLabel]} },
 		}),
 		warnings: k8s.NewCache(core.Events(namespace), k8s.CacheOptions[*corev1.Event]{
 			// The scheduler's complaints are on the Pod too, and are by far the most common.
-			FieldSelector: "type=Warning,reason!=FailedScheduling", Index: func(event *corev1.Event) string { return string(event.InvolvedObject.UID) },
+			FieldSelector: "type=Warning,reason!=FailedScheduling", Index: func(event *corev1.Event) []string { return []string{string(event.InvolvedObject.UID)} },
 		}),
 	}
 	w.start(i)

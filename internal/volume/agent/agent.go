@@ -41,14 +41,16 @@ type Agent struct {
 	owner   string
 	records *records.Client
 	secrets typedcorev1.SecretsGetter
-	logger  *slog.Logger
+	// keyNamespace is where the keys of the datasets that it adopts are.
+	keyNamespace string
+	logger       *slog.Logger
 
 	// turns admits an operation with a weight of one, and a rebuild with all of it.
 	turns *semaphore.Weighted
 	locks keymutex.KeyMutex
 	// changed asks for an early sample.
 	changed chan struct{}
-	// served holds the UID of each volume whose export should exist.
+	// served holds the dataset ID of each volume whose export should exist.
 	served sync.Map
 	// collecting holds the GUID of each pool in which collect is at work.
 	collecting sync.Map
@@ -63,9 +65,9 @@ type Agent struct {
 }
 
 // New returns the Agent of the StorageNode named owner.
-func New(owner string, client *records.Client, secrets typedcorev1.SecretsGetter, logger *slog.Logger) *Agent {
+func New(owner string, client *records.Client, secrets typedcorev1.SecretsGetter, keyNamespace string, logger *slog.Logger) *Agent {
 	return &Agent{
-		owner: owner, records: client, secrets: secrets, logger: logger,
+		owner: owner, records: client, secrets: secrets, keyNamespace: keyNamespace, logger: logger,
 		turns: semaphore.NewWeighted(concurrency), locks: keymutex.NewHashed(recordLocks), changed: make(chan struct{}, 1),
 	}
 }
@@ -144,7 +146,7 @@ func (a *Agent) key(ctx context.Context, name *corev1.SecretReference) (zfs.Key,
 	return secret.Data[v1alpha1.KeyField], nil
 }
 
-// A dataset is named by its record's UID, which no other record will ever have.
+// A dataset is named by its ID: the UID of its first record, which no other record will ever have.
 func volumeRef(uid types.UID) zfs.Ref { return zfs.Ref{Volume: string(uid), UID: string(uid)} }
 
 func snapshotRef(volume, uid types.UID) zfs.Ref {

@@ -62,7 +62,7 @@ func (e exports) serve(ctx context.Context, offers ...offer) error {
 	var failures []error
 	var targets []export.Target
 	for _, o := range offers {
-		id := string(o.volume.UID)
+		id := string(o.volume.DatasetID())
 		switch protocol := o.volume.Spec.Protocol; {
 		case protocol == v1alpha1.NFS && e.spec.NFS != nil:
 			failures = append(failures, e.nfs.Export(ctx, export.Share{ID: id, Path: o.dataset.Mountpoint, Networks: e.networks}))
@@ -97,10 +97,10 @@ func pathSuffix(volume *v1alpha1.Volume) string {
 	if volume.Imported() {
 		return cmp.Or(volume.Status.ExportPath, volume.Spec.ImportPath)
 	}
-	return string(volume.UID)
+	return string(volume.DatasetID())
 }
 
-// list returns what each export serves, by its volume's UID.
+// list returns what each export serves, by its volume's dataset ID.
 func (e exports) list() (map[types.UID]string, error) {
 	shares, nfsErr := e.nfs.List()
 	targets, nvmeErr := e.nvme.List()

@@ -24,7 +24,10 @@ func (a *Agent) InspectImport(ctx context.Context, found payload.Import) (bytes 
 			bytes = (dataset.Referenced + dataset.Available) / zfs.MinSize * zfs.MinSize
 		}
 		bytes = max(bytes, zfs.MinSize)
-		return err
+		if err != nil {
+			return err
+		}
+		return checkChildless(ctx, pool, dataset)
 	})
 	return bytes, err
 }
@@ -50,4 +53,14 @@ func inspect(ctx context.Context, pool *zfs.Pool, path string, protocol v1alpha1
 		return dataset, api.Permanentf("%s is not mounted; mount it on its host first", path)
 	}
 	return dataset, nil
+}
+
+// checkChildless refuses a filesystem with children, which NFS would show as empty folders.
+func checkChildless(ctx context.Context, pool *zfs.Pool, dataset zfs.Dataset) error {
+	children, err := pool.Children(ctx, dataset.Path)
+	if err != nil || len(children) == 0 {
+		return err
+	}
+	return api.Permanentf("%s has child datasets, whose data Pods would not see; import each of them, or move them out with zfs rename: %s",
+		dataset.Path, strings.Join(children, ", "))
 }

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -143,7 +144,11 @@ func (h host) list(ctx context.Context, guid string) (*zfs.Pool, []zfs.Dataset, 
 // publish writes samples that were taken after before was read. If the marker
 // has moved since, they may be older than what is published, and are dropped.
 func (a *Agent) publish(ctx context.Context, before *v1alpha1.StorageNode, samples []placement.Sample) error {
-	_, err := records.UpdateStatus(ctx, a.records.StorageNodes(), v1alpha1.RefTo(before), func(node *v1alpha1.StorageNode) error {
+	bootID, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if err != nil {
+		return err
+	}
+	_, err = records.UpdateStatus(ctx, a.records.StorageNodes(), v1alpha1.RefTo(before), func(node *v1alpha1.StorageNode) error {
 		if node.Status.Observation != before.Status.Observation {
 			return fmt.Errorf("another agent has published for the owner %s; run only one", a.owner)
 		}
@@ -161,7 +166,7 @@ func (a *Agent) publish(ctx context.Context, before *v1alpha1.StorageNode, sampl
 		}
 		ready.Message = strings.Join(summary, "; ")
 		node.Status.Observation++
-		node.Status.Pools = pools
+		node.Status.Pools, node.Status.BootID = pools, strings.TrimSpace(string(bootID))
 		meta.SetStatusCondition(&node.Status.Conditions, ready)
 		return nil
 	})

@@ -5,15 +5,13 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
-	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/internal/volume/plan"
 	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
@@ -21,17 +19,21 @@ import (
 const maxLeaks = 200
 
 // FindLeaks lists the datasets and exports that have no record. A record exists
-// before either is made, so the host is read first and the records after.
-func (a *Agent) FindLeaks(ctx context.Context) (leaks []payload.Leak, err error) {
+// before either is made, so the host is read first and the records after. It adds
+// those of keys whose datasets have gone.
+func (a *Agent) FindLeaks(ctx context.Context, keys payload.DeletedKeys) (leaks []payload.Leak, err error) {
 	err = a.act(ctx, "", func(h host) error {
 		exported, err := h.exports.list()
 		if err != nil {
 			return err
 		}
+		var unneeded []payload.Leak
 		for _, guid := range h.node.Spec.AuthoritativePoolGUIDs {
 			// The inventory reports a pool that cannot be read.
-			_, datasets, _ := h.list(ctx, guid)
-			leaks = append(leaks, suspects(guid, datasets, exported)...)
+			if _, datasets, err := h.list(ctx, guid); err == nil {
+				leaks = append(leaks, suspects(guid, datasets, exported)...)
+				unneeded = append(unneeded, unneededKeys(keys[guid], datasets)...)
+			}
 		}
 		for _, uid := range slices.Sorted(maps.Keys(exported)) {
 			leaks = append(leaks, payload.Leak{
@@ -43,11 +45,21 @@ func (a *Agent) FindLeaks(ctx context.Context) (leaks []payload.Leak, err error)
 		if err != nil {
 			return err
 		}
-		leaks = slices.DeleteFunc(leaks, func(leak payload.Leak) bool { return recorded[leak.Record.UID] })
+		leaks = slices.DeleteFunc(leaks, func(leak payload.Leak) bool { return recorded[leak.Record.UID] != nil })
 		leaks, err = h.stillThere(ctx, leaks)
+		leaks = append(leaks, unneeded...)
 		return err
 	})
 	return leaks, err
+}
+
+func unneededKeys(ids []types.UID, datasets []zfs.Dataset) (leaks []payload.Leak) {
+	for _, id := range ids {
+		if len(leaks) < maxLeaks && !slices.ContainsFunc(datasets, func(d zfs.Dataset) bool { return api.DatasetID(d.Path) == id }) {
+			leaks = append(leaks, payload.Leak{Objects: []string{"Secret/" + plan.KeyName(id)}, Record: v1alpha1.Ref{UID: id}, Key: true})
+		}
+	}
+	return leaks
 }
 
 // suspects describes a pool's marked datasets, and takes their exports out of
@@ -56,15 +68,12 @@ func (a *Agent) FindLeaks(ctx context.Context) (leaks []payload.Leak, err error)
 func suspects(guid string, datasets []zfs.Dataset, exported map[types.UID]string) []payload.Leak {
 	var ofTasks, others []payload.Leak
 	for _, dataset := range slices.Backward(datasets) {
-		ref, marked := dataset.Ref()
-		// A snapshot that only carries a clone bears that clone's ownership properties, and goes with it.
-		if !marked || dataset.Deleted || ref.Snapshot != "" && ref.Snapshot != ref.UID {
+		if !needsRecord(dataset) {
 			continue
 		}
-		namespace, name, _ := strings.Cut(dataset.Ownership.Record, "/")
 		leak := payload.Leak{
 			Objects: []string{"Dataset/" + dataset.Path}, PoolGUID: guid, Dataset: dataset.Path,
-			Record: v1alpha1.Ref{Namespace: namespace, Name: name, UID: types.UID(ref.UID)},
+			Record: lastRecord(dataset),
 			Task:   api.TaskID(dataset.Ownership.Task), Installation: dataset.Ownership.Installation,
 		}
 		if served, found := exported[leak.Record.UID]; found {
@@ -78,25 +87,6 @@ func suspects(guid string, datasets []zfs.Dataset, exported map[types.UID]string
 		}
 	}
 	return append(ofTasks, others...)
-}
-
-func (a *Agent) recorded(ctx context.Context) (map[types.UID]bool, error) {
-	volumes, err := a.ownVolumes(ctx)
-	if err != nil {
-		return nil, err
-	}
-	snapshots, err := a.records.Snapshots("").List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, err
-	}
-	recorded := map[types.UID]bool{}
-	for _, volume := range volumes {
-		recorded[volume.UID] = true
-	}
-	for _, snapshot := range snapshots.Items {
-		recorded[snapshot.UID] = true
-	}
-	return recorded, nil
 }
 
 // stillThere drops what was deleted in the ordinary way between the two reads.
@@ -134,7 +124,7 @@ func (a *Agent) DestroyLeak(ctx context.Context, leak payload.Leak) error {
 		if !marked || ref.UID != string(leak.Record.UID) || leak.Task == "" || dataset.Ownership.Task != string(leak.Task) {
 			return api.Permanentf("%s does not have the ownership properties of task %s", leak.Dataset, leak.Task)
 		}
-		if err := a.checkUnrecorded(ctx, leak.Record, dataset.Kind); err != nil {
+		if err := a.checkUnrecorded(ctx, leak.Record.UID); err != nil {
 			return err
 		}
 		defer a.sampleSoon()
@@ -148,16 +138,4 @@ func (a *Agent) DestroyLeak(ctx context.Context, leak payload.Leak) error {
 		_, err = pool.DestroyVolume(ctx, ref)
 		return err
 	})
-}
-
-func (a *Agent) checkUnrecorded(ctx context.Context, ref v1alpha1.Ref, kind zfs.Kind) (err error) {
-	if kind == zfs.Snapshot {
-		_, err = a.snapshot(ctx, ref)
-	} else {
-		_, err = a.volume(ctx, ref)
-	}
-	if err == nil {
-		return api.Permanentf("its record %s exists", ref)
-	}
-	return records.IgnoreNotFound(err)
 }

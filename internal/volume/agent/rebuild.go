@@ -44,7 +44,7 @@ func (a *Agent) rebuild(ctx context.Context, h host) (whole bool, err error) {
 
 	a.served.Clear()
 	for _, o := range offers {
-		a.served.Store(o.volume.UID, true)
+		a.served.Store(o.volume.DatasetID(), true)
 		failures = append(failures, a.followRename(ctx, h, o))
 	}
 	if err := errors.Join(failures...); err != nil {
@@ -86,14 +86,14 @@ func (a *Agent) activatePool(ctx context.Context, h host, guid string, volumes [
 		if volume.Status.Placement.PoolGUID != guid || volume.Status.Dataset == "" {
 			continue
 		}
-		dataset, ready := active[volume.UID]
+		dataset, ready := active[volume.DatasetID()]
 		if !ready {
 			if dataset, err = a.activate(ctx, pool, volume); err != nil {
 				failures = append(failures, fmt.Errorf("%s: %w", v1alpha1.RefTo(volume), err))
 				continue
 			}
 		}
-		offers = append(offers, offer{volume, dataset})
+		offers, failures = append(offers, offer{volume, dataset}), append(failures, describeDataset(ctx, pool, volume, dataset))
 	}
 	return offers, errors.Join(failures...)
 }

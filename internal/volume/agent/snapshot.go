@@ -2,14 +2,16 @@ package agent
 
 import (
 	"context"
+	"errors"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/volume/phase"
+	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
-// TakeSnapshot takes a pinned snapshot, and returns its record.
+// TakeSnapshot takes a pinned snapshot, or finds an adopted one, and returns its record.
 func (a *Agent) TakeSnapshot(ctx context.Context, ref v1alpha1.Ref) (snapshot *v1alpha1.Snapshot, err error) {
 	err = a.act(ctx, ref.UID, func(h host) (err error) {
 		switch snapshot, err = a.snapshot(ctx, ref); {
@@ -24,18 +26,13 @@ func (a *Agent) TakeSnapshot(ctx context.Context, ref v1alpha1.Ref) (snapshot *v
 		if err != nil {
 			return err
 		}
-		content := snapshot.Status.Content
-		dataset, err := pool.CreateSnapshot(ctx, volumeRef(content.VolumeUID), string(ref.UID), ownershipOf(snapshot))
-		if err != nil {
-			return err
-		}
-		blank, err := a.stillBlank(ctx, v1alpha1.Ref{Namespace: ref.Namespace, Name: content.Volume, UID: content.VolumeUID})
+		dataset, err := a.takeSnapshot(ctx, pool, snapshot)
 		if err != nil {
 			return err
 		}
 		snapshot, err = records.UpdateStatus(ctx, a.records.Snapshots(ref.Namespace), ref, func(snapshot *v1alpha1.Snapshot) error {
 			status := &snapshot.Status
-			status.Dataset, status.ReferencedBytes, status.Content.Blank = dataset.Path, dataset.Referenced, blank
+			status.Dataset, status.ReferencedBytes, status.Content.Blank = dataset.Path, dataset.Referenced, dataset.Contents.Blank
 			phase.Set(snapshot, v1alpha1.ReasonAvailable)
 			return nil
 		})
@@ -44,7 +41,27 @@ func (a *Agent) TakeSnapshot(ctx context.Context, ref v1alpha1.Ref) (snapshot *v
 	return snapshot, err
 }
 
+func (a *Agent) takeSnapshot(ctx context.Context, pool *zfs.Pool, snapshot *v1alpha1.Snapshot) (dataset zfs.Dataset, err error) {
+	content, name := snapshot.Status.Content, v1alpha1.RefTo(snapshot).String()
+	if snapshot.Status.AdoptedID != "" {
+		if dataset, err = pool.Get(ctx, snapshotRef(content.VolumeUID, snapshot.DatasetID())); err != nil {
+			return dataset, err
+		}
+		return dataset, pool.Describe(ctx, dataset, name, dataset.Contents)
+	}
+	if dataset, err = pool.CreateSnapshot(ctx, volumeRef(content.VolumeUID), string(snapshot.UID), ownershipOf(snapshot)); err != nil {
+		return dataset, err
+	}
+	blank, err := a.stillBlank(ctx, v1alpha1.Ref{Namespace: snapshot.Namespace, Name: content.Volume, UID: content.VolumeUID})
+	if err == nil {
+		err = pool.Describe(ctx, dataset, name, zfs.Contents{Blank: blank})
+	}
+	dataset.Contents.Blank = blank
+	return dataset, err
+}
+
 // DestroySnapshot destroys a snapshot that is marked for deletion. Its clones keep their data.
+// One that goes only with its namespace is destroyed only if its volume has been deleted.
 func (a *Agent) DestroySnapshot(ctx context.Context, ref v1alpha1.Ref) error {
 	return a.act(ctx, ref.UID, func(h host) error {
 		snapshot, err := a.snapshot(ctx, ref)
@@ -54,12 +71,27 @@ func (a *Agent) DestroySnapshot(ctx context.Context, ref v1alpha1.Ref) error {
 		if !records.Deleting(snapshot) {
 			return api.Permanentf("%s is not being deleted", ref)
 		}
+		if reason := phase.Retained(snapshot); reason != "" && reason != v1alpha1.RetainNamespace {
+			return nil
+		}
 		pool, err := h.open(ctx, snapshot.Status.Placement)
 		if err != nil {
 			return err
 		}
+		volume := snapshot.Status.Content.VolumeUID
+		if phase.Retained(snapshot) != "" {
+			if _, err := pool.Get(ctx, volumeRef(volume)); !errors.Is(err, zfs.ErrNotFound) {
+				return err
+			}
+			if _, err := records.UpdateStatus(ctx, a.records.Snapshots(ref.Namespace), ref, func(snapshot *v1alpha1.Snapshot) error {
+				phase.Retain(snapshot, "")
+				return nil
+			}); err != nil {
+				return records.IgnoreNotFound(err)
+			}
+		}
 		defer a.sampleSoon()
-		return pool.DestroySnapshot(ctx, snapshotRef(snapshot.Status.Content.VolumeUID, ref.UID))
+		return pool.DestroySnapshot(ctx, snapshotRef(volume, snapshot.DatasetID()))
 	})
 }
 

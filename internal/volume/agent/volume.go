@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"errors"
 	"strconv"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -11,6 +10,7 @@ import (
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/volume/phase"
+	"github.com/stowage-dev/stowage/internal/volume/placement"
 	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
@@ -27,17 +27,23 @@ func (a *Agent) ServeVolume(ctx context.Context, ref v1alpha1.Ref) error {
 			return nil
 		}
 		defer a.sampleSoon()
-		dataset, err := a.materialize(ctx, h, volume)
+		pool, err := h.open(ctx, volume.Status.Placement)
 		if err != nil {
 			return err
 		}
-		blank, err := a.bornBlank(ctx, volume)
+		dataset, err := a.materialize(ctx, pool, volume)
 		if err != nil {
 			return err
 		}
-		return a.serve(ctx, h, offer{volume, dataset}, func(volume *v1alpha1.Volume) {
-			volume.Status.Blank = blank
-			phase.Set(volume, v1alpha1.ReasonAvailable)
+		if volume.Status.Blank, err = a.bornBlank(ctx, volume); err != nil {
+			return err
+		}
+		return a.serve(ctx, h, pool, offer{volume, dataset}, func(current *v1alpha1.Volume) {
+			current.Status.Blank, current.Status.NetworkDomains = volume.Status.Blank, placement.Reach(h.node.Spec, volume.Spec)
+			if volume.Adopted() {
+				current.Status.Compression = dataset.Compression
+			}
+			phase.Set(current, v1alpha1.ReasonAvailable)
 		})
 	})
 }
@@ -57,48 +63,15 @@ func (a *Agent) SyncVolume(ctx context.Context, ref v1alpha1.Ref) error {
 		dataset, err := a.activate(ctx, pool, volume)
 		if err == nil && !volume.Imported() && dataset.Size < volume.Status.GrantedBytes {
 			defer a.sampleSoon()
-			dataset, err = pool.Expand(ctx, volumeRef(ref.UID), volume.Status.GrantedBytes)
+			dataset, err = pool.Expand(ctx, volumeRef(volume.DatasetID()), volume.Status.GrantedBytes)
 		}
 		if wanted := volume.Spec.Compression; err == nil && wanted != "" && wanted != volume.Status.Compression {
-			dataset, err = pool.SetCompression(ctx, volumeRef(ref.UID), wanted)
+			dataset, err = pool.SetCompression(ctx, volumeRef(volume.DatasetID()), wanted)
 		}
 		if err != nil {
 			return err
 		}
-		return a.serve(ctx, h, offer{volume, dataset}, func(*v1alpha1.Volume) {})
-	})
-}
-
-// DestroyVolume withdraws a deleted volume's export, and destroys its dataset
-// unless that was imported.
-func (a *Agent) DestroyVolume(ctx context.Context, ref v1alpha1.Ref) error {
-	return a.act(ctx, ref.UID, func(h host) error {
-		// With no dataset on its record, no rebuild exports the volume again.
-		volume, err := records.UpdateStatus(ctx, a.records.Volumes(ref.Namespace), ref, func(volume *v1alpha1.Volume) error {
-			if !records.Deleting(volume) {
-				return api.Permanentf("%s is not being deleted", ref)
-			}
-			volume.Status.Dataset = ""
-			return nil
-		})
-		if err != nil {
-			return records.IgnoreNotFound(err)
-		}
-		a.served.Delete(ref.UID)
-		pool, err := h.open(ctx, volume.Status.Placement)
-		if errors.Is(err, zfs.ErrSuspended) {
-			// Closing its zvol would hang, with the lock that every pool's targets need.
-			return err
-		}
-		if err := h.exports.withdraw(ctx, ref.UID, pathSuffix(volume)); err != nil || volume.Imported() {
-			return err
-		}
-		if err != nil {
-			return err
-		}
-		defer a.sampleSoon()
-		_, err = pool.DestroyVolume(ctx, volumeRef(ref.UID))
-		return err
+		return a.serve(ctx, h, pool, offer{volume, dataset}, func(*v1alpha1.Volume) {})
 	})
 }
 
@@ -106,17 +79,14 @@ func (a *Agent) volume(ctx context.Context, ref v1alpha1.Ref) (*v1alpha1.Volume,
 	return records.Get(ctx, a.records.Volumes(ref.Namespace), ref)
 }
 
-func (a *Agent) materialize(ctx context.Context, h host, volume *v1alpha1.Volume) (zfs.Dataset, error) {
-	pool, err := h.open(ctx, volume.Status.Placement)
-	if err != nil {
-		return zfs.Dataset{}, err
-	}
-	if volume.Imported() {
-		return inspect(ctx, pool, volume.Spec.ImportPath, volume.Spec.Protocol)
+func (a *Agent) materialize(ctx context.Context, pool *zfs.Pool, volume *v1alpha1.Volume) (_ zfs.Dataset, err error) {
+	if volume.Imported() || volume.Adopted() {
+		return a.activate(ctx, pool, volume)
 	}
 	spec := zfs.VolumeSpec{
 		Name: string(volume.UID), Ownership: ownershipOf(volume), Kind: kindOf(volume.Spec.Protocol),
 		Size: volume.Status.GrantedBytes, WriteLimit: volume.WriteLimit(), Compression: volume.Spec.Compression,
+		Contents: zfs.Contents{Format: formatOf(volume.Spec), Blank: volume.Spec.Protocol == v1alpha1.NVMe && volume.Status.Origin == nil},
 	}
 	if root := volume.Spec.Root; root != nil {
 		mode, _ := strconv.ParseUint(root.Mode, 8, 32) // The record's schema has checked it.
@@ -142,17 +112,19 @@ func (a *Agent) bornBlank(ctx context.Context, volume *v1alpha1.Volume) (bool, e
 	switch {
 	case volume.Spec.Protocol != v1alpha1.NVMe, volume.Imported():
 		return false, nil
+	case volume.Adopted():
+		return volume.Status.Blank, nil
 	case origin == nil:
 		return true, nil
 	case origin.Snapshot == "":
 		return a.stillBlank(ctx, v1alpha1.Ref{Namespace: volume.Namespace, Name: source.Volume, UID: origin.Volume})
 	}
-	snapshot, err := a.snapshot(ctx, v1alpha1.Ref{Namespace: volume.Namespace, Name: source.Snapshot, UID: origin.Snapshot})
-	return err == nil && snapshot.Status.Content.Blank, records.IgnoreNotFound(err)
+	snapshot, err := a.snapshot(ctx, v1alpha1.Ref{Namespace: volume.Namespace, Name: source.Snapshot})
+	return err == nil && snapshot.DatasetID() == origin.Snapshot && snapshot.Status.Content.Blank, records.IgnoreNotFound(err)
 }
 
-func (a *Agent) stillBlank(ctx context.Context, ref v1alpha1.Ref) (bool, error) {
-	volume, err := a.volume(ctx, ref)
+func (a *Agent) stillBlank(ctx context.Context, handle v1alpha1.Ref) (bool, error) {
+	volume, err := a.records.VolumeByHandle(ctx, handle)
 	return err == nil && volume.Status.Blank, records.IgnoreNotFound(err)
 }
 
@@ -165,15 +137,18 @@ func (a *Agent) activate(ctx context.Context, pool *zfs.Pool, volume *v1alpha1.V
 	if err != nil {
 		return zfs.Dataset{}, err
 	}
-	return pool.Activate(ctx, volumeRef(volume.UID), key)
+	return pool.Activate(ctx, volumeRef(volume.DatasetID()), key)
 }
 
 // serve exports a volume, and records how to reach it along with what also adds.
-func (a *Agent) serve(ctx context.Context, h host, o offer, also func(*v1alpha1.Volume)) error {
+func (a *Agent) serve(ctx context.Context, h host, pool *zfs.Pool, o offer, also func(*v1alpha1.Volume)) error {
+	if err := describeDataset(ctx, pool, o.volume, o.dataset); err != nil {
+		return err
+	}
 	if err := h.exports.serve(ctx, o); err != nil {
 		return err
 	}
-	a.served.Store(o.volume.UID, true)
+	a.served.Store(o.volume.DatasetID(), true)
 	_, err := records.UpdateStatus(ctx, a.records.Volumes(o.volume.Namespace), v1alpha1.RefTo(o.volume), func(volume *v1alpha1.Volume) error {
 		status := &volume.Status
 		h.describe(status, o)
@@ -194,7 +169,7 @@ func (h host) describe(status *v1alpha1.VolumeStatus, o offer) {
 	if o.volume.Spec.Protocol == v1alpha1.NFS {
 		status.ExportPath = o.dataset.Mountpoint
 	} else {
-		status.NQN = h.exports.nvme.NQN(string(o.volume.UID))
+		status.NQN = h.exports.nvme.NQN(string(o.volume.DatasetID()))
 	}
 }
 

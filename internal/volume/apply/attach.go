@@ -18,16 +18,22 @@ import (
 	"github.com/stowage-dev/stowage/internal/volume/plan"
 )
 
+var used = metav1.Condition{Type: v1alpha1.ConditionUsed, Status: metav1.ConditionTrue, Reason: "Attached"}
+
 // GrantAttachment records on a volume that a node may use it. It returns no Ref
 // if the attachment is no longer wanted, and no owner for an NFS volume, whose
 // export admits networks and not nodes.
 func (c *Cluster) GrantAttachment(ctx context.Context, name string) (payload.Located, error) {
-	attachment, ref, err := c.holdAttachment(ctx, name)
+	attachment, handle, err := c.holdAttachment(ctx, name)
 	if attachment == nil {
 		return payload.Located{}, err
 	}
-	granted := v1alpha1.Attachment{Name: name, Node: attachment.Spec.NodeName}
-	volume, err := c.grant(ctx, ref, func(volume *v1alpha1.Volume) error {
+	volume, err := c.Records.VolumeByHandle(ctx, handle)
+	if err != nil {
+		return payload.Located{}, err
+	}
+	ref, granted := v1alpha1.RefTo(volume), v1alpha1.Attachment{Name: name, Node: attachment.Spec.NodeName}
+	volume, err = c.grant(ctx, ref, func(volume *v1alpha1.Volume) error {
 		if err := checkServed(volume); err != nil || slices.Contains(volume.Status.Attachments, granted) {
 			return err
 		}
@@ -40,7 +46,7 @@ func (c *Cluster) GrantAttachment(ctx context.Context, name string) (payload.Loc
 			volume.Status.Attachments = nil
 		}
 		volume.Status.Attachments = append(volume.Status.Attachments, granted)
-		meta.SetStatusCondition(volume.Conditions(), metav1.Condition{Type: v1alpha1.ConditionUsed, Status: metav1.ConditionTrue, Reason: "Attached"})
+		meta.SetStatusCondition(volume.Conditions(), used)
 		return nil
 	})
 	if err != nil {
@@ -100,11 +106,16 @@ func (c *Cluster) RevokeAttachment(ctx context.Context, name string) (payload.Lo
 	if err != nil || !records.Deleting(attachment) || !records.HasFinalizer(attachment) {
 		return payload.Located{}, records.IgnoreNotFound(err)
 	}
-	ref, err := api.ParseVolumeHandle(attachment.Annotations[api.AnnotationVolume])
+	handle, err := api.ParseVolumeHandle(attachment.Annotations[api.AnnotationVolume])
 	if err != nil {
 		return payload.Located{}, err
 	}
-	volume, err := records.UpdateStatus(ctx, c.Records.Volumes(ref.Namespace), ref, func(volume *v1alpha1.Volume) error {
+	volume, err := c.Records.VolumeByHandle(ctx, handle)
+	if err != nil {
+		return payload.Located{Ref: handle}, records.IgnoreNotFound(err)
+	}
+	ref := v1alpha1.RefTo(volume)
+	volume, err = records.UpdateStatus(ctx, c.Records.Volumes(ref.Namespace), ref, func(volume *v1alpha1.Volume) error {
 		volume.Status.Attachments = slices.DeleteFunc(volume.Status.Attachments, func(at v1alpha1.Attachment) bool { return at.Name == name })
 		return nil
 	})
@@ -121,6 +132,26 @@ func (c *Cluster) ForgetAttachment(ctx context.Context, name string) error {
 		return records.IgnoreNotFound(err)
 	}
 	return records.RemoveFinalizer(ctx, c.attachments(), v1alpha1.RefTo(attachment))
+}
+
+// inheritAttachments gives an adopted volume the nodes that an earlier record of its dataset
+// had granted. Their Pods may still be running, and its first export must admit them.
+func (c *Cluster) inheritAttachments(ctx context.Context, ref v1alpha1.Ref) error {
+	_, err := c.grant(ctx, ref, func(volume *v1alpha1.Volume) error {
+		all, err := c.attachments().List(ctx, metav1.ListOptions{})
+		if err != nil || volume.Status.Dataset != "" {
+			return err
+		}
+		volume.Status.Attachments = nil
+		for _, at := range all.Items {
+			if at.Status.Attached && !records.Deleting(&at) && volumeAttached(&at).UID == volume.DatasetID() {
+				volume.Status.Attachments = append(volume.Status.Attachments, v1alpha1.Attachment{Name: at.Name, Node: at.Spec.NodeName})
+				meta.SetStatusCondition(volume.Conditions(), used)
+			}
+		}
+		return nil
+	})
+	return err
 }
 
 // attachedNode returns a node that may be using a volume, or "". A grant whose

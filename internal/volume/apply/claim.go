@@ -20,13 +20,14 @@ import (
 
 const annotationSelectedNode = "volume.kubernetes.io/selected-node"
 
-// RecordClaim creates the record of the volume that a claim waits for.
+// RecordClaim creates the record of the volume that a claim waits for. A claim
+// that was restored without its PV names its dataset, and gets no empty one.
 func (c *Cluster) RecordClaim(ctx context.Context, ref v1alpha1.Ref) error {
 	claim, err := records.Get(ctx, c.claims(ref.Namespace), ref)
 	if err != nil || !plan.Unprovisioned(claim) {
 		return records.IgnoreNotFound(err)
 	}
-	request := api.VolumeRequest{Ref: api.ProvisionedVolume(ref), Maker: string(claim.UID), Patient: true}
+	request := api.VolumeRequest{Ref: api.ProvisionedVolume(ref), Maker: string(claim.UID), Patient: true, Adopt: plan.NotedID(claim)}
 	if request.Spec, err = c.resolve(ctx, claim); err == nil {
 		_, err = c.RecordVolume(ctx, request)
 	}
@@ -45,8 +46,10 @@ func (c *Cluster) resolve(ctx context.Context, claim *corev1.PersistentVolumeCla
 	if err := checkClaim(claim, spec); err != nil {
 		return spec, err
 	}
-	if spec.Source, err = c.dataSource(ctx, claim); err != nil {
-		return spec, err
+	if plan.NotedID(claim) == "" {
+		if spec.Source, err = c.dataSource(ctx, claim); err != nil {
+			return spec, err
+		}
 	}
 	if name := claim.Spec.VolumeAttributesClassName; name != nil && *name != "" {
 		if spec.Compression, err = c.attributes(ctx, *name); err != nil {

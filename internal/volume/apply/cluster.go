@@ -34,6 +34,8 @@ type Cluster struct {
 	KeyNamespace func() string
 	// Describe says how a workflow stands. With no run ID, it is the latest run.
 	Describe func(ctx context.Context, workflowID, runID string) (plan.Run, error)
+	// TaskStatus asks a task's workflow, which may have closed.
+	TaskStatus func(ctx context.Context, task api.TaskID) (api.Status, error)
 
 	caches caches
 	// ledgers spares this process from losing compare-and-swaps to itself.

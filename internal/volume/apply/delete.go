@@ -20,7 +20,7 @@ import (
 // MarkVolumeForDeletion begins a volume's deletion, after which nothing more is granted
 // to it. It returns no Ref if there is nothing to delete.
 func (c *Cluster) MarkVolumeForDeletion(ctx context.Context, deletion api.Deletion) (payload.Located, error) {
-	volume, found, err := markForDeletion(ctx, c.Records.Volumes(deletion.Ref.Namespace), deletion, func(volume *v1alpha1.Volume) (bool, error) {
+	spare := func(volume *v1alpha1.Volume) (bool, error) {
 		switch {
 		case deletion.Maker != "":
 			return c.handedOver(ctx, volume)
@@ -28,7 +28,8 @@ func (c *Cluster) MarkVolumeForDeletion(ctx context.Context, deletion api.Deleti
 			return false, c.checkUnused(ctx, volume)
 		}
 		return false, nil
-	})
+	}
+	volume, found, err := markForDeletion(ctx, c.Records.Volumes(deletion.Ref.Namespace), deletion, spare, c.volumeRetention)
 	if !found {
 		return payload.Located{}, err
 	}
@@ -50,8 +51,11 @@ func (c *Cluster) handedOver(ctx context.Context, volume *v1alpha1.Volume) (bool
 }
 
 // markForDeletion deletes a record, which its finalizer then holds, and returns it as
-// it was afterwards. spare may leave it alone, or refuse with an error.
-func markForDeletion[T phase.Record](ctx context.Context, store recordStore[T], deletion api.Deletion, spare func(T) (bool, error)) (record T, found bool, err error) {
+// it was afterwards. spare may leave it alone, or refuse with an error. retention
+// says why the dataset stays, for a record that Kubernetes was asked to delete.
+func markForDeletion[T phase.Record](ctx context.Context, store recordStore[T], deletion api.Deletion,
+	spare func(T) (bool, error), retention func(context.Context, T) (v1alpha1.RetainReason, error),
+) (record T, found bool, err error) {
 	record, err = records.Get(ctx, store, deletion.Ref)
 	switch {
 	case err != nil && deletion.Strict:
@@ -62,9 +66,19 @@ func markForDeletion[T phase.Record](ctx context.Context, store recordStore[T], 
 	ref, spared := v1alpha1.RefTo(record), false
 	// Asked within the compare-and-swap, so that no grant can come between.
 	_, err = records.UpdateStatus(ctx, store, ref, func(record T) (err error) {
-		if spared, err = spare(record); !spared && err == nil {
-			phase.Set(record, v1alpha1.ReasonDeleting)
+		if spared, err = spare(record); spared || err != nil || phase.Of(record) == v1alpha1.ReasonDeleting {
+			return err
 		}
+		var reason v1alpha1.RetainReason
+		switch available := phase.Of(record) == v1alpha1.ReasonAvailable; {
+		// To give up an adoption is not to give up its data.
+		case plan.Adopted(record) && plan.TaskOf(record) == "" && (!available || deletion.Maker != ""):
+			reason = v1alpha1.RetainUndone
+		case available && records.Deleting(record) && !deletion.Strict && (deletion.Maker == "" || plan.TaskOf(record) == ""):
+			reason, err = retention(ctx, record)
+		}
+		phase.Retain(record, reason)
+		phase.Set(record, v1alpha1.ReasonDeleting)
 		return err
 	})
 	if spared {
@@ -102,13 +116,17 @@ func (c *Cluster) checkUnused(ctx context.Context, volume *v1alpha1.Volume) erro
 }
 
 // VacateVolume waits until nothing uses a volume that is marked for deletion, and removes its PV.
+// The PV of a volume that is retained stays.
 func (c *Cluster) VacateVolume(ctx context.Context, ref v1alpha1.Ref) error {
 	volume, err := c.volume(ctx, ref)
 	if err != nil {
 		return records.IgnoreNotFound(err)
 	}
-	if err := c.checkRetention(ctx, volume); err != nil {
+	if err := c.migrateRetention(ctx, volume); err != nil {
 		return err
+	}
+	if reason := phase.Retained(volume); reason != "" && reason != v1alpha1.RetainUndone {
+		return c.leave(ctx, volume)
 	}
 	if err := c.unpublish(ctx, volume); err != nil {
 		return err
@@ -120,6 +138,10 @@ func (c *Cluster) VacateVolume(ctx context.Context, ref v1alpha1.Ref) error {
 			return err
 		}
 	}
+	return c.checkDetached(ctx, volume)
+}
+
+func (c *Cluster) checkDetached(ctx context.Context, volume *v1alpha1.Volume) error {
 	node, err := c.attachedNode(ctx, volume)
 	if node != "" {
 		return api.Waitf(api.CauseOther, "the volume is in use on node %s", node)
@@ -127,34 +149,18 @@ func (c *Cluster) VacateVolume(ctx context.Context, ref v1alpha1.Ref) error {
 	return err
 }
 
-// checkRetention keeps the promise of the reclaim policy Retain when a record is
-// deleted only because its namespace is.
-func (c *Cluster) checkRetention(ctx context.Context, volume *v1alpha1.Volume) error {
-	if claim := volume.Spec.Claim; claim == nil || claim.UID == "" {
-		return nil
-	}
-	pv, err := c.persistentVolumeOf(ctx, volume)
-	if pv == nil || records.Deleting(pv) || pv.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain {
-		return err
-	}
-	namespace, err := c.Kubernetes.CoreV1().Namespaces().Get(ctx, volume.Namespace, metav1.GetOptions{})
-	if err == nil && records.Deleting(namespace) {
-		return api.Waitf(api.CauseOther, "the namespace is being deleted, but the PV %s is retained; delete the PV to give up its data", pv.Name)
-	}
-	return err
-}
-
-// ForgetVolume removes what is left once the dataset is gone, and last the record.
+// ForgetVolume removes what only the record needed, and last the record.
 func (c *Cluster) ForgetVolume(ctx context.Context, ref v1alpha1.Ref) error {
-	if err := c.unreserveVolume(ctx, ref); err != nil {
-		return err
-	}
 	volume, err := c.volume(ctx, ref)
-	if err != nil {
-		return records.IgnoreNotFound(err)
-	}
-	if err := c.deleteKey(ctx, volume.Status.Key); err != nil {
+	if apierrors.IsNotFound(err) {
+		return c.unreserveVolume(ctx, ref.UID)
+	} else if err != nil {
 		return err
+	}
+	if phase.Retained(volume) == "" {
+		if err := cmp.Or(c.unreserveVolume(ctx, volume.DatasetID()), c.releaseKey(ctx, volume)); err != nil {
+			return err
+		}
 	}
 	return records.RemoveFinalizer(ctx, c.Records.Volumes(ref.Namespace), ref)
 }
@@ -166,8 +172,8 @@ func (c *Cluster) ReclaimVolume(ctx context.Context, name string) error {
 	if err != nil || !plan.Unclaimed(pv) {
 		return records.IgnoreNotFound(err)
 	}
-	ref, _ := plan.BehindPV(pv)
-	volume, err := c.volume(ctx, ref)
+	handle, _ := plan.BehindPV(pv)
+	volume, err := c.Records.VolumeByHandle(ctx, handle)
 	switch {
 	case apierrors.IsNotFound(err):
 		if err := c.persistentVolumes().Delete(ctx, name, exactly(pv)); records.IgnoreNotFound(err) != nil {
@@ -175,8 +181,12 @@ func (c *Cluster) ReclaimVolume(ctx context.Context, name string) error {
 		}
 	case err != nil, !plan.Reclaimable(pv):
 		return err
-	case pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete && name == plan.PersistentVolumeName(volume):
-		_, err := c.MarkVolumeForDeletion(ctx, api.Deletion{Ref: ref})
+	case pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete && name == plan.PersistentVolumeName(volume) && plan.PolicyApplies(volume):
+		// The phase of a PV that has just been bound again may still say Released.
+		if claim, err := c.boundClaim(ctx, pv); err != nil || claim != nil && volume.Adopted() {
+			return err
+		}
+		_, err := c.MarkVolumeForDeletion(ctx, api.Deletion{Ref: v1alpha1.RefTo(volume)})
 		return err
 	}
 	return records.RemoveFinalizer(ctx, c.persistentVolumes(), v1alpha1.RefTo(pv))

@@ -58,13 +58,13 @@ func (c *Cluster) reserveGrowth(ctx context.Context, volume *v1alpha1.Volume, si
 	at, more := volume.Status.Placement, size-volume.Status.GrantedBytes
 	_, err := records.UpdateStatus(ctx, c.Records.StorageNodes(), v1alpha1.Ref{Name: at.Owner}, func(node *v1alpha1.StorageNode) error {
 		pool := node.Status.Pool(at.PoolGUID)
-		if placement.Holds(pool, volume.UID, size) {
+		if placement.Holds(pool, volume.DatasetID(), size) {
 			return nil
 		}
 		if err := placement.CheckGrowth(node, at.PoolGUID, more); err != nil {
 			return err
 		}
-		pool.Reservations = append(pool.Reservations, v1alpha1.Reservation{Volume: v1alpha1.RefTo(volume), SizeBytes: size, Bytes: more})
+		pool.Reservations = append(pool.Reservations, v1alpha1.Reservation{Volume: volume.Handle(), SizeBytes: size, Bytes: more})
 		return nil
 	})
 	return err
@@ -77,7 +77,7 @@ func (c *Cluster) RevokeGrowth(ctx context.Context, growth api.Growth) error {
 		return records.IgnoreNotFound(err)
 	}
 	return c.unreserve(ctx, volume.Status.Placement.Owner, func(_ string, r v1alpha1.Reservation) bool {
-		return r.Volume.UID == volume.UID && r.SizeBytes == growth.Bytes
+		return r.Volume.UID == volume.DatasetID() && r.SizeBytes == growth.Bytes
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/volume/plan"
 	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
@@ -23,9 +24,8 @@ import (
 // or it may have been created late, after its undo. So a key is created pending,
 // and no dataset gets it until a look at its record has confirmed it.
 
-// keySecret names a record's Secret. The UID in the name is the proof of ownership.
-func (c *Cluster) keySecret(record types.UID) *corev1.SecretReference {
-	return &corev1.SecretReference{Namespace: c.KeyNamespace(), Name: "stowage-key-" + string(record)}
+func (c *Cluster) keySecret(dataset types.UID) *corev1.SecretReference {
+	return &corev1.SecretReference{Namespace: c.KeyNamespace(), Name: plan.KeyName(dataset)}
 }
 
 func (c *Cluster) keyVolume(ctx context.Context, volume *v1alpha1.Volume) error {

@@ -24,9 +24,12 @@ func (c *Cluster) CachedSnapshot(ref v1alpha1.Ref) plan.SnapshotWorld {
 	return plan.SnapshotWorld{Snapshot: c.caches.snapshots.Get(ref.Namespace, ref.Name)}
 }
 
-// around adds to a volume, which may be nil, the cached objects that refer to its name.
+// around adds to a volume, which may be nil, the cached objects that refer to its name or its dataset.
 func (c *Cluster) around(ref v1alpha1.Ref, volume *v1alpha1.Volume) plan.VolumeWorld {
-	w := plan.VolumeWorld{Volume: volume, PersistentVolumes: c.caches.pvs.Indexed(ref.String()), Attachments: c.caches.attachments.Indexed(ref.String())}
+	w := plan.VolumeWorld{
+		Volume:            volume,
+		PersistentVolumes: servedBy(c, ref, volume, c.caches.pvs, volumeOfPV), Attachments: servedBy(c, ref, volume, c.caches.attachments, volumeAttached),
+	}
 	for _, pv := range w.PersistentVolumes {
 		w.Attachments = append(w.Attachments, c.caches.attachments.Indexed(v1alpha1.RefTo(pv).String())...)
 	}
@@ -39,6 +42,18 @@ func (c *Cluster) around(ref v1alpha1.Ref, volume *v1alpha1.Volume) plan.VolumeW
 		w.Claim = c.caches.claims.Get(claim.Namespace, claim.Name)
 	}
 	return w
+}
+
+// servedBy returns the cached objects that are the work of the driver named ref, whose record is volume or nil.
+func servedBy[T k8s.Object](c *Cluster, ref v1alpha1.Ref, volume *v1alpha1.Volume, cache k8s.Cache[T], handle func(T) v1alpha1.Ref) []T {
+	adopted := volume != nil && volume.Adopted()
+	objects := slices.DeleteFunc(cache.Indexed(ref.String()), func(object T) bool {
+		return c.holder(handle(object)).String() != ref.String() || adopted && handle(object).UID == volume.DatasetID()
+	})
+	if adopted {
+		objects = append(objects, cache.Indexed(string(volume.DatasetID()))...)
+	}
+	return objects
 }
 
 // ObserveVolume reads a volume's world from the API server. The caches only say

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/stowage-dev/stowage/api"
@@ -32,8 +33,13 @@ func (c *Cluster) PlaceVolume(ctx context.Context, placing payload.Placing) (pay
 			return payload.Located{}, err
 		}
 	}
+	if err := noteID(ctx, c.Records.Volumes(volume.Namespace), volume, volume.DatasetID()); err != nil {
+		return payload.Located{}, err
+	}
 	switch {
 	case volume.Status.Dataset != "":
+	case volume.Adopted():
+		err = c.inheritAttachments(ctx, v1alpha1.RefTo(volume))
 	case volume.Imported():
 		err = c.checkSoleImport(ctx, volume)
 	case volume.Status.Key != nil:
@@ -46,6 +52,9 @@ func (c *Cluster) place(ctx context.Context, volume *v1alpha1.Volume, patient bo
 	ref, spec := v1alpha1.RefTo(volume), volume.Spec
 	if volume.Imported() {
 		return nil, api.Permanentf(`a dataset can be imported only by "stowage volume import"; delete this record, and use that`)
+	}
+	if err := checkNew(volume); err != nil {
+		return nil, err
 	}
 	request := placement.Request{
 		Protocol: spec.Protocol, Bytes: spec.Size.Value(), WriteLimit: volume.WriteLimit(),
@@ -138,12 +147,12 @@ func (c *Cluster) unreserve(ctx context.Context, owner string, unwanted func(poo
 
 // unreserveVolume searches every ledger, since an attempt may have reserved and
 // ended before it recorded where.
-func (c *Cluster) unreserveVolume(ctx context.Context, volume v1alpha1.Ref) error {
+func (c *Cluster) unreserveVolume(ctx context.Context, dataset types.UID) error {
 	nodes, err := c.Records.StorageNodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
-	its := func(r v1alpha1.Reservation) bool { return r.Volume.UID == volume.UID }
+	its := func(r v1alpha1.Reservation) bool { return r.Volume.UID == dataset }
 	for _, node := range nodes.Items {
 		if !slices.ContainsFunc(node.Status.Pools, func(p v1alpha1.Pool) bool { return slices.ContainsFunc(p.Reservations, its) }) {
 			continue

@@ -23,12 +23,19 @@ const annotationProvisionedBy = "pv.kubernetes.io/provisioned-by"
 // PublishVolume makes the PV, and the claim, that an exported volume asks for.
 func (c *Cluster) PublishVolume(ctx context.Context, ref v1alpha1.Ref) (*v1alpha1.Volume, error) {
 	volume, err := c.liveVolume(ctx, ref)
-	if err != nil || volume.Spec.Claim == nil || volume.Status.PersistentVolume != "" {
-		return volume, err
+	if err != nil {
+		return nil, err
 	}
 	pv, err := c.persistentVolumeOf(ctx, volume)
-	if pv == nil && err == nil {
+	switch {
+	case err != nil:
+	case volume.Spec.Claim == nil, volume.Status.PersistentVolume != "":
+		claim, err := c.boundClaim(ctx, pv)
+		return volume, cmp.Or(err, c.noteOnClaim(ctx, volume, claim))
+	case pv == nil:
 		pv, err = c.createPersistentVolume(ctx, volume)
+	case volume.Adopted():
+		err = c.rebind(ctx, volume, pv)
 	}
 	if err != nil {
 		return nil, err
@@ -61,20 +68,27 @@ func (c *Cluster) createPersistentVolume(ctx context.Context, volume *v1alpha1.V
 		}
 		pv.Spec.MountOptions = class.MountOptions
 		// A volume that came first does not end with its claim.
-		if wanted.UID != "" && class.ReclaimPolicy != nil {
+		if wanted.UID != "" && !volume.Adopted() && class.ReclaimPolicy != nil {
 			pv.Spec.PersistentVolumeReclaimPolicy = *class.ReclaimPolicy
 		}
 	}
 	claim, err := c.ensureClaim(ctx, volume, pv)
+	if err == nil {
+		err = c.noteOnClaim(ctx, volume, claim)
+	}
 	if err != nil {
 		return nil, err
 	}
 	pv.Spec.AccessModes, pv.Spec.VolumeAttributesClassName = claim.Spec.AccessModes, claim.Spec.VolumeAttributesClassName
-	// With the claim's UID, the binder acts on the PV at once and not at its next resync.
-	pv.Spec.ClaimRef = &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID}
+	pv.Spec.ClaimRef = referenceTo(claim)
 	// Its name holds a UID, so one that exists is another attempt's.
 	_, err = c.persistentVolumes().Create(ctx, pv, metav1.CreateOptions{})
 	return pv, client.IgnoreAlreadyExists(err)
+}
+
+// referenceTo includes the claim's UID, with which the binder acts on a PV at once and not at its next resync.
+func referenceTo(claim *corev1.PersistentVolumeClaim) *corev1.ObjectReference {
+	return &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID}
 }
 
 // ensureClaim returns the claim that asked for a volume, or else creates one.
@@ -84,6 +98,9 @@ func (c *Cluster) ensureClaim(ctx context.Context, volume *v1alpha1.Volume, pv *
 	switch {
 	case ref.UID != "":
 		return claim, err
+	case volume.Spec.Claim.UID != "":
+		claim, err = k8s.Optional(claim, err)
+		return claim, cmp.Or(err, checkRestoredClaim(volume, claim))
 	case err == nil && !madeWith(claim, volume):
 		return nil, api.Permanentf("the claim %s already exists; choose another name", ref)
 	case !apierrors.IsNotFound(err):
@@ -91,13 +108,13 @@ func (c *Cluster) ensureClaim(ctx context.Context, volume *v1alpha1.Volume, pv *
 	}
 	return claims.Create(ctx, &corev1.PersistentVolumeClaim{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: ref.Name, Annotations: map[string]string{api.AnnotationVolume: pv.Spec.CSI.VolumeHandle},
+			Name: ref.Name, Annotations: map[string]string{api.AnnotationVolume: api.VolumeHandle(volume.Handle()), api.AnnotationDatasetID: string(volume.DatasetID())},
 			// Kubernetes collects a claim whose creation lands after the volume has gone.
 			OwnerReferences: []metav1.OwnerReference{{APIVersion: v1alpha1.GroupVersion.String(), Kind: "Volume", Name: volume.Name, UID: volume.UID}},
 		},
 		Spec: corev1.PersistentVolumeClaimSpec{
 			VolumeName: pv.Name, StorageClassName: &pv.Spec.StorageClassName, AccessModes: pv.Spec.AccessModes, VolumeMode: pv.Spec.VolumeMode,
-			Resources: corev1.VolumeResourceRequirements{Requests: pv.Spec.Capacity},
+			Resources: corev1.VolumeResourceRequirements{Requests: pv.Spec.Capacity}, VolumeAttributesClassName: pv.Spec.VolumeAttributesClassName,
 		},
 	}, metav1.CreateOptions{})
 }
@@ -105,16 +122,15 @@ func (c *Cluster) ensureClaim(ctx context.Context, volume *v1alpha1.Volume, pv *
 // unpublish deletes the claim that was made with a volume, and then its PV. It
 // waits for any other claim that is bound to that PV.
 func (c *Cluster) unpublish(ctx context.Context, volume *v1alpha1.Volume) error {
-	if volume.Spec.Claim == nil {
-		return nil
-	}
-	claims := c.claims(volume.Namespace)
-	claim, err := records.Get(ctx, claims, plan.ClaimOf(volume))
-	if err == nil && madeWith(claim, volume) {
-		err = claims.Delete(ctx, claim.Name, exactly(claim))
-	}
-	if records.IgnoreNotFound(err) != nil {
-		return err
+	if volume.Spec.Claim != nil {
+		claims := c.claims(volume.Namespace)
+		claim, err := records.Get(ctx, claims, plan.ClaimOf(volume))
+		if err == nil && madeWith(claim, volume) {
+			err = claims.Delete(ctx, claim.Name, exactly(claim))
+		}
+		if records.IgnoreNotFound(err) != nil {
+			return err
+		}
 	}
 	pv, err := c.persistentVolumeOf(ctx, volume)
 	if pv == nil {
@@ -146,7 +162,7 @@ func (c *Cluster) checkUnbound(ctx context.Context, pv *corev1.PersistentVolume)
 
 // persistentVolumeOf returns the PV that was made for a volume, or nil.
 func (c *Cluster) persistentVolumeOf(ctx context.Context, volume *v1alpha1.Volume) (*corev1.PersistentVolume, error) {
-	if volume.Spec.Claim == nil {
+	if !plan.MayHavePV(volume) {
 		return nil, nil
 	}
 	return c.persistentVolumeNamed(ctx, plan.PersistentVolumeName(volume), volume)
@@ -158,7 +174,7 @@ func (c *Cluster) persistentVolumeNamed(ctx context.Context, name string, volume
 	if pv == nil {
 		return nil, err
 	}
-	if ref, _ := plan.BehindPV(pv); ref.UID != volume.UID {
+	if ref, _ := plan.BehindPV(pv); ref.UID != volume.DatasetID() {
 		return nil, nil
 	}
 	return pv, nil
@@ -179,7 +195,7 @@ func (c *Cluster) boundClaim(ctx context.Context, pv *corev1.PersistentVolume) (
 }
 
 func madeWith(claim *corev1.PersistentVolumeClaim, volume *v1alpha1.Volume) bool {
-	return claim.Annotations[api.AnnotationVolume] == api.VolumeHandle(v1alpha1.RefTo(volume))
+	return claim.Annotations[api.AnnotationVolume] == api.VolumeHandle(volume.Handle())
 }
 
 func (c *Cluster) claims(namespace string) typedcorev1.PersistentVolumeClaimInterface {

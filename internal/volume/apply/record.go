@@ -6,11 +6,13 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/volume/phase"
+	"github.com/stowage-dev/stowage/internal/volume/plan"
 )
 
 // pageSize keeps a page of records well within one payload.
@@ -21,7 +23,7 @@ const pageSize = 200
 func (c *Cluster) RecordVolume(ctx context.Context, request api.VolumeRequest) (v1alpha1.Ref, error) {
 	return ensureRecord(ctx, c.Records.Volumes(request.Ref.Namespace), request.Ref, request.Maker, func() (*v1alpha1.Volume, error) {
 		spec, err := c.completeSpec(ctx, request)
-		volume := &v1alpha1.Volume{ObjectMeta: recordMeta(request.Ref, request.Labels, request.Maker), Spec: spec}
+		volume := &v1alpha1.Volume{ObjectMeta: recordMeta(request.Ref, request.Labels, request.Maker, request.Adopt), Spec: spec}
 		if !request.Patient {
 			volume.Annotations[api.AnnotationRefuseIfFull] = "true"
 		}
@@ -75,10 +77,10 @@ func ensureRecord[T phase.Record](ctx context.Context, store recordStore[T], ref
 	return ref, checkLive(record)
 }
 
-func recordMeta(ref v1alpha1.Ref, labels map[string]string, maker string) metav1.ObjectMeta {
+func recordMeta(ref v1alpha1.Ref, labels map[string]string, maker string, adopt types.UID) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Namespace: ref.Namespace, Name: ref.Name, Labels: labels,
-		Annotations: map[string]string{api.AnnotationMaker: maker},
+		Annotations: map[string]string{api.AnnotationMaker: maker, api.AnnotationDatasetID: string(cmp.Or(adopt, plan.NewDataset))},
 		Finalizers:  []string{api.VolumeFinalizer},
 	}
 }

@@ -8,13 +8,14 @@ import (
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/volume/phase"
+	"github.com/stowage-dev/stowage/internal/volume/plan"
 )
 
 // RecordSnapshot creates a snapshot's record, or takes charge of the one that
 // the request names by UID.
 func (c *Cluster) RecordSnapshot(ctx context.Context, request api.SnapshotRequest) (v1alpha1.Ref, error) {
 	return ensureRecord(ctx, c.Records.Snapshots(request.Ref.Namespace), request.Ref, request.Maker, func() (*v1alpha1.Snapshot, error) {
-		return &v1alpha1.Snapshot{ObjectMeta: recordMeta(request.Ref, request.Labels, request.Maker), Spec: request.Spec}, nil
+		return &v1alpha1.Snapshot{ObjectMeta: recordMeta(request.Ref, request.Labels, request.Maker, request.Adopt), Spec: request.Spec}, nil
 	})
 }
 
@@ -33,10 +34,13 @@ func (c *Cluster) PinSnapshot(ctx context.Context, ref v1alpha1.Ref) (payload.Lo
 		}
 		return c.pin(ctx, snapshot)
 	})
+	if err == nil {
+		err = noteID(ctx, snapshots, snapshot, snapshot.DatasetID())
+	}
 	if err != nil {
 		return payload.Located{}, err
 	}
-	if status := snapshot.Status; status.Key != nil && status.Dataset == "" {
+	if status := snapshot.Status; status.Key != nil && status.Dataset == "" && !plan.Adopted(snapshot) {
 		err = c.createKey(ctx, ref, status.Key, c.keySecret(status.Content.VolumeUID), func() error {
 			current, err := records.Get(ctx, snapshots, ref)
 			if err != nil {
@@ -49,6 +53,9 @@ func (c *Cluster) PinSnapshot(ctx context.Context, ref v1alpha1.Ref) (payload.Lo
 }
 
 func (c *Cluster) pin(ctx context.Context, snapshot *v1alpha1.Snapshot) (err error) {
+	if err := checkNew(snapshot); err != nil {
+		return err
+	}
 	volume := v1alpha1.Ref{Namespace: snapshot.Namespace, Name: snapshot.Spec.Volume}
 	if claim := snapshot.Spec.Claim; claim != "" {
 		if volume, err = c.volumeOfClaim(ctx, v1alpha1.Ref{Namespace: snapshot.Namespace, Name: claim}); err != nil {
@@ -71,22 +78,25 @@ func (c *Cluster) pin(ctx context.Context, snapshot *v1alpha1.Snapshot) (err err
 // nothing to delete.
 func (c *Cluster) MarkSnapshotForDeletion(ctx context.Context, deletion api.Deletion) (payload.Located, error) {
 	// Clones do not need the record, so a snapshot is never in use.
-	snapshot, found, err := markForDeletion(ctx, c.Records.Snapshots(deletion.Ref.Namespace), deletion, func(*v1alpha1.Snapshot) (bool, error) { return false, nil })
+	spare := func(*v1alpha1.Snapshot) (bool, error) { return false, nil }
+	snapshot, found, err := markForDeletion(ctx, c.Records.Snapshots(deletion.Ref.Namespace), deletion, spare, c.snapshotRetention)
 	if !found {
 		return payload.Located{}, err
 	}
 	return locate(snapshot, snapshot.Status.Placement), nil
 }
 
-// ForgetSnapshot removes a destroyed snapshot's key, and then its record.
+// ForgetSnapshot removes a snapshot's key unless it is retained, and then its record.
 func (c *Cluster) ForgetSnapshot(ctx context.Context, ref v1alpha1.Ref) error {
 	snapshots := c.Records.Snapshots(ref.Namespace)
 	snapshot, err := records.Get(ctx, snapshots, ref)
 	if err != nil {
 		return records.IgnoreNotFound(err)
 	}
-	if err := c.deleteKey(ctx, snapshot.Status.Key); err != nil {
-		return err
+	if phase.Retained(snapshot) == "" {
+		if err := c.deleteKey(ctx, snapshot.Status.Key); err != nil {
+			return err
+		}
 	}
 	return records.RemoveFinalizer(ctx, snapshots, ref)
 }

@@ -34,7 +34,7 @@ func (c *Cluster) source(ctx context.Context, namespace string, name v1alpha1.Vo
 	status := snapshot.Status
 	return source{
 		Content: *status.Content, placement: status.Placement, key: status.Key,
-		origin: v1alpha1.Origin{Volume: status.Content.VolumeUID, Snapshot: snapshot.UID},
+		origin: v1alpha1.Origin{Volume: status.Content.VolumeUID, Snapshot: snapshot.DatasetID()},
 	}, nil
 }
 
@@ -48,10 +48,10 @@ func (c *Cluster) sourceVolume(ctx context.Context, ref v1alpha1.Ref, action str
 	}
 	return source{
 		Content: v1alpha1.Content{
-			Volume: volume.Name, VolumeUID: volume.UID, Size: *volume.Status.Capacity,
+			Volume: volume.Name, VolumeUID: volume.DatasetID(), Size: *volume.Status.Capacity,
 			Protocol: volume.Spec.Protocol, FSType: volume.Spec.FSType, Raw: volume.Spec.Raw,
 		},
-		origin: v1alpha1.Origin{Volume: volume.UID}, placement: volume.Status.Placement, key: volume.Status.Key,
+		origin: v1alpha1.Origin{Volume: volume.DatasetID()}, placement: volume.Status.Placement, key: volume.Status.Key,
 	}, nil
 }
 
@@ -86,9 +86,14 @@ func (c *Cluster) volumeOfClaim(ctx context.Context, ref v1alpha1.Ref) (v1alpha1
 	if err != nil {
 		return v1alpha1.Ref{}, err
 	}
-	volume, ours := plan.BehindPV(pv)
-	if !ours || volume.Namespace != ref.Namespace {
-		return v1alpha1.Ref{}, api.Permanentf("the claim %s is not bound to a ZFS volume of its namespace", ref)
+	if handle, ours := plan.BehindPV(pv); ours {
+		volume, err := c.Records.VolumeByHandle(ctx, handle)
+		if err != nil {
+			return v1alpha1.Ref{}, err
+		}
+		if volume.Namespace == ref.Namespace {
+			return v1alpha1.RefTo(volume), nil
+		}
 	}
-	return volume, nil
+	return v1alpha1.Ref{}, api.Permanentf("the claim %s is not bound to a ZFS volume of its namespace", ref)
 }

@@ -23,7 +23,10 @@ func (c *Cluster) SweepLedgers(ctx context.Context, request api.SweepRequest) (s
 	if err != nil {
 		return swept, err
 	}
-	if swept.Report.Orphans, err = c.sweepKeys(ctx, request.DryRun); err != nil {
+	if swept.Report.Orphans, err = c.sweepKeys(ctx, request.DryRun); err == nil {
+		swept.Keys, err = c.deletedKeys(ctx)
+	}
+	if err != nil {
 		swept.Report.Warnings = append(swept.Report.Warnings, fmt.Sprintf("search the keys: %v", err))
 	}
 	for _, node := range nodes.Items {
@@ -65,7 +68,7 @@ func (c *Cluster) sweepLedger(ctx context.Context, owner string, pool v1alpha1.P
 }
 
 func (c *Cluster) leaked(ctx context.Context, poolGUID string, held v1alpha1.Reservation) (bool, error) {
-	volume, err := c.volume(ctx, held.Volume)
+	volume, err := c.Records.VolumeByHandle(ctx, held.Volume)
 	switch {
 	case apierrors.IsNotFound(err):
 		return true, nil
@@ -79,17 +82,17 @@ func (c *Cluster) leaked(ctx context.Context, poolGUID string, held v1alpha1.Res
 		return false, nil
 	}
 	growing, err := c.anyOpen(ctx, api.Growth{Volume: held.Volume, Bytes: held.SizeBytes}.WorkflowID())
-	planned := slices.ContainsFunc(c.around(held.Volume, volume).Plan().Operations, func(o payload.VolumeOperation) bool { return o.Bytes == held.SizeBytes })
+	planned := slices.ContainsFunc(c.around(nameOf(volume), volume).Plan().Operations, func(o payload.VolumeOperation) bool { return o.Bytes == held.SizeBytes })
 	if err != nil || growing || planned {
 		return false, err
 	}
 	// The growth may have been granted just before its workflow closed.
-	volume, err = c.volume(ctx, held.Volume)
+	volume, err = c.Records.VolumeByHandle(ctx, held.Volume)
 	return err == nil && volume.Status.GrantedBytes < held.SizeBytes, err
 }
 
 // JudgeLeaks says of each leak why it must be kept, unless it provably belonged
-// to a task of this installation that has finished.
+// to a task of this installation that has finished, and has released its storage.
 func (c *Cluster) JudgeLeaks(ctx context.Context, leaks []payload.Leak) (_ []payload.Leak, err error) {
 	for i, leak := range leaks {
 		if leaks[i].Kept, err = c.reasonToKeep(ctx, leak); err != nil {
@@ -101,10 +104,10 @@ func (c *Cluster) JudgeLeaks(ctx context.Context, leaks []payload.Leak) (_ []pay
 
 func (c *Cluster) reasonToKeep(ctx context.Context, leak payload.Leak) (string, error) {
 	switch {
-	case leak.Kept != "":
+	case leak.Kept != "", leak.Key:
 		return leak.Kept, nil
 	case leak.Task == "":
-		return fmt.Sprintf("its record %s is gone, but it was persistent; destroy it by hand if it is finished with", leak.Record), nil
+		return fmt.Sprintf(`its record %s is gone, and it is retained; see "stowage volume retained"`, leak.Record), nil
 	case leak.Installation != c.Installation:
 		return "its task is another installation's", nil
 	}
@@ -114,6 +117,11 @@ func (c *Cluster) reasonToKeep(ctx context.Context, leak payload.Leak) (string, 
 	case plan.RunOpen:
 		return "its task is still running", nil
 	default:
-		return "", nil
+		// The Job that says how long a workspace is kept may have been lost along with the record.
+		status, err := c.TaskStatus(ctx, leak.Task)
+		if err != nil || status.Released && status.RetainedUntil.IsZero() {
+			return "", err
+		}
+		return "its task kept its workspace, or never released it; adopt it to read it or to delete it", nil
 	}
 }

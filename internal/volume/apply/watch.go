@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -15,7 +16,8 @@ import (
 	"github.com/stowage-dev/stowage/internal/volume/plan"
 )
 
-// caches hold what bears on a plan. The last three are indexed by the "namespace/name" of their volume.
+// caches hold what bears on a plan. Volumes are indexed by their adopted IDs,
+// and the last three by the "namespace/name" and the dataset ID in their volume's handle.
 type caches struct {
 	volumes     k8s.Cache[*v1alpha1.Volume]
 	snapshots   k8s.Cache[*v1alpha1.Snapshot]
@@ -28,30 +30,38 @@ type caches struct {
 // be called before a plan is made. The callbacks must not block.
 func (c *Cluster) Watch(ctx context.Context, volumeChanged, snapshotChanged func(v1alpha1.Ref)) {
 	c.caches = caches{
-		volumes:     k8s.NewCache(c.Records.Volumes(""), k8s.CacheOptions[*v1alpha1.Volume]{}),
+		volumes: k8s.NewCache(c.Records.Volumes(""), k8s.CacheOptions[*v1alpha1.Volume]{
+			Index: func(volume *v1alpha1.Volume) []string { return []string{string(volume.Status.AdoptedID)} },
+		}),
 		snapshots:   k8s.NewCache(c.Records.Snapshots(""), k8s.CacheOptions[*v1alpha1.Snapshot]{}),
 		pvs:         k8s.NewCache(c.persistentVolumes(), indexedBy(volumeOfPV)),
 		claims:      k8s.NewCache(c.claims(""), indexedBy(volumeAskedFor)),
 		attachments: k8s.NewCache(c.attachments(), indexedBy(volumeAttached)),
 	}
 	// Every write of a driver comes back here, so news leaves out what a stall says.
-	follow(ctx, c.caches.volumes, volumeChanged, nameOf, func(volume *v1alpha1.Volume) string {
+	follow(ctx, c.caches.volumes, func(handle v1alpha1.Ref) {
+		volumeChanged(v1alpha1.Ref{Namespace: handle.Namespace, Name: handle.Name})
+		// When an adopted volume goes, its PV falls back to the driver of the name in the PV's handle.
+		for _, pv := range c.caches.pvs.Indexed(string(handle.UID)) {
+			volumeChanged(c.holder(volumeOfPV(pv)))
+		}
+	}, (*v1alpha1.Volume).Handle, func(volume *v1alpha1.Volume) string {
 		return fmt.Sprintln(recordNews(volume), volume.Status.GrantedBytes)
 	})
 	follow(ctx, c.caches.snapshots, snapshotChanged, nameOf, recordNews)
-	follow(ctx, c.caches.pvs, volumeChanged, volumeOfPV, (*corev1.PersistentVolume).GetResourceVersion)
+	follow(ctx, c.caches.pvs, volumeChanged, func(pv *corev1.PersistentVolume) v1alpha1.Ref { return c.holder(volumeOfPV(pv)) }, (*corev1.PersistentVolume).GetResourceVersion)
 	follow(ctx, c.caches.claims, volumeChanged, func(claim *corev1.PersistentVolumeClaim) v1alpha1.Ref {
 		if pv := c.caches.pvs.Get("", claim.Spec.VolumeName); pv != nil {
-			return volumeOfPV(pv)
+			return c.holder(volumeOfPV(pv))
 		}
-		return volumeAskedFor(claim)
+		return cmp.Or(volumeAskedFor(claim), c.holder(v1alpha1.Ref{UID: plan.NotedID(claim)}))
 	}, (*corev1.PersistentVolumeClaim).GetResourceVersion)
 	follow(ctx, c.caches.attachments, volumeChanged, func(attachment *storagev1.VolumeAttachment) v1alpha1.Ref {
 		ref := volumeAttached(attachment)
 		if pv := c.caches.pvs.Get(ref.Namespace, ref.Name); pv != nil && volumeOfPV(pv).Name != "" {
-			return volumeOfPV(pv)
+			return c.holder(volumeOfPV(pv))
 		}
-		return ref
+		return c.holder(ref)
 	}, func(attachment *storagev1.VolumeAttachment) string {
 		return fmt.Sprintln(attachment.UID, attachment.DeletionTimestamp, attachment.Status.Attached)
 	})
@@ -74,11 +84,11 @@ func follow[T k8s.Object](ctx context.Context, cache k8s.Cache[T], changed func(
 
 func recordNews[T phase.Record](record T) string {
 	stalled := meta.IsStatusConditionTrue(*record.Conditions(), v1alpha1.ConditionStalled)
-	return fmt.Sprintln(record.GetUID(), record.GetGeneration(), record.GetDeletionTimestamp(), phase.Of(record), stalled)
+	return fmt.Sprintln(record.GetUID(), record.GetGeneration(), record.GetDeletionTimestamp(), plan.NotedID(record), phase.Of(record), stalled)
 }
 
 func indexedBy[T k8s.Object](volume func(T) v1alpha1.Ref) k8s.CacheOptions[T] {
-	return k8s.CacheOptions[T]{Index: func(object T) string { return volume(object).String() }}
+	return k8s.CacheOptions[T]{Index: func(object T) []string { return []string{volume(object).String(), string(volume(object).UID)} }}
 }
 
 func nameOf[T phase.Record](record T) v1alpha1.Ref {
@@ -86,8 +96,18 @@ func nameOf[T phase.Record](record T) v1alpha1.Ref {
 }
 
 func volumeOfPV(pv *corev1.PersistentVolume) v1alpha1.Ref {
-	ref, _ := plan.BehindPV(pv)
-	return v1alpha1.Ref{Namespace: ref.Namespace, Name: ref.Name}
+	handle, _ := plan.BehindPV(pv)
+	return handle
+}
+
+// holder names the driver that serves a handle: that of the record which adopted its dataset, or else that of its name.
+func (c *Cluster) holder(handle v1alpha1.Ref) v1alpha1.Ref {
+	if handle.UID != "" {
+		if adopters := c.caches.volumes.Indexed(string(handle.UID)); len(adopters) > 0 {
+			return nameOf(adopters[0])
+		}
+	}
+	return v1alpha1.Ref{Namespace: handle.Namespace, Name: handle.Name}
 }
 
 func volumeAskedFor(claim *corev1.PersistentVolumeClaim) v1alpha1.Ref {
@@ -97,15 +117,15 @@ func volumeAskedFor(claim *corev1.PersistentVolumeClaim) v1alpha1.Ref {
 	return api.ProvisionedVolume(v1alpha1.RefTo(claim))
 }
 
-// volumeAttached returns the volume that an attachment was granted. Before that,
+// volumeAttached returns the handle that an attachment was granted. Before that,
 // the name of its PV stands in, so that a PV that names no volume is refused too.
 func volumeAttached(attachment *storagev1.VolumeAttachment) v1alpha1.Ref {
 	pv := attachment.Spec.Source.PersistentVolumeName
 	if attachment.Spec.Attacher != api.Driver || pv == nil {
 		return v1alpha1.Ref{}
 	}
-	if ref, err := api.ParseVolumeHandle(attachment.Annotations[api.AnnotationVolume]); err == nil {
-		return v1alpha1.Ref{Namespace: ref.Namespace, Name: ref.Name}
+	if handle, err := api.ParseVolumeHandle(attachment.Annotations[api.AnnotationVolume]); err == nil {
+		return handle
 	}
 	return v1alpha1.Ref{Name: *pv}
 }

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 )
@@ -15,6 +16,7 @@ type Record interface {
 	runtime.Object
 	metav1.Object
 	Conditions() *[]metav1.Condition
+	DatasetID() types.UID
 }
 
 // Of returns a record's phase, or "" before it has one.
@@ -36,4 +38,21 @@ func Set(record Record, reason string) {
 	}
 	meta.SetStatusCondition(record.Conditions(), metav1.Condition{Type: v1alpha1.ConditionReady, Status: status, Reason: reason})
 	meta.RemoveStatusCondition(record.Conditions(), v1alpha1.ConditionStalled)
+}
+
+// Retained returns why a record that is being deleted leaves its dataset in place, or "" if it does not.
+func Retained(record Record) v1alpha1.RetainReason {
+	if retained := meta.FindStatusCondition(*record.Conditions(), v1alpha1.ConditionRetained); retained != nil {
+		return v1alpha1.RetainReason(retained.Reason)
+	}
+	return ""
+}
+
+// Retain sets what Retained returns.
+func Retain(record Record, reason v1alpha1.RetainReason) {
+	if reason == "" {
+		meta.RemoveStatusCondition(record.Conditions(), v1alpha1.ConditionRetained)
+		return
+	}
+	meta.SetStatusCondition(record.Conditions(), metav1.Condition{Type: v1alpha1.ConditionRetained, Status: metav1.ConditionTrue, Reason: string(reason)})
 }

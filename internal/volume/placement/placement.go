@@ -93,7 +93,7 @@ func Choose(nodes []v1alpha1.StorageNode, request Request) (v1alpha1.Placement, 
 	for i := range nodes {
 		for _, guid := range nodes[i].Spec.AuthoritativePoolGUIDs {
 			pool := ledgerOf(&nodes[i], guid)
-			if objection := pool.judge(request); objection != nil {
+			if objection := pool.judge(request, nodes); objection != nil {
 				refusal = append(refusal, *objection)
 				continue
 			}
@@ -127,14 +127,31 @@ func Online(node *v1alpha1.StorageNode) bool {
 
 // judge gives the most lasting objection, so that nothing waits for a pool
 // that could not take it anyway.
-func (l ledger) judge(request Request) *Objection {
+func (l ledger) judge(request Request, nodes []v1alpha1.StorageNode) *Objection {
 	if objection := l.judgeFit(request); objection != nil {
 		return objection
+	}
+	if first := firstNFSOwner(l.node, nodes); request.Protocol == v1alpha1.NFS && first != l.node.Name {
+		return l.object(Never, "its owner shares a host with %s, and a host's NFS server takes new volumes for only one owner", first)
 	}
 	if l.node.Spec.Unschedulable {
 		return l.object(Full, "its owner is unschedulable")
 	}
 	return cmp.Or(l.judgeHealth(), l.judgeRoom(request.Room()))
+}
+
+// firstNFSOwner returns the oldest owner that serves NFS from the host of node, which may be node itself.
+func firstNFSOwner(node *v1alpha1.StorageNode, nodes []v1alpha1.StorageNode) string {
+	first := node
+	for i := range nodes {
+		other := &nodes[i]
+		serves := other.Spec.NFS != nil && len(other.Spec.AuthoritativePoolGUIDs) == 1
+		older := cmp.Or(other.CreationTimestamp.Compare(first.CreationTimestamp.Time), cmp.Compare(other.Name, first.Name)) < 0
+		if serves && older && node.Status.BootID != "" && other.Status.BootID == node.Status.BootID {
+			first = other
+		}
+	}
+	return first.Name
 }
 
 func (l ledger) judgeFit(request Request) *Objection {
@@ -188,6 +205,21 @@ func (l ledger) judgeRoom(bytes int64) *Objection {
 
 func (l ledger) object(outlook Outlook, format string, args ...any) *Objection {
 	return &Objection{Pool: l.node.Name + "/" + cmp.Or(l.Name, l.GUID), Reason: fmt.Sprintf(format, args...), Outlook: outlook}
+}
+
+// Existing returns the placement of a dataset that is already in one of a node's pools. It prefers one of domains.
+func Existing(node *v1alpha1.StorageNode, guid string, domains []v1alpha1.Domain) *v1alpha1.Placement {
+	domain := cmp.Or(domainFor(node.Spec, Request{Domains: domains}), domainFor(node.Spec, Request{}))
+	return &v1alpha1.Placement{Owner: node.Name, PoolGUID: guid, NetworkDomain: domain}
+}
+
+// Reach returns the domains whose nodes may use a volume: all that can reach its owner, unless the
+// volume names fewer. Those of a claim's volume only chose its pool, as allowedTopologies does.
+func Reach(owner v1alpha1.StorageNodeSpec, volume v1alpha1.VolumeSpec) []v1alpha1.Domain {
+	restricted := len(volume.NetworkDomains) > 0 && (volume.Claim == nil || volume.Claim.UID == "")
+	return slices.DeleteFunc(slices.Clone(owner.Domains()), func(domain v1alpha1.Domain) bool {
+		return restricted && !slices.Contains(volume.NetworkDomains, domain)
+	})
 }
 
 // domainFor prefers the source's domain, and then the owner's own. It returns

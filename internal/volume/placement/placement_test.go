@@ -212,3 +212,33 @@ func TestFiftyClonesOfMostOfAPoolFitIfTheyMayWriteLittle(t *testing.T) {
 	_, err = Choose(nodes, request)
 	assert.ErrorContains(t, err, "1Gi more would exceed")
 }
+
+func TestOnlyTheOldestOwnerOfAHostTakesNewNFSVolumes(t *testing.T) {
+	nodes := []v1alpha1.StorageNode{owner("a", 20*gi, "1"), owner("b", 10*gi, "2")}
+	nodes[0].CreationTimestamp, nodes[1].CreationTimestamp = metav1.Unix(2, 0), metav1.Unix(1, 0)
+	chosen := func(protocol v1alpha1.Protocol) string {
+		at, err := Choose(nodes, Request{Protocol: protocol, Bytes: gi})
+		require.NoError(t, err)
+		return at.Owner
+	}
+	assert.Equal(t, "a", chosen(v1alpha1.NFS), "their hosts are not known")
+
+	nodes[0].Status.BootID, nodes[1].Status.BootID = "host", "host"
+	assert.Equal(t, "b", chosen(v1alpha1.NFS))
+	assert.Equal(t, "a", chosen(v1alpha1.NVMe))
+	_, err := Choose(nodes, Request{Protocol: v1alpha1.NFS, Bytes: gi, Owner: "a"})
+	require.ErrorContains(t, err, "a/1: its owner shares a host with b")
+
+	nodes[1].Spec.NFS = nil
+	assert.Equal(t, "a", chosen(v1alpha1.NFS))
+}
+
+func TestOnlyAVolumesOwnDomainsNarrowItsReach(t *testing.T) {
+	both := v1alpha1.StorageNodeSpec{ReachableFrom: []v1alpha1.Domain{"east", "west"}}
+	volume := v1alpha1.VolumeSpec{}
+	assert.Equal(t, both.ReachableFrom, Reach(both, volume))
+	volume.NetworkDomains = []v1alpha1.Domain{"west", "north"}
+	assert.Equal(t, []v1alpha1.Domain{"west"}, Reach(both, volume))
+	volume.Claim = &v1alpha1.VolumeClaim{UID: "claim"}
+	assert.Equal(t, both.ReachableFrom, Reach(both, volume))
+}

@@ -44,7 +44,7 @@ func storage(bytes int64) corev1.ResourceList {
 func metaOf(by maker, uid types.UID) metav1.ObjectMeta {
 	object := metav1.ObjectMeta{Namespace: "lab", Name: "data", UID: uid}
 	if by != byUser {
-		object.Annotations, object.Finalizers = map[string]string{api.AnnotationMaker: string(by)}, []string{api.VolumeFinalizer}
+		object.Annotations, object.Finalizers = map[string]string{api.AnnotationMaker: string(by), api.AnnotationDatasetID: string(plan.NewDataset)}, []string{api.VolumeFinalizer}
 	}
 	if by == byTask {
 		object.Labels = map[string]string{api.LabelTaskID: "t1", api.LabelInstallation: "lab"}
@@ -98,9 +98,12 @@ func (m *model) onLifecycle(step payload.VolumeStep) {
 	case v == nil:
 	case step == payload.RecordVolume:
 		v.Finalizers = []string{api.VolumeFinalizer}
-	case step == payload.PlaceVolume && v.Status.Placement == nil:
-		v.Status.Placement, v.Status.GrantedBytes = &v1alpha1.Placement{Owner: "alpha"}, v.Spec.Size.Value()
-		phase.Set(v, v1alpha1.ReasonCreating)
+	case step == payload.AdoptVolume && plan.NotedID(v) != "":
+		v.Status.AdoptedID = plan.NotedID(v)
+		m.place()
+	case step == payload.PlaceVolume:
+		m.place()
+		metav1.SetMetaDataAnnotation(&v.ObjectMeta, api.AnnotationDatasetID, string(v.DatasetID()))
 	case step == payload.ServeVolume:
 		m.onService(payload.VolumeOperation{}, payload.SyncVolume)
 		phase.Set(v, v1alpha1.ReasonAvailable)
@@ -116,8 +119,21 @@ func (m *model) onLifecycle(step payload.VolumeStep) {
 	}
 }
 
+func (m *model) place() {
+	if v := m.Volume; v.Status.Placement == nil {
+		v.Status.Placement, v.Status.GrantedBytes = &v1alpha1.Placement{Owner: "alpha"}, v.Spec.Size.Value()
+		phase.Set(v, v1alpha1.ReasonCreating)
+	}
+}
+
 func (m *model) publish() {
 	v := m.Volume
+	if m.Claim == nil {
+		return
+	}
+	if m.Claim.Annotations[api.AnnotationDatasetID] = string(v.DatasetID()); v.Status.PersistentVolume != "" {
+		return
+	}
 	pv := &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: plan.PersistentVolumeName(v), Finalizers: []string{api.VolumeFinalizer}},
 		Spec:       api.PersistentVolumeSpec(v), Status: corev1.PersistentVolumeStatus{Phase: corev1.VolumeBound},

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
@@ -26,11 +27,28 @@ func Recompressed(volume *v1alpha1.Volume) bool {
 	return volume.Spec.Compression != "" && volume.Spec.Compression != volume.Status.Compression
 }
 
-// PersistentVolumeName names the PV that is made for a volume.
-func PersistentVolumeName(volume *v1alpha1.Volume) string { return "stowage-" + string(volume.UID) }
+// MayHavePV reports whether a volume asks for a PV, or may have one from an earlier record.
+func MayHavePV(volume *v1alpha1.Volume) bool { return volume.Spec.Claim != nil || volume.Adopted() }
 
-// ClaimOf returns the claim in a volume's spec, which must have one.
+// PersistentVolumeName names the PV that is made for a volume.
+func PersistentVolumeName(volume *v1alpha1.Volume) string {
+	return pvPrefix + string(volume.DatasetID())
+}
+
+const pvPrefix = "stowage-"
+
+// KeyName names the Secret that holds a dataset's key. The ID in the name is the proof of ownership.
+func KeyName(dataset types.UID) string { return KeyPrefix + string(dataset) }
+
+// KeyPrefix starts each KeyName.
+const KeyPrefix = "stowage-key-"
+
+// ClaimOf returns the claim in a volume's spec, which must have one. It
+// gives no UID for an adopted volume, whose claim may have been restored too.
 func ClaimOf(volume *v1alpha1.Volume) v1alpha1.Ref {
+	if volume.Adopted() {
+		return v1alpha1.Ref{Namespace: volume.Namespace, Name: volume.Spec.Claim.Name}
+	}
 	return v1alpha1.Ref{Namespace: volume.Namespace, Name: volume.Spec.Claim.Name, UID: volume.Spec.Claim.UID}
 }
 
@@ -49,7 +67,7 @@ func Offered(claim *corev1.PersistentVolumeClaim) *resource.Quantity {
 	return has
 }
 
-// BehindPV returns the Volume that a PV refers to, if it refers to one.
+// BehindPV returns the handle of the Volume that a PV refers to, if it refers to one.
 func BehindPV(pv *corev1.PersistentVolume) (v1alpha1.Ref, bool) {
 	if pv.Spec.CSI == nil || pv.Spec.CSI.Driver != api.Driver {
 		return v1alpha1.Ref{}, false

@@ -62,9 +62,11 @@ func markedForDeletion(record phase.Record) bool {
 
 // lifecycle holds the steps by which a kind of record comes and goes.
 type lifecycle struct {
-	kind         payload.SubjectKind
-	record, mark payload.VolumeStep
-	create, drop []payload.VolumeStep
+	kind                payload.SubjectKind
+	record, adopt, mark payload.VolumeStep
+	create              []payload.VolumeStep
+	// drop holds the steps of a deletion, by the reason for which the dataset stays. "" destroys it.
+	drop map[v1alpha1.RetainReason][]payload.VolumeStep
 }
 
 // next returns the operation that creates or deletes a record, if either is due.
@@ -76,7 +78,7 @@ func (l lifecycle) next(record phase.Record, created bool, maker Run) []payload.
 	case maker == RunOpen, deleting(record) && !hasFinalizer(record):
 		return nil
 	case deleting(record) && current == v1alpha1.ReasonDeleting:
-		deletion := l.operation(record, "delete", l.drop...)
+		deletion := l.operation(record, "delete", l.drop[phase.Retained(record)]...)
 		deletion[0].Deletes = true
 		return deletion
 	case markedForDeletion(record):
@@ -84,12 +86,19 @@ func (l lifecycle) next(record phase.Record, created bool, maker Run) []payload.
 		return l.operation(record, "mark for deletion", l.mark)
 	case maker == RunUndone:
 		return l.undo(record)
-	case created, current == v1alpha1.ReasonFailed, TaskOf(record) != "":
+	case created, current == v1alpha1.ReasonFailed, TaskOf(record) != "" && !restored(record):
 		return nil
-	case !hasFinalizer(record):
-		return l.operation(record, "create", append([]payload.VolumeStep{l.record}, l.create...)...)
 	}
-	return l.operation(record, "create", l.create...)
+	creation := l.operation(record, "create")
+	o := &creation[0]
+	if !hasFinalizer(record) {
+		o.Steps = append(o.Steps, l.record)
+	}
+	if query, due := search(record); due {
+		o.Query, o.Steps = query, append(o.Steps, payload.FindDataset, l.adopt)
+	}
+	o.Steps = append(o.Steps, l.create...)
+	return creation
 }
 
 // undo deletes a record that its maker no longer wants.

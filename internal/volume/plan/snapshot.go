@@ -7,9 +7,14 @@ import (
 )
 
 var snapshots = lifecycle{
-	kind: payload.SubjectSnapshot, record: payload.RecordSnapshot, mark: payload.MarkSnapshot,
+	kind: payload.SubjectSnapshot, record: payload.RecordSnapshot, adopt: payload.AdoptSnapshot, mark: payload.MarkSnapshot,
 	create: []payload.VolumeStep{payload.PinSnapshot, payload.TakeSnapshot},
-	drop:   []payload.VolumeStep{payload.DestroySnapshot, payload.ForgetSnapshot},
+	drop: map[v1alpha1.RetainReason][]payload.VolumeStep{
+		"":                       {payload.DestroySnapshot, payload.ForgetSnapshot},
+		v1alpha1.RetainNamespace: {payload.FollowVolume, payload.ForgetSnapshot},
+		v1alpha1.RetainCRD:       {payload.ForgetSnapshot},
+		v1alpha1.RetainUndone:    {payload.ForgetSnapshot},
+	},
 }
 
 // SnapshotWorld is all that bears on a snapshot's plan.
@@ -21,9 +26,14 @@ type SnapshotWorld struct {
 
 // Plan returns what the snapshot's driver does next.
 func (w SnapshotWorld) Plan() (p payload.VolumePlan) {
-	if w.Snapshot != nil {
-		p = planOf(w.Snapshot, w.Snapshot.Status.Placement)
-		p.Operations = snapshots.next(w.Snapshot, phase.Of(w.Snapshot) == v1alpha1.ReasonAvailable, w.Maker)
+	s := w.Snapshot
+	if s == nil {
+		return p
+	}
+	p = planOf(s, s.Status.Placement)
+	available := phase.Of(s) == v1alpha1.ReasonAvailable
+	if p.Operations = snapshots.next(s, available, w.Maker); available && !deleting(s) && NotedID(s) != s.DatasetID() {
+		p.Operations = snapshots.operation(s, "note the dataset ID of", payload.PinSnapshot)
 	}
 	return p
 }

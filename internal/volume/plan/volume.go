@@ -15,9 +15,16 @@ import (
 )
 
 var volumes = lifecycle{
-	kind: payload.SubjectVolume, record: payload.RecordVolume, mark: payload.MarkVolume,
+	kind: payload.SubjectVolume, record: payload.RecordVolume, adopt: payload.AdoptVolume, mark: payload.MarkVolume,
 	create: []payload.VolumeStep{payload.PlaceVolume, payload.ServeVolume, payload.PublishVolume},
-	drop:   []payload.VolumeStep{payload.VacateVolume, payload.DestroyVolume, payload.ForgetVolume},
+	drop: map[v1alpha1.RetainReason][]payload.VolumeStep{
+		"":                       {payload.VacateVolume, payload.DestroyVolume, payload.ForgetVolume},
+		v1alpha1.RetainUndone:    {payload.VacateVolume, payload.UnexportVolume, payload.ForgetVolume},
+		v1alpha1.RetainNamespace: {payload.LeaveVolume, payload.UnexportVolume, payload.ForgetVolume},
+		// Pods may still be using these.
+		v1alpha1.RetainRebound: {payload.LeaveVolume, payload.ForgetVolume},
+		v1alpha1.RetainCRD:     {payload.LeaveVolume, payload.ForgetVolume},
+	},
 }
 
 // VolumeWorld is all that bears on the plan for one volume's name.
@@ -27,7 +34,7 @@ type VolumeWorld struct {
 	Maker  Run
 	// Claim is the one that ClaimRef names, or nil if that is gone.
 	Claim *corev1.PersistentVolumeClaim
-	// These refer to the name, and so perhaps to an earlier volume that had it.
+	// These refer to the dataset, or to the name and so perhaps to an earlier volume that had it.
 	PersistentVolumes []*corev1.PersistentVolume
 	Attachments       []*storagev1.VolumeAttachment
 }
@@ -54,7 +61,7 @@ func (w VolumeWorld) Plan() (p payload.VolumePlan) {
 	} else if w.Claim != nil && Unprovisioned(w.Claim) {
 		own = append(own, on(payload.SubjectClaim, w.Claim, "provision", payload.RecordClaim))
 	}
-	p.Operations = slices.Concat(w.attachments(), w.reclaims(), own)
+	p.Operations = slices.Concat(w.attachments(), w.adoptions(), w.reclaims(), own)
 	return p
 }
 
@@ -75,9 +82,13 @@ func (w VolumeWorld) attachments() (operations []payload.VolumeOperation) {
 func (w VolumeWorld) reclaims() (operations []payload.VolumeOperation) {
 	for _, pv := range w.PersistentVolumes {
 		behind, _ := BehindPV(pv)
-		orphan := w.Volume == nil || w.Volume.UID != behind.UID
-		// The deletion of a volume removes its own PV.
-		if orphan && Unclaimed(pv) || !orphan && Reclaimable(pv) && (pv != w.ownPV() || !deleting(w.Volume)) {
+		due := Unclaimed(pv)
+		if w.holds(behind.UID) {
+			applies := w.Volume.DatasetID() == behind.UID && PolicyApplies(w.Volume)
+			// The deletion of a volume removes its own PV.
+			due = Reclaimable(pv) && (applies || deleting(pv)) && (pv != w.ownPV() || !deleting(w.Volume))
+		}
+		if due {
 			operations = append(operations, on(payload.SubjectPersistentVolume, pv, "reclaim", payload.ReclaimVolume))
 		}
 	}
@@ -93,13 +104,22 @@ func (w VolumeWorld) own() []payload.VolumeOperation {
 		return w.changes()
 	// Its claim gets a new record, and so perhaps another pool, for as long as it waits.
 	// Once there is a PV, only its reclaim policy may end the volume.
-	case provisioned(v) && w.ownPV() == nil && (w.Claim == nil || phase.Of(v) == v1alpha1.ReasonFailed):
+	case provisioned(v) && w.ownPV() == nil && w.abandoned():
 		return volumes.undo(v)
 	// Only the request can place an import.
 	case v.Imported() && DependsOnMaker(v) && w.Maker == RunEnded:
 		return volumes.undo(v)
 	}
 	return volumes.next(v, false, w.Maker)
+}
+
+// abandoned reports whether a claim's volume has failed, or has lost its claim. A restored
+// record names a claim that is long gone, and waits for that to be restored too.
+func (w VolumeWorld) abandoned() bool {
+	if w.Claim == nil || w.Claim.UID != w.Volume.Spec.Claim.UID {
+		return !restored(w.Volume)
+	}
+	return phase.Of(w.Volume) == v1alpha1.ReasonFailed
 }
 
 // changes brings a volume that is in service to the size and the attributes that are asked of it.
@@ -135,6 +155,9 @@ func (w VolumeWorld) changes() (operations []payload.VolumeOperation) {
 		change.AttributesClass = class
 		operations = append(operations, change)
 	}
+	if NotedID(v) != v.DatasetID() || claim != nil && NotedID(claim) == "" {
+		operations = append(operations, on(payload.SubjectVolume, v, "note the dataset ID of", payload.PlaceVolume, payload.PublishVolume))
+	}
 	if len(operations) == 0 && meta.FindStatusCondition(v.Status.Conditions, v1alpha1.ConditionStalled) != nil {
 		operations = append(operations, on(payload.SubjectVolume, v, "end the stall", payload.ClearStall))
 	}
@@ -144,7 +167,7 @@ func (w VolumeWorld) changes() (operations []payload.VolumeOperation) {
 // ownPV returns the PV that was made for the volume, or nil.
 func (w VolumeWorld) ownPV() *corev1.PersistentVolume {
 	for _, pv := range w.PersistentVolumes {
-		if w.Volume != nil && w.Volume.Spec.Claim != nil && pv.Name == PersistentVolumeName(w.Volume) {
+		if w.Volume != nil && MayHavePV(w.Volume) && pv.Name == PersistentVolumeName(w.Volume) {
 			return pv
 		}
 	}

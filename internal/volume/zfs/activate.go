@@ -50,7 +50,7 @@ func loadKey(ctx context.Context, dataset Dataset, key Key) error {
 	switch {
 	case !dataset.Locked:
 		return nil
-	case !dataset.hasOwnKey():
+	case !dataset.HasOwnKey():
 		return fmt.Errorf("%w: the key of %s is not loaded", ErrPoolUnavailable, dataset.encryptionRoot)
 	case len(key) == 0:
 		return fmt.Errorf("%w: %s is encrypted, and no key was given", ErrKey, dataset.Path)

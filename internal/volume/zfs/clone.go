@@ -33,7 +33,7 @@ func (p *Pool) snapshot(ctx context.Context, volume Ref, name string, ownership 
 		if ignore(errExists, err) != nil {
 			return Dataset{}, err
 		}
-		return p.get(ctx, ref)
+		return p.Get(ctx, ref)
 	})
 }
 
@@ -104,9 +104,9 @@ func (s VolumeSpec) canHold(volume, content Dataset) error {
 	switch {
 	case volume.Kind != s.Kind:
 		return fmt.Errorf("%w: %s is a %s, so its clone cannot be a %s", ErrInvalid, volume.Path, volume.Kind, s.Kind)
-	case volume.hasOwnKey() && len(s.Key) == 0:
+	case volume.HasOwnKey() && len(s.Key) == 0:
 		return fmt.Errorf("%w: %s is encrypted, so its clone needs the same key", ErrKey, volume.Path)
-	case !volume.hasOwnKey() && len(s.Key) > 0:
+	case !volume.HasOwnKey() && len(s.Key) > 0:
 		return fmt.Errorf("%w: %s is not encrypted, so its clone cannot be", ErrInvalid, volume.Path)
 	case volume.fit(s.Size) < needed:
 		return fmt.Errorf("%w: a clone of %s needs %d bytes, and %d were asked for", ErrShrink, content.Path, needed, s.Size)

@@ -56,7 +56,7 @@ func (p *Pool) create(ctx context.Context, spec VolumeSpec) error {
 // created reads the volume that a create or a clone was to make, and checks it
 // against spec. The command can fail after it has created, so what exists decides.
 func (p *Pool) created(ctx context.Context, spec VolumeSpec, origin string, commandErr error) (Dataset, error) {
-	volume, err := p.get(ctx, spec.Ref())
+	volume, err := p.Get(ctx, spec.Ref())
 	if errors.Is(err, ErrNotFound) && ignore(errExists, commandErr) != nil {
 		err = commandErr
 	}
@@ -75,9 +75,9 @@ func (s VolumeSpec) matches(volume Dataset, origin string) error {
 		difference = fmt.Sprintf("it is a %s, not a %s", volume.Kind, s.Kind)
 	case volume.Origin != origin:
 		difference = fmt.Sprintf("its origin is %q, not %q", volume.Origin, origin)
-	case volume.hasOwnKey() && len(s.Key) == 0:
+	case volume.HasOwnKey() && len(s.Key) == 0:
 		difference = "it is encrypted"
-	case !volume.hasOwnKey() && len(s.Key) > 0:
+	case !volume.HasOwnKey() && len(s.Key) > 0:
 		difference = "it is not encrypted"
 	default:
 		return nil

@@ -29,6 +29,7 @@ type Dataset struct {
 	// Ownership holds only what was set on this very dataset. A property that was
 	// inherited, or received in a stream, proves nothing.
 	Ownership Ownership
+	Contents  Contents
 	// Deleted is set on what has been destroyed, but lingers for its dependants.
 	Deleted bool
 	// Origin is the Path of the snapshot that this is a clone of.
@@ -54,9 +55,12 @@ type Dataset struct {
 	// Locked is set while an encrypted dataset's key is not loaded.
 	Locked bool
 
-	encryptionRoot string
-	blockSize      int64
-	createdTxg     int64
+	encryptionRoot      string
+	noSetuid, noDevices bool
+	// autoSnapshotSet says that the dataset has a value of its own, which may be an administrator's.
+	autoSnapshotSet bool
+	blockSize       int64
+	createdTxg      int64
 }
 
 // Ref returns the name and proof with which to change d. It fails unless d is
@@ -93,8 +97,8 @@ func (d Dataset) mayYetBeMarked() bool {
 	return d.Ownership.UID == "" && d.Kind != Snapshot && time.Since(d.Created).Abs() < markingGrace
 }
 
-// hasOwnKey tells a key that Stowage was given from one that protects the whole pool.
-func (d Dataset) hasOwnKey() bool {
+// HasOwnKey tells a key that Stowage was given from one that protects the whole pool.
+func (d Dataset) HasOwnKey() bool {
 	_, inContainer := locate(d.encryptionRoot)
 	return inContainer
 }
@@ -119,7 +123,12 @@ var properties = map[string]func(d *Dataset, value string){
 	"encryption":     func(d *Dataset, v string) { d.Encrypted = v != "off" },
 	"encryptionroot": func(d *Dataset, v string) { d.encryptionRoot = v },
 	"keystatus":      func(d *Dataset, v string) { d.Locked = v == "unavailable" },
+	"setuid":         func(d *Dataset, v string) { d.noSetuid = v == "off" },
+	"devices":        func(d *Dataset, v string) { d.noDevices = v == "off" },
 
+	propertyAutoSnapshot: func(d *Dataset, _ string) { d.autoSnapshotSet = true },
+	propertyFormat:       func(d *Dataset, v string) { d.Contents.Format = v },
+	propertyBlank:        func(d *Dataset, v string) { d.Contents.Blank = v == "on" },
 	propertyUID:          func(d *Dataset, v string) { d.Ownership.UID = v },
 	propertyRecord:       func(d *Dataset, v string) { d.Ownership.Record = v },
 	propertyInstallation: func(d *Dataset, v string) { d.Ownership.Installation = v },

@@ -79,7 +79,7 @@ func (p *Pool) DestroySnapshot(ctx context.Context, ref Ref) error {
 		return err
 	}
 	_, err := locked(ctx, p, ref.Volume, func() (Dataset, error) {
-		snapshot, err := p.get(ctx, ref)
+		snapshot, err := p.Get(ctx, ref)
 		if err != nil {
 			return Dataset{}, err
 		}

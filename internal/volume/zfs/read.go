@@ -8,7 +8,8 @@ import (
 	"strings"
 )
 
-func (p *Pool) get(ctx context.Context, ref Ref) (Dataset, error) {
+// Get reads a volume or a snapshot that is the caller's. One that has been deleted is not found.
+func (p *Pool) Get(ctx context.Context, ref Ref) (Dataset, error) {
 	found, err := read(ctx, p.path(ref))
 	if err != nil {
 		return Dataset{}, err
@@ -40,6 +41,18 @@ func (p *Pool) Inspect(ctx context.Context, path string) (Dataset, error) {
 		return Dataset{}, fmt.Errorf("%s: %w", path, ErrNotFound)
 	}
 	return dataset, nil
+}
+
+// Children returns the full names of the filesystems and zvols directly below a dataset of the pool.
+func (p *Pool) Children(ctx context.Context, path string) ([]string, error) {
+	output, err := run(ctx, nil, "zfs", "list", "-H", "-o", "name", "-t", "filesystem,volume", "-d1", path)
+	var children []string
+	for row := range rows(output, 1) {
+		if row[0] != path {
+			children = append(children, row[0])
+		}
+	}
+	return children, err
 }
 
 // read runs "zfs get" with args. A dataset that does not exist is left out.

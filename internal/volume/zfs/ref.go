@@ -29,7 +29,7 @@ type Ref struct {
 type Ownership struct {
 	// UID is the proof of ownership: the UID of the record that asked for it.
 	UID string
-	// Record is that record's "namespace/name".
+	// Record is the "namespace/name" of that record, or of a later one that may adopt the dataset.
 	Record string
 	// Installation tells apart the installations that have used a pool.
 	Installation string

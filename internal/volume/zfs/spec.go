@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"regexp"
+	"slices"
 )
 
 // BlockSize is the block size of a new zvol, whose size is a multiple of it.
@@ -23,6 +24,7 @@ type VolumeSpec struct {
 	// Name is the last element of <pool>/csi/<Name>.
 	Name      string
 	Ownership Ownership
+	Contents  Contents
 	// Kind is Filesystem or Zvol.
 	Kind Kind
 	// Size is in bytes. A zvol's is rounded up to whole blocks.
@@ -71,6 +73,9 @@ func (s VolumeSpec) validate() error {
 // options returns the arguments that "zfs create" and "zfs clone" share.
 func (s VolumeSpec) options() []string {
 	args := s.Ownership.options()
+	for _, setting := range slices.Concat(Contents{}.changesTo(s.Contents), Dataset{Kind: s.Kind}.missingProtection()) {
+		args = append(args, "-o", setting)
+	}
 	if s.Compression != "" {
 		args = append(args, "-o", "compression="+s.Compression)
 	}

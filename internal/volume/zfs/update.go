@@ -38,7 +38,7 @@ func (p *Pool) update(ctx context.Context, ref Ref, edit func(Dataset) (Dataset,
 		return Dataset{}, err
 	}
 	return locked(ctx, p, ref.Volume, func() (Dataset, error) {
-		volume, err := p.get(ctx, ref)
+		volume, err := p.Get(ctx, ref)
 		if err != nil {
 			return Dataset{}, err
 		}

@@ -31,6 +31,8 @@ func TestAClaimBecomesADatasetThatPodsShareUntilItIsDeleted(t *testing.T) {
 	assert.Equal(t, "tank/csi/"+string(volume.UID), volume.Status.Dataset)
 	assert.Equal(t, storagehost.Network, n.sh(`awk '$1 == "%s" { sub(/\(.*/, "", $2); print $2 }' /var/lib/nfs/etab`, volume.Status.ExportPath))
 
+	assert.Regexp(t, `nosuid,nodev.*\nfalse$`, n.sh("findmnt -no options %s; zfs get -Ho value com.sun:auto-snapshot %s", volume.Status.ExportPath, volume.Status.Dataset))
+
 	plugin, err := n.Kube.StorageV1().CSINodes().Get(n.ctx(), storagehost.Node, metav1.GetOptions{})
 	require.NoError(t, err)
 	require.Len(t, plugin.Spec.Drivers, 1)
@@ -90,11 +92,17 @@ allowedTopologies: [{matchLabelExpressions: [{key: ` + api.LabelNetworkDomain + 
 	n.deletePods("user")
 	n.awaitGone(scratch)
 
-	require.NoError(t, n.Kube.CoreV1().Namespaces().Delete(n.ctx(), n.Namespace, metav1.DeleteOptions{}))
-	n.awaitVolume(kept.Name, stalled("is retained"))
-	assert.Equal(t, "precious", n.sh("cat %s/note", kept.Status.ExportPath))
-	require.NoError(t, n.Kube.CoreV1().PersistentVolumes().Delete(n.ctx(), "stowage-"+string(kept.UID), metav1.DeleteOptions{}))
-	n.awaitGone(kept)
+	n.deleteNamespace()
+	assert.Equal(t, corev1.VolumeReleased, n.persistentVolume(kept).Status.Phase)
+	require.NoError(t, n.Kube.CoreV1().PersistentVolumes().Delete(n.ctx(), kept.Status.PersistentVolume, metav1.DeleteOptions{}))
+	assert.NotContains(t, n.exports(), string(kept.UID))
+
+	heir := newTenant(t)
+	adopted := heir.made("volume", "adopt", kept.Status.Dataset, "data")
+	heir.awaitBound("data")
+	assert.Equal(t, "precious", n.sh("cat %s/note", adopted.Status.ExportPath))
+	heir.stowage("volume", "delete", "data")
+	heir.awaitGone(adopted)
 }
 
 func TestAClaimCanStartAsAnotherClaimOrAsASnapshot(t *testing.T) {

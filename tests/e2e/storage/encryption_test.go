@@ -51,11 +51,13 @@ func TestEachEncryptedVolumeHasAKeyThatIsOnlyEverInASecret(t *testing.T) {
 	key := n.key(files)
 	assert.NotEqual(t, key, n.key(blocks))
 
-	// A snapshot keeps the key that its volume takes with it.
+	// A key stays for as long as its dataset does, and a snapshot has a copy.
 	n.sh("echo private > %s/note", files.Status.ExportPath)
 	n.stowage("snapshot", "create", "files", "first")
 	n.stowage("volume", "delete", "files")
-	_, err := n.secret(files.Status.Key)
+	assert.Equal(t, key, n.key(files), "its dataset is still there")
+	n.stowage("volume", "delete", "blocks")
+	_, err := n.secret(blocks.Status.Key)
 	assert.True(t, apierrors.IsNotFound(err), err)
 	n.sh("zfs unload-key %s", files.Status.Dataset)
 	restored := n.made("snapshot", "restore", "first", "restored", "--no-claim")
@@ -81,4 +83,30 @@ func TestEachEncryptedVolumeHasAKeyThatIsOnlyEverInASecret(t *testing.T) {
 			assert.False(t, bytes.Contains(trace, []byte(form)), "the key is in %s", where)
 		}
 	}
+}
+
+func TestAKeyOutlivesItsVolumeForAsLongAsAnAdministratorsSnapshotDoes(t *testing.T) {
+	n := together(t)
+	volume := n.made("volume", "create", "files", "--size", "8Mi", "--encrypted", "--no-claim")
+	n.sh("echo private > %s/note; zfs snapshot %s@backup", volume.Status.ExportPath, volume.Status.Dataset)
+	n.stowage("volume", "delete", "files")
+	n.stowage("sweep")
+
+	assert.Equal(t, "private", n.sh(`zfs unload-key %[1]s; echo %[2]s | base64 -d | zfs load-key %[1]s
+zfs clone %[1]s@backup tank/%[3]s; cat /srv/tank/%[3]s/note`, volume.Status.Dataset, base64.StdEncoding.EncodeToString(n.key(volume)), n.Namespace))
+
+	require.NoError(t, n.host.Destroy(n.ctx(), "tank/"+n.Namespace))
+	n.sh("zfs destroy %s@backup", volume.Status.Dataset)
+	n.awaitNoKey(volume)
+	assert.NotContains(t, n.datasets(), volume.Status.Dataset)
+}
+
+func (n *tenant) awaitNoKey(volume *v1alpha1.Volume) {
+	n.t.Helper()
+	n.eventually(func(c *assert.CollectT) {
+		_, err := n.Client.Sweep(n.t.Context(), false)
+		require.NoError(c, err)
+		_, err = n.secret(volume.Status.Key)
+		assert.True(c, apierrors.IsNotFound(err), err)
+	})
 }

@@ -79,13 +79,23 @@ func newTenant(t *testing.T) *tenant {
 	return n
 }
 
-// leave deletes the namespace, and so its volumes.
+// leave deletes the volumes, and then the namespace, which would retain them.
 func (n *tenant) leave() {
 	ctx := context.WithoutCancel(n.t.Context())
 	if n.t.Failed() {
 		state, _ := n.Command(ctx, "kubectl", "get", "volumes,snapshots,pvc,pods,events", "--namespace", n.Namespace).CombinedOutput()
 		n.t.Logf("the namespace holds:\n%s", state)
 	}
+	volumes, snapshots := n.records.Volumes(n.Namespace), n.records.Snapshots(n.Namespace)
+	assert.NoError(n.t, volumes.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+	assert.NoError(n.t, snapshots.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+	assert.EventuallyWithT(n.t, func(c *assert.CollectT) {
+		left, err := volumes.List(ctx, metav1.ListOptions{})
+		require.NoError(c, err)
+		for _, volume := range left.Items {
+			assert.NotEqual(c, v1alpha1.ReasonAvailable, phase.Of(&volume), volume.Name)
+		}
+	}, harness.Patience, 250*time.Millisecond)
 	assert.NoError(n.t, records.IgnoreNotFound(n.Kube.CoreV1().Namespaces().Delete(ctx, n.Namespace, metav1.DeleteOptions{})))
 }
 
@@ -255,9 +265,9 @@ func (n *tenant) awaitGone(volume *v1alpha1.Volume) {
 	n.t.Helper()
 	n.awaitNoRecord(volume.Name)
 	assert.NotContains(n.t, n.datasets(), volume.Status.Dataset)
-	assert.NotContains(n.t, n.exports(), string(volume.UID))
+	assert.NotContains(n.t, n.exports(), string(volume.DatasetID()))
 	n.eventually(func(c *assert.CollectT) {
-		_, err := n.Kube.CoreV1().PersistentVolumes().Get(n.t.Context(), "stowage-"+string(volume.UID), metav1.GetOptions{})
+		_, err := n.Kube.CoreV1().PersistentVolumes().Get(n.t.Context(), "stowage-"+string(volume.DatasetID()), metav1.GetOptions{})
 		assert.True(c, apierrors.IsNotFound(err), "the PV remains: %v", err)
 	})
 }

@@ -18,15 +18,16 @@ import (
 )
 
 // legacy makes a dataset outside Stowage's care, with a file, a snapshot and a
-// clone below it. It returns a function that sums all that an import must not change.
+// clone. It returns a function that sums all that an import must not change.
 func (n *tenant) legacy() (dataset string, fingerprint func() string) {
 	n.t.Helper()
 	dataset = "tank/" + harness.Name("legacy")
 	n.destroyAfterwards(dataset)
+	n.destroyAfterwards(dataset + "-copy")
 	n.sh(`zfs create %[1]s; cd /srv/%[1]s; head -c 65536 /dev/urandom > data; chown 1234:5678 . data; chmod 750 .
-zfs snapshot %[1]s@old; zfs clone %[1]s@old %[1]s/copy`, dataset)
+zfs snapshot %[1]s@old; zfs clone %[1]s@old %[1]s-copy`, dataset)
 	return dataset, func() string {
-		return n.sh(`cd /srv/%[1]s; md5sum data copy/data; stat -c '%%u:%%g %%a' . data
+		return n.sh(`cd /srv/%[1]s; md5sum data /srv/%[1]s-copy/data; stat -c '%%u:%%g %%a' . data
 zfs get -Hr -o name,property,value guid %[1]s; zfs get -Hr -s local all %[1]s`, dataset)
 	}
 }
@@ -139,13 +140,14 @@ func TestOnlyAnUnencryptedUnmanagedDatasetOfTheRightKindIsImported(t *testing.T)
 	n := together(t)
 	locked := "tank/" + harness.Name("locked")
 	n.destroyAfterwards(locked)
-	n.sh("head -c 32 /dev/urandom | zfs create -o encryption=on -o keyformat=raw %[1]s; zfs create -o encryption=off %[1]s/plain", locked)
+	n.sh("head -c 32 /dev/urandom | zfs create -o encryption=on -o keyformat=raw %[1]s; zfs create -o encryption=off %[1]s/plain; zfs create %[1]s/plain/child", locked)
 	managed := n.made("volume", "create", "managed", "--size", "8Mi", "--no-claim")
 
 	assert.Contains(t, n.refused("volume", "import", locked, "v"), "is encrypted")
 	assert.Contains(t, n.refused("volume", "import", managed.Status.Dataset, "v"), "is managed by Stowage")
 	assert.Contains(t, n.refused("volume", "import", "tank/absent", "v"), "tank/absent: not found")
 	assert.Contains(t, n.refused("volume", "import", locked+"/plain", "v", "--protocol", "nvme"), "is a ZFS filesystem, and nvme serves a volume")
+	assert.Regexp(t, "has child datasets.*: "+locked+"/plain/child", n.refused("volume", "import", locked+"/plain", "v"))
 	assert.Contains(t, n.refused("volume", "import", "unrelated/data", "v"), `no pool named "unrelated"`)
 	assert.Equal(t, []string{"managed"}, n.volumeNames())
 }

@@ -28,6 +28,13 @@ func TestPlacementFollowsDomainPoolAndSourceAndARefusalNamesEachPool(t *testing.
 	clone := n.made("volume", "clone", "west", "clone", "--domain", "east", "--no-claim")
 	assert.Equal(t, &v1alpha1.Placement{Owner: beta, PoolGUID: west.Status.Placement.PoolGUID, NetworkDomain: "east"}, clone.Status.Placement)
 
+	assert.Equal(t, []v1alpha1.Domain{"east"}, clone.Status.NetworkDomains)
+	anywhere := n.made("volume", "clone", "west", "anywhere")
+	assert.ElementsMatch(t, []string{"east", "west"}, n.persistentVolume(anywhere).Spec.NodeAffinity.Required.NodeSelectorTerms[0].MatchExpressions[0].Values)
+	for _, owner := range []string{alpha, beta} {
+		assert.Equal(t, n.sh("cat /proc/sys/kernel/random/boot_id"), n.owner(owner).Status.BootID)
+	}
+
 	refusal := n.refused("volume", "clone", "west", "far", "--domain", "north")
 	assert.Contains(t, refusal, "beta/vault: it is reachable from [west east], and not from [north]")
 	assert.Contains(t, refusal, "alpha/tank: a clone stays on the pool of its source")
@@ -38,7 +45,7 @@ func TestPlacementFollowsDomainPoolAndSourceAndARefusalNamesEachPool(t *testing.
 	assert.Contains(t, refusal, "beta/annex: its owner has no nfs endpoint")
 
 	assert.Contains(t, n.refused("volume", "create", "stray", "--size", "8Mi", "--pool", "unrelated"), "the pool unrelated was asked for")
-	assert.ElementsMatch(t, []string{"west", "clone"}, n.volumeNames())
+	assert.ElementsMatch(t, []string{"west", "clone", "anywhere"}, n.volumeNames())
 	assert.Equal(t, "unrelated", n.sh("zfs list -H -o name -r unrelated"))
 }
 

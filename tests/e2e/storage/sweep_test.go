@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -42,9 +43,13 @@ func TestTheSweepDestroysOnlyWhatAFinishedTaskLeftAndReportsTheRest(t *testing.T
 		return map[string]string{api.LabelTaskID: string(task), api.LabelInstallation: installation}
 	}
 	task := tasks.Submit(t, tasks.Script("sleep 3600"))
+	unsaved := tasks.Script("true")
+	unsaved.Outputs = []tes.Output{{Path: "/out/never-written", URL: "file://" + filepath.Join(tasks.Dir(t), "absent")}}
+	keeper := tasks.Submit(t, unsaved)
 	workspace := n.leak("workspace", of(task, ours))
 	kept := map[string]*v1alpha1.Volume{
-		"it was persistent":      n.leak("persistent", nil),
+		"and it is retained":     n.leak("persistent", nil),
+		"kept its workspace":     n.leak("unsaved", of(keeper, ours)),
 		"another installation's": n.leak("foreign", of(task, "elsewhere")),
 	}
 	inUse := n.create("in-use", "8Mi", v1alpha1.VolumeSpec{})
@@ -78,6 +83,8 @@ func TestTheSweepDestroysOnlyWhatAFinishedTaskLeftAndReportsTheRest(t *testing.T
 
 	require.NoError(t, tasks.Client.Cancel(n.ctx(), task))
 	tasks.Finish(t, task, tes.Canceled)
+	tasks.Kept(t, keeper, tes.SystemError)
+	defer tasks.Release(t, keeper)
 	sweep(func(c *assert.CollectT, entry func(*v1alpha1.Volume) api.Orphan) {
 		assert.NotEqual(c, api.SweepKept, entry(workspace).Outcome)
 		assert.Zero(c, entry(inUse))

@@ -86,6 +86,10 @@ spec:
             description: SnapshotStatus holds all that a restore needs once the volume
               is gone.
             properties:
+              adoptedID:
+                description: AdoptedID is the ID of the ZFS snapshot, if an earlier
+                  record took it.
+                type: string
               conditions:
                 items:
                   description: Condition contains details for one aspect of the current
@@ -171,10 +175,7 @@ spec:
                   volume:
                     type: string
                   volumeUID:
-                    description: |-
-                      UID is a type that holds unique ID values, including UUIDs.  Because we
-                      don't ONLY use UUIDs, this is an alias to string.  Being a type captures
-                      intent and helps make sure that UIDs and names do not get conflated.
+                    description: VolumeUID is the volume's dataset ID.
                     type: string
                 required:
                 - protocol
@@ -204,8 +205,8 @@ spec:
                 description: Placement is the pool that holds a volume or a snapshot.
                 properties:
                   networkDomain:
-                    description: NetworkDomain is the domain of the nodes that may
-                      use the volume.
+                    description: NetworkDomain is the domain for which the pool was
+                      chosen.
                     maxLength: 63
                     pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                     type: string

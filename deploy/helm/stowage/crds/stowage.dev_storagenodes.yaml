@@ -180,6 +180,10 @@ spec:
             description: StorageNodeStatus holds the agent's last observation, and
               what has been reserved since.
             properties:
+              bootID:
+                description: BootID is that of the agent's kernel. Owners with the
+                  same one share a host.
+                type: string
               conditions:
                 items:
                   description: Condition contains details for one aspect of the current
@@ -292,8 +296,8 @@ spec:
                             format: int64
                             type: integer
                           volume:
-                            description: Ref names a Volume or a Snapshot. With a
-                              UID, it names no later one of that name.
+                            description: Volume has the volume's dataset ID as its
+                              UID.
                             properties:
                               name:
                                 type: string

@@ -83,6 +83,7 @@ subjects:
 - {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [persistentvolumeclaims/status], verbs: [update]}
 - {apiGroups: [""], resources: [nodes, namespaces], verbs: [get]}
+- {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [volumes.stowage.dev, snapshots.stowage.dev], verbs: [get]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
 - {apiGroups: [storage.k8s.io], resources: [storageclasses, volumeattributesclasses], verbs: [get]}
 - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get, list, watch, patch]}
@@ -106,7 +107,8 @@ subjects:
 {{- end }}
 
 {{- define "stowage.rules.node" -}}
-- {apiGroups: [stowage.dev], resources: [volumes, storagenodes], verbs: [get]}
+- {apiGroups: [stowage.dev], resources: [volumes], verbs: [get, list]}
+- {apiGroups: [stowage.dev], resources: [storagenodes], verbs: [get]}
 - {apiGroups: [stowage.dev], resources: [volumes/status], verbs: [update]}
 - {apiGroups: [""], resources: [nodes], verbs: [get]}
 {{- end }}
