@@ -38,7 +38,7 @@ func (c Contents) changesTo(wanted Contents) (settings []string) {
 // missingProtection returns the settings that a volume lacks, of those that keep
 // its files from acting on the host, and zfs-auto-snapshot from filling the pool.
 func (d Dataset) missingProtection() (settings []string) {
-	if d.Kind == Filesystem && !(d.noSetuid && d.noDevices) {
+	if d.Kind == Filesystem && (!d.noSetuid || !d.noDevices) {
 		settings = append(settings, "setuid=off", "devices=off")
 	}
 	if d.Kind != Snapshot && !d.autoSnapshotSet {
