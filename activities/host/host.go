@@ -55,6 +55,12 @@ func (a *Activities) AssignDataset(ctx context.Context, adoption payload.Adoptio
 	return failure.Classify(a.Agent.AssignDataset(ctx, adoption))
 }
 
+// UnassignDataset is the undo of AssignDataset.
+func (a *Activities) UnassignDataset(ctx context.Context, adoption payload.Adoption) error {
+	defer keepAlive(ctx)()
+	return failure.Classify(a.Agent.UnassignDataset(ctx, adoption))
+}
+
 // AdoptVolume places a volume on its retained dataset.
 func (a *Activities) AdoptVolume(ctx context.Context, adoption payload.Adoption) error {
 	defer keepAlive(ctx)()

@@ -116,6 +116,11 @@ func (a *Activities) VacateVolume(ctx context.Context, ref v1alpha1.Ref) error {
 	return classify(a.Cluster.VacateVolume(ctx, ref))
 }
 
+// LeaveVolume lets the PV and the claim of a retained volume outlive its record.
+func (a *Activities) LeaveVolume(ctx context.Context, ref v1alpha1.Ref) error {
+	return classify(a.Cluster.LeaveVolume(ctx, ref))
+}
+
 // ForgetVolume removes a destroyed volume's reservation, key and record.
 func (a *Activities) ForgetVolume(ctx context.Context, ref v1alpha1.Ref) error {
 	return classify(a.Cluster.ForgetVolume(ctx, ref))

@@ -49,8 +49,8 @@ type SnapshotSpec struct {
 type SnapshotStatus struct {
 	Placement *Placement `json:"placement,omitempty"`
 	Content   *Content   `json:"content,omitempty"`
-	// AdoptedID is the ID of the ZFS snapshot, if an earlier record took it.
-	AdoptedID types.UID `json:"adoptedID,omitempty"`
+	// DatasetID is the UID of the record for which the ZFS snapshot was taken. It is set with the placement.
+	DatasetID types.UID `json:"datasetID,omitempty"`
 	// Key is the Secret that holds the snapshot's copy of its volume's key.
 	Key *corev1.SecretReference `json:"key,omitempty"`
 	// Dataset is the full ZFS name. It is set once the snapshot has been taken.
@@ -75,7 +75,7 @@ type Content struct {
 }
 
 // DatasetID is as for a Volume.
-func (s *Snapshot) DatasetID() types.UID { return cmp.Or(s.Status.AdoptedID, s.UID) }
+func (s *Snapshot) DatasetID() types.UID { return cmp.Or(s.Status.DatasetID, s.UID) }
 
 // Conditions returns the conditions, for reading or changing.
 func (s *Snapshot) Conditions() *[]metav1.Condition { return &s.Status.Conditions }

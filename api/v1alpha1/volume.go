@@ -18,7 +18,7 @@ import (
 // +kubebuilder:subresource:status
 // +kubebuilder:selectablefield:JSONPath=`.status.placement.owner`
 // +kubebuilder:selectablefield:JSONPath=`.spec.importPath`
-// +kubebuilder:selectablefield:JSONPath=`.status.adoptedID`
+// +kubebuilder:selectablefield:JSONPath=`.status.datasetID`
 // +kubebuilder:printcolumn:name=Status,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name=Protocol,type=string,JSONPath=`.spec.protocol`
 // +kubebuilder:printcolumn:name=Capacity,type=string,JSONPath=`.status.capacity`
@@ -41,7 +41,7 @@ type Volume struct {
 const (
 	FieldOwner      = "status.placement.owner"
 	FieldImportPath = "spec.importPath"
-	FieldAdoptedID  = "status.adoptedID"
+	FieldDatasetID  = "status.datasetID"
 )
 
 // KeyField is the entry of a Secret that holds a raw encryption key.
@@ -173,9 +173,9 @@ type VolumeClaim struct {
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.placement) || has(self.placement) && self.placement == oldSelf.placement",message="a placement is immutable"
 type VolumeStatus struct {
 	Placement *Placement `json:"placement,omitempty"`
-	// AdoptedID is the ID of the dataset, if that was made for an earlier record.
+	// DatasetID is the UID of the record for which the dataset was made. It is set with the placement.
 	// +kubebuilder:validation:Type=string
-	AdoptedID types.UID `json:"adoptedID,omitempty"`
+	DatasetID types.UID `json:"datasetID,omitempty"`
 	// Origin is the source as it was found when the volume was placed.
 	Origin *Origin `json:"origin,omitempty"`
 	// GrantedBytes is the size for which room has been reserved. The agent
@@ -238,10 +238,10 @@ func (v *Volume) Imported() bool { return v.Spec.ImportPath != "" }
 
 // DatasetID names the volume's dataset, export, key and PV for life. It is the
 // UID of the record for which the dataset was made.
-func (v *Volume) DatasetID() types.UID { return cmp.Or(v.Status.AdoptedID, v.UID) }
+func (v *Volume) DatasetID() types.UID { return cmp.Or(v.Status.DatasetID, v.UID) }
 
 // Adopted reports whether the volume's dataset was made for an earlier record.
-func (v *Volume) Adopted() bool { return v.Status.AdoptedID != "" }
+func (v *Volume) Adopted() bool { return v.DatasetID() != v.UID }
 
 // Handle is the volume's Ref with its dataset ID in place of its UID.
 func (v *Volume) Handle() Ref { return Ref{Namespace: v.Namespace, Name: v.Name, UID: v.DatasetID()} }

@@ -267,10 +267,6 @@ spec:
           status:
             description: VolumeStatus says where a volume is, and how far it has come.
             properties:
-              adoptedID:
-                description: AdoptedID is the ID of the dataset, if that was made
-                  for an earlier record.
-                type: string
               attachments:
                 description: Attachments lists the nodes that may be using the volume.
                 items:
@@ -364,6 +360,10 @@ spec:
                 description: Dataset is the full ZFS name. It is set once the volume
                   is exported.
                 type: string
+              datasetID:
+                description: DatasetID is the UID of the record for which the dataset
+                  was made. It is set with the placement.
+                type: string
               exportPath:
                 description: ExportPath is what an NFS client mounts.
                 type: string
@@ -453,7 +453,7 @@ spec:
     selectableFields:
     - jsonPath: .status.placement.owner
     - jsonPath: .spec.importPath
-    - jsonPath: .status.adoptedID
+    - jsonPath: .status.datasetID
     served: true
     storage: true
     subresources:

@@ -33,4 +33,6 @@ type Adoption struct {
 	Record   v1alpha1.Ref `json:"record"`
 	ID       types.UID    `json:"id"`
 	PoolGUID string       `json:"poolGUID"`
+	// Previous is the name that the dataset had when it was found.
+	Previous v1alpha1.Ref `json:"previous"`
 }

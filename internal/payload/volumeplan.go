@@ -58,13 +58,14 @@ const (
 
 // The steps by which a dataset outlives its record, and gets another.
 const (
-	LeaveVolume    VolumeStep = "let go of its PV and claim"
-	UnexportVolume VolumeStep = "unexport, and keep the dataset"
-	FollowVolume   VolumeStep = "destroy the snapshot if its volume was deleted"
-	FindDataset    VolumeStep = "look for a retained dataset"
-	AssignDataset  VolumeStep = "write the new record's name on the dataset"
-	AdoptVolume    VolumeStep = "give the volume its retained dataset"
-	AdoptSnapshot  VolumeStep = "give the snapshot its retained dataset"
+	LeaveVolume     VolumeStep = "let go of its PV and claim"
+	UnexportVolume  VolumeStep = "unexport, and keep the dataset"
+	FollowVolume    VolumeStep = "destroy the snapshot if its volume was deleted"
+	FindDataset     VolumeStep = "look for a retained dataset"
+	AssignDataset   VolumeStep = "write the new record's name on the dataset"
+	UnassignDataset VolumeStep = "write the earlier name back on the dataset"
+	AdoptVolume     VolumeStep = "give the volume its retained dataset"
+	AdoptSnapshot   VolumeStep = "give the snapshot its retained dataset"
 )
 
 // The steps that change a volume in service.

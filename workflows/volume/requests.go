@@ -105,6 +105,9 @@ func (o *operation) request(ctx workflow.Context, steps []payload.VolumeStep, un
 	}
 	if err = o.finish(ctx, &durable.Waiter{Journal: j, Pace: durable.Attended}, nil, steps...); err != nil && undo != nil {
 		undo.finishRegardless(ctx, j, undo.Steps...)
+		if o.retained.ID != "" {
+			o.finishRegardless(ctx, j, payload.UnassignDataset)
+		}
 	}
 	durable.DropWakes(ctx)
 	return err

@@ -47,7 +47,9 @@ func (o *operation) inCluster(ctx workflow.Context, step payload.VolumeStep) (er
 		err = durable.Do(ctx, cluster.ReclaimVolume, subject)
 	case payload.MarkVolume:
 		o.record, err = durable.Call(ctx, cluster.CondemnVolume, deletion)
-	case payload.VacateVolume, payload.LeaveVolume:
+	case payload.LeaveVolume:
+		err = durable.Do(ctx, cluster.LeaveVolume, ref)
+	case payload.VacateVolume:
 		err = durable.Do(ctx, cluster.VacateVolume, ref)
 	case payload.ForgetVolume:
 		err = durable.Do(ctx, cluster.ForgetVolume, ref)
@@ -94,12 +96,12 @@ func (o *operation) inCluster(ctx workflow.Context, step payload.VolumeStep) (er
 // hostSteps are the steps that onHost runs.
 var hostSteps = []payload.VolumeStep{
 	payload.InspectImport, payload.ServeVolume, payload.SyncVolume, payload.DestroyVolume, payload.TakeSnapshot, payload.DestroySnapshot,
-	payload.UnexportVolume, payload.FollowVolume, payload.AssignDataset, payload.AdoptVolume, payload.AdoptSnapshot,
+	payload.UnexportVolume, payload.FollowVolume, payload.AssignDataset, payload.UnassignDataset, payload.AdoptVolume, payload.AdoptSnapshot,
 }
 
 // onHost runs a step's activity in the storage owner's agent.
 func (o *operation) onHost(ctx workflow.Context, step payload.VolumeStep) (err error) {
-	adoption := payload.Adoption{Record: o.record.Ref, ID: o.retained.ID, PoolGUID: o.retained.PoolGUID}
+	adoption := payload.Adoption{Record: o.record.Ref, ID: o.retained.ID, PoolGUID: o.retained.PoolGUID, Previous: o.retained.Record}
 	switch ref := o.record.Ref; step {
 	case payload.InspectImport:
 		var bytes int64
@@ -119,6 +121,8 @@ func (o *operation) onHost(ctx workflow.Context, step payload.VolumeStep) (err e
 		err = durable.Do(ctx, agent.UnexportVolume, ref)
 	case payload.AssignDataset:
 		err = durable.Do(ctx, agent.AssignDataset, adoption)
+	case payload.UnassignDataset:
+		err = durable.Do(ctx, agent.UnassignDataset, adoption)
 	case payload.AdoptVolume:
 		err = durable.Do(ctx, agent.AdoptVolume, adoption)
 	case payload.AdoptSnapshot:

@@ -17,12 +17,12 @@ func (c *Client) VolumeByHandle(ctx context.Context, handle v1alpha1.Ref) (*v1al
 	if IgnoreNotFound(err) != nil || err == nil && volume.DatasetID() == handle.UID {
 		return volume, err
 	}
-	adopters, err := c.Volumes("").List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(v1alpha1.FieldAdoptedID, string(handle.UID)).String()})
+	holders, err := c.Volumes("").List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(v1alpha1.FieldDatasetID, string(handle.UID)).String()})
 	if err != nil {
 		return nil, err
 	}
-	if len(adopters.Items) == 0 || handle.UID == "" {
+	if len(holders.Items) == 0 || handle.UID == "" {
 		return nil, apierrors.NewNotFound(v1alpha1.GroupVersion.WithResource("volumes").GroupResource(), handle.Name)
 	}
-	return &adopters.Items[0], nil
+	return &holders.Items[0], nil
 }

@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,16 +20,38 @@ import (
 
 // Anyone who may create a record can name any dataset in it. So a record adopts only a dataset
 // whose ownership properties name the record's own namespace, and only an operator's request
-// or binding changes those. Both steps hold the lock of the dataset's ID, so one record wins.
+// or binding changes those. Each step holds the lock of the dataset's ID, so one record wins.
 
 // AssignDataset writes a record's name on a retained dataset, which lets that record adopt it.
 func (a *Agent) AssignDataset(ctx context.Context, adoption payload.Adoption) error {
 	return a.act(ctx, adoption.ID, func(h host) error {
-		pool, dataset, _, err := a.findRetained(ctx, h, adoption)
+		pool, dataset, found, err := a.findRetained(ctx, h, adoption)
 		if err != nil {
 			return err
 		}
-		return pool.Describe(ctx, dataset, adoption.Record.String(), dataset.Contents)
+		// A request makes its record first, so an attempt that comes after its undo finds none.
+		if ref := adoption.Record; ref.UID != "" && found.Snapshot {
+			_, err = a.snapshot(ctx, ref)
+		} else if ref.UID != "" {
+			_, err = a.volume(ctx, ref)
+		}
+		if err != nil {
+			return err
+		}
+		return pool.Describe(ctx, dataset, zfs.Ownership{Record: adoption.Record.String()}, dataset.Contents)
+	})
+}
+
+// UnassignDataset gives a dataset its previous name back, unless it has gone, or has a record or another name by now.
+func (a *Agent) UnassignDataset(ctx context.Context, adoption payload.Adoption) error {
+	return a.act(ctx, adoption.ID, func(h host) error {
+		pool, dataset, found, err := a.findRetained(ctx, h, adoption)
+		if _, taken := errors.AsType[*api.PermanentError](err); taken || err == nil && found.Record.String() != adoption.Record.String() {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		return pool.Describe(ctx, dataset, zfs.Ownership{Record: adoption.Previous.String(), Task: dataset.Ownership.Task}, dataset.Contents)
 	})
 }
 
@@ -43,7 +66,7 @@ func (a *Agent) AdoptVolume(ctx context.Context, adoption payload.Adoption) erro
 			return err
 		}
 		status.Placement = placement.Existing(h.node, found.PoolGUID, volume.Spec.NetworkDomains)
-		status.AdoptedID, status.GrantedBytes, status.Blank, status.Key = found.ID, content.Size.Value(), content.Blank, a.keyOf(found)
+		status.DatasetID, status.GrantedBytes, status.Blank, status.Key = found.ID, content.Size.Value(), content.Blank, a.keyOf(found)
 		phase.Set(volume, v1alpha1.ReasonCreating)
 		return nil
 	})
@@ -54,7 +77,7 @@ func (a *Agent) AdoptSnapshot(ctx context.Context, adoption payload.Adoption) er
 	return adopt(ctx, a, a.records.Snapshots(adoption.Record.Namespace), adoption, func(h host, snapshot *v1alpha1.Snapshot, found api.RetainedDataset) error {
 		if status := &snapshot.Status; status.Placement == nil {
 			status.Placement = placement.Existing(h.node, found.PoolGUID, nil)
-			status.AdoptedID, status.Content, status.Key = found.ID, &found.Content, a.keyOf(found)
+			status.DatasetID, status.Content, status.Key = found.ID, &found.Content, a.keyOf(found)
 			phase.Set(snapshot, v1alpha1.ReasonCreating)
 		}
 		return nil
@@ -71,7 +94,7 @@ func adopt[T phase.Record](ctx context.Context, a *Agent, store records.Store[T]
 			switch {
 			case err != nil:
 				return err
-			case records.Deleting(record):
+			case records.Deleting(record), phase.Of(record) == v1alpha1.ReasonDeleting:
 				return api.Permanentf("%s is being deleted", adoption.Record)
 			case found.Record.Namespace != record.GetNamespace():
 				return api.Permanentf("the dataset %s is another namespace's; an operator can adopt it for this one", adoption.ID)
@@ -126,7 +149,7 @@ func describeDataset(ctx context.Context, pool *zfs.Pool, volume *v1alpha1.Volum
 		return nil
 	}
 	contents := zfs.Contents{Format: formatOf(volume.Spec), Blank: volume.Status.Blank && len(volume.Status.Attachments) == 0}
-	return pool.Describe(ctx, dataset, v1alpha1.RefTo(volume).String(), contents)
+	return pool.Describe(ctx, dataset, ownershipOf(volume), contents)
 }
 
 // formatOf returns "" for an NFS volume.

@@ -8,6 +8,7 @@ import (
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/volume/phase"
+	"github.com/stowage-dev/stowage/internal/volume/plan"
 	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
@@ -42,19 +43,19 @@ func (a *Agent) TakeSnapshot(ctx context.Context, ref v1alpha1.Ref) (snapshot *v
 }
 
 func (a *Agent) takeSnapshot(ctx context.Context, pool *zfs.Pool, snapshot *v1alpha1.Snapshot) (dataset zfs.Dataset, err error) {
-	content, name := snapshot.Status.Content, v1alpha1.RefTo(snapshot).String()
-	if snapshot.Status.AdoptedID != "" {
+	content, ownership := snapshot.Status.Content, ownershipOf(snapshot)
+	if plan.Adopted(snapshot) {
 		if dataset, err = pool.Get(ctx, snapshotRef(content.VolumeUID, snapshot.DatasetID())); err != nil {
 			return dataset, err
 		}
-		return dataset, pool.Describe(ctx, dataset, name, dataset.Contents)
+		return dataset, pool.Describe(ctx, dataset, ownership, dataset.Contents)
 	}
-	if dataset, err = pool.CreateSnapshot(ctx, volumeRef(content.VolumeUID), string(snapshot.UID), ownershipOf(snapshot)); err != nil {
+	if dataset, err = pool.CreateSnapshot(ctx, volumeRef(content.VolumeUID), string(snapshot.UID), ownership); err != nil {
 		return dataset, err
 	}
 	blank, err := a.stillBlank(ctx, v1alpha1.Ref{Namespace: snapshot.Namespace, Name: content.Volume, UID: content.VolumeUID})
 	if err == nil {
-		err = pool.Describe(ctx, dataset, name, zfs.Contents{Blank: blank})
+		err = pool.Describe(ctx, dataset, ownership, zfs.Contents{Blank: blank})
 	}
 	dataset.Contents.Blank = blank
 	return dataset, err

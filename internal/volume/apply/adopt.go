@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,12 +34,22 @@ func (c *Cluster) ListOwners(ctx context.Context) (owners payload.Owners, _ erro
 	return owners, nil
 }
 
-// checkNew refuses to make a dataset for an unplaced record that names one.
-func checkNew(record metav1.Object) error {
-	if id := plan.NotedID(record); id != "" && id != plan.NewDataset {
-		return api.Permanentf("%s names the dataset %s, and has not adopted it", v1alpha1.RefTo(record), id)
+// checkNoted refuses a record that names a dataset other than the one that it has, which is "" if it has none.
+func checkNoted(record metav1.Object, has types.UID) error {
+	if id := plan.NotedID(record); id != "" && id != plan.NewDataset && id != has {
+		return api.Permanentf("%s names the dataset %s, and has not adopted it; check that the CRDs are this release's", v1alpha1.RefTo(record), id)
 	}
 	return nil
+}
+
+// fillID gives the status of a placed record its dataset ID if it has none, as in version 1. The
+// dataset's name comes first, since the record may have been restored with its status and another UID.
+func fillID(record metav1.Object, id *types.UID, dataset string) error {
+	if *id != "" {
+		return nil
+	}
+	*id = cmp.Or(api.DatasetID(dataset), record.GetUID())
+	return checkNoted(record, *id)
 }
 
 // noteID writes a dataset ID on a record or a claim, where a backup keeps it.
@@ -82,6 +93,23 @@ func (c *Cluster) rebind(ctx context.Context, volume *v1alpha1.Volume, pv *corev
 		return k8s.Fields{"metadata": k8s.Fields{"finalizers": pv.Finalizers}, "spec": spec}
 	})
 	return err
+}
+
+// bindRestoredClaim binds a released PV to a claim that has its last claim's name and asks
+// for it, as when both were restored. It reports whether there is such a claim.
+func (c *Cluster) bindRestoredClaim(ctx context.Context, pv *corev1.PersistentVolume) (bool, error) {
+	last := pv.Spec.ClaimRef
+	if last == nil || records.Deleting(pv) {
+		return false, nil
+	}
+	claim, err := k8s.Optional(c.claims(last.Namespace).Get(ctx, last.Name, metav1.GetOptions{}))
+	if claim == nil || claim.Spec.VolumeName != pv.Name && (claim.Spec.VolumeName != "" || claim.UID != last.UID) {
+		return false, err
+	}
+	_, err = records.Patch(ctx, c.persistentVolumes(), v1alpha1.RefTo(pv), func(*corev1.PersistentVolume) k8s.Fields {
+		return k8s.Fields{"spec": k8s.Fields{"claimRef": referenceTo(claim)}}
+	})
+	return true, err
 }
 
 // checkRestoredClaim waits until claim, which may be nil, is the one that an adopted volume had or a restored copy of it.

@@ -116,7 +116,6 @@ func (c *Cluster) checkUnused(ctx context.Context, volume *v1alpha1.Volume) erro
 }
 
 // VacateVolume waits until nothing uses a volume that is marked for deletion, and removes its PV.
-// The PV of a volume that is retained stays.
 func (c *Cluster) VacateVolume(ctx context.Context, ref v1alpha1.Ref) error {
 	volume, err := c.volume(ctx, ref)
 	if err != nil {
@@ -125,8 +124,9 @@ func (c *Cluster) VacateVolume(ctx context.Context, ref v1alpha1.Ref) error {
 	if err := c.migrateRetention(ctx, volume); err != nil {
 		return err
 	}
-	if reason := phase.Retained(volume); reason != "" && reason != v1alpha1.RetainUndone {
-		return c.leave(ctx, volume)
+	if phase.Retained(volume) != "" && plan.TaskOf(volume) == "" {
+		// The steps that follow this one would be those of a destruction, so the driver must plan again.
+		return api.Waitf(api.CauseOther, "the volume's dataset is retained")
 	}
 	if err := c.unpublish(ctx, volume); err != nil {
 		return err
@@ -172,6 +172,9 @@ func (c *Cluster) ReclaimVolume(ctx context.Context, name string) error {
 	if err != nil || !plan.Unclaimed(pv) {
 		return records.IgnoreNotFound(err)
 	}
+	if wanted, err := c.bindRestoredClaim(ctx, pv); wanted || err != nil {
+		return err
+	}
 	handle, _ := plan.BehindPV(pv)
 	volume, err := c.Records.VolumeByHandle(ctx, handle)
 	switch {
@@ -182,10 +185,6 @@ func (c *Cluster) ReclaimVolume(ctx context.Context, name string) error {
 	case err != nil, !plan.Reclaimable(pv):
 		return err
 	case pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete && name == plan.PersistentVolumeName(volume) && plan.PolicyApplies(volume):
-		// The phase of a PV that has just been bound again may still say Released.
-		if claim, err := c.boundClaim(ctx, pv); err != nil || claim != nil && volume.Adopted() {
-			return err
-		}
 		_, err := c.MarkVolumeForDeletion(ctx, api.Deletion{Ref: v1alpha1.RefTo(volume)})
 		return err
 	}

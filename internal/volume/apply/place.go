@@ -23,7 +23,14 @@ func (c *Cluster) PlaceVolume(ctx context.Context, placing payload.Placing) (pay
 		if phase.Of(volume) == "" {
 			phase.Set(volume, v1alpha1.ReasonCreating)
 		}
-		return nil
+		if volume.Status.Placement == nil {
+			return nil
+		}
+		dataset := volume.Status.Dataset
+		if volume.Imported() {
+			dataset = ""
+		}
+		return fillID(volume, &volume.Status.DatasetID, dataset)
 	})
 	if err != nil {
 		return payload.Located{}, err
@@ -53,7 +60,7 @@ func (c *Cluster) place(ctx context.Context, volume *v1alpha1.Volume, patient bo
 	if volume.Imported() {
 		return nil, api.Permanentf(`a dataset can be imported only by "stowage volume import"; delete this record, and use that`)
 	}
-	if err := checkNew(volume); err != nil {
+	if err := checkNoted(volume, ""); err != nil {
 		return nil, err
 	}
 	request := placement.Request{
@@ -85,7 +92,7 @@ func (c *Cluster) place(ctx context.Context, volume *v1alpha1.Volume, patient bo
 		if volume.Status.Placement != nil {
 			return nil
 		}
-		volume.Status.Placement, volume.Status.GrantedBytes = &chosen, request.Bytes
+		volume.Status.Placement, volume.Status.GrantedBytes, volume.Status.DatasetID = &chosen, request.Bytes, volume.UID
 		if spec.Source != nil {
 			volume.Status.Origin = &from.origin
 		}

@@ -1,7 +1,6 @@
 package apply
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -34,7 +33,7 @@ func (c *Cluster) volumeRetention(ctx context.Context, volume *v1alpha1.Volume) 
 }
 
 // migrateRetention gives the condition Retained to a volume that version 1 marked for deletion,
-// and then held for its retained PV. It returns a wait, so that the deletion is planned again.
+// and then held for its retained PV.
 func (c *Cluster) migrateRetention(ctx context.Context, volume *v1alpha1.Volume) error {
 	if claim := volume.Spec.Claim; plan.NotedID(volume) != "" || phase.Retained(volume) != "" || claim == nil || claim.UID == "" {
 		return nil
@@ -51,7 +50,10 @@ func (c *Cluster) migrateRetention(ctx context.Context, volume *v1alpha1.Volume)
 		phase.Retain(volume, reason)
 		return nil
 	})
-	return cmp.Or(err, error(api.Waitf(api.CauseOther, "the PV %s is retained, so its dataset stays", pv.Name)))
+	if err == nil {
+		phase.Retain(volume, reason)
+	}
+	return err
 }
 
 // snapshotRetention is volumeRetention for a snapshot. With their namespace, a snapshot
@@ -97,9 +99,13 @@ func (c *Cluster) deletedWith(ctx context.Context, resource, namespace string) (
 	return "", nil
 }
 
-// leave lets a retained volume's PV and claim outlive its record. If the export is
-// to be withdrawn, it first waits for the Pods of the volume's own namespace.
-func (c *Cluster) leave(ctx context.Context, volume *v1alpha1.Volume) error {
+// LeaveVolume lets a retained volume's PV and claim outlive its record. It first waits for the Pods
+// of a namespace that is being deleted, or deletes the claim that an undone adoption has made.
+func (c *Cluster) LeaveVolume(ctx context.Context, ref v1alpha1.Ref) error {
+	volume, err := c.volume(ctx, ref)
+	if err != nil {
+		return records.IgnoreNotFound(err)
+	}
 	pv, err := c.persistentVolumeOf(ctx, volume)
 	if err != nil {
 		return err
@@ -113,6 +119,8 @@ func (c *Cluster) leave(ctx context.Context, volume *v1alpha1.Volume) error {
 		err = c.checkUnbound(ctx, pv)
 	case phase.Retained(volume) == v1alpha1.RetainNamespace:
 		err = c.checkDetached(ctx, volume)
+	case phase.Retained(volume) == v1alpha1.RetainUndone:
+		err = c.deleteOwnClaim(ctx, volume)
 	case claim != nil:
 		err = c.disown(ctx, claim, volume)
 	}
@@ -120,6 +128,22 @@ func (c *Cluster) leave(ctx context.Context, volume *v1alpha1.Volume) error {
 		return err
 	}
 	return records.RemoveFinalizer(ctx, c.persistentVolumes(), v1alpha1.RefTo(pv))
+}
+
+// deleteOwnClaim returns a wait until the claim that this very record made has gone.
+func (c *Cluster) deleteOwnClaim(ctx context.Context, volume *v1alpha1.Volume) error {
+	if volume.Spec.Claim == nil {
+		return nil
+	}
+	claims, ref := c.claims(volume.Namespace), plan.ClaimOf(volume)
+	claim, err := records.Get(ctx, claims, ref)
+	if err != nil || !slices.ContainsFunc(claim.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == volume.UID }) {
+		return records.IgnoreNotFound(err)
+	}
+	if err := claims.Delete(ctx, claim.Name, exactly(claim)); err != nil {
+		return records.IgnoreNotFound(err)
+	}
+	return api.Waitf(api.CauseOther, "the claim %s goes once no Pod uses it", ref)
 }
 
 // disown keeps Kubernetes from collecting a claim along with a volume's record.

@@ -29,8 +29,11 @@ func (c *Cluster) ConfirmSnapshot(ctx context.Context, ref v1alpha1.Ref) error {
 func (c *Cluster) PinSnapshot(ctx context.Context, ref v1alpha1.Ref) (payload.Located, error) {
 	snapshots := c.Records.Snapshots(ref.Namespace)
 	snapshot, err := records.UpdateStatus(ctx, snapshots, ref, func(snapshot *v1alpha1.Snapshot) error {
-		if err := checkLive(snapshot); err != nil || snapshot.Status.Placement != nil {
+		if err := checkLive(snapshot); err != nil {
 			return err
+		}
+		if snapshot.Status.Placement != nil {
+			return fillID(snapshot, &snapshot.Status.DatasetID, snapshot.Status.Dataset)
 		}
 		return c.pin(ctx, snapshot)
 	})
@@ -53,7 +56,7 @@ func (c *Cluster) PinSnapshot(ctx context.Context, ref v1alpha1.Ref) (payload.Lo
 }
 
 func (c *Cluster) pin(ctx context.Context, snapshot *v1alpha1.Snapshot) (err error) {
-	if err := checkNew(snapshot); err != nil {
+	if err := checkNoted(snapshot, ""); err != nil {
 		return err
 	}
 	volume := v1alpha1.Ref{Namespace: snapshot.Namespace, Name: snapshot.Spec.Volume}
@@ -66,7 +69,7 @@ func (c *Cluster) pin(ctx context.Context, snapshot *v1alpha1.Snapshot) (err err
 	if err != nil {
 		return err
 	}
-	snapshot.Status.Placement, snapshot.Status.Content = from.placement, &from.Content
+	snapshot.Status.Placement, snapshot.Status.Content, snapshot.Status.DatasetID = from.placement, &from.Content, snapshot.UID
 	if from.key != nil {
 		snapshot.Status.Key = c.keySecret(snapshot.UID)
 	}

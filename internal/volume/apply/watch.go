@@ -16,7 +16,7 @@ import (
 	"github.com/stowage-dev/stowage/internal/volume/plan"
 )
 
-// caches hold what bears on a plan. Volumes are indexed by their adopted IDs,
+// caches hold what bears on a plan. Volumes are indexed by their dataset IDs,
 // and the last three by the "namespace/name" and the dataset ID in their volume's handle.
 type caches struct {
 	volumes     k8s.Cache[*v1alpha1.Volume]
@@ -31,7 +31,7 @@ type caches struct {
 func (c *Cluster) Watch(ctx context.Context, volumeChanged, snapshotChanged func(v1alpha1.Ref)) {
 	c.caches = caches{
 		volumes: k8s.NewCache(c.Records.Volumes(""), k8s.CacheOptions[*v1alpha1.Volume]{
-			Index: func(volume *v1alpha1.Volume) []string { return []string{string(volume.Status.AdoptedID)} },
+			Index: func(volume *v1alpha1.Volume) []string { return []string{string(volume.DatasetID())} },
 		}),
 		snapshots:   k8s.NewCache(c.Records.Snapshots(""), k8s.CacheOptions[*v1alpha1.Snapshot]{}),
 		pvs:         k8s.NewCache(c.persistentVolumes(), indexedBy(volumeOfPV)),
@@ -100,11 +100,11 @@ func volumeOfPV(pv *corev1.PersistentVolume) v1alpha1.Ref {
 	return handle
 }
 
-// holder names the driver that serves a handle: that of the record which adopted its dataset, or else that of its name.
+// holder names the driver that serves a handle: that of the record which has its dataset, or else that of its name.
 func (c *Cluster) holder(handle v1alpha1.Ref) v1alpha1.Ref {
 	if handle.UID != "" {
-		if adopters := c.caches.volumes.Indexed(string(handle.UID)); len(adopters) > 0 {
-			return nameOf(adopters[0])
+		if holders := c.caches.volumes.Indexed(string(handle.UID)); len(holders) > 0 {
+			return nameOf(holders[0])
 		}
 	}
 	return v1alpha1.Ref{Namespace: handle.Namespace, Name: handle.Name}

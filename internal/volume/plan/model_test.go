@@ -70,6 +70,7 @@ func (m *model) record(by maker) {
 	m.made++
 	m.Volume = &v1alpha1.Volume{ObjectMeta: metaOf(by, types.UID(fmt.Sprint(m.made))), Spec: v1alpha1.VolumeSpec{Size: *quantity(8)}}
 	if by == byClaim {
+		m.Volume.Name = api.ProvisionedVolume(v1alpha1.RefTo(m.Claim)).Name
 		m.Volume.Spec.Claim = &v1alpha1.VolumeClaim{Name: "data", UID: m.Claim.UID}
 	}
 }
@@ -99,7 +100,7 @@ func (m *model) onLifecycle(step payload.VolumeStep) {
 	case step == payload.RecordVolume:
 		v.Finalizers = []string{api.VolumeFinalizer}
 	case step == payload.AdoptVolume && plan.NotedID(v) != "":
-		v.Status.AdoptedID = plan.NotedID(v)
+		v.Status.DatasetID = plan.NotedID(v)
 		m.place()
 	case step == payload.PlaceVolume:
 		m.place()

@@ -69,7 +69,7 @@ func TestANamespaceTakesAlongOnlyWhatItsPolicyDeletes(t *testing.T) {
 			pv.Spec.ClaimRef = &corev1.ObjectReference{Namespace: "other"}
 		}, v1alpha1.RetainRebound},
 		"a restored PV that is not bound yet": {func(v *v1alpha1.Volume, _ *corev1.PersistentVolume) {
-			v.Status.AdoptedID, v.Status.PersistentVolume = "old", ""
+			v.Status.DatasetID, v.Status.PersistentVolume = "old", ""
 		}, v1alpha1.RetainNamespace},
 	} {
 		m := newModel(byClaim)

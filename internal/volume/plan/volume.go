@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/volume/phase"
@@ -19,7 +20,7 @@ var volumes = lifecycle{
 	create: []payload.VolumeStep{payload.PlaceVolume, payload.ServeVolume, payload.PublishVolume},
 	drop: map[v1alpha1.RetainReason][]payload.VolumeStep{
 		"":                       {payload.VacateVolume, payload.DestroyVolume, payload.ForgetVolume},
-		v1alpha1.RetainUndone:    {payload.VacateVolume, payload.UnexportVolume, payload.ForgetVolume},
+		v1alpha1.RetainUndone:    {payload.LeaveVolume, payload.UnexportVolume, payload.ForgetVolume},
 		v1alpha1.RetainNamespace: {payload.LeaveVolume, payload.UnexportVolume, payload.ForgetVolume},
 		// Pods may still be using these.
 		v1alpha1.RetainRebound: {payload.LeaveVolume, payload.ForgetVolume},
@@ -119,7 +120,7 @@ func (w VolumeWorld) abandoned() bool {
 	if w.Claim == nil || w.Claim.UID != w.Volume.Spec.Claim.UID {
 		return !restored(w.Volume)
 	}
-	return phase.Of(w.Volume) == v1alpha1.ReasonFailed
+	return phase.Of(w.Volume) == v1alpha1.ReasonFailed && w.Volume.Name == api.ProvisionedVolume(v1alpha1.RefTo(w.Claim)).Name
 }
 
 // changes brings a volume that is in service to the size and the attributes that are asked of it.

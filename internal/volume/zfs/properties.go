@@ -47,12 +47,16 @@ func (d Dataset) missingProtection() (settings []string) {
 	return settings
 }
 
-// Describe gives a dataset, as it was just read, its record's name and its contents, and
-// any protection of the host that it lacks. It runs no command if nothing would change.
-func (p *Pool) Describe(ctx context.Context, dataset Dataset, record string, contents Contents) error {
+// Describe gives a dataset, as it was just read, its record's name and its contents, and any protection
+// of the host that it lacks. It may take a dataset's task away, but never gives it one, which would let
+// a sweep destroy it. It runs no command if nothing would change.
+func (p *Pool) Describe(ctx context.Context, dataset Dataset, ownership Ownership, contents Contents) error {
 	settings := slices.Concat(dataset.Contents.changesTo(contents), dataset.missingProtection())
-	if record != dataset.Ownership.Record {
-		settings = append(settings, propertyRecord+"="+record)
+	if ownership.Record != dataset.Ownership.Record {
+		settings = append(settings, propertyRecord+"="+ownership.Record)
+	}
+	if ownership.Task == "" && dataset.Ownership.Task != "" {
+		settings = append(settings, propertyTask+"=")
 	}
 	if len(settings) == 0 {
 		return nil

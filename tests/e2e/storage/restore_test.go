@@ -122,6 +122,12 @@ func TestRestoredVolumesAndClaimsNeverComeBackEmpty(t *testing.T) {
 
 	// Its reclaim policy applies again.
 	n.awaitVolume(whole.Name, func(c *assert.CollectT, volume *v1alpha1.Volume) { assert.True(c, plan.Created(volume)) })
+	// To restore the PV once more is not to release it.
+	n.apply(pv)
+	n.eventually(func(c *assert.CollectT) {
+		assert.Equal(c, n.awaitBound("whole").UID, n.persistentVolume(whole).Spec.ClaimRef.UID)
+	})
+	assert.Nil(t, n.volume(whole.Name).DeletionTimestamp)
 	n.deletePods("user")
 	n.deleteClaim("whole")
 	n.awaitGone(whole)

@@ -80,6 +80,8 @@ func TestRetainedDatasetsKeepTheirSnapshotsKeysAndRoomUntilEachIsDeleted(t *test
 	assert.Contains(t, heir.refused("volume", "adopt", files.Status.Dataset, "taken"), "already exists")
 	assert.Contains(t, heir.refused("volume", "adopt", device.Status.Dataset, "device", "--fs-type", "xfs"), "is raw, and the record asks for xfs")
 
+	assert.Len(t, n.retained(), 4)
+
 	adopted := heir.made("volume", "adopt", files.Status.Dataset, "again")
 	assert.Equal(t, files.Status.PersistentVolume, heir.awaitBound("again").Spec.VolumeName)
 	assert.Contains(t, heir.refused("volume", "adopt", files.Status.Dataset, "twice"), "belongs to "+heir.Namespace+"/again")

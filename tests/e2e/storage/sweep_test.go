@@ -95,6 +95,12 @@ func TestTheSweepDestroysOnlyWhatAFinishedTaskLeftAndReportsTheRest(t *testing.T
 		}
 	})
 	n.awaitGone(workspace)
+	// What is adopted as an ordinary volume is no longer a task's.
+	unsavedDataset := kept["kept its workspace"].Status.Dataset
+	n.made("volume", "adopt", unsavedDataset, "saved", "--no-claim")
+	assert.Empty(t, n.property(unsavedDataset, "dev.stowage:task"))
+	n.stowage("volume", "delete", "saved")
+	delete(kept, "kept its workspace")
 	left := n.datasets()
 	assert.Subset(t, left, []string{unmarked, inUse.Status.Dataset})
 	for _, volume := range kept {

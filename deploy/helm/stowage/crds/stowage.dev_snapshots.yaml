@@ -86,10 +86,6 @@ spec:
             description: SnapshotStatus holds all that a restore needs once the volume
               is gone.
             properties:
-              adoptedID:
-                description: AdoptedID is the ID of the ZFS snapshot, if an earlier
-                  record took it.
-                type: string
               conditions:
                 items:
                   description: Condition contains details for one aspect of the current
@@ -186,6 +182,10 @@ spec:
               dataset:
                 description: Dataset is the full ZFS name. It is set once the snapshot
                   has been taken.
+                type: string
+              datasetID:
+                description: DatasetID is the UID of the record for which the ZFS
+                  snapshot was taken. It is set with the placement.
                 type: string
               key:
                 description: Key is the Secret that holds the snapshot's copy of its
