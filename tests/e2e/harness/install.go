@@ -156,7 +156,9 @@ func (in *Installation) SetClusterRules(t testing.TB, rules []rbacv1.PolicyRule)
 
 func (in *Installation) writeKubeconfig(t testing.TB, intercept func(http.Handler) http.Handler) {
 	t.Helper()
-	token, err := in.Kube.CoreV1().ServiceAccounts(in.Namespace).CreateToken(Context(t), account, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	// A whole chaos run can outlast the default of an hour.
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(24 * 60 * 60))}}
+	token, err := in.Kube.CoreV1().ServiceAccounts(in.Namespace).CreateToken(Context(t), account, request, metav1.CreateOptions{})
 	require.NoError(t, err)
 	cluster := &clientcmdapi.Cluster{
 		Server: in.REST.Host, CertificateAuthority: in.REST.CAFile, CertificateAuthorityData: in.REST.CAData, TLSServerName: in.REST.ServerName,
