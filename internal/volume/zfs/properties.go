@@ -38,11 +38,11 @@ func (c Contents) changesTo(wanted Contents) (settings []string) {
 // missingProtection returns the settings that a volume lacks, of those that keep
 // its files from acting on the host, and zfs-auto-snapshot from filling the pool.
 func (d Dataset) missingProtection() (settings []string) {
-	if d.Kind == Filesystem && (!d.noSetuid || !d.noDevices) {
-		settings = append(settings, "setuid=off", "devices=off")
-	}
 	if d.Kind != Snapshot && !d.autoSnapshotSet {
 		settings = append(settings, propertyAutoSnapshot+"=false")
+	}
+	if d.Kind == Filesystem && (!d.noSetuid || !d.noDevices) {
+		settings = append(settings, "setuid=off", "devices=off")
 	}
 	return settings
 }
@@ -51,14 +51,15 @@ func (d Dataset) missingProtection() (settings []string) {
 // of the host that it lacks. It may take a dataset's task away, but never gives it one, which would let
 // a sweep destroy it. It runs no command if nothing would change.
 func (p *Pool) Describe(ctx context.Context, dataset Dataset, ownership Ownership, contents Contents) error {
-	settings := slices.Concat(dataset.Contents.changesTo(contents), dataset.missingProtection())
+	settings := dataset.Contents.changesTo(contents)
 	if ownership.Record != dataset.Ownership.Record {
 		settings = append(settings, propertyRecord+"="+ownership.Record)
 	}
 	if ownership.Task == "" && dataset.Ownership.Task != "" {
 		settings = append(settings, propertyTask+"=")
 	}
-	if len(settings) == 0 {
+	// These come last: "zfs set" remounts a filesystem only if its last setting is a mount option.
+	if settings = append(settings, dataset.missingProtection()...); len(settings) == 0 {
 		return nil
 	}
 	ref, _ := dataset.Ref()
