@@ -95,4 +95,6 @@ const (
 	WorkspaceUsed WorkspaceState = "used"
 	// WorkspaceUnused marks a task that was stopped before any container ran.
 	WorkspaceUnused WorkspaceState = "unused"
+	// WorkspaceWiped tells a later release that the files went before their claim did.
+	WorkspaceWiped WorkspaceState = "wiped"
 )

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/internal/k8s"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
@@ -50,6 +51,11 @@ func (c *Cluster) findWorkspace(ctx context.Context, owner payload.Owner, storag
 // planWipe says in pending how the task's directory is to be removed, if it must
 // be. It returns the claim through which a Pod reaches that directory, or "".
 func (c *Cluster) planWipe(ctx context.Context, pending *payload.PendingRelease, w workspace, worker *batchv1.Job, wipe payload.Job, wiped bool) (string, error) {
+	if wiped && worker != nil && w.PersistentVolume == "" {
+		if err := c.markWiped(ctx, worker); err != nil {
+			return "", err
+		}
+	}
 	switch {
 	case w.claim != nil:
 		if !wiped && (!w.Owned || !c.classReclaims(ctx, w.claim)) {
@@ -72,8 +78,7 @@ func (c *Cluster) planWipe(ctx context.Context, pending *payload.PendingRelease,
 		return "", err
 	case wiped:
 		return "", nil
-	// Once its Job is deleted, the claim may have gone in an earlier release, or the operator has given up the wait.
-	case isPermanent(err) && worker != nil && worker.DeletionTimestamp == nil && c.mayRetain(ctx, w) && !c.namespaceDeleted(ctx, s):
+	case isPermanent(err) && worker != nil && workspaceState(worker) != payload.WorkspaceWiped && c.mayRetain(ctx, w) && !c.namespaceDeleted(ctx, s):
 		return "", api.Waitf(api.CauseOther, "the claim %s is gone, and only its PV leads to the task's files: %v", w.Claim, err)
 	case err != nil:
 		pending.Kept = []string{fmt.Sprintf("the claim %s was gone before the task's files were removed, so they stay unless its volume went too: %v", w.Claim, err)}
@@ -83,6 +88,15 @@ func (c *Cluster) planWipe(ctx context.Context, pending *payload.PendingRelease,
 	plan.Apply(&wipe.Object, payload.Progress{Claims: map[string]string{w.Claim: s.claim}})
 	pending.Wipe = &wipe
 	return s.claim, nil
+}
+
+// markWiped comes before the release deletes the claim. If the release is then terminated,
+// the next one would otherwise take that claim for one that was deleted by hand.
+func (c *Cluster) markWiped(ctx context.Context, worker *batchv1.Job) error {
+	_, err := k8s.Merge(ctx, c.client.BatchV1().Jobs(worker.Namespace), worker.Name, k8s.Fields{
+		"metadata": k8s.Fields{"uid": worker.UID, "annotations": k8s.Fields{api.AnnotationWorkspace: payload.WorkspaceWiped}},
+	})
+	return k8s.Failed("annotate Job "+worker.Name, records.IgnoreNotFound(err))
 }
 
 // classReclaims reports whether a claim's volume is known to be deleted with it.

@@ -136,23 +136,33 @@ func TestFilesAreWipedFromAVolumeThatOutlivesItsClaim(t *testing.T) {
 			reclaimed, _ := writing(t, "")
 			id, _ := writing(t, "retaining")
 			dir := retained(t, id)
+			jobless, _ := writing(t, "retaining")
+			joblessDir := retained(t, jobless)
 			givenUp, _ := writing(t, "retaining")
 			retained(t, givenUp)
+			jobs := in.Kube.BatchV1().Jobs(in.Namespace)
 
 			cancelWithout(t, reclaimed, string(reclaimed)+"-workspace")
-			for _, id := range []api.TaskID{id, givenUp} {
+			for _, id := range []api.TaskID{id, jobless, givenUp} {
 				require.NoError(t, claims.Delete(harness.Context(t), string(id)+"-workspace", metav1.DeleteOptions{}))
-				require.NoError(t, in.Client.Cancel(harness.Context(t), id))
+			}
+			require.NoError(t, in.Client.Cancel(harness.Context(t), id))
+			for _, id := range []api.TaskID{jobless, givenUp} {
+				require.NoError(t, jobs.Delete(harness.Context(t), string(id), metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}))
+			}
+			for _, id := range []api.TaskID{id, jobless, givenUp} {
 				in.Await(t, id, harness.Says("rbac.persistentVolumes"))
 			}
-			background := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
-			require.NoError(t, in.Kube.BatchV1().Jobs(in.Namespace).Delete(harness.Context(t), string(givenUp), background))
+			_, err := jobs.Patch(harness.Context(t), string(givenUp), types.MergePatchType, []byte(`{"metadata": {"finalizers": null}}`), metav1.PatchOptions{})
+			require.NoError(t, err)
 
-			assert.Contains(t, harness.Log(in.Finish(t, givenUp, tes.Canceled).Status), "they stay unless its volume went too")
+			assert.Contains(t, harness.Log(in.Finish(t, givenUp, tes.SystemError).Status), "they stay unless its volume went too")
 			assert.NotEmpty(t, harness.ReadFiles(t, dir))
 			in.SetClusterRules(t, options.ClusterRules)
 			in.Finish(t, id, tes.Canceled)
+			in.Finish(t, jobless, tes.SystemError)
 			assert.Empty(t, harness.ReadFiles(t, dir))
+			assert.Empty(t, harness.ReadFiles(t, joblessDir))
 		})
 	})
 }
