@@ -3,18 +3,26 @@
 # cached, and points $STOWAGE_CACHE/storage-root at them. Most of the time goes
 # to compiling OpenZFS, which Debian ships only as source.
 #
+# The root is of the machine's own Debian release, and boots with no init system. With
+# GUEST=current it is of Debian 13, which has Linux 6.12 and OpenZFS 2.3, and boots with systemd.
+#
 # The root holds nothing but Debian's packages. Whatever this repository may
 # change is handed to the machine when it boots, and costs no rebuild.
 set -euo pipefail
 
 cache=${STOWAGE_CACHE:-$HOME/.cache/stowage}
-suite=$(. /etc/os-release && echo "$VERSION_CODENAME")
+own_suite=$(. /etc/os-release && echo "$VERSION_CODENAME")
 
 packages=(
   linux-image-amd64 linux-headers-amd64 initramfs-tools kmod udev tini busybox procps mount netbase
   zfs-dkms zfsutils-linux nfs-kernel-server nfs-common nvme-cli e2fsprogs xfsprogs
-  containerd runc containernetworking-plugins iproute2 iptables conntrack
+  containerd runc containernetworking-plugins iproute2 iptables nftables conntrack lvm2
 )
+case ${GUEST:-} in
+"") suite=$own_suite ;;
+current) suite=trixie packages+=(systemd systemd-sysv multipath-tools) ;;
+*) echo "storage-root: GUEST must be empty or current, not $GUEST" >&2 && exit 1 ;;
+esac
 
 # shellcheck disable=SC2016 # mmdebstrap sets $1 to the new root.
 options=(
@@ -32,7 +40,8 @@ options=(
 # sources prints the machine's own Debian sources, with contrib added for OpenZFS.
 sources() {
   # shellcheck disable=SC2016 # These are apt's placeholders.
-  apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) main contrib' 'Origin: Debian' 'Created-By: Packages' | sort -u
+  apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) main contrib' 'Origin: Debian' 'Created-By: Packages' |
+    sed "s/ $own_suite/ $suite/" | sort -u
 }
 
 build() {

@@ -11,12 +11,11 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/stowage-dev/stowage/tests/lab/internal/layout"
 	"github.com/stowage-dev/stowage/tests/lab/internal/sandbox"
 	"github.com/stowage-dev/stowage/tests/lab/storagehost/guest"
 )
 
-var errNoAnswer = errors.New("the storage host did not answer")
+var errNoAnswer = errors.New("the machine did not answer")
 
 // ask sends a request to the guest, and returns when its work is done.
 func (h *Host) ask(ctx context.Context, path string, body guest.Request, stdout, stderr io.Writer) error {
@@ -24,7 +23,7 @@ func (h *Host) ask(ctx context.Context, path string, body guest.Request, stdout,
 	if err != nil {
 		return err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+layout.StorageControl+path, bytes.NewReader(encoded))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+h.machine.Control()+path, bytes.NewReader(encoded))
 	if err != nil {
 		return err
 	}

@@ -49,8 +49,9 @@ type (
 // Agent returns the part that runs an owner's storage agent.
 func Agent(owner string) string { return layout.Agent(owner) }
 
-// Host is a running storage host.
+// Host is a running storage host, or the client beside it.
 type Host struct {
+	machine layout.Machine
 	// lab is the process whose namespaces are the lab's.
 	lab  int
 	core corev1client.CoreV1Interface
@@ -125,10 +126,10 @@ func (h *Host) Owners(ctx context.Context) ([]Owner, error) {
 // PowerCut restarts the host, and loses whatever had not reached the disks. It returns
 // when the node is Ready again; Stowage's parts may still be starting.
 func (h *Host) PowerCut(ctx context.Context) error {
-	if err := monitor(ctx, "system_reset"); err != nil {
+	if err := h.monitor(ctx, "system_reset"); err != nil {
 		return err
 	}
-	if err := h.label(ctx, `"true"`, layout.StoragePods()...); err != nil {
+	if err := h.label(ctx, `"true"`, h.machine.Pods()...); err != nil {
 		return err
 	}
 	return h.waitReady(ctx)

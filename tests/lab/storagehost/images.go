@@ -6,14 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-
-	"github.com/stowage-dev/stowage/tests/lab/internal/layout"
 )
 
 // LoadImage copies an image from the lab's first node, unless it is unchanged
 // since the last time: unpacking is slow under emulation. It returns a digest of the image.
 func (h *Host) LoadImage(ctx context.Context, image string) (string, error) {
-	archive := fmt.Sprintf("%s/image-%x.tar", layout.Storage, sha256.Sum256([]byte(image)))
+	archive := h.machine.File(fmt.Sprintf("image-%x.tar", sha256.Sum256([]byte(image))))
 	loaded := archive + ".loaded"
 	defer os.Remove(archive)
 	if err := h.inLab(ctx, "ctr", "--namespace=k8s.io", "images", "export", archive, image); err != nil {
@@ -30,7 +28,7 @@ func (h *Host) LoadImage(ctx context.Context, image string) (string, error) {
 	// The sync lets the image survive a power cut.
 	_, err = h.Run(ctx, "sh", "-c", `ctr --namespace=k8s.io images import "$0" && sync -f /`, archive)
 	if err != nil {
-		return "", errors.Join(fmt.Errorf("load %s on the storage host: %w", image, err), os.RemoveAll(loaded))
+		return "", errors.Join(fmt.Errorf("load %s on node %s: %w", image, h.machine, err), os.RemoveAll(loaded))
 	}
 	return digest, os.WriteFile(loaded, []byte(digest), 0o644)
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -17,57 +18,65 @@ import (
 	"github.com/stowage-dev/stowage/tests/lab/internal/sandbox"
 )
 
-const (
-	tap        = "storage0"
-	rootDisk   = layout.Storage + "/root.qcow2"
-	consoleLog = layout.Logs + "/storage-console.log"
-)
-
 //go:embed boot.sh
 var bootScript []byte
+
+func (h *Host) tap() string { return string(h.machine) + "0" }
+
+func (h *Host) consoleLog() string { return layout.Log(string(h.machine) + "-console") }
+
+func (h *Host) pools() []Pool {
+	if h.machine == layout.ClientNode {
+		return nil
+	}
+	return layout.Pools()
+}
 
 func poolDisk(pool Pool) string { return filepath.Join(layout.Storage, pool.Name+".img") }
 
 // createDisks gives the machine a copy-on-write view of the cached root, and
 // an empty sparse disk for each pool.
-func (h *Host) createDisks(ctx context.Context, root string) error {
-	for _, pool := range layout.Pools() {
+func (h *Host) createDisks(ctx context.Context) error {
+	for _, pool := range h.pools() {
 		if err := errors.Join(os.WriteFile(poolDisk(pool), nil, 0o600), os.Truncate(poolDisk(pool), pool.Size)); err != nil {
 			return err
 		}
 	}
-	return h.inLab(ctx, "qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw", "-b", root+"/root.img", rootDisk)
+	return h.inLab(ctx, "qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw", "-b", layout.StorageRoot+"/root.img", h.machine.File("root.qcow2"))
 }
 
 // connect adds only routes to the bridge: the CNI plugin refuses a bridge that
 // has a second address.
 func (h *Host) connect(ctx context.Context) error {
+	tap := h.tap()
 	return h.inLab(ctx, "sh", "-ec", strings.Join([]string{
 		"ip link show " + tap + " || ip tuntap add " + tap + " mode tap",
 		"ip link set " + tap + " master " + layout.BridgeName + " up",
 		"ip route replace " + layout.StorageCIDR + " dev " + layout.BridgeName,
-		"ip route replace " + layout.StoragePodCIDR + " via " + layout.StorageIP,
+		"ip route replace " + h.machine.PodCIDR() + " via " + h.machine.IP(),
 	}, "\n"))
 }
 
 // powerOn starts QEMU, which leaves itself to the lab's init. It emulates the
 // processor, since many CI machines have no KVM or one under which a guest hangs.
-func (h *Host) powerOn(ctx context.Context, root string) error {
+func (h *Host) powerOn(ctx context.Context) error {
+	const root = layout.StorageRoot
+	mac := fmt.Sprintf("52:54:00:00:00:%02x", netip.MustParseAddr(h.machine.IP()).As4()[3])
 	argv := []string{
 		"qemu-system-x86_64", "-daemonize", "-nodefaults", "-display", "none",
 		"-accel", "tcg", "-smp", "2", "-m", "4096",
-		"-kernel", root + "/vmlinuz", "-initrd", root + "/initrd", "-append", kernelCommandLine(),
-		"-serial", "file:" + consoleLog,
-		"-qmp", "unix:" + layout.StorageMonitor + ",server=on,wait=off",
-		"-netdev", "tap,id=lab,script=no,downscript=no,ifname=" + tap,
-		"-device", "virtio-net-pci,netdev=lab,romfile=",
+		"-kernel", root + "/vmlinuz", "-initrd", root + "/initrd", "-append", h.kernelCommandLine(),
+		"-serial", "file:" + h.consoleLog(),
+		"-qmp", "unix:" + h.machine.File("monitor.sock") + ",server=on,wait=off",
+		"-netdev", "tap,id=lab,script=no,downscript=no,ifname=" + h.tap(),
+		"-device", "virtio-net-pci,netdev=lab,romfile=,mac=" + mac,
 		"-device", "virtio-rng-pci",
 		"-virtfs", "local,mount_tag=lab,security_model=passthrough,multidevs=remap,path=" + layout.Root,
 	}
 	// A power cut resets the guest but not QEMU, so flushing would protect nothing.
 	const drive = "if=virtio,cache=unsafe,discard=unmap,"
-	argv = append(argv, "-drive", drive+"format=qcow2,file="+rootDisk)
-	for _, pool := range layout.Pools() {
+	argv = append(argv, "-drive", drive+"format=qcow2,file="+h.machine.File("root.qcow2"))
+	for _, pool := range h.pools() {
 		argv = append(argv, "-drive", drive+"format=raw,file="+poolDisk(pool))
 	}
 	return h.inLab(ctx, argv...)
@@ -75,12 +84,12 @@ func (h *Host) powerOn(ctx context.Context, root string) error {
 
 // kernelCommandLine mounts the lab's folder and runs the boot script in it, so
 // that the cached root need hold nothing of this repository.
-func kernelCommandLine() string {
+func (h *Host) kernelCommandLine() string {
 	init := strings.Join([]string{
 		"/sbin/modprobe -a 9pnet_virtio 9p",
 		"mkdir -p " + layout.Root,
 		"mount -t 9p -o trans=virtio,msize=512000 lab " + layout.Root,
-		"exec sh " + layout.StorageBoot,
+		"exec sh " + layout.StorageBoot + " " + string(h.machine),
 	}, " && ")
 	// On a busy host the kernel would distrust the TSC, and turn to a clock that
 	// is very slow to emulate. QEMU keeps translated code by its address, so with
@@ -97,8 +106,8 @@ func (h *Host) inLab(ctx context.Context, argv ...string) error {
 }
 
 // monitor has QEMU carry out commands. If QEMU is not running, the error is ErrAbsent.
-func monitor(ctx context.Context, commands ...string) error {
-	conn, err := dialMonitor(ctx)
+func (h *Host) monitor(ctx context.Context, commands ...string) error {
+	conn, err := h.dialMonitor(ctx)
 	if err != nil {
 		return err
 	}
@@ -125,9 +134,9 @@ func monitor(ctx context.Context, commands ...string) error {
 }
 
 // dialMonitor waits its turn: QEMU serves one client at a time, and queues few.
-func dialMonitor(ctx context.Context) (net.Conn, error) {
+func (h *Host) dialMonitor(ctx context.Context) (net.Conn, error) {
 	for {
-		conn, err := new(net.Dialer).DialContext(ctx, "unix", layout.StorageMonitor)
+		conn, err := new(net.Dialer).DialContext(ctx, "unix", h.machine.File("monitor.sock"))
 		switch {
 		case err == nil:
 			return conn, nil

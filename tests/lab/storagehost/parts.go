@@ -27,7 +27,7 @@ func (h *Host) Stop(ctx context.Context, part string) error {
 	if !slices.Contains(layout.StoragePods(), part) {
 		return h.ask(ctx, "/stop", guest.Request{Part: part}, io.Discard, io.Discard)
 	}
-	pods, err := h.core.Pods(layout.Namespace).List(ctx, podsOf(part))
+	pods, err := h.core.Pods(layout.Namespace).List(ctx, h.podsOf(part))
 	if err != nil {
 		return err
 	}
@@ -42,7 +42,7 @@ func (h *Host) Stop(ctx context.Context, part string) error {
 		return err
 	}
 	// A new Pod starts at once, where a new container would wait out a back-off.
-	return h.core.Pods(layout.Namespace).DeleteCollection(ctx, *metav1.NewDeleteOptions(0), podsOf(part))
+	return h.core.Pods(layout.Namespace).DeleteCollection(ctx, *metav1.NewDeleteOptions(0), h.podsOf(part))
 }
 
 // Start starts a part, killing it first if it is running, and waits until it is ready.
@@ -67,14 +67,14 @@ func (h *Host) AwaitPods(ctx context.Context, build string, parts ...string) err
 	for _, part := range parts {
 		ready := process.Probe(func(ctx context.Context) error { return h.podReady(ctx, part, build) })
 		if err := ready.Wait(ctx); err != nil {
-			return fmt.Errorf("%s is not ready: %w\n%s", part, err, process.Tail(layout.Log(part)))
+			return fmt.Errorf("%s is not ready: %w\n%s", part, err, process.Tail(h.machine.PodLog(part)))
 		}
 	}
 	return nil
 }
 
 func (h *Host) podReady(ctx context.Context, part, build string) error {
-	pods, err := h.core.Pods(layout.Namespace).List(ctx, podsOf(part))
+	pods, err := h.core.Pods(layout.Namespace).List(ctx, h.podsOf(part))
 	if err != nil {
 		return err
 	}
@@ -100,10 +100,12 @@ func (h *Host) label(ctx context.Context, value string, parts ...string) error {
 		labels = append(labels, fmt.Sprintf("%q: %s", layout.PartLabel(part), value))
 	}
 	patch := `{"metadata": {"labels": {` + strings.Join(labels, ",") + `}}}`
-	_, err := h.core.Nodes().Patch(ctx, Node, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	_, err := h.core.Nodes().Patch(ctx, string(h.machine), types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 	return err
 }
 
-func podsOf(part string) metav1.ListOptions {
-	return metav1.ListOptions{LabelSelector: "app.kubernetes.io/component=" + strings.TrimPrefix(part, "stowage-")}
+func (h *Host) podsOf(part string) metav1.ListOptions {
+	return metav1.ListOptions{
+		LabelSelector: "app.kubernetes.io/component=" + strings.TrimPrefix(part, "stowage-"), FieldSelector: "spec.nodeName=" + string(h.machine),
+	}
 }

@@ -39,7 +39,7 @@ func Attach(ctx context.Context) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := monitor(ctx); err != nil {
+	if err := host.monitor(ctx); err != nil {
 		return nil, err
 	}
 	return host, nil
@@ -56,7 +56,7 @@ func newHost() (*Host, error) {
 	}
 	config.QPS = -1
 	core, err := corev1client.NewForConfig(config)
-	return &Host{lab: pid, core: core}, err
+	return &Host{machine: Node, lab: pid, core: core}, err
 }
 
 // Up gives the running lab a storage host with empty pools, unless it has one,
@@ -75,7 +75,7 @@ func Up(ctx context.Context, sources Sources) (*Host, error) {
 	if err := host.waitReady(ctx); err != nil {
 		// Half a boot is of no use, and the next attempt should start afresh.
 		// QEMU may quit before it replies.
-		_ = monitor(context.WithoutCancel(ctx), "quit")
+		_ = host.monitor(context.WithoutCancel(ctx), "quit")
 		return nil, err
 	}
 	return host, nil
@@ -98,15 +98,24 @@ func create(ctx context.Context, sources Sources) (*Host, error) {
 		func() error { return copyProgram(sources.Guest, layout.StorageGuest) },
 		func() error { return copyProgram(sources.Kubelet, layout.StorageKubelet) },
 		writeKubeconfig,
-		func() error { return host.createDisks(ctx, root) },
-		func() error { return host.connect(ctx) },
-		func() error { return host.powerOn(ctx, root) },
+		func() error { return os.Symlink(root, layout.StorageRoot) },
+		func() error { return host.build(ctx) },
 	} {
 		if err := step(); err != nil {
 			return nil, fmt.Errorf("create the storage host: %w", err)
 		}
 	}
 	return host, nil
+}
+
+// build gives the machine new disks and a network, and starts it.
+func (h *Host) build(ctx context.Context) error {
+	for _, step := range []func(context.Context) error{h.createDisks, h.connect, h.powerOn} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // writeKubeconfig copies the lab's, with the bridge in place of loopback.
@@ -145,7 +154,7 @@ func (h *Host) waitReady(ctx context.Context) error {
 		return nil
 	})
 	if answered.Wait(ctx) != nil || outcome != nil {
-		return fmt.Errorf("boot the storage host: %w\n%s", outcome, process.Tail(consoleLog))
+		return fmt.Errorf("boot node %s: %w\n%s", h.machine, outcome, process.Tail(h.consoleLog()))
 	}
 	return h.waitForNode(ctx)
 }
@@ -156,7 +165,7 @@ func (h *Host) waitForNode(ctx context.Context) error {
 		return err
 	}
 	return process.Probe(func(ctx context.Context) error {
-		node, err := h.core.Nodes().Get(ctx, Node, metav1.GetOptions{})
+		node, err := h.core.Nodes().Get(ctx, string(h.machine), metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
@@ -167,16 +176,16 @@ func (h *Host) waitForNode(ctx context.Context) error {
 // schedulable says why a Pod could not yet start on node, in the boot bootID.
 func schedulable(node *corev1.Node, bootID string) error {
 	if node.Status.NodeInfo.BootID != bootID {
-		return errors.New("the storage node has not reported since it booted")
+		return errors.New("the node has not reported since it booted")
 	}
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady && condition.Status != corev1.ConditionTrue {
-			return fmt.Errorf("the storage node is not Ready: %s", condition.Message)
+			return fmt.Errorf("the node is not Ready: %s", condition.Message)
 		}
 	}
 	for _, taint := range node.Spec.Taints {
-		if taint.Effect != corev1.TaintEffectPreferNoSchedule {
-			return fmt.Errorf("the storage node has the taint %s", taint.Key)
+		if !strings.HasPrefix(taint.Key, "lab.stowage.dev/") {
+			return fmt.Errorf("the node has the taint %s", taint.Key)
 		}
 	}
 	return nil

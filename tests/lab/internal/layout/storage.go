@@ -1,26 +1,72 @@
 package layout
 
-// The storage host's files. It mounts Root at the same path, so both sides can
-// name them.
+// Machine is one of the lab's virtual machines, by its node's name. Each is on
+// the bridge, but outside PodCIDR, all of which is handed out to Pods.
+type Machine string
+
+// The machines.
+const (
+	// StorageNode has the pools.
+	StorageNode = "storage"
+	// ClientNode only mounts volumes, and runs only while a test needs it.
+	ClientNode = "client"
+)
+
+// Their place in the lab.
+const (
+	StorageDomain = "east"
+	StorageCIDR   = "10.213.32.0/24"
+	StorageIP     = "10.213.32.2"
+	ClientIP      = "10.213.32.10"
+)
+
+// The files from which the machines boot. Each mounts Root at the same path, so both sides can name them.
 const (
 	Storage           = Root + "/storage"
+	StorageRoot       = Storage + "/root"
 	StorageBoot       = Storage + "/boot.sh"
 	StorageGuest      = Storage + "/lab-guest"
 	StorageKubelet    = Storage + "/kubelet"
 	StorageKubeconfig = Storage + "/kubeconfig"
-	StorageMonitor    = Storage + "/monitor.sock"
 )
 
-// The storage host's place in the lab. It is on the bridge, but outside PodCIDR,
-// all of which is handed out to Pods.
-const (
-	StorageNode    = "storage"
-	StorageDomain  = "east"
-	StorageCIDR    = "10.213.32.0/24"
-	StorageIP      = "10.213.32.2"
-	StoragePodCIDR = "10.213.33.0/24"
-	StorageControl = StorageIP + ":7070"
-)
+// IP is the node's address.
+func (m Machine) IP() string {
+	if m == ClientNode {
+		return ClientIP
+	}
+	return StorageIP
+}
+
+// PodCIDR holds the addresses of the node's Pods.
+func (m Machine) PodCIDR() string {
+	if m == ClientNode {
+		return "10.213.34.0/24"
+	}
+	return "10.213.33.0/24"
+}
+
+// Control is where the machine takes the lab's requests.
+func (m Machine) Control() string { return m.IP() + ":7070" }
+
+// File returns the path of one of the machine's own files.
+func (m Machine) File(name string) string { return Storage + "/" + string(m) + "-" + name }
+
+// Pods lists the parts of the machine that are the chart's Pods.
+func (m Machine) Pods() []string {
+	if m == ClientNode {
+		return []string{NodePlugin}
+	}
+	return StoragePods()
+}
+
+// PodLog is the log of one of those.
+func (m Machine) PodLog(part string) string {
+	if m == ClientNode {
+		return Log(ClientNode + "-" + part)
+	}
+	return Log(part)
+}
 
 // NodePlugin is the part that runs Stowage's CSI node plugin.
 const NodePlugin = "stowage-node"

@@ -1,5 +1,5 @@
-// Package guest runs inside the storage host. It brings up ZFS, the NFS server
-// and the node, and takes requests from the lab.
+// Package guest runs inside the storage host or its client. It brings up the
+// node, and ZFS and the NFS server unless systemd has. It takes requests from the lab.
 package guest
 
 import (
@@ -14,6 +14,7 @@ import (
 )
 
 type supervisor struct {
+	machine layout.Machine
 	// booted is closed once bootErr is set.
 	booted  chan struct{}
 	bootErr error
@@ -22,26 +23,26 @@ type supervisor struct {
 }
 
 // Run boots the machine and serves the lab. It returns only on failure.
-func Run(ctx context.Context) error {
-	if err := configureNetwork(ctx); err != nil {
+func Run(ctx context.Context, machine layout.Machine) error {
+	if err := configureNetwork(ctx, machine); err != nil {
 		return err
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", layout.StorageControl)
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", machine.Control())
 	if err != nil {
 		return err
 	}
-	s := &supervisor{booted: make(chan struct{})}
+	s := &supervisor{machine: machine, booted: make(chan struct{})}
 	go func() {
 		defer close(s.booted)
 		s.bootErr = s.boot(ctx)
 	}()
-	go copyPodLogs(ctx)
+	go copyPodLogs(ctx, machine)
 	return http.Serve(listener, s.handler())
 }
 
 func (s *supervisor) boot(ctx context.Context) error {
 	group, groupCtx := errgroup.WithContext(ctx)
-	group.Go(func() error { return startStorage(groupCtx) })
+	group.Go(func() error { return startStorage(groupCtx, s.machine) })
 	group.Go(func() error { return s.startNode(groupCtx) })
 	return group.Wait()
 }

@@ -15,14 +15,14 @@ const podLogs = "/run/pod-logs"
 
 // copyPodLogs gives each of Stowage's parts one log among the lab's, which
 // outlasts the part's Pods.
-func copyPodLogs(ctx context.Context) {
+func copyPodLogs(ctx context.Context, machine layout.Machine) {
 	copied := map[string]int64{}
 	for {
-		for _, part := range layout.StoragePods() {
+		for _, part := range machine.Pods() {
 			// Only a malformed pattern fails.
 			sources, _ := filepath.Glob(podLogs + "/" + layout.Namespace + "_" + part + "-*/stowage/*.log")
 			for _, source := range sources {
-				copied[source] += appendFrom(source, copied[source], layout.Log(part))
+				copied[source] += appendFrom(source, copied[source], machine.PodLog(part))
 			}
 		}
 		select {

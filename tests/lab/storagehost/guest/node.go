@@ -27,7 +27,7 @@ var frugal = []string{"GOMAXPROCS=1", "GOGC=400"}
 var files embed.FS
 
 func (s *supervisor) startNode(ctx context.Context) error {
-	if err := writeNodeConfig(); err != nil {
+	if err := writeNodeConfig(s.machine); err != nil {
 		return err
 	}
 	// kubelet holds a raw block volume open through a loop device.
@@ -43,13 +43,17 @@ func (s *supervisor) startNode(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := s.parts.Start(ctx, containerd()); err != nil {
+	if err := s.parts.Start(ctx, containerd(s.machine)); err != nil {
 		return err
 	}
-	return s.parts.Start(ctx, kubelet())
+	return s.parts.Start(ctx, kubelet(s.machine))
 }
 
-func writeNodeConfig() error {
+func writeNodeConfig(machine layout.Machine) error {
+	taint := "PreferNoSchedule"
+	if machine == layout.ClientNode {
+		taint = "NoSchedule"
+	}
 	templates, err := template.New("").Option("missingkey=error").ParseFS(files, "files/*")
 	if err != nil {
 		return err
@@ -61,7 +65,8 @@ func writeNodeConfig() error {
 		"BridgeIP":     layout.BridgeIP,
 		"Config":       configDir,
 		"PodLogs":      podLogs,
-		"PodCIDR":      layout.StoragePodCIDR,
+		"PodCIDR":      machine.PodCIDR(),
+		"Taint":        taint,
 		"SandboxImage": layout.BusyboxImage,
 	}
 	for _, file := range templates.Templates() {
@@ -76,9 +81,9 @@ func writeNodeConfig() error {
 	return nil
 }
 
-func containerd() process.Spec {
+func containerd(machine layout.Machine) process.Spec {
 	return process.Spec{
-		Name: "storage-containerd",
+		Name: string(machine) + "-containerd",
 		Argv: []string{"containerd", "--config=" + configDir + "/containerd.toml"},
 		Env:  frugal,
 		Ready: func(context.Context) error {
@@ -88,19 +93,19 @@ func containerd() process.Spec {
 	}
 }
 
-func kubelet() process.Spec {
+func kubelet(machine layout.Machine) process.Spec {
 	labels := []string{"topology.stowage.dev/network-domain=" + layout.StorageDomain}
-	for _, part := range layout.StoragePods() {
+	for _, part := range machine.Pods() {
 		labels = append(labels, layout.PartLabel(part)+"=true")
 	}
 	return process.Spec{
-		Name: "storage-kubelet",
+		Name: string(machine) + "-kubelet",
 		Argv: []string{
 			kubeletProgram,
 			"--config=" + configDir + "/kubelet.yaml",
 			"--kubeconfig=" + layout.StorageKubeconfig,
-			"--hostname-override=" + layout.StorageNode,
-			"--node-ip=" + layout.StorageIP,
+			"--hostname-override=" + string(machine),
+			"--node-ip=" + machine.IP(),
 			"--node-labels=" + strings.Join(labels, ","),
 			// Making a key of its own would take seconds.
 			"--tls-cert-file=" + layout.ServingCert,

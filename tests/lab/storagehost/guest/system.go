@@ -25,10 +25,17 @@ func shell(ctx context.Context, lines ...string) error {
 
 // configureNetwork joins the lab's bridge. Service addresses are routed to the
 // other node, whose kube-proxy spares this one from running its own.
-func configureNetwork(ctx context.Context) error {
+func configureNetwork(ctx context.Context, machine layout.Machine) error {
 	commands := []string{"link set lo up", "link set eth0 up"}
-	for _, owner := range layout.Owners() {
-		commands = append(commands, "address add "+owner.Address+"/24 dev eth0")
+	addresses := []string{layout.ClientIP}
+	if machine == layout.StorageNode {
+		addresses = nil
+		for _, owner := range layout.Owners() {
+			addresses = append(addresses, owner.Address)
+		}
+	}
+	for _, address := range addresses {
+		commands = append(commands, "address add "+address+"/24 dev eth0")
 	}
 	commands = append(commands,
 		"route add "+layout.BridgeIP+" dev eth0",
@@ -37,32 +44,42 @@ func configureNetwork(ctx context.Context) error {
 	)
 	return shell(ctx,
 		"modprobe virtio_net",
-		"echo "+layout.StorageNode+" >/proc/sys/kernel/hostname",
-		"echo '127.0.0.1 localhost "+layout.StorageNode+"' >/etc/hosts",
+		"echo "+string(machine)+" >/proc/sys/kernel/hostname",
+		"echo '127.0.0.1 localhost "+string(machine)+"' >/etc/hosts",
 		": >/etc/resolv.conf",
 		"ip -batch - <<END\n"+strings.Join(commands, "\n")+"\nEND",
 	)
 }
 
-// startStorage does what a storage host's own services would, in their order:
-// pools, then the exports on disk, and only then the NFS server.
-func startStorage(ctx context.Context) error {
-	if err := shell(ctx,
-		// These rules run programs for each Pod's interface and NFS mount.
-		"mkdir -p /run/udev/rules.d",
-		"for rules in /lib/udev/rules.d/*net* /lib/udev/rules.d/*nfs*; do : >/run/udev/rules.d/${rules##*/}; done",
+// startStorage makes the pools at the first boot. Where there is no systemd, it also does what a
+// host's services would, in their order: pools, then the exports on disk, and only then the NFS server.
+func startStorage(ctx context.Context, machine layout.Machine) error {
+	// The storage host is its own NFS client, and could deadlock if that client's
+	// unwritten pages took the memory that the server needs to write them.
+	if err := shell(ctx, "echo 134217728 >/proc/sys/vm/dirty_bytes"); err != nil {
+		return err
+	}
+	systemd := installed("/sbin/init")
+	if !systemd {
 		// Without udev, /dev/zvol stays empty.
-		"/lib/systemd/systemd-udevd --daemon >/dev/null 2>&1",
-		"modprobe zfs zfs_arc_max=536870912",
-		"modprobe -a nfsd nfsv4 nvmet-tcp nvme-tcp",
+		if err := shell(ctx, "/lib/systemd/systemd-udevd --daemon >/dev/null 2>&1", "modprobe -a nfsv4 nvme-tcp"); err != nil {
+			return err
+		}
+	}
+	switch {
+	case machine == layout.ClientNode:
+		return nil
+	case systemd:
+		return createPools(ctx)
+	}
+	if err := shell(ctx,
+		"modprobe -a zfs nfsd nvmet-tcp",
 		"mount -t configfs configfs /sys/kernel/config",
-		// The machine is its own NFS client, and could deadlock if that client's
-		// unwritten pages took the memory that the server needs to write them.
-		"echo 134217728 >/proc/sys/vm/dirty_bytes",
+		"[ ! -e "+poolsMade+" ] || { zpool import -a -N -d /dev && zfs mount -a; }",
 	); err != nil {
 		return err
 	}
-	if err := importOrCreatePools(ctx); err != nil {
+	if err := createPools(ctx); err != nil {
 		return err
 	}
 	return shell(ctx,
@@ -77,9 +94,10 @@ func startStorage(ctx context.Context) error {
 	)
 }
 
-func importOrCreatePools(ctx context.Context) error {
+// createPools does nothing after the first boot.
+func createPools(ctx context.Context) error {
 	if _, err := os.Stat(poolsMade); err == nil {
-		return shell(ctx, "zpool import -a -N -d /dev", "zfs mount -a")
+		return nil
 	}
 	group, groupCtx := errgroup.WithContext(ctx)
 	for i, pool := range layout.Pools() {

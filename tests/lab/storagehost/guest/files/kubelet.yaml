@@ -14,10 +14,10 @@ authorization: {mode: AlwaysAllow}
 clusterDNS: [{{.BridgeIP}}]
 resolvConf: ""
 
-# A Pod needs no toleration to follow its volume here, and one that can run on
-# the other node goes there.
+# A Pod needs no toleration to follow its volume to the storage host, and one that
+# can run on the first node goes there. Only a Pod with a toleration goes to the client.
 registerWithTaints:
-  - {key: lab.stowage.dev/emulated, effect: PreferNoSchedule}
+  - {key: lab.stowage.dev/emulated, effect: {{.Taint}}}
 
 # An image that was collected could not be pulled again.
 imageGCHighThresholdPercent: 100
