@@ -27,7 +27,7 @@ SHELL := bash
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
 
-# STORAGE=1 adds the ZFS storage host to the lab.
+# STORAGE=1 adds the ZFS storage host to the lab. GUEST=current makes that Debian 13, in a new lab.
 with_storage := $(filter-out 0,$(STORAGE))
 
 .PHONY: help
@@ -52,7 +52,8 @@ test-upgrade: setup setup-storage build build-lab ## Upgrade the last release to
 
 .PHONY: test-full
 test-full: export FULL := 1
-test-full: test test-storage test-upgrade chaos ## Run those three with FULL=1, and then the whole chaos run
+test-full: test test-storage test-upgrade chaos ## Run those three with FULL=1, the whole chaos run, and test-storage on the current guest
+	$(MAKE) lab-down test-storage GUEST=current
 
 .PHONY: test-unit
 test-unit: setup-programs ## Run the tests that need no lab; they need fuse3, and root or user namespaces

@@ -16,7 +16,7 @@ const (
 
 // PermanentError says what a person must change.
 type PermanentError struct {
-	// Reason is empty unless Kubernetes refused a request.
+	// Reason may be empty.
 	Reason  Reason
 	Message string
 }
@@ -24,7 +24,7 @@ type PermanentError struct {
 // Reason is a kind of PermanentError, for programs to match with errors.Is.
 type Reason string //nolint:errname // It is also a plain value in a PermanentError.
 
-// The reasons for which Kubernetes refuses a request.
+// The reasons for which a request is refused.
 //
 //nolint:errname // They are named as the values of their type.
 const (
@@ -34,6 +34,8 @@ const (
 	ReasonTooLarge  Reason = "TooLarge"
 	// ReasonExpired is for a page token that is too old.
 	ReasonExpired Reason = "Expired"
+	// ReasonNoRoom is for a snapshot that its pool cannot keep.
+	ReasonNoRoom Reason = "NoRoom"
 )
 
 // Permanentf returns a PermanentError.

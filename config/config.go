@@ -88,6 +88,8 @@ type Volumes struct {
 	OfflineAfter      time.Duration
 	// KeyNamespace is empty for the installation's own.
 	KeyNamespace string
+	// FormerKeyNamespaces has commas between its names.
+	FormerKeyNamespaces string
 }
 
 // Health governs probes and metrics.

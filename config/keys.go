@@ -69,7 +69,9 @@ func keys(s *Settings) []key {
 		{name: "volumes.offlineAfter", field: interval(&s.Volumes.OfflineAfter), standard: "1m",
 			help: "How long an agent may be silent before nothing more is placed on its pools. Allow several intervals."},
 		{name: "volumes.keyNamespace", field: text(&s.Volumes.KeyNamespace), restart: true,
-			help: "The namespace of the Secrets that hold encryption keys. Empty means the installation's own."},
+			help: "The namespace of the Secrets that hold encryption keys. Empty means the installation's own. The chart's default is that name with the suffix -keys."},
+		{name: "volumes.formerKeyNamespaces", field: text(&s.Volumes.FormerKeyNamespaces), restart: true,
+			help: "The namespaces that held the keys before, with commas between them. Each sweep moves any key that is still there."},
 
 		{name: "volumeSets.enabled", field: boolean(&s.VolumeSets.Enabled), standard: "false", restart: true,
 			help: "Manages the VolumeSets of every namespace. Turn it on in only one installation of a cluster."},

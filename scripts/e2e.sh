@@ -32,14 +32,14 @@ trap 'exit 130' INT TERM HUP
 
 # One suite's failure does not hide the others'.
 failed=0
-suite() { go test -count=1 -timeout 30m "$@" || failed=1; }
+suite() { go test -count=1 -timeout 1h "$@" || failed=1; }
 
 on_storage_host='StorageHost|PowerCut'
 
 # The short run leaves out these tests, each of which takes minutes on the emulated host,
 # and the Jobs layout of the tests of results.
 short=true
-slowest='TestAHundredCreates|TestRetained|TestRestoredVolumes|TestARestoredSnapshot|TestAKeyOutlives|TestTheUndoOfACreation|TestExportsAndKeysComeBack|TestOperationsOnAnOfflineOwner|TestRerunResumesAtTheFailedExecutor|PowerCut'
+slowest='TestAcrossANetwork|TestKeysFollow|TestSnapshots|TestAHundredCreates|TestRetained|TestRestored|TestARestoredSnapshot|TestAKeyOutlives|TestTheUndoOfACreation|TestExportsAndKeysComeBack|TestOperationsOnAnOfflineOwner|TestRerunResumesAtTheFailedExecutor|PowerCut'
 if [[ ${FULL:-0} != 0 ]]; then
   short=false slowest='^$'
 fi

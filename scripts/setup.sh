@@ -5,7 +5,7 @@
 #   setup.sh generator  controller-gen
 #   setup.sh programs   Kubernetes, etcd, Temporal, Helm, SeaweedFS and rclone
 #   setup.sh system     the container runtime and network tools (needs root)
-#   setup.sh storage    QEMU and the storage host's disk (needs root)
+#   setup.sh storage    QEMU, csi-sanity and the storage host's disk (needs root)
 #   setup.sh clients    Prometheus, Cromwell, Snakemake and py-tes (needs root)
 #
 # Everything but Debian's packages goes under $STOWAGE_CACHE, in a folder named
@@ -112,6 +112,7 @@ setup_storage() {
   have mmdebstrap || missing+=(mmdebstrap)
   have mke2fs || missing+=(e2fsprogs)
   apt_install "${missing[@]}"
+  go_tool csi-sanity github.com/kubernetes-csi/csi-test/v5/cmd/csi-sanity tools/csi-sanity
   scripts/storage-root.sh
 }
 

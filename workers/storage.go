@@ -20,7 +20,7 @@ func StoragePool(owner string) Service {
 		if err != nil {
 			return err
 		}
-		local := agent.New(owner, custom, p.Kubernetes.CoreV1(), p.keyNamespace(), p.Logger.With("owner", owner))
+		local := agent.New(owner, custom, p.Kubernetes, p.keys(), p.Logger.With("owner", owner))
 		rebuilt := make(chan struct{})
 		go local.Keep(ctx, func() time.Duration { return p.Config.Current().Volumes.InventoryInterval }, func() { close(rebuilt) })
 		select {

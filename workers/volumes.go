@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"go.temporal.io/api/enums/v1"
@@ -17,6 +18,7 @@ import (
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/volume/apply"
+	"github.com/stowage-dev/stowage/internal/volume/keys"
 	"github.com/stowage-dev/stowage/internal/volume/plan"
 )
 
@@ -32,7 +34,7 @@ const (
 func (p *Process) volumes(ctx context.Context, custom *records.Client) *volumes.Activities {
 	cluster := &apply.Cluster{
 		Kubernetes: p.Kubernetes, Records: custom, Installation: p.Installation, Describe: p.describe,
-		KeyNamespace: p.keyNamespace, TaskStatus: p.taskStatus,
+		Keys: p.keys(), TaskStatus: p.taskStatus,
 	}
 	enabled := p.Config.Current().Volumes.Enabled
 	if enabled {
@@ -44,9 +46,12 @@ func (p *Process) volumes(ctx context.Context, custom *records.Client) *volumes.
 	return &volumes.Activities{Cluster: cluster, Enabled: enabled}
 }
 
-func (p *Process) keyNamespace() string {
+func (p *Process) keys() keys.Store {
 	current := p.Config.Current()
-	return cmp.Or(current.Volumes.KeyNamespace, current.Namespace)
+	return keys.Store{
+		SecretsGetter: p.Kubernetes.CoreV1(), Namespace: cmp.Or(current.Volumes.KeyNamespace, current.Namespace),
+		Former: strings.Fields(strings.ReplaceAll(current.Volumes.FormerKeyNamespaces, ",", " ")),
+	}
 }
 
 // wakeDrivers returns the function to call when a record has news. If the cached plan has

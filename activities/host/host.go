@@ -25,7 +25,13 @@ func (a *Activities) ServeVolume(ctx context.Context, ref v1alpha1.Ref) error {
 	return failure.Classify(a.Agent.ServeVolume(ctx, ref))
 }
 
-// SyncVolume gives a volume the size, the compression and the clients that its record has.
+// AdmitNodes exports a volume to the nodes that have it attached, and to no others.
+func (a *Activities) AdmitNodes(ctx context.Context, ref v1alpha1.Ref) error {
+	defer keepAlive(ctx)()
+	return failure.Classify(a.Agent.AdmitNodes(ctx, ref))
+}
+
+// SyncVolume gives a volume the size and the compression that its record has.
 func (a *Activities) SyncVolume(ctx context.Context, ref v1alpha1.Ref) error {
 	defer keepAlive(ctx)()
 	return failure.Classify(a.Agent.SyncVolume(ctx, ref))

@@ -35,7 +35,7 @@ const (
 	// ConditionReady says whether the record can be used.
 	ConditionReady = "Ready"
 	// ConditionStalled is present while an operation waits, and after one fails. Its reason is
-	// ReasonWaiting, ReasonFailed, or the api.Reason for which Kubernetes refused a step.
+	// ReasonWaiting, ReasonFailed, or the api.Reason for which a step was refused.
 	ConditionStalled = "Stalled"
 	// ConditionUsed is on a Volume from the first time that a node is granted it.
 	ConditionUsed = "Used"

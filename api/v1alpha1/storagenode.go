@@ -59,7 +59,7 @@ type StorageNodeSpec struct {
 	NFS *NFSEndpoint `json:"nfs,omitempty"`
 	// NVMe serves block volumes.
 	NVMe *NVMeEndpoint `json:"nvme,omitempty"`
-	// OvercommitRatio bounds the summed sizes of a pool's volumes, as a multiple
+	// OvercommitRatio bounds what a pool promises to volumes and snapshots, as a multiple
 	// of its capacity, such as 2 or "1.5". The default is 1.
 	// +kubebuilder:validation:XValidation:rule="quantity(string(self)).isGreaterThan(quantity('0')) && !quantity(string(self)).isGreaterThan(quantity('1000'))",message="must be above 0 and at most 1000"
 	OvercommitRatio *resource.Quantity `json:"overcommitRatio,omitempty"`
@@ -82,7 +82,7 @@ type NFSEndpoint struct {
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=65535
 	Port int32 `json:"port,omitempty"`
-	// AllowedNetworks are the only clients admitted, such as 10.0.0.0/16.
+	// AllowedNetworks hold the addresses from which nodes may mount, such as 10.0.0.0/16.
 	// +listType=set
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=64
@@ -130,8 +130,10 @@ type Pool struct {
 	FreeBytes int64 `json:"freeBytes,omitempty"`
 	// CapacityBytes is FreeBytes plus what the volumes themselves had written.
 	CapacityBytes int64 `json:"capacityBytes,omitempty"`
-	// CommittedBytes sums the sizes, or the lower write limits, of the volumes that were observed.
+	// CommittedBytes is the most that the observed volumes and their snapshots can come to occupy.
 	CommittedBytes int64 `json:"committedBytes,omitempty"`
+	// ZvolBytesPerGi is what a full zvol of 1Gi occupies here, with its metadata and any raidz padding.
+	ZvolBytesPerGi int64 `json:"zvolBytesPerGi,omitempty"`
 	// Reservations are the promises that those figures do not include yet.
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=128

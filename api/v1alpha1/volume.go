@@ -2,6 +2,7 @@ package v1alpha1
 
 import (
 	"cmp"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -202,10 +203,15 @@ type VolumeStatus struct {
 
 	// PersistentVolume is set once the one that spec.claim asks for has been made.
 	PersistentVolume string `json:"persistentVolume,omitempty"`
+	// PublishedBy is the UID of the record that set PersistentVolume. A status that was restored has another's.
+	PublishedBy types.UID `json:"publishedBy,omitempty"`
 	// Attachments lists the nodes that may be using the volume.
 	// +listType=map
 	// +listMapKey=name
 	Attachments []Attachment `json:"attachments,omitempty"`
+	// AdmittedAddresses are those of the attachments when the volume was last exported.
+	// +listType=atomic
+	AdmittedAddresses []string `json:"admittedAddresses,omitempty"`
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
@@ -231,6 +237,24 @@ type Origin struct {
 type Attachment struct {
 	Name string `json:"name"`
 	Node string `json:"node"`
+	// Addresses are those from which the node may connect. If they are not
+	// known, an nfs volume admits all of its owner's allowed networks.
+	// +listType=atomic
+	Addresses []string `json:"addresses,omitempty"`
+}
+
+// Addresses returns those of all attached nodes, sorted.
+func (v *Volume) Addresses() (all []string) {
+	for _, attachment := range v.Status.Attachments {
+		all = append(all, attachment.Addresses...)
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+// Published reports whether this very record has bound its PV to its claim.
+func (v *Volume) Published() bool {
+	return v.Status.PersistentVolume != "" && (!v.Adopted() || v.Status.PublishedBy == v.UID)
 }
 
 // Imported reports whether the volume's data is somebody else's.

@@ -92,8 +92,8 @@ spec:
                   one pool.
                 properties:
                   allowedNetworks:
-                    description: AllowedNetworks are the only clients admitted, such
-                      as 10.0.0.0/16.
+                    description: AllowedNetworks hold the addresses from which nodes
+                      may mount, such as 10.0.0.0/16.
                     items:
                       maxLength: 43
                       type: string
@@ -141,7 +141,7 @@ spec:
                 - type: integer
                 - type: string
                 description: |-
-                  OvercommitRatio bounds the summed sizes of a pool's volumes, as a multiple
+                  OvercommitRatio bounds what a pool promises to volumes and snapshots, as a multiple
                   of its capacity, such as 2 or "1.5". The default is 1.
                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                 x-kubernetes-int-or-string: true
@@ -259,8 +259,8 @@ spec:
                       format: int64
                       type: integer
                     committedBytes:
-                      description: CommittedBytes sums the sizes, or the lower write
-                        limits, of the volumes that were observed.
+                      description: CommittedBytes is the most that the observed volumes
+                        and their snapshots can come to occupy.
                       format: int64
                       type: integer
                     freeBytes:
@@ -321,6 +321,11 @@ spec:
                       maxItems: 128
                       type: array
                       x-kubernetes-list-type: atomic
+                    zvolBytesPerGi:
+                      description: ZvolBytesPerGi is what a full zvol of 1Gi occupies
+                        here, with its metadata and any raidz padding.
+                      format: int64
+                      type: integer
                   required:
                   - guid
                   type: object

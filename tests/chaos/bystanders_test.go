@@ -90,7 +90,7 @@ func (w *world) plantKeys(t *testing.T) {
 	t.Helper()
 	lost := w.ref("lost")
 	lost.UID = uuid.NewUUID()
-	secrets := w.Kube.CoreV1().Secrets(w.Lab.Namespace)
+	secrets := w.Kube.CoreV1().Secrets(w.keyNamespace)
 	for name, labels := range map[string]map[string]string{"stowage-key-" + string(lost.UID): nil, w.Namespace: {api.LabelPendingKey: "true"}} {
 		_, err := secrets.Create(t.Context(), &corev1.Secret{
 			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels, Annotations: map[string]string{api.AnnotationVolume: api.VolumeHandle(lost)}},

@@ -75,7 +75,7 @@ func (w *world) listObjects(ctx context.Context, found inventory) error {
 		"Pod":                   "/api/v1" + here + "/pods",
 		"PersistentVolumeClaim": "/api/v1" + here + "/persistentvolumeclaims",
 		"PersistentVolume":      "/api/v1/persistentvolumes",
-		"Secret":                "/api/v1/namespaces/" + w.Lab.Namespace + "/secrets",
+		"Secret":                "/api/v1/namespaces/" + w.keyNamespace + "/secrets",
 		"VolumeAttachment":      "/apis/storage.k8s.io/v1/volumeattachments",
 		"StatefulSet":           "/apis/apps/v1" + here + "/statefulsets",
 		"ControllerRevision":    "/apis/apps/v1" + here + "/controllerrevisions",

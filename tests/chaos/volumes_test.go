@@ -25,13 +25,18 @@ type life struct {
 	// random is nil for operations that only outages may disturb.
 	random *rand.Rand
 	// deletions gives back what its user was told exists, or may exist. Anything else must go by itself.
-	deletions  []func(context.Context)
+	deletions  []deletion
 	operations int64
 	errs       []error
 }
 
+type deletion struct {
+	name string
+	run  func(context.Context)
+}
+
 // refusable matches the reasons for which an outage may refuse an operation.
-var refusable = regexp.MustCompile(`cannot \w+ resource "persistentvolumes"|\bfree\b|\bspace\b|overcommit`)
+var refusable = regexp.MustCompile(`cannot \w+ resource "persistentvolumes"|\bfree\b|\bspace\b|overcommit|no room`)
 
 // operate runs an operation, and reports whether it succeeded and whether its effect may stand.
 func (l *life) operate(ctx context.Context, id, workflow string, argument any, recorded func(context.Context) error) (done, stands bool) {
@@ -99,7 +104,7 @@ func (l *life) create(ctx context.Context, name string, spec v1alpha1.VolumeSpec
 	ref := l.ref(name)
 	done, stands := l.operate(ctx, api.VolumeWorkflowID(ref, "create"), api.WorkflowCreateVolume, l.volume(name, spec), l.exists(name))
 	if stands {
-		l.deletions = append(l.deletions, func(ctx context.Context) {
+		l.deletions = append(l.deletions, deletion{name, func(ctx context.Context) {
 			l.operate(ctx, api.VolumeWorkflowID(ref, "delete"), api.WorkflowDeleteVolume, api.Deletion{Ref: ref}, func(ctx context.Context) error {
 				volume, err := l.get(ctx, name)
 				if err == nil && !records.Deleting(volume) {
@@ -107,37 +112,14 @@ func (l *life) create(ctx context.Context, name string, spec v1alpha1.VolumeSpec
 				}
 				return err
 			})
-		})
+		}})
 	}
 	return done
 }
 
-// onData runs a script in which $data is a file on a volume, or its device.
-func (l *life) onData(ctx context.Context, name, script string) bool {
-	err := persevere(ctx, func(ctx context.Context) error {
-		volume, err := l.get(ctx, name)
-		if err != nil {
-			return err
-		}
-		data := "mountpoint -q " + volume.Status.ExportPath + "; data=" + volume.Status.ExportPath + "/data"
-		if volume.Spec.Protocol == v1alpha1.NVMe {
-			data = "data=/dev/zvol/" + volume.Status.Dataset + "; test -b $data"
-		}
-		// A power cut leaves a command that was under way unanswered.
-		ctx, cancel := context.WithTimeout(ctx, time.Minute)
-		defer cancel()
-		_, err = l.sh(ctx, "%s; %s", data, script)
-		return err
-	})
-	if err != nil {
-		l.errs = append(l.errs, fmt.Errorf("the data of the volume %s: %w", name, err))
-	}
-	return err == nil
-}
-
 func (l *life) end(ctx context.Context) error {
-	for _, remove := range l.deletions {
-		remove(ctx)
+	for _, next := range l.deletions {
+		next.run(ctx)
 	}
 	return errors.Join(l.errs...)
 }
@@ -162,10 +144,11 @@ func (l *life) live(ctx context.Context, name string) error {
 	if l.random.IntN(2) == 0 {
 		spec.Protocol = v1alpha1.NVMe
 	}
-	if !l.create(ctx, name, spec) || !l.onData(ctx, name, "echo "+name+" | dd of=$data conv=fsync") {
+	if !l.create(ctx, name, spec) {
 		return l.end(ctx)
 	}
-	intact := `test "$(head -n 1 $data)" = ` + name
+	// sums holds what each volume and snapshot must hold, for as long as it exists.
+	sums := map[string]string{name: l.fill(ctx, name, 0)}
 
 	ref := l.ref(name + "-snapshot")
 	taken, stands := l.operate(ctx, api.SnapshotWorkflowID(ref, "create"), api.WorkflowCreateSnapshot,
@@ -173,19 +156,30 @@ func (l *life) live(ctx context.Context, name string) error {
 			_, err := l.records.Snapshots(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
 			return err
 		})
-	if stands {
-		l.deletions = append(l.deletions, func(ctx context.Context) {
-			l.operate(ctx, api.SnapshotWorkflowID(ref, "delete"), api.WorkflowDeleteSnapshot, api.Deletion{Ref: ref}, nil)
-		})
+	if taken {
+		sums[ref.Name] = sums[name]
 	}
-	if taken && l.create(ctx, name+"-clone", v1alpha1.VolumeSpec{Source: &v1alpha1.VolumeSource{Snapshot: ref.Name}}) {
-		l.onData(ctx, name+"-clone", intact)
+	if stands {
+		l.deletions = append(l.deletions, deletion{ref.Name, func(ctx context.Context) {
+			l.operate(ctx, api.SnapshotWorkflowID(ref, "delete"), api.WorkflowDeleteSnapshot, api.Deletion{Ref: ref}, nil)
+		}})
+	}
+	sums[name] = l.fill(ctx, name, 1)
+	if clone := name + "-clone"; taken && l.create(ctx, clone, v1alpha1.VolumeSpec{Source: &v1alpha1.VolumeSource{Snapshot: ref.Name}}) {
+		l.verify(ctx, clone, sums[ref.Name])
+		sums[clone] = l.fill(ctx, clone, 2)
 	}
 	growth := api.Growth{Volume: l.ref(name), Bytes: 16 << 20}
 	l.operate(ctx, growth.WorkflowID(), api.WorkflowExpandVolume, growth, l.exists(name))
-	l.onData(ctx, name, intact)
 	l.random.Shuffle(len(l.deletions), func(i, j int) { l.deletions[i], l.deletions[j] = l.deletions[j], l.deletions[i] })
-	return l.end(ctx)
+	// Each is read last just before it goes, and so after those that went before it.
+	for _, next := range l.deletions {
+		if sum, known := sums[next.name]; known {
+			l.verify(ctx, next.name, sum)
+		}
+		next.run(ctx)
+	}
+	return errors.Join(l.errs...)
 }
 
 // runShortLived makes a volume and deletes it. It calls placed once the host has work to do.
@@ -202,7 +196,7 @@ func (s *storm) runShortLived(ctx context.Context, name string, placed func()) e
 		placed()
 	}()
 	if l.create(ctx, name, v1alpha1.VolumeSpec{}) {
-		l.onData(ctx, name, "true")
+		l.verify(ctx, name, l.fill(ctx, name, 0))
 	}
 	return l.end(ctx)
 }

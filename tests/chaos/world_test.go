@@ -44,8 +44,10 @@ type world struct {
 	dir     string
 	witness string
 	metrics string
-	kills   map[api.Pool]func()
-	detour  atomic.Pointer[detour]
+	// keyNamespace is where the lab's agents look for keys.
+	keyNamespace string
+	kills        map[api.Pool]func()
+	detour       atomic.Pointer[detour]
 
 	s3           *minio.Client
 	bucket       string
@@ -80,7 +82,8 @@ func newWorld(t *testing.T) *world {
 	shared := harness.Shared(t)
 	w := &world{dir: shared.Dir(t), kills: map[api.Pool]func(){}, metrics: harness.FreeAddress(t)}
 	var err error
-	if *withZFS {
+	if w.keyNamespace = shared.Namespace; *withZFS {
+		w.keyNamespace += "-keys"
 		w.host, err = shared.Lab.StorageHost(t.Context())
 		require.NoError(t, err, "or pass -zfs=false")
 	}
@@ -99,7 +102,7 @@ func newWorld(t *testing.T) *world {
 		Document: fill.Replace(string(document)), ClusterRules: allRights, Intercept: w.intercept,
 		TemporalNamespace: shared.TemporalNamespace, Stopped: true,
 		Settings: map[string]string{
-			"volumes.enabled": strconv.FormatBool(*withZFS), "volumes.keyNamespace": shared.Namespace, "volumes.offlineAfter": "2m",
+			"volumes.enabled": strconv.FormatBool(*withZFS), "volumes.keyNamespace": w.keyNamespace, "volumes.offlineAfter": "2m",
 			"volumeSets.enabled": "true",
 		},
 	})

@@ -7,10 +7,12 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/stowage-dev/stowage/tests/lab"
 	"github.com/stowage-dev/stowage/tests/lab/storagehost"
 )
 
@@ -36,6 +38,19 @@ func runOnStorageHost() error {
 	}
 	self, err := os.Executable()
 	if err != nil {
+		return err
+	}
+	env, err := lab.Attach()
+	if err != nil {
+		return err
+	}
+	// The host sees this folder too.
+	staged := filepath.Join(env.Files, unique("csi-sanity"))
+	defer os.Remove(staged)
+	if output, err := env.Command(ctx, "sh", "-ec", `cp "$(command -v csi-sanity)" "$0"`, staged).CombinedOutput(); err != nil {
+		return fmt.Errorf("find csi-sanity, which `make setup STORAGE=1` builds: %w: %s", err, output)
+	}
+	if _, err := host.Run(ctx, "cp", staged, sanityProgram); err != nil {
 		return err
 	}
 	// This flag names a file that exists only on this side.

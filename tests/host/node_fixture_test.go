@@ -29,12 +29,15 @@ func (r *record) MarkFormatted(context.Context, string) error {
 	return r.markErr
 }
 
+func (r *record) Metadata(context.Context, string) (map[string]string, error) { return nil, nil }
+
 // attachment makes kubelet's calls for one volume.
 type attachment struct {
 	*csi.Plugin
 	record          *record
 	capability      *spec.VolumeCapability
 	staging, target string
+	metadata        map[string]string
 }
 
 const volumeID = "volume"
@@ -68,14 +71,14 @@ func asDevice() *spec.VolumeCapability {
 
 func (a *attachment) stage(ctx context.Context) error {
 	_, err := a.NodeStageVolume(ctx, &spec.NodeStageVolumeRequest{
-		VolumeId: volumeID, StagingTargetPath: a.staging, VolumeCapability: a.capability,
+		VolumeId: volumeID, StagingTargetPath: a.staging, VolumeCapability: a.capability, PublishContext: a.metadata,
 	})
 	return err
 }
 
 func (a *attachment) publish(ctx context.Context, readOnly bool) error {
 	_, err := a.NodePublishVolume(ctx, &spec.NodePublishVolumeRequest{
-		VolumeId: volumeID, StagingTargetPath: a.staging, TargetPath: a.target, VolumeCapability: a.capability, Readonly: readOnly,
+		VolumeId: volumeID, StagingTargetPath: a.staging, TargetPath: a.target, VolumeCapability: a.capability, Readonly: readOnly, PublishContext: a.metadata,
 	})
 	return err
 }

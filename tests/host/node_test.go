@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/stowage-dev/stowage/internal/volume/csi"
+	"github.com/stowage-dev/stowage/internal/volume/export"
 	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
@@ -129,4 +130,31 @@ func TestAnImportsFilesystemIsNotGrownToFillItsDevice(t *testing.T) {
 	pod.record.Imported = false
 	require.NoError(t, pod.stage(t.Context()))
 	assert.Greater(t, pod.capacity(t), int64(32*mib), "any other volume's is")
+}
+
+func TestAVolumeThatComesBackBeforeItIsUnstagedLosesItsOldWrites(t *testing.T) {
+	t.Parallel()
+	server, volume := newTarget(t), create(t, specOf(zfs.Zvol, 32*mib))
+	a := newAttachment(t, server.serve(t, volume, true), asFilesystem("ext4"))
+	a.attach(t)
+	sh(t, "echo synced >%[1]s/note; sync -f %[1]s", a.target)
+	oldPod := a.target
+	t.Cleanup(func() { sh(t, "umount %s", oldPod) })
+
+	a.metadata, a.target = export.NewMetadata(unique("attachment")), a.target+"-new"
+	target := export.Target{ID: volume.Ownership.UID, Device: volume.Device(), Hosts: []export.HostNQN{export.HostNQNOf(nodeName, a.metadata)}}
+	file, err := os.OpenFile(oldPod+"/note", os.O_WRONLY|syscall.O_CLOEXEC, 0)
+	require.NoError(t, err)
+	defer file.Close()
+	require.NoError(t, server.Export(t.Context(), target))
+	written := make(chan error, 1)
+	go func() {
+		_, err := file.WriteString("queued")
+		written <- errors.Join(err, file.Sync())
+	}()
+
+	require.NoError(t, a.publish(t.Context(), false))
+
+	assert.Error(t, <-written)
+	assert.Equal(t, "synced\n", read(t, a.target, "note"))
 }

@@ -2,6 +2,7 @@ package host_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -57,7 +59,7 @@ func controllers(nqn string) []string {
 func targetOf(volume zfs.Dataset, nodes ...string) export.Target {
 	target := export.Target{ID: volume.Ownership.UID, Device: volume.Device()}
 	for _, node := range nodes {
-		target.Hosts = append(target.Hosts, export.HostNQN(node))
+		target.Hosts = append(target.Hosts, export.HostNQNOf(node, nil))
 	}
 	return target
 }
@@ -70,7 +72,7 @@ func (s testTarget) connect(id, node string) (string, error) {
 	}
 	defer fabrics.Close()
 	if _, err := fmt.Fprintf(fabrics, "transport=tcp,traddr=127.0.0.1,trsvcid=%d,nqn=%s,hostnqn=%s,hostid=%s,reconnect_delay=1",
-		s.port, s.NQN(id), export.HostNQN(node), export.HostID(node)); err != nil {
+		s.port, s.NQN(id), export.HostNQNOf(node, nil), export.HostNQNOf(node, nil).ID()); err != nil {
 		return "", err
 	}
 	var instance int
@@ -105,7 +107,13 @@ func TestOnlyAnAllowedHostConnectsAndRemovingItCutsItOff(t *testing.T) {
 	require.NoError(t, err)
 
 	require.NoError(t, server.Export(ctx, targetOf(volume, staying)))
-	awaitState(t, cut, "connecting")
+	eventually(t, func() error {
+		// From Linux 6.10 on, a host that is refused gives up.
+		if state, _ := os.ReadFile(cut); strings.TrimSpace(string(state)) == "live" {
+			return errors.New("the host is still connected")
+		}
+		return nil
+	})
 	awaitState(t, kept, "live")
 	served, err := server.List()
 	require.NoError(t, err)
@@ -127,6 +135,32 @@ func TestAZvolIsBusyUntilItsTargetIsDismantled(t *testing.T) {
 	}
 
 	assert.NoDirExists(t, "/sys/kernel/config/nvmet/subsystems/"+server.NQN(volume.Ownership.UID))
-	assert.NoDirExists(t, "/sys/kernel/config/nvmet/hosts/"+export.HostNQN(node))
+	assert.NoDirExists(t, "/sys/kernel/config/nvmet/hosts/"+string(export.HostNQNOf(node, nil)))
 	assert.True(t, destroy(t, volume))
+}
+
+func TestAClientWhoseTargetIsMissingFindsThePortClosedAndNoOtherIsCutOff(t *testing.T) {
+	t.Parallel()
+	ctx, server, node := t.Context(), newTarget(t), unique("node")
+	present, missing := create(t, specOf(zfs.Zvol, 8*mib)), create(t, specOf(zfs.Zvol, 8*mib))
+	require.NoError(t, server.Export(ctx, targetOf(present, node), targetOf(missing, node)))
+	staying, err := server.connect(present.Ownership.UID, node)
+	require.NoError(t, err)
+	waiting, err := server.connect(missing.Ownership.UID, node)
+	require.NoError(t, err)
+
+	require.NoError(t, server.Refuse(ctx, export.Everyone))
+	defer func() { assert.NoError(t, server.Refuse(ctx, nil)) }()
+	require.NoError(t, server.Unexport(ctx, missing.Ownership.UID))
+	assert.False(t, server.Published(missing.Ownership.UID))
+	assert.True(t, server.Published("*"))
+	_, err = server.connect(missing.Ownership.UID, unique("other"))
+	assert.ErrorIs(t, err, syscall.ECONNREFUSED)
+	awaitState(t, waiting, "connecting")
+	assert.Equal(t, "live\n", read(t, staying, ""))
+
+	require.NoError(t, server.Export(ctx, targetOf(missing, node)))
+	require.NoError(t, server.Refuse(ctx, []netip.Prefix{netip.MustParsePrefix("192.0.2.1/32")}))
+	awaitState(t, waiting, "live")
+	assert.NotContains(t, sh(t, "dmesg"), "invalid subsystem "+server.NQN(missing.Ownership.UID))
 }

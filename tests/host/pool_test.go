@@ -81,3 +81,24 @@ func TestInspectDescribesAForeignDataset(t *testing.T) {
 	_, err = shared.Inspect(t.Context(), "elsewhere/data")
 	assert.ErrorIs(t, err, zfs.ErrInvalid)
 }
+
+func TestAFullZvolOnRaidzOccupiesNoMoreThanItsPoolSays(t *testing.T) {
+	t.Parallel()
+	name, dir := unique("wide"), t.TempDir()
+	guid := sh(t, `cd %s; truncate -s 128M 1 2 3 4 5 6; zpool create -m none -o ashift=12 -O compression=off %[2]s raidz $PWD/?; zpool list -Ho guid %[2]s`, dir, name)
+	t.Cleanup(func() { eventually(t, func() error { _, err := command("zpool", "destroy", name); return err }) })
+	host := zfs.NewHost(guid)
+	pool, err := host.Open(t.Context(), guid)
+	require.NoError(t, err)
+	volume, err := pool.CreateVolume(t.Context(), specOf(zfs.Zvol, 32*mib))
+	require.NoError(t, err)
+
+	sh(t, "dd if=/dev/zero of=%s bs=1M count=32 conv=fsync; zpool sync %s", volume.Device(), name)
+
+	statuses, err := host.Pools(t.Context())
+	require.NoError(t, err)
+	volume, err = pool.Get(t.Context(), ref(t, volume))
+	require.NoError(t, err)
+	assert.Greater(t, volume.Used, volume.Size+volume.Size/20, "there is padding")
+	assert.LessOrEqual(t, volume.Used, statuses[0].ZvolBytesPerGi/32)
+}

@@ -83,6 +83,10 @@ func (s site) snapshotRestores(t *testing.T) {
 
 func (s site) encryptedVolumeOpens(t *testing.T) {
 	assert.Equal(t, "private", s.read(t, "secret"))
+	s.stowage(t, "sweep")
+	key := s.volume(t, "secret").Status.Key
+	assert.Equal(t, "stowage-keys", key.Namespace)
+	assert.Equal(t, key.Namespace, s.kubectl(t, "", "get", "secrets", "--all-namespaces", "--field-selector=metadata.name="+key.Name, "--output=jsonpath={..namespace}"))
 
 	// ZFS still has the key, and forgets it only once the volume is unmounted.
 	// After that, the data opens only with the key that the release stored.

@@ -75,7 +75,7 @@ func (t *task) serveDatasets(ctx workflow.Context, datasets []payload.Dataset) (
 }
 
 // checkpoint snapshots the task's datasets before a step, so that a rerun can
-// start there, and then lets go of the checkpoint before.
+// start there, and then lets go of the checkpoint before. If the pool has no room, that one stays.
 func (t *task) checkpoint(ctx workflow.Context, next payload.Step) error {
 	taken := api.Checkpoint{
 		Executor: next.Executor, Dir: t.plan.Storage.Dir, Namespace: t.plan.Storage.Namespace, Snapshots: map[string]string{}, Attempt: t.jobs.progress.Attempt,
@@ -101,7 +101,13 @@ func (t *task) checkpoint(ctx workflow.Context, next payload.Step) error {
 			Labels: t.plan.Datasets[0].Request.Labels,
 			Maker:  owner.Maker(),
 		})
-		if err != nil {
+		if api.ReasonOf(err) == api.ReasonNoRoom {
+			t.Note(ctx, "going on without a snapshot before %s: %v", describe(next), durable.Unwrap(err))
+			ctx, _ = workflow.NewDisconnectedContext(ctx)
+			deleteRecords(ctx, t.Journal, owner, payload.Holdings{Snapshots: t.snapshots[len(earlier):]})
+			t.snapshots = earlier
+			return nil
+		} else if err != nil {
 			return durable.Prefix("the snapshot before "+describe(next), err)
 		}
 	}

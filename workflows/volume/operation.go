@@ -55,7 +55,7 @@ func (o *operation) try(ctx workflow.Context, step payload.VolumeStep) error {
 		err = learned.findDataset(ctx)
 	case !onHost:
 		err = learned.inCluster(durable.InCluster(ctx, "%s", step), step)
-	case o.record.Owner != "": // With no owner it was never placed, or its export admits networks and not nodes.
+	case o.record.Owner != "": // With no owner it was never placed.
 		err = learned.onHost(hostContext(ctx, o.record.Owner, string(step), o.queueTime), step)
 	}
 	if err == nil {

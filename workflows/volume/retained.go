@@ -17,8 +17,7 @@ import (
 
 // ListRetained returns a page of the datasets that have no record.
 func ListRetained(ctx workflow.Context, after types.UID) (api.RetainedList, error) {
-	found, err := searchOwners(ctx, payload.DatasetQuery{After: after})
-	list := found.RetainedList
+	list, err := searchOwners(ctx, payload.DatasetQuery{After: after})
 	slices.SortFunc(list.Items, func(a, b api.RetainedDataset) int { return cmp.Compare(a.ID, b.ID) })
 	if list.More = len(list.Items) > payload.RetainedPageSize; list.More {
 		list.Items = list.Items[:payload.RetainedPageSize]
@@ -26,14 +25,7 @@ func ListRetained(ctx workflow.Context, after types.UID) (api.RetainedList, erro
 	return list, durable.Unwrap(err)
 }
 
-// search is what the storage owners answered to a query.
-type search struct {
-	api.RetainedList
-	// silent is set if an owner that is not known to be offline gave no answer.
-	silent bool
-}
-
-func searchOwners(ctx workflow.Context, query payload.DatasetQuery) (found search, _ error) {
+func searchOwners(ctx workflow.Context, query payload.DatasetQuery) (found api.RetainedList, _ error) {
 	owners, err := durable.Call(durable.InCluster(ctx, "list the storage owners"), cluster.ListOwners, struct{}{})
 	if err != nil {
 		return found, err
@@ -42,12 +34,14 @@ func searchOwners(ctx workflow.Context, query payload.DatasetQuery) (found searc
 		found.Unsearched = []string{"there is no StorageNode"}
 	}
 	for _, owner := range owners.Offline {
-		found.Unsearched = append(found.Unsearched, fmt.Sprintf("the storage owner %s is offline", owner))
+		if query.Owner == "" || query.Owner == owner {
+			found.Unsearched = append(found.Unsearched, fmt.Sprintf("the storage owner %s is offline", owner))
+		}
 	}
 	for _, owner := range owners.Online {
 		list, err := durable.Call(hostContext(ctx, owner, string(payload.FindDataset), 0), agent.FindDatasets, query)
 		if durable.NotTaken(err) {
-			found.silent, list.Unsearched = true, []string{fmt.Sprintf("the storage owner %s seems to be offline", owner)}
+			list.Unsearched = []string{fmt.Sprintf("the storage owner %s seems to be offline", owner)}
 		} else if err != nil {
 			return found, err
 		}
@@ -70,7 +64,7 @@ func (o *operation) findDataset(ctx workflow.Context) error {
 		return api.Permanentf("the retained datasets %s and %s both had %s; adopt the one that you want", found.Items[0].Dataset, found.Items[1].Dataset, wanted)
 	case len(found.Items) == 1:
 		o.learn(found.Items[0])
-	case found.silent, o.Query.Required && len(found.Unsearched) > 0:
+	case len(found.Unsearched) > 0:
 		return api.Waitf(api.CauseOther, "look for a retained dataset with %s: %s", wanted, strings.Join(found.Unsearched, "; "))
 	case o.Query.Required:
 		kind := "volume"

@@ -95,7 +95,7 @@ func (o *operation) inCluster(ctx workflow.Context, step payload.VolumeStep) (er
 
 // hostSteps are the steps that onHost runs.
 var hostSteps = []payload.VolumeStep{
-	payload.InspectImport, payload.ServeVolume, payload.SyncVolume, payload.DestroyVolume, payload.TakeSnapshot, payload.DestroySnapshot,
+	payload.InspectImport, payload.ServeVolume, payload.AdmitNodes, payload.SyncVolume, payload.DestroyVolume, payload.TakeSnapshot, payload.DestroySnapshot,
 	payload.UnexportVolume, payload.FollowVolume, payload.AssignDataset, payload.UnassignDataset, payload.AdoptVolume, payload.AdoptSnapshot,
 }
 
@@ -109,6 +109,8 @@ func (o *operation) onHost(ctx workflow.Context, step payload.VolumeStep) (err e
 		o.volumeRequest.Spec.Size = *resource.NewQuantity(bytes, resource.BinarySI)
 	case payload.ServeVolume:
 		err = durable.Do(ctx, agent.ServeVolume, ref)
+	case payload.AdmitNodes:
+		err = durable.Do(ctx, agent.AdmitNodes, ref)
 	case payload.SyncVolume:
 		err = durable.Do(ctx, agent.SyncVolume, ref)
 	case payload.DestroyVolume:

@@ -14,7 +14,6 @@ import (
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/volume/phase"
 	"github.com/stowage-dev/stowage/internal/volume/placement"
-	"github.com/stowage-dev/stowage/internal/volume/plan"
 	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
@@ -139,7 +138,7 @@ func (a *Agent) keyOf(found api.RetainedDataset) *corev1.SecretReference {
 	if !found.Encrypted {
 		return nil
 	}
-	return &corev1.SecretReference{Namespace: a.keyNamespace, Name: plan.KeyName(found.ID)}
+	return a.keys.Ref(found.ID)
 }
 
 // describeDataset keeps in a volume's ZFS properties what it takes to rebuild its record. A

@@ -12,13 +12,14 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/keymutex"
 
 	"github.com/stowage-dev/stowage/api"
@@ -26,6 +27,7 @@ import (
 	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/volume/export"
+	"github.com/stowage-dev/stowage/internal/volume/keys"
 	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
@@ -40,16 +42,17 @@ const (
 type Agent struct {
 	owner   string
 	records *records.Client
-	secrets typedcorev1.SecretsGetter
-	// keyNamespace is where the keys of the datasets that it adopts are.
-	keyNamespace string
-	logger       *slog.Logger
+	kube    kubernetes.Interface
+	keys    keys.Store
+	logger  *slog.Logger
 
 	// turns admits an operation with a weight of one, and a rebuild with all of it.
 	turns *semaphore.Weighted
 	locks keymutex.KeyMutex
 	// changed asks for an early sample.
 	changed chan struct{}
+	// built describes the host as it was when its exports were last whole, or is nil.
+	built atomic.Pointer[string]
 	// served holds the dataset ID of each volume whose export should exist.
 	served sync.Map
 	// collecting holds the GUID of each pool in which collect is at work.
@@ -65,9 +68,9 @@ type Agent struct {
 }
 
 // New returns the Agent of the StorageNode named owner.
-func New(owner string, client *records.Client, secrets typedcorev1.SecretsGetter, keyNamespace string, logger *slog.Logger) *Agent {
+func New(owner string, client *records.Client, kube kubernetes.Interface, store keys.Store, logger *slog.Logger) *Agent {
 	return &Agent{
-		owner: owner, records: client, secrets: secrets, keyNamespace: keyNamespace, logger: logger,
+		owner: owner, records: client, kube: kube, keys: store, logger: logger,
 		turns: semaphore.NewWeighted(concurrency), locks: keymutex.NewHashed(recordLocks), changed: make(chan struct{}, 1),
 	}
 }
@@ -139,7 +142,7 @@ func (a *Agent) key(ctx context.Context, name *corev1.SecretReference) (zfs.Key,
 	if name == nil {
 		return nil, nil
 	}
-	secret, err := a.secrets.Secrets(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
+	secret, err := a.keys.Get(ctx, *name)
 	if err != nil {
 		return nil, api.Waitf(api.CauseOther, "read the encryption key: %v", err)
 	}

@@ -55,6 +55,8 @@ func newExports(node *v1alpha1.StorageNode) (exports, error) {
 type offer struct {
 	volume  *v1alpha1.Volume
 	dataset zfs.Dataset
+	// hosts are those of an nvme volume's attachments.
+	hosts []export.HostNQN
 }
 
 // serve exports each of offers, whatever becomes of the others.
@@ -65,13 +67,9 @@ func (e exports) serve(ctx context.Context, offers ...offer) error {
 		id := string(o.volume.DatasetID())
 		switch protocol := o.volume.Spec.Protocol; {
 		case protocol == v1alpha1.NFS && e.spec.NFS != nil:
-			failures = append(failures, e.nfs.Export(ctx, export.Share{ID: id, Path: o.dataset.Mountpoint, Networks: e.networks}))
+			failures = append(failures, e.nfs.Export(ctx, export.Share{ID: id, Path: o.dataset.Mountpoint, Networks: e.clients(o.volume)}))
 		case protocol == v1alpha1.NVMe && e.spec.NVMe != nil:
-			target := export.Target{ID: id, Device: o.dataset.Device()}
-			for _, attachment := range o.volume.Status.Attachments {
-				target.Hosts = append(target.Hosts, export.HostNQN(attachment.Node))
-			}
-			targets = append(targets, target)
+			targets = append(targets, export.Target{ID: id, Device: o.dataset.Device(), Hosts: o.hosts})
 		default:
 			failures = append(failures, api.Waitf(api.CauseOther, "the owner of %s has no %s endpoint", v1alpha1.RefTo(o.volume), protocol))
 		}
@@ -106,7 +104,7 @@ func (e exports) list() (map[types.UID]string, error) {
 	targets, nvmeErr := e.nvme.List()
 	found := map[types.UID]string{}
 	for _, share := range shares {
-		found[types.UID(share.ID)] = share.Path
+		found[types.UID(share.ID)] = cmp.Or(share.Path, share.ID)
 	}
 	for _, target := range targets {
 		found[types.UID(target.ID)] = e.nvme.NQN(target.ID)

@@ -9,7 +9,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
@@ -28,10 +27,9 @@ const (
 // Keep makes the agent's rounds until ctx ends. It calls serving after the first
 // one, by when each export that can be rebuilt has been.
 func (a *Agent) Keep(ctx context.Context, interval func() time.Duration, serving func()) {
-	var built string
 	for first := true; ctx.Err() == nil; {
 		began, pause := time.Now(), interval()
-		switch err := a.round(ctx, &built); {
+		switch err := a.round(ctx); {
 		case err != nil && ctx.Err() == nil:
 			a.logger.WarnContext(ctx, "cannot publish the inventory", "error", err)
 			pause = min(pause, retryPause)
@@ -61,7 +59,7 @@ func (a *Agent) sampleSoon() {
 
 // round rebuilds the exports unless they are whole and were built for the host
 // as it is now, and then publishes a sample.
-func (a *Agent) round(ctx context.Context, built *string) error {
+func (a *Agent) round(ctx context.Context) error {
 	h, err := a.host(ctx)
 	if err != nil {
 		return err
@@ -74,14 +72,14 @@ func (a *Agent) round(ctx context.Context, built *string) error {
 	for _, sample := range samples {
 		facts = append(facts, sample.Name, sample.Problem == "")
 	}
-	if state := fmt.Sprintln(facts...); state != *built || a.exportsLost(h) {
-		*built = ""
+	state := new(fmt.Sprintln(facts...))
+	if built := a.built.Swap(state); built == nil || *built != *state || a.exportsLost(h) {
 		whole, err := a.rebuild(ctx, h)
+		if !whole {
+			a.built.Store(nil)
+		}
 		if err != nil {
 			return err
-		}
-		if whole {
-			*built = state
 		}
 	}
 	return a.publish(ctx, h.node, samples)
@@ -92,25 +90,23 @@ func (a *Agent) sample(ctx context.Context, h host) ([]placement.Sample, error) 
 	guids := h.node.Spec.AuthoritativePoolGUIDs
 	samples := make([]placement.Sample, len(guids))
 	for i, guid := range guids {
-		samples[i] = placement.Sample{GUID: guid, Volumes: map[types.UID]placement.Usage{}}
 		pool, datasets, err := h.list(ctx, guid)
+		samples[i] = placement.Sample{GUID: guid, Volumes: usageOf(datasets)}
+		if ledger := h.node.Status.Pool(guid); ledger != nil {
+			samples[i].CommittedBefore = ledger.CommittedBytes
+		}
 		if err != nil {
 			samples[i].Problem = err.Error()
 		}
 		if len(zfs.Collectable(datasets)) > 0 {
 			go a.collect(ctx, guid, pool)
 		}
-		for _, dataset := range datasets {
-			if _, ours := dataset.Ref(); ours && dataset.Kind != zfs.Snapshot && !dataset.Deleted {
-				samples[i].Volumes[types.UID(dataset.Ownership.UID)] = placement.Usage{Size: dataset.Size, WriteLimit: dataset.WriteLimit, Used: dataset.Used}
-			}
-		}
 	}
 	statuses, err := h.pools.Pools(ctx)
 	for _, status := range statuses {
 		for i := range samples {
 			if sample := &samples[i]; sample.GUID == status.GUID {
-				sample.Name, sample.Health, sample.FreeBytes = status.Name, status.Health, status.Available
+				sample.Name, sample.Health, sample.FreeBytes, sample.ZvolBytesPerGi = status.Name, status.Health, status.Available, status.ZvolBytesPerGi
 				if status.Err != nil {
 					sample.Problem = status.Err.Error()
 				}

@@ -11,7 +11,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/payload"
-	"github.com/stowage-dev/stowage/internal/volume/plan"
+	"github.com/stowage-dev/stowage/internal/volume/keys"
 	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
@@ -19,9 +19,9 @@ import (
 const maxLeaks = 200
 
 // FindLeaks lists the datasets and exports that have no record. A record exists
-// before either is made, so the host is read first and the records after. It adds
-// those of keys whose datasets have gone.
-func (a *Agent) FindLeaks(ctx context.Context, keys payload.DeletedKeys) (leaks []payload.Leak, err error) {
+// before either is made, so the host is read first and the records after. It
+// also lists each of the deleted volumes' keys whose dataset has gone.
+func (a *Agent) FindLeaks(ctx context.Context, deleted payload.DeletedKeys) (leaks []payload.Leak, err error) {
 	err = a.act(ctx, "", func(h host) error {
 		exported, err := h.exports.list()
 		if err != nil {
@@ -32,7 +32,7 @@ func (a *Agent) FindLeaks(ctx context.Context, keys payload.DeletedKeys) (leaks 
 			// The inventory reports a pool that cannot be read.
 			if _, datasets, err := h.list(ctx, guid); err == nil {
 				leaks = append(leaks, suspects(guid, datasets, exported)...)
-				unneeded = append(unneeded, unneededKeys(keys[guid], datasets)...)
+				unneeded = append(unneeded, unneededKeys(deleted[guid], datasets)...)
 			}
 		}
 		for _, uid := range slices.Sorted(maps.Keys(exported)) {
@@ -56,7 +56,7 @@ func (a *Agent) FindLeaks(ctx context.Context, keys payload.DeletedKeys) (leaks 
 func unneededKeys(ids []types.UID, datasets []zfs.Dataset) (leaks []payload.Leak) {
 	for _, id := range ids {
 		if len(leaks) < maxLeaks && !slices.ContainsFunc(datasets, func(d zfs.Dataset) bool { return api.DatasetID(d.Path) == id }) {
-			leaks = append(leaks, payload.Leak{Objects: []string{"Secret/" + plan.KeyName(id)}, Record: v1alpha1.Ref{UID: id}, Key: true})
+			leaks = append(leaks, payload.Leak{Objects: []string{"Secret/" + keys.Name(id)}, Record: v1alpha1.Ref{UID: id}, Key: true})
 		}
 	}
 	return leaks

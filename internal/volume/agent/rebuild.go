@@ -12,6 +12,8 @@ import (
 
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/volume/export"
+	"github.com/stowage-dev/stowage/internal/volume/udev"
 	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
@@ -40,7 +42,7 @@ func (a *Agent) rebuild(ctx context.Context, h host) (whole bool, err error) {
 		found, err := a.activatePool(ctx, h, guid, volumes)
 		offers, failures = append(offers, found...), append(failures, err)
 	}
-	failures = append(failures, h.exports.serve(ctx, offers...))
+	failures = append(failures, h.exports.restore(ctx, volumes, offers))
 
 	a.served.Clear()
 	for _, o := range offers {
@@ -53,6 +55,24 @@ func (a *Agent) rebuild(ctx context.Context, h host) (whole bool, err error) {
 	}
 	a.logger.InfoContext(ctx, "the exports match the records", "volumes", len(offers))
 	return true, nil
+}
+
+// restore exports offers, which are those of volumes that can be. No node reaches the NVMe
+// port before its own targets are there, which for a pool that is missing may take long.
+func (e exports) restore(ctx context.Context, volumes []v1alpha1.Volume, offers []offer) error {
+	if e.spec.NVMe == nil {
+		return e.serve(ctx, offers...)
+	}
+	failures := []error{udev.IgnoreZvols(ctx)}
+	if _, missing := e.missingTargets(volumes); missing {
+		failures = append(failures, e.nvme.Refuse(ctx, export.Everyone))
+	}
+	failures = append(failures, e.serve(ctx, offers...))
+	nodes, missing := e.missingTargets(volumes)
+	if missing {
+		failures = append(failures, fmt.Errorf("the nodes at %v cannot connect until each of their volumes is exported or detached", nodes))
+	}
+	return errors.Join(append(failures, e.nvme.Refuse(ctx, nodes))...)
 }
 
 func (a *Agent) ownVolumes(ctx context.Context) ([]v1alpha1.Volume, error) {
@@ -93,7 +113,11 @@ func (a *Agent) activatePool(ctx context.Context, h host, guid string, volumes [
 				continue
 			}
 		}
-		offers, failures = append(offers, offer{volume, dataset}), append(failures, describeDataset(ctx, pool, volume, dataset))
+		o, err := a.offer(ctx, volume, dataset)
+		if err == nil {
+			offers, err = append(offers, o), describeDataset(ctx, pool, volume, dataset)
+		}
+		failures = append(failures, err)
 	}
 	return offers, errors.Join(failures...)
 }

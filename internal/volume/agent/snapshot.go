@@ -53,11 +53,15 @@ func (a *Agent) takeSnapshot(ctx context.Context, pool *zfs.Pool, snapshot *v1al
 	if dataset, err = pool.CreateSnapshot(ctx, volumeRef(content.VolumeUID), string(snapshot.UID), ownership); err != nil {
 		return dataset, err
 	}
-	blank, err := a.stillBlank(ctx, v1alpha1.Ref{Namespace: snapshot.Namespace, Name: content.Volume, UID: content.VolumeUID})
+	source, err := a.source(ctx, snapshot.Namespace, content.Volume, content.VolumeUID)
 	if err == nil {
-		err = pool.Describe(ctx, dataset, ownership, zfs.Contents{Blank: blank})
+		err = a.commit(ctx, source, dataset, func() error { return pool.DestroySnapshot(ctx, snapshotRef(content.VolumeUID, snapshot.UID)) })
 	}
-	dataset.Contents.Blank = blank
+	contents := zfs.Contents{Blank: source != nil && source.Status.Blank}
+	if err == nil {
+		err = pool.Describe(ctx, dataset, ownership, contents)
+	}
+	dataset.Contents = contents
 	return dataset, err
 }
 

@@ -5,12 +5,15 @@ import (
 	"strconv"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/volume/phase"
 	"github.com/stowage-dev/stowage/internal/volume/placement"
+	"github.com/stowage-dev/stowage/internal/volume/plan"
 	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
@@ -38,7 +41,8 @@ func (a *Agent) ServeVolume(ctx context.Context, ref v1alpha1.Ref) error {
 		if volume.Status.Blank, err = a.bornBlank(ctx, volume); err != nil {
 			return err
 		}
-		return a.serve(ctx, h, pool, offer{volume, dataset}, func(current *v1alpha1.Volume) {
+		return a.serve(ctx, h, pool, volume, dataset, func(current *v1alpha1.Volume) {
+			recordSize(current, volume, dataset)
 			current.Status.Blank, current.Status.NetworkDomains = volume.Status.Blank, placement.Reach(h.node.Spec, volume.Spec)
 			if volume.Adopted() {
 				current.Status.Compression = dataset.Compression
@@ -48,9 +52,32 @@ func (a *Agent) ServeVolume(ctx context.Context, ref v1alpha1.Ref) error {
 	})
 }
 
-// SyncVolume gives a served volume the size, the compression and the clients
-// that its record now has.
+// AdmitNodes exports a served volume to the nodes that its record now has, and cuts off any other.
+func (a *Agent) AdmitNodes(ctx context.Context, ref v1alpha1.Ref) error {
+	return a.onServed(ctx, ref, func(h host, pool *zfs.Pool, volume *v1alpha1.Volume, dataset zfs.Dataset) error {
+		return a.serve(ctx, h, pool, volume, dataset, func(*v1alpha1.Volume) {})
+	})
+}
+
+// SyncVolume is AdmitNodes, and also gives the volume the size and the compression that its record now has.
 func (a *Agent) SyncVolume(ctx context.Context, ref v1alpha1.Ref) error {
+	return a.onServed(ctx, ref, func(h host, pool *zfs.Pool, volume *v1alpha1.Volume, dataset zfs.Dataset) (err error) {
+		if !volume.Imported() && dataset.Size < volume.Status.GrantedBytes {
+			defer a.sampleSoon()
+			dataset, err = pool.Expand(ctx, volumeRef(volume.DatasetID()), volume.Status.GrantedBytes)
+		}
+		if err == nil && plan.Recompressed(volume) {
+			dataset, err = pool.SetCompression(ctx, volumeRef(volume.DatasetID()), volume.Spec.Compression)
+		}
+		if err != nil {
+			return err
+		}
+		return a.serve(ctx, h, pool, volume, dataset, func(current *v1alpha1.Volume) { recordSize(current, volume, dataset) })
+	})
+}
+
+// onServed does work on a volume and its active dataset, unless the volume is not in service.
+func (a *Agent) onServed(ctx context.Context, ref v1alpha1.Ref, work func(host, *zfs.Pool, *v1alpha1.Volume, zfs.Dataset) error) error {
 	return a.act(ctx, ref.UID, func(h host) error {
 		volume, err := a.volume(ctx, ref)
 		if err != nil || volume.Status.Dataset == "" {
@@ -61,18 +88,19 @@ func (a *Agent) SyncVolume(ctx context.Context, ref v1alpha1.Ref) error {
 			return err
 		}
 		dataset, err := a.activate(ctx, pool, volume)
-		if err == nil && !volume.Imported() && dataset.Size < volume.Status.GrantedBytes {
-			defer a.sampleSoon()
-			dataset, err = pool.Expand(ctx, volumeRef(volume.DatasetID()), volume.Status.GrantedBytes)
-		}
-		if wanted := volume.Spec.Compression; err == nil && wanted != "" && wanted != volume.Status.Compression {
-			dataset, err = pool.SetCompression(ctx, volumeRef(volume.DatasetID()), wanted)
-		}
 		if err != nil {
 			return err
 		}
-		return a.serve(ctx, h, pool, offer{volume, dataset}, func(*v1alpha1.Volume) {})
+		return work(h, pool, volume, dataset)
 	})
+}
+
+// recordSize writes on current the size of a dataset, and the compression that it was given for applied.
+func recordSize(current, applied *v1alpha1.Volume, dataset zfs.Dataset) {
+	current.Status.Compression, current.Status.Capacity = applied.Spec.Compression, resource.NewQuantity(dataset.Size, resource.BinarySI)
+	if current.Imported() {
+		current.Status.Capacity = &current.Spec.Size
+	}
 }
 
 func (a *Agent) volume(ctx context.Context, ref v1alpha1.Ref) (*v1alpha1.Volume, error) {
@@ -101,8 +129,28 @@ func (a *Agent) materialize(ctx context.Context, pool *zfs.Pool, volume *v1alpha
 	case origin.Snapshot != "":
 		return pool.Clone(ctx, snapshotRef(origin.Volume, origin.Snapshot), spec)
 	default:
-		return pool.Clone(ctx, volumeRef(origin.Volume), spec)
+		return a.cloneVolume(ctx, pool, volume, spec)
 	}
+}
+
+// cloneVolume clones a volume as it is now. That takes a snapshot, which needs room like any other.
+func (a *Agent) cloneVolume(ctx context.Context, pool *zfs.Pool, volume *v1alpha1.Volume, spec zfs.VolumeSpec) (zfs.Dataset, error) {
+	clone, err := pool.Clone(ctx, volumeRef(volume.Status.Origin.Volume), spec)
+	if err != nil {
+		return clone, err
+	}
+	snapshot, err := pool.Inspect(ctx, clone.Origin)
+	if err != nil {
+		return clone, err
+	}
+	source, err := a.source(ctx, volume.Namespace, volume.Spec.Source.Volume, volume.Status.Origin.Volume)
+	if err != nil {
+		return clone, err
+	}
+	return clone, a.commit(ctx, source, snapshot, func() error {
+		_, err := pool.DestroyVolume(ctx, spec.Ref())
+		return err
+	})
 }
 
 // bornBlank reports whether a dataset that has just been made may be formatted.
@@ -117,15 +165,16 @@ func (a *Agent) bornBlank(ctx context.Context, volume *v1alpha1.Volume) (bool, e
 	case origin == nil:
 		return true, nil
 	case origin.Snapshot == "":
-		return a.stillBlank(ctx, v1alpha1.Ref{Namespace: volume.Namespace, Name: source.Volume, UID: origin.Volume})
+		cloned, err := a.source(ctx, volume.Namespace, source.Volume, origin.Volume)
+		return cloned != nil && cloned.Status.Blank, err
 	}
 	snapshot, err := a.snapshot(ctx, v1alpha1.Ref{Namespace: volume.Namespace, Name: source.Snapshot})
 	return err == nil && snapshot.DatasetID() == origin.Snapshot && snapshot.Status.Content.Blank, records.IgnoreNotFound(err)
 }
 
-func (a *Agent) stillBlank(ctx context.Context, handle v1alpha1.Ref) (bool, error) {
-	volume, err := a.records.VolumeByHandle(ctx, handle)
-	return err == nil && volume.Status.Blank, records.IgnoreNotFound(err)
+// source returns the record of the volume that a snapshot or a clone was made from, or nil if it has gone.
+func (a *Agent) source(ctx context.Context, namespace, name string, id types.UID) (*v1alpha1.Volume, error) {
+	return k8s.Optional(a.records.VolumeByHandle(ctx, v1alpha1.Ref{Namespace: namespace, Name: name, UID: id}))
 }
 
 // activate makes a volume's existing dataset fit to export.
@@ -141,23 +190,25 @@ func (a *Agent) activate(ctx context.Context, pool *zfs.Pool, volume *v1alpha1.V
 }
 
 // serve exports a volume, and records how to reach it along with what also adds.
-func (a *Agent) serve(ctx context.Context, h host, pool *zfs.Pool, o offer, also func(*v1alpha1.Volume)) error {
-	if err := describeDataset(ctx, pool, o.volume, o.dataset); err != nil {
+func (a *Agent) serve(ctx context.Context, h host, pool *zfs.Pool, volume *v1alpha1.Volume, dataset zfs.Dataset, also func(*v1alpha1.Volume)) error {
+	o, err := a.offer(ctx, volume, dataset)
+	if err == nil {
+		err = describeDataset(ctx, pool, volume, dataset)
+	}
+	if err == nil && volume.Spec.Protocol == v1alpha1.NVMe {
+		err = a.guardPort(ctx, h)
+	}
+	if err == nil {
+		err = h.exports.serve(ctx, o)
+	}
+	if err != nil {
 		return err
 	}
-	if err := h.exports.serve(ctx, o); err != nil {
-		return err
-	}
-	a.served.Store(o.volume.DatasetID(), true)
-	_, err := records.UpdateStatus(ctx, a.records.Volumes(o.volume.Namespace), v1alpha1.RefTo(o.volume), func(volume *v1alpha1.Volume) error {
-		status := &volume.Status
-		h.describe(status, o)
-		status.Compression = o.volume.Spec.Compression
-		status.Capacity = resource.NewQuantity(o.dataset.Size, resource.BinarySI)
-		if volume.Imported() {
-			status.Capacity = &volume.Spec.Size
-		}
-		also(volume)
+	a.served.Store(volume.DatasetID(), true)
+	_, err = records.UpdateStatus(ctx, a.records.Volumes(volume.Namespace), v1alpha1.RefTo(volume), func(current *v1alpha1.Volume) error {
+		h.describe(&current.Status, o)
+		current.Status.AdmittedAddresses = volume.Addresses()
+		also(current)
 		return nil
 	})
 	return err

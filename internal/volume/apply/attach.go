@@ -1,9 +1,12 @@
 package apply
 
 import (
+	"cmp"
 	"context"
+	"net/netip"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -15,14 +18,14 @@ import (
 	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/internal/volume/export"
 	"github.com/stowage-dev/stowage/internal/volume/plan"
 )
 
 var used = metav1.Condition{Type: v1alpha1.ConditionUsed, Status: metav1.ConditionTrue, Reason: "Attached"}
 
 // GrantAttachment records on a volume that a node may use it. It returns no Ref
-// if the attachment is no longer wanted, and no owner for an NFS volume, whose
-// export admits networks and not nodes.
+// if the attachment is no longer wanted.
 func (c *Cluster) GrantAttachment(ctx context.Context, name string) (payload.Located, error) {
 	attachment, handle, err := c.holdAttachment(ctx, name)
 	if attachment == nil {
@@ -33,8 +36,15 @@ func (c *Cluster) GrantAttachment(ctx context.Context, name string) (payload.Loc
 		return payload.Located{}, err
 	}
 	ref, granted := v1alpha1.RefTo(volume), v1alpha1.Attachment{Name: name, Node: attachment.Spec.NodeName}
+	if granted.Addresses, err = c.addressesOf(ctx, granted.Node); err == nil && volume.Spec.Protocol == v1alpha1.NVMe {
+		err = c.issueHostNQN(ctx, attachment)
+	}
+	if err != nil {
+		return payload.Located{}, err
+	}
 	volume, err = c.grant(ctx, ref, func(volume *v1alpha1.Volume) error {
-		if err := checkServed(volume); err != nil || slices.Contains(volume.Status.Attachments, granted) {
+		known := slices.ContainsFunc(volume.Status.Attachments, func(at v1alpha1.Attachment) bool { return at.Name == name })
+		if err := checkServed(volume); err != nil || known {
 			return err
 		}
 		if volume.Spec.Protocol == v1alpha1.NVMe {
@@ -52,7 +62,39 @@ func (c *Cluster) GrantAttachment(ctx context.Context, name string) (payload.Loc
 	if err != nil {
 		return payload.Located{}, err
 	}
-	return exporter(volume), nil
+	return locate(volume, volume.Status.Placement), nil
+}
+
+// addressesOf returns the IP addresses of a node that may be granted a volume.
+func (c *Cluster) addressesOf(ctx context.Context, name string) (addresses []string, _ error) {
+	node, err := k8s.Optional(c.Kubernetes.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{}))
+	if node == nil {
+		return nil, cmp.Or(err, error(api.Waitf(api.CauseMount, "there is no node %s", name)))
+	}
+	if slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeOutOfService }) {
+		return nil, api.Waitf(api.CauseMount, "node %s has the taint %s", name, corev1.TaintNodeOutOfService)
+	}
+	for _, address := range node.Status.Addresses {
+		if ip, err := netip.ParseAddr(address.Address); err == nil {
+			addresses = append(addresses, ip.String())
+		}
+	}
+	if len(addresses) == 0 {
+		return nil, api.Waitf(api.CauseMount, "node %s has reported no IP address", name)
+	}
+	return addresses, nil
+}
+
+// issueHostNQN gives an attachment its secret, which kubelet passes to the node
+// plugin. It stays out of the volume's record, which tenants and histories show.
+func (c *Cluster) issueHostNQN(ctx context.Context, attachment *storagev1.VolumeAttachment) error {
+	_, err := records.UpdateStatus(ctx, c.attachments(), v1alpha1.RefTo(attachment), func(attachment *storagev1.VolumeAttachment) error {
+		if status := &attachment.Status; !status.Attached && status.AttachmentMetadata == nil {
+			status.AttachmentMetadata = export.NewMetadata(attachment.Name)
+		}
+		return nil
+	})
+	return err
 }
 
 // holdAttachment adds the finalizer, and notes the volume because the PV may be
@@ -122,7 +164,7 @@ func (c *Cluster) RevokeAttachment(ctx context.Context, name string) (payload.Lo
 	if err != nil {
 		return payload.Located{Ref: ref}, records.IgnoreNotFound(err)
 	}
-	return exporter(volume), nil
+	return locate(volume, volume.Status.Placement), nil
 }
 
 // ForgetAttachment lets a revoked attachment go.
@@ -167,13 +209,6 @@ func (c *Cluster) attachedNode(ctx context.Context, volume *v1alpha1.Volume) (st
 		}
 	}
 	return "", nil
-}
-
-func exporter(volume *v1alpha1.Volume) payload.Located {
-	if volume.Spec.Protocol == v1alpha1.NFS {
-		return locate(volume, nil)
-	}
-	return locate(volume, volume.Status.Placement)
 }
 
 func (c *Cluster) attachments() typedstoragev1.VolumeAttachmentInterface {

@@ -21,6 +21,7 @@ import (
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/internal/volume/keys"
 	"github.com/stowage-dev/stowage/internal/volume/phase"
 	"github.com/stowage-dev/stowage/internal/volume/plan"
 )
@@ -30,8 +31,7 @@ type Cluster struct {
 	Kubernetes   kubernetes.Interface
 	Records      *records.Client
 	Installation string
-	// KeyNamespace returns the namespace for new encryption keys.
-	KeyNamespace func() string
+	Keys         keys.Store
 	// Describe says how a workflow stands. With no run ID, it is the latest run.
 	Describe func(ctx context.Context, workflowID, runID string) (plan.Run, error)
 	// TaskStatus asks a task's workflow, which may have closed.

@@ -2,7 +2,6 @@ package apply
 
 import (
 	"context"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -10,9 +9,8 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
-	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/payload"
-	"github.com/stowage-dev/stowage/internal/volume/plan"
+	"github.com/stowage-dev/stowage/internal/volume/keys"
 )
 
 // A deleted volume's dataset stays for as long as it has a snapshot, which may be
@@ -22,33 +20,27 @@ import (
 func (c *Cluster) releaseKey(ctx context.Context, volume *v1alpha1.Volume) error {
 	name := volume.Status.Key
 	if name == nil || meta.IsStatusConditionTrue(volume.Status.Conditions, v1alpha1.ConditionDestroyed) {
-		return c.deleteKey(ctx, name)
+		return c.Keys.Delete(ctx, name)
 	}
-	secrets := c.Kubernetes.CoreV1().Secrets(name.Namespace)
-	secret, err := secrets.Get(ctx, name.Name, metav1.GetOptions{})
-	if err == nil {
-		metav1.SetMetaDataLabel(&secret.ObjectMeta, api.LabelDeletedKey, volume.Status.Placement.PoolGUID)
-		_, err = secrets.Update(ctx, secret, metav1.UpdateOptions{})
-	}
-	return records.IgnoreNotFound(err)
+	return c.Keys.Label(ctx, *name, api.LabelDeletedKey, volume.Status.Placement.PoolGUID)
 }
 
 func (c *Cluster) deletedKeys(ctx context.Context) (payload.DeletedKeys, error) {
-	labelled, err := c.Kubernetes.CoreV1().Secrets(c.KeyNamespace()).List(ctx, metav1.ListOptions{LabelSelector: api.LabelDeletedKey})
+	labelled, err := c.Keys.Secrets(c.Keys.Namespace).List(ctx, metav1.ListOptions{LabelSelector: api.LabelDeletedKey})
 	if err != nil {
 		return nil, err
 	}
-	keys := payload.DeletedKeys{}
+	deleted := payload.DeletedKeys{}
 	for _, secret := range labelled.Items {
-		if id, ours := strings.CutPrefix(secret.Name, plan.KeyPrefix); ours {
+		if id, ours := keys.DatasetOf(secret.Name); ours {
 			guid := secret.Labels[api.LabelDeletedKey]
-			keys[guid] = append(keys[guid], types.UID(id))
+			deleted[guid] = append(deleted[guid], id)
 		}
 	}
-	return keys, nil
+	return deleted, nil
 }
 
 // DeleteKey removes the key of a deleted volume whose dataset has gone.
 func (c *Cluster) DeleteKey(ctx context.Context, dataset types.UID) error {
-	return c.deleteKey(ctx, c.keySecret(dataset))
+	return c.Keys.Delete(ctx, c.Keys.Ref(dataset))
 }

@@ -55,13 +55,14 @@ func (c *Cluster) GrantGrowth(ctx context.Context, growth api.Growth) (payload.L
 func (c *Cluster) reserveGrowth(ctx context.Context, volume *v1alpha1.Volume, size int64) error {
 	c.ledgers.Lock()
 	defer c.ledgers.Unlock()
-	at, more := volume.Status.Placement, size-volume.Status.GrantedBytes
+	at := volume.Status.Placement
 	_, err := records.UpdateStatus(ctx, c.Records.StorageNodes(), v1alpha1.Ref{Name: at.Owner}, func(node *v1alpha1.StorageNode) error {
 		pool := node.Status.Pool(at.PoolGUID)
 		if placement.Holds(pool, volume.DatasetID(), size) {
 			return nil
 		}
-		if err := placement.CheckGrowth(node, at.PoolGUID, more); err != nil {
+		more, err := placement.Growth(node, at.PoolGUID, volume.Spec.Protocol, volume.Status.GrantedBytes, size)
+		if err != nil {
 			return err
 		}
 		pool.Reservations = append(pool.Reservations, v1alpha1.Reservation{Volume: volume.Handle(), SizeBytes: size, Bytes: more})

@@ -3,16 +3,17 @@ package apply
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
-	"github.com/stowage-dev/stowage/internal/volume/plan"
+	"github.com/stowage-dev/stowage/internal/volume/phase"
 	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
@@ -24,15 +25,11 @@ import (
 // or it may have been created late, after its undo. So a key is created pending,
 // and no dataset gets it until a look at its record has confirmed it.
 
-func (c *Cluster) keySecret(dataset types.UID) *corev1.SecretReference {
-	return &corev1.SecretReference{Namespace: c.KeyNamespace(), Name: plan.KeyName(dataset)}
-}
-
 func (c *Cluster) keyVolume(ctx context.Context, volume *v1alpha1.Volume) error {
 	ref := v1alpha1.RefTo(volume)
 	var original *corev1.SecretReference
 	if origin := volume.Status.Origin; origin != nil {
-		original = c.keySecret(cmp.Or(origin.Snapshot, origin.Volume))
+		original = c.Keys.Ref(cmp.Or(origin.Snapshot, origin.Volume))
 	}
 	return c.createKey(ctx, ref, volume.Status.Key, original, func() error {
 		_, err := c.liveVolume(ctx, ref)
@@ -43,8 +40,7 @@ func (c *Cluster) keyVolume(ctx context.Context, volume *v1alpha1.Volume) error 
 // createKey stores a new key, or a copy of original, and confirms it if check
 // finds that the record still wants it.
 func (c *Cluster) createKey(ctx context.Context, record v1alpha1.Ref, name, original *corev1.SecretReference, check func() error) error {
-	secrets := c.Kubernetes.CoreV1().Secrets(name.Namespace)
-	secret, err := secrets.Get(ctx, name.Name, metav1.GetOptions{})
+	secret, err := c.Keys.Get(ctx, *name)
 	if apierrors.IsNotFound(err) {
 		secret, err = c.createPendingKey(ctx, record, name, original)
 	}
@@ -53,12 +49,12 @@ func (c *Cluster) createKey(ctx context.Context, record v1alpha1.Ref, name, orig
 	}
 	switch err := check(); {
 	case ended(err):
-		return cmp.Or(c.deleteKey(ctx, name), err)
+		return cmp.Or(c.Keys.Delete(ctx, name), err)
 	case err != nil:
 		return err
 	}
 	delete(secret.Labels, api.LabelPendingKey)
-	_, err = secrets.Update(ctx, secret, metav1.UpdateOptions{})
+	_, err = c.Keys.Secrets(secret.Namespace).Update(ctx, secret, metav1.UpdateOptions{})
 	return err
 }
 
@@ -72,25 +68,45 @@ func (c *Cluster) createPendingKey(ctx context.Context, record v1alpha1.Ref, nam
 		Data:      map[string][]byte{v1alpha1.KeyField: zfs.NewKey()},
 	}
 	if original != nil {
-		copied, err := c.Kubernetes.CoreV1().Secrets(original.Namespace).Get(ctx, original.Name, metav1.GetOptions{})
+		copied, err := c.Keys.Get(ctx, *original)
 		if err != nil {
 			return nil, err
 		}
 		secret.Data = copied.Data
 	}
-	return c.Kubernetes.CoreV1().Secrets(name.Namespace).Create(ctx, secret, metav1.CreateOptions{})
+	return c.Keys.Secrets(c.Keys.Namespace).Create(ctx, secret, metav1.CreateOptions{})
 }
 
-func (c *Cluster) deleteKey(ctx context.Context, name *corev1.SecretReference) error {
-	if name == nil {
+// moveKeys brings the keys of former namespaces to the present one, and has their records say so.
+func (c *Cluster) moveKeys(ctx context.Context) error {
+	failures := []error{c.Keys.Move(ctx)}
+	for _, volume := range c.caches.volumes.List() {
+		failures = append(failures, followKey(ctx, c, c.Records.Volumes(volume.Namespace), volume, func(v *v1alpha1.Volume) *corev1.SecretReference { return v.Status.Key }))
+	}
+	for _, snapshot := range c.caches.snapshots.List() {
+		failures = append(failures, followKey(ctx, c, c.Records.Snapshots(snapshot.Namespace), snapshot, func(s *v1alpha1.Snapshot) *corev1.SecretReference { return s.Status.Key }))
+	}
+	return errors.Join(failures...)
+}
+
+func followKey[T phase.Record](ctx context.Context, c *Cluster, store records.Store[T], record T, keyOf func(T) *corev1.SecretReference) error {
+	key := keyOf(record)
+	if key == nil || key.Namespace == c.Keys.Namespace || phase.Of(record) != v1alpha1.ReasonAvailable {
 		return nil
 	}
-	return records.IgnoreNotFound(c.Kubernetes.CoreV1().Secrets(name.Namespace).Delete(ctx, name.Name, metav1.DeleteOptions{}))
+	if _, err := c.Keys.Secrets(c.Keys.Namespace).Get(ctx, key.Name, metav1.GetOptions{}); err != nil {
+		return fmt.Errorf("the key of %s was not moved; check that volumes.formerKeyNamespaces has %s: %w", v1alpha1.RefTo(record), key.Namespace, err)
+	}
+	_, err := records.UpdateStatus(ctx, store, v1alpha1.RefTo(record), func(record T) error {
+		keyOf(record).Namespace = c.Keys.Namespace
+		return nil
+	})
+	return records.IgnoreNotFound(err)
 }
 
 // sweepKeys deletes the pending keys whose records are gone.
 func (c *Cluster) sweepKeys(ctx context.Context, dryRun bool) (orphans []api.Orphan, err error) {
-	secrets := c.Kubernetes.CoreV1().Secrets(c.KeyNamespace())
+	secrets := c.Keys.Secrets(c.Keys.Namespace)
 	pending, err := secrets.List(ctx, metav1.ListOptions{LabelSelector: api.LabelPendingKey})
 	if err != nil {
 		return nil, err
@@ -120,7 +136,7 @@ func (c *Cluster) sweepKeys(ctx context.Context, dryRun bool) (orphans []api.Orp
 func (c *Cluster) abandoned(ctx context.Context, key *corev1.Secret) (bool, error) {
 	// A Secret that names no record fails the next test.
 	record, _ := api.ParseVolumeHandle(key.Annotations[api.AnnotationVolume])
-	if record.UID == "" || key.Name != c.keySecret(record.UID).Name {
+	if record.UID == "" || key.Name != c.Keys.Ref(record.UID).Name {
 		return false, nil
 	}
 	_, err := c.volume(ctx, record)

@@ -97,7 +97,7 @@ func (c *Cluster) place(ctx context.Context, volume *v1alpha1.Volume, patient bo
 			volume.Status.Origin = &from.origin
 		}
 		if spec.Encrypted || from.key != nil {
-			volume.Status.Key = c.keySecret(volume.UID)
+			volume.Status.Key = c.Keys.Ref(volume.UID)
 		}
 		return nil
 	})
@@ -131,7 +131,7 @@ func (c *Cluster) reserve(ctx context.Context, volume v1alpha1.Ref, request plac
 		}
 		node := &nodes.Items[slices.IndexFunc(nodes.Items, func(n v1alpha1.StorageNode) bool { return n.Name == chosen.Owner })]
 		pool := node.Status.Pool(chosen.PoolGUID)
-		pool.Reservations = append(pool.Reservations, v1alpha1.Reservation{Volume: volume, SizeBytes: request.Bytes, Bytes: request.Room()})
+		pool.Reservations = append(pool.Reservations, v1alpha1.Reservation{Volume: volume, SizeBytes: request.Bytes, Bytes: request.Room(*pool)})
 		_, err = c.Records.StorageNodes().UpdateStatus(ctx, node, metav1.UpdateOptions{})
 		return err
 	})

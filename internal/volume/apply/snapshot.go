@@ -44,7 +44,7 @@ func (c *Cluster) PinSnapshot(ctx context.Context, ref v1alpha1.Ref) (payload.Lo
 		return payload.Located{}, err
 	}
 	if status := snapshot.Status; status.Key != nil && status.Dataset == "" && !plan.Adopted(snapshot) {
-		err = c.createKey(ctx, ref, status.Key, c.keySecret(status.Content.VolumeUID), func() error {
+		err = c.createKey(ctx, ref, status.Key, c.Keys.Ref(status.Content.VolumeUID), func() error {
 			current, err := records.Get(ctx, snapshots, ref)
 			if err != nil {
 				return err
@@ -71,7 +71,7 @@ func (c *Cluster) pin(ctx context.Context, snapshot *v1alpha1.Snapshot) (err err
 	}
 	snapshot.Status.Placement, snapshot.Status.Content, snapshot.Status.DatasetID = from.placement, &from.Content, snapshot.UID
 	if from.key != nil {
-		snapshot.Status.Key = c.keySecret(snapshot.UID)
+		snapshot.Status.Key = c.Keys.Ref(snapshot.UID)
 	}
 	phase.Set(snapshot, v1alpha1.ReasonCreating)
 	return nil
@@ -97,7 +97,7 @@ func (c *Cluster) ForgetSnapshot(ctx context.Context, ref v1alpha1.Ref) error {
 		return records.IgnoreNotFound(err)
 	}
 	if phase.Retained(snapshot) == "" {
-		if err := c.deleteKey(ctx, snapshot.Status.Key); err != nil {
+		if err := c.Keys.Delete(ctx, snapshot.Status.Key); err != nil {
 			return err
 		}
 	}

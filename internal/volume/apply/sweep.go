@@ -23,6 +23,11 @@ func (c *Cluster) SweepLedgers(ctx context.Context, request api.SweepRequest) (s
 	if err != nil {
 		return swept, err
 	}
+	if !request.DryRun {
+		if err := c.moveKeys(ctx); err != nil {
+			swept.Report.Warnings = append(swept.Report.Warnings, fmt.Sprintf("move the keys: %v", err))
+		}
+	}
 	if swept.Report.Orphans, err = c.sweepKeys(ctx, request.DryRun); err == nil {
 		swept.Keys, err = c.deletedKeys(ctx)
 	}
@@ -96,10 +101,10 @@ func (c *Cluster) leaked(ctx context.Context, poolGUID string, held v1alpha1.Res
 func (c *Cluster) JudgeLeaks(ctx context.Context, leaks []payload.Leak) (_ []payload.Leak, err error) {
 	for i, leak := range leaks {
 		if leaks[i].Kept, err = c.reasonToKeep(ctx, leak); err != nil {
-			return nil, err
+			leaks[i].Kept = fmt.Sprintf("its task could not be asked: %v", err)
 		}
 	}
-	return leaks, nil
+	return leaks, ctx.Err()
 }
 
 func (c *Cluster) reasonToKeep(ctx context.Context, leak payload.Leak) (string, error) {

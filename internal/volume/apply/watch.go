@@ -46,7 +46,7 @@ func (c *Cluster) Watch(ctx context.Context, volumeChanged, snapshotChanged func
 			volumeChanged(c.holder(volumeOfPV(pv)))
 		}
 	}, (*v1alpha1.Volume).Handle, func(volume *v1alpha1.Volume) string {
-		return fmt.Sprintln(recordNews(volume), volume.Status.GrantedBytes)
+		return fmt.Sprintln(recordNews(volume), volume.Status.GrantedBytes, volume.Addresses())
 	})
 	follow(ctx, c.caches.snapshots, snapshotChanged, nameOf, recordNews)
 	follow(ctx, c.caches.pvs, volumeChanged, func(pv *corev1.PersistentVolume) v1alpha1.Ref { return c.holder(volumeOfPV(pv)) }, (*corev1.PersistentVolume).GetResourceVersion)

@@ -22,6 +22,7 @@ import (
 
 const (
 	defaultNVMePort = 4420
+	allControllers  = "/sys/class/nvme/nvme*"
 	fabricsDevice   = "/dev/nvme-fabrics"
 
 	deviceTimeout = 30 * time.Second
@@ -35,7 +36,7 @@ var namespaceName = regexp.MustCompile(`^nvme\d+n\d+$`)
 type subsystem string
 
 // connect attaches endpoint unless it is attached, and returns its block device.
-func connect(ctx context.Context, endpoint NVMeEndpoint, node string) (string, error) {
+func connect(ctx context.Context, endpoint NVMeEndpoint, node string, host export.HostNQN) (string, error) {
 	nqn := subsystem(endpoint.NQN)
 	if len(nqn.controllers()) == 0 {
 		addresses, err := net.DefaultResolver.LookupHost(ctx, endpoint.Address)
@@ -43,7 +44,7 @@ func connect(ctx context.Context, endpoint NVMeEndpoint, node string) (string, e
 			return "", status.Errorf(codes.Unavailable, "find the NVMe target: %v", err)
 		}
 		endpoint.Address = addresses[0]
-		err = writeExisting(fabricsDevice, endpoint.connectOptions(node))
+		err = writeExisting(fabricsDevice, endpoint.connectOptions(host))
 		if errors.Is(err, fs.ErrNotExist) {
 			return "", status.Errorf(codes.FailedPrecondition, "node %s has no %s; load its nvme-tcp module", node, fabricsDevice)
 		}
@@ -61,13 +62,13 @@ func connect(ctx context.Context, endpoint NVMeEndpoint, node string) (string, e
 
 // connectOptions asks the kernel never to give up on the target. While it is
 // away, I/O then waits instead of failing and ruining the filesystem.
-func (e NVMeEndpoint) connectOptions(node string) string {
+func (e NVMeEndpoint) connectOptions(host export.HostNQN) string {
 	return fmt.Sprintf("transport=tcp,traddr=%s,trsvcid=%d,nqn=%s,hostnqn=%s,hostid=%s,ctrl_loss_tmo=-1,reconnect_delay=2",
-		e.Address, cmp.Or(e.Port, defaultNVMePort), e.NQN, export.HostNQN(node), export.HostID(node))
+		e.Address, cmp.Or(e.Port, defaultNVMePort), e.NQN, host, host.ID())
 }
 
 // controllers returns the sysfs folder of each connection to s.
-func (s subsystem) controllers() []string { return s.find("/sys/class/nvme/nvme*", "subsysnqn") }
+func (s subsystem) controllers() []string { return s.find(allControllers, "subsysnqn") }
 
 // device returns the block device of s, or "" while it has none. The number in
 // its name differs from one connection to the next.
@@ -87,12 +88,17 @@ func (s subsystem) find(pattern, attribute string) []string {
 	var found []string
 	folders, _ := filepath.Glob(pattern) // Only a malformed pattern fails.
 	for _, folder := range folders {
-		// One that cannot be read is being removed.
-		if nqn, err := os.ReadFile(filepath.Join(folder, attribute)); err == nil && strings.TrimSpace(string(nqn)) == string(s) {
+		if nqn := read(folder, attribute); nqn != "" && nqn == string(s) {
 			found = append(found, folder)
 		}
 	}
 	return found
+}
+
+// read returns an attribute in sysfs, and "" for one whose object is being removed.
+func read(folder, attribute string) string {
+	value, _ := os.ReadFile(filepath.Join(folder, attribute))
+	return strings.TrimSpace(string(value))
 }
 
 func (s subsystem) rescan() error { return s.tell("rescan_controller") }

@@ -34,6 +34,8 @@ type Volumes interface {
 	// MarkFormatted makes New false for good. No Pod gets a new block volume
 	// until this has succeeded, even one that uses it raw.
 	MarkFormatted(ctx context.Context, id string) error
+	// Metadata returns that of a VolumeAttachment, and nil for one that is gone or going.
+	Metadata(ctx context.Context, attachment string) (map[string]string, error)
 }
 
 // Volume is how to reach a volume. Exactly one endpoint is set.
@@ -56,8 +58,7 @@ type NFSEndpoint struct {
 	Path string
 }
 
-// NVMeEndpoint is an NVMe-TCP subsystem with one namespace. It must admit
-// export.HostNQN of this node.
+// NVMeEndpoint is an NVMe-TCP subsystem with one namespace.
 type NVMeEndpoint struct {
 	// Address is a host name or an IP address.
 	Address string

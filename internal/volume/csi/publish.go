@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/volume/export"
 )
 
 // contextEphemeral is how kubelet marks a volume that is written inline in a Pod.
@@ -19,7 +20,7 @@ var errInline = status.Error(codes.InvalidArgument, api.Driver+" does not suppor
 	"placement and cleanup; for storage that lasts as long as a Pod, use ephemeral.volumeClaimTemplate")
 
 // NodePublishVolume binds a staged volume into a Pod's folder.
-func (p *Plugin) NodePublishVolume(_ context.Context, request *spec.NodePublishVolumeRequest) (*spec.NodePublishVolumeResponse, error) {
+func (p *Plugin) NodePublishVolume(ctx context.Context, request *spec.NodePublishVolumeRequest) (*spec.NodePublishVolumeResponse, error) {
 	id, target := request.GetVolumeId(), request.GetTargetPath()
 	if err := requireNames(id, target); err != nil {
 		return nil, err
@@ -29,6 +30,15 @@ func (p *Plugin) NodePublishVolume(_ context.Context, request *spec.NodePublishV
 		return nil, errInline
 	}
 	use, err := usageOf(request.GetVolumeCapability())
+	if err != nil {
+		return nil, err
+	}
+	// kubelet does not stage a volume again that came back before it was unstaged.
+	use.host = export.HostNQNOf(p.options.Node, request.GetPublishContext())
+	stale, err := p.stale(id, use.host)
+	if stale {
+		err = p.exclusively(id, func() error { return p.stage(ctx, id, request.GetStagingTargetPath(), use) })
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,8 @@ import (
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/stowage-dev/stowage/internal/volume/export"
 )
 
 // requireNames refuses a request that names no volume or no path.
@@ -37,6 +39,8 @@ type usage struct {
 	readOnly bool
 	// sharedWrites is set when one node may write while another has it open.
 	sharedWrites bool
+	// host is the name under which to connect to a block volume.
+	host export.HostNQN
 }
 
 func usageOf(capability *spec.VolumeCapability) (usage, error) {

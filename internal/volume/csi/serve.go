@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"k8s.io/apimachinery/pkg/util/wait"
 	registration "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 
 	"github.com/stowage-dev/stowage/api"
@@ -46,6 +47,7 @@ func (p *Plugin) Serve(ctx context.Context) error {
 			return nil
 		})
 	}
+	go wait.UntilWithContext(ctx, p.dropRevoked, revocationPoll)
 	group.Go(func() error {
 		defer server.Stop()
 		select {

@@ -11,6 +11,8 @@ import (
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/stowage-dev/stowage/internal/volume/export"
 )
 
 const defaultNFSPort = 2049
@@ -25,10 +27,14 @@ func (p *Plugin) NodeStageVolume(ctx context.Context, request *spec.NodeStageVol
 	if err != nil {
 		return nil, err
 	}
+	use.host = export.HostNQNOf(p.options.Node, request.GetPublishContext())
 	return &spec.NodeStageVolumeResponse{}, p.exclusively(id, func() error { return p.stage(ctx, id, path, use) })
 }
 
 func (p *Plugin) stage(ctx context.Context, id, path string, use usage) error {
+	if err := p.unstageStale(id, path, use.host); err != nil {
+		return err
+	}
 	mounted, err := mountAt(path)
 	if err != nil {
 		return err
@@ -79,7 +85,7 @@ func (p *Plugin) stageNVMe(ctx context.Context, id string, volume Volume, path s
 	if err := p.noteSubsystem(id, subsystem(volume.NVMe.NQN)); err != nil {
 		return err
 	}
-	device, err := connect(ctx, *volume.NVMe, p.options.Node)
+	device, err := connect(ctx, *volume.NVMe, p.options.Node, use.host)
 	if err != nil {
 		return err
 	}
@@ -107,19 +113,24 @@ func (p *Plugin) NodeUnstageVolume(_ context.Context, request *spec.NodeUnstageV
 	if err := requireNames(id, path); err != nil {
 		return nil, err
 	}
-	return &spec.NodeUnstageVolumeResponse{}, p.exclusively(id, func() error {
-		if err := p.unmount(path); err != nil {
-			return err
-		}
-		connected, err := p.notedSubsystem(id)
-		if err != nil {
-			return err
-		}
-		if connected != "" {
-			if err := connected.disconnect(); err != nil {
-				return err
-			}
-		}
-		return remove(p.notePath(id))
-	})
+	return &spec.NodeUnstageVolumeResponse{}, p.exclusively(id, func() error { return p.unstage(id, path) })
+}
+
+// unstage unmounts first, so that all is written. If the volume has been lost, dropRevoked ends that wait.
+func (p *Plugin) unstage(id, path string) error {
+	if err := p.unmount(path); err != nil {
+		return err
+	}
+	if err := p.disconnect(id); err != nil {
+		return err
+	}
+	return remove(p.notePath(id))
+}
+
+func (p *Plugin) disconnect(id string) error {
+	connected, err := p.notedSubsystem(id)
+	if connected == "" {
+		return err
+	}
+	return connected.disconnect()
 }

@@ -50,10 +50,3 @@ func derive(purpose, name string) uuid.UUID {
 }
 
 const nqnPrefix = "nqn.2026-01.dev.stowage:"
-
-// HostID returns the NVMe host identifier of a Kubernetes node.
-func HostID(node string) string { return derive("host", node).String() }
-
-// HostNQN returns the name under which a Kubernetes node connects to a target.
-// It is a digest because a node's name may be longer than an NQN.
-func HostNQN(node string) string { return nqnPrefix + "host:" + HostID(node) }

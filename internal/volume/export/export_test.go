@@ -25,7 +25,20 @@ func TestIdentifiersNeverChange(t *testing.T) {
 	assert.Equal(t, "de26011b-32ee-5de3-b62f-4c6b221cb391", target.UUID())
 	assert.Equal(t, "67c2736d-27bc-5017-8ec7-128400b437a7", target.nguid())
 	assert.Equal(t, "11cb51ced5c2588abcbf", target.serial())
-	assert.Equal(t, "nqn.2026-01.dev.stowage:host:6ac91d83-15b9-587c-bb41-7bb822db0105", HostNQN("node"))
+	assert.EqualValues(t, "nqn.2026-01.dev.stowage:host:6ac91d83-15b9-587c-bb41-7bb822db0105", HostNQNOf("node", nil))
+	assert.Equal(t, "6ac91d83-15b9-587c-bb41-7bb822db0105", HostNQNOf("node", nil).ID())
+}
+
+func TestNoTwoAttachmentsShareAHostNQN(t *testing.T) {
+	name := "csi-" + strings.Repeat("f", 64)
+	first, second := HostNQNOf("node", NewMetadata(name)), HostNQNOf("node", NewMetadata(name))
+
+	assert.NotEqual(t, first.ID(), second.ID())
+	assert.Regexp(t, validNQN, string(first))
+	attachment, _ := first.Attachment()
+	assert.Equal(t, name, attachment)
+	_, has := HostNQNOf("node", nil).Attachment()
+	assert.False(t, has)
 }
 
 func TestTheLongestNamesStillMakeAValidNQN(t *testing.T) {
@@ -34,7 +47,7 @@ func TestTheLongestNamesStillMakeAValidNQN(t *testing.T) {
 	require.NoError(t, err)
 
 	assert.Regexp(t, validNQN, server.NQN(longest))
-	assert.Regexp(t, validNQN, HostNQN(strings.Repeat("n", 253)))
+	assert.Regexp(t, validNQN, string(HostNQNOf(strings.Repeat("n", 253), nil)))
 	assert.ErrorIs(t, validateName("ID", longest+"a"), ErrInvalid)
 }
 
@@ -75,7 +88,7 @@ func TestAnotherPseudorootIsAConflict(t *testing.T) {
 	assert.ErrorIs(t, err, ErrConflict)
 }
 
-func TestAShareOutsideTheRootOrOpenToEveryoneIsRefused(t *testing.T) {
+func TestAShareOutsideTheRootOrForAnInvalidNetworkIsRefused(t *testing.T) {
 	server, err := NewNFS("owner", "/srv/tank")
 	require.NoError(t, err)
 	allowed := networks("10.0.0.0/8")
@@ -85,7 +98,7 @@ func TestAShareOutsideTheRootOrOpenToEveryoneIsRefused(t *testing.T) {
 		"similar name": {ID: "id", Path: "/srv/tank2/a", Networks: allowed},
 		"climbing":     {ID: "id", Path: "/srv/tank/../tank/a", Networks: allowed},
 		"relative":     {ID: "id", Path: "a", Networks: allowed},
-		"no networks":  {ID: "id", Path: "/srv/tank/a"},
+		"zero network": {ID: "id", Path: "/srv/tank/a", Networks: []netip.Prefix{{}}},
 		"path as ID":   {ID: "../id", Path: "/srv/tank/a", Networks: allowed},
 	} {
 		assert.ErrorIs(t, server.validate(share), ErrInvalid, name)

@@ -30,7 +30,7 @@ type Share struct {
 	ID string
 	// Path is where the filesystem is mounted, and what clients ask for.
 	Path string
-	// Networks are the only clients admitted.
+	// Networks are the only clients admitted. It may be empty.
 	Networks []netip.Prefix
 }
 
@@ -83,10 +83,11 @@ func (n *NFS) Export(ctx context.Context, share Share) error {
 	if err := writeAtomically(n.file(share.ID), share.entries().String()); err != nil {
 		return err
 	}
-	if err := withdraw(ctx, stale); err != nil {
+	// A client that only changes from one entry to another must find no gap.
+	if err := missing.apply(ctx, "-i", "-o", share.options()); err != nil {
 		return err
 	}
-	return missing.apply(ctx, "-i", "-o", share.options())
+	return withdraw(ctx, stale)
 }
 
 // Unexport stops serving a share. It succeeds if there is none.
@@ -111,7 +112,7 @@ func (n *NFS) Unexport(ctx context.Context, id string) error {
 	return ignore(fs.ErrNotExist, os.Remove(n.file(id)))
 }
 
-// List returns the owner's shares.
+// List returns the owner's shares. One that admits nobody has only its ID.
 func (n *NFS) List() ([]Share, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -143,9 +144,8 @@ func (n *NFS) validate(share Share) error {
 	if err != nil || !filepath.IsLocal(relative) || share.Path != filepath.Clean(share.Path) {
 		return fmt.Errorf("%w: %q is not a plain path within the pool's mount root, %s", ErrInvalid, share.Path, n.root)
 	}
-	// To exportfs, no client at all means everyone.
-	if len(share.Networks) == 0 || slices.ContainsFunc(share.Networks, func(p netip.Prefix) bool { return !p.IsValid() }) {
-		return fmt.Errorf("%w: %s needs the networks that may mount it, such as 10.0.0.0/16", ErrInvalid, share.Path)
+	if slices.ContainsFunc(share.Networks, func(p netip.Prefix) bool { return !p.IsValid() }) {
+		return fmt.Errorf("%w: the clients of %s must be networks, such as 10.0.0.0/16", ErrInvalid, share.Path)
 	}
 	return nil
 }

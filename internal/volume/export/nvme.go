@@ -32,8 +32,8 @@ type Target struct {
 	ID string
 	// Device is the path of the block device.
 	Device string
-	// Hosts are the only NQNs that may connect; see HostNQN. It may be empty.
-	Hosts []string
+	// Hosts are the only NQNs that may connect. It may be empty.
+	Hosts []HostNQN
 }
 
 // UUID returns the identifier of the target's namespace.
@@ -54,7 +54,7 @@ func (t Target) validate() error {
 		return fmt.Errorf("%w: the device %q must be an absolute path", ErrInvalid, t.Device)
 	}
 	for _, host := range t.Hosts {
-		if !validNQN.MatchString(host) {
+		if !validNQN.MatchString(string(host)) {
 			return fmt.Errorf("%w: %q is not a host NQN", ErrInvalid, host)
 		}
 	}
@@ -97,8 +97,6 @@ func (n *NVMe) Export(ctx context.Context, targets ...Target) error {
 			}
 			built = append(built, n.subsystem(target.ID))
 		}
-		// The port opens only now. A returning client retries a closed port for
-		// ever, but may give up when an open one does not know its subsystem.
 		for _, subsystem := range built {
 			failures = append(failures, subsystem.publish(n.listen))
 		}

@@ -39,6 +39,9 @@ func (s subsystem) build(target Target) error {
 	if err := namespace.create(); err != nil {
 		return err
 	}
+	if err := s.revokeAllBut(target.Hosts); err != nil {
+		return err
+	}
 	// Left to itself the kernel picks new identifiers, and a returning client
 	// takes the namespace for another disk.
 	if err := namespace.set(
@@ -52,7 +55,7 @@ func (s subsystem) build(target Target) error {
 	if err := s.revalidate(); err != nil {
 		return err
 	}
-	return s.admitOnly(target.Hosts)
+	return s.admit(target.Hosts)
 }
 
 func (s subsystem) revalidate() error {
@@ -62,17 +65,17 @@ func (s subsystem) revalidate() error {
 	return s.namespace().write("revalidate_size", "1")
 }
 
-func (s subsystem) allowedHosts() ([]string, error) {
+func (s subsystem) allowedHosts() ([]HostNQN, error) {
 	links, err := s.child("allowed_hosts").children()
-	var names []string
+	var names []HostNQN
 	for _, link := range links {
-		names = append(names, link.name())
+		names = append(names, HostNQN(link.name()))
 	}
 	return names, err
 }
 
-// admitOnly may leave the subsystem off its port.
-func (s subsystem) admitOnly(wanted []string) error {
+// revokeAllBut cuts off every other host. If there is one, it leaves the subsystem disconnected.
+func (s subsystem) revokeAllBut(wanted []HostNQN) error {
 	allowed, err := s.allowedHosts()
 	if err != nil {
 		return err
@@ -81,21 +84,33 @@ func (s subsystem) admitOnly(wanted []string) error {
 		if slices.Contains(wanted, host) {
 			continue
 		}
-		// The list is checked only when a host connects. Leaving the port drops
-		// every connection, and the hosts that remain make theirs again. It comes
+		// The list is checked only when a host connects. The disconnection comes
 		// first so that an attempt killed here still leaves the host to be found.
-		if err := s.withdraw(""); err != nil {
+		if err := s.disconnect(); err != nil {
 			return err
 		}
-		if err := s.forget(host); err != nil {
+		if err := s.forget(string(host)); err != nil {
 			return err
 		}
 	}
+	return nil
+}
+
+// disconnect drops every connection, by leaving the port, and then waits for
+// the writes that had already arrived, by disabling the namespace.
+func (s subsystem) disconnect() error {
+	if err := s.withdraw(""); err != nil || !s.enabled() {
+		return err
+	}
+	return s.namespace().write("enable", "0")
+}
+
+func (s subsystem) admit(wanted []HostNQN) error {
 	for _, host := range wanted {
-		if err := hosts.child(host).create(); err != nil {
+		if err := hosts.child(string(host)).create(); err != nil {
 			return err
 		}
-		if err := s.child("allowed_hosts").link(hosts.child(host)); err != nil {
+		if err := s.child("allowed_hosts").link(hosts.child(string(host))); err != nil {
 			return err
 		}
 	}
@@ -148,16 +163,11 @@ func (s subsystem) withdraw(keep node) error {
 
 // dismantle removes the subsystem from the outside in, as configfs demands.
 func (s subsystem) dismantle() error {
-	if err := s.withdraw(""); err != nil {
+	if err := s.disconnect(); err != nil {
 		return err
 	}
-	if err := s.admitOnly(nil); err != nil {
+	if err := s.revokeAllBut(nil); err != nil {
 		return err
-	}
-	if s.enabled() {
-		if err := s.namespace().write("enable", "0"); err != nil {
-			return err
-		}
 	}
 	if err := s.namespace().remove(); err != nil {
 		return err

@@ -31,7 +31,7 @@ func (l ledger) ratio() float64 {
 	return 1
 }
 
-// limit bounds the summed sizes of the pool's volumes. Free bytes alone would
+// limit bounds what is promised to the pool's volumes. Free bytes alone would
 // not, since an empty volume uses none.
 func (l ledger) limit() int64 { return int64(min(float64(l.CapacityBytes)*l.ratio(), math.MaxInt64/2)) }
 
@@ -71,16 +71,49 @@ type Sample struct {
 	// Problem says why the pool could not be measured.
 	Problem   string
 	FreeBytes int64
-	Volumes   map[types.UID]Usage
+	// ZvolBytesPerGi is as in a v1alpha1.Pool.
+	ZvolBytesPerGi int64
+	// CommittedBefore is what the ledger had as the sample began. The snapshots
+	// that were committed since may be missing from Volumes.
+	CommittedBefore int64
+	Volumes         map[types.UID]Usage
 }
 
-// Usage is the size of a volume, its write limit if it has one, and what it
-// occupies with its snapshots.
-type Usage struct{ Size, WriteLimit, Used int64 }
+// Usage describes a volume on its pool.
+type Usage struct {
+	Zvol bool
+	// WriteLimit is zero if it has none.
+	Size, WriteLimit int64
+	// Used is what it occupies with its snapshots.
+	Used int64
+	// Snapshots is what those would keep if all of its data were overwritten.
+	Snapshots int64
+}
+
+// zvolBase covers the metadata that a zvol has whatever its size.
+const zvolBase = 3 << 20
 
 // commitment is the most that a volume can take from its pool. Without a write
 // limit that is a clone's whole size too, since it may overwrite all that it shares.
-func commitment(size, writeLimit int64) int64 { return min(size, cmp.Or(writeLimit, size)) }
+func (u Usage) commitment(pool v1alpha1.Pool) int64 {
+	full := u.Size
+	if u.Zvol && u.Size > 0 && pool.ZvolBytesPerGi > 0 {
+		full = int64(math.Ceil(float64(u.Size)/(1<<30)*float64(pool.ZvolBytesPerGi))) + zvolBase
+	}
+	return min(full+u.Snapshots, cmp.Or(u.WriteLimit, math.MaxInt64))
+}
+
+// CommitSnapshot counts against a pool the bytes that a new snapshot keeps, or says why it cannot.
+func CommitSnapshot(node *v1alpha1.StorageNode, guid string, bytes int64) error {
+	pool := ledgerOf(node, guid)
+	if bytes > pool.headroom() {
+		return fmt.Errorf("the pool %s/%s has no room for the snapshot, which keeps %s that its volume may overwrite: %s is committed, "+
+			"of a limit of %s at the overcommit ratio %g; delete a snapshot or a volume there",
+			node.Name, pool.Name, human(bytes), human(pool.CommittedBytes+pool.reserved()), human(pool.limit()), pool.ratio())
+	}
+	node.Status.Pool(guid).CommittedBytes += bytes
+	return nil
+}
 
 // Observe returns a pool's ledger after a sample. previous may be nil.
 func Observe(previous *v1alpha1.Pool, sample Sample) v1alpha1.Pool {
@@ -93,11 +126,12 @@ func Observe(previous *v1alpha1.Pool, sample Sample) v1alpha1.Pool {
 	if sample.Problem != "" {
 		return pool
 	}
-	pool.FreeBytes, pool.CapacityBytes, pool.CommittedBytes = sample.FreeBytes, sample.FreeBytes, 0
+	pool.FreeBytes, pool.CapacityBytes, pool.ZvolBytesPerGi = sample.FreeBytes, sample.FreeBytes, sample.ZvolBytesPerGi
+	pool.CommittedBytes = max(0, pool.CommittedBytes-sample.CommittedBefore)
 	for _, volume := range sample.Volumes {
-		committed := commitment(volume.Size, volume.WriteLimit)
+		committed := volume.commitment(pool)
 		pool.CommittedBytes += committed
-		// What snapshots hold beyond that can be promised to nobody.
+		// What it has beyond that, as past its quota, can be promised to nobody.
 		pool.CapacityBytes += min(volume.Used, committed)
 	}
 	pool.Reservations = slices.DeleteFunc(pool.Reservations, func(r v1alpha1.Reservation) bool {

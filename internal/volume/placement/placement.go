@@ -6,6 +6,9 @@
 // before its dataset is created, and is dropped only by the write that
 // publishes a sample which includes that dataset. Both writes are
 // compare-and-swaps of the StorageNode, so no clock takes part.
+//
+// What a snapshot keeps is known only once it has been taken. So the agent takes
+// it, commits those bytes by a third such write, and destroys it if they do not fit.
 package placement
 
 import (
@@ -34,8 +37,10 @@ type Request struct {
 	Source *v1alpha1.Placement
 }
 
-// Room returns the bytes to reserve.
-func (r Request) Room() int64 { return commitment(r.Bytes, r.WriteLimit) }
+// Room returns the bytes to reserve on a pool.
+func (r Request) Room(pool v1alpha1.Pool) int64 {
+	return Usage{Zvol: r.Protocol == v1alpha1.NVMe, Size: r.Bytes, WriteLimit: r.WriteLimit}.commitment(pool)
+}
 
 // Outlook says whether a refusal can pass. A later one is more hopeful.
 type Outlook int
@@ -110,13 +115,14 @@ func Choose(nodes []v1alpha1.StorageNode, request Request) (v1alpha1.Placement, 
 	return best, nil
 }
 
-// CheckGrowth returns a Refusal unless a pool can promise bytes more.
-func CheckGrowth(node *v1alpha1.StorageNode, guid string, bytes int64) error {
+// Growth returns the bytes to reserve for a volume to grow from one size to another, or a Refusal.
+func Growth(node *v1alpha1.StorageNode, guid string, protocol v1alpha1.Protocol, from, to int64) (int64, error) {
 	pool := ledgerOf(node, guid)
+	bytes := Request{Protocol: protocol, Bytes: to}.Room(pool.Pool) - Request{Protocol: protocol, Bytes: from}.Room(pool.Pool)
 	if objection := cmp.Or(pool.judgeHealth(), pool.judgeRoom(bytes)); objection != nil {
-		return Refusal{*objection}
+		return 0, Refusal{*objection}
 	}
-	return nil
+	return bytes, nil
 }
 
 // Online reports whether an owner's inventory is fresh.
@@ -137,7 +143,7 @@ func (l ledger) judge(request Request, nodes []v1alpha1.StorageNode) *Objection 
 	if l.node.Spec.Unschedulable {
 		return l.object(Full, "its owner is unschedulable")
 	}
-	return cmp.Or(l.judgeHealth(), l.judgeRoom(request.Room()))
+	return cmp.Or(l.judgeHealth(), l.judgeRoom(request.Room(l.Pool)))
 }
 
 // firstNFSOwner returns the oldest owner that serves NFS from the host of node, which may be node itself.

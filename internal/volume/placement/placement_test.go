@@ -142,14 +142,21 @@ func TestNoInterleavingOfReservingAndObservingOvercommitsAPool(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"reserve or grow": func(t *rapid.T) {
 				uid, more := volume.Draw(t, "volume"), rapid.Int64Range(1, 12).Draw(t, "more")*gi
-				if !destroyed[uid] && CheckGrowth(&nodes[0], "1", more) == nil {
+				if _, err := Growth(&nodes[0], "1", v1alpha1.NFS, promised[uid], promised[uid]+more); !destroyed[uid] && err == nil {
 					promised[uid] += more
 					pool.Reservations = append(pool.Reservations, v1alpha1.Reservation{Volume: v1alpha1.Ref{UID: uid}, SizeBytes: promised[uid], Bytes: more})
 				}
 			},
 			"materialize": func(t *rapid.T) {
 				if uid := volume.Draw(t, "volume"); promised[uid] > 0 {
-					onDisk[uid] = Usage{Size: promised[uid]}
+					onDisk[uid] = Usage{Size: promised[uid], Snapshots: onDisk[uid].Snapshots}
+				}
+			},
+			"snapshot": func(t *rapid.T) {
+				uid, keeps := volume.Draw(t, "volume"), rapid.Int64Range(1, 6).Draw(t, "keeps")*gi
+				if usage, exists := onDisk[uid]; exists && CommitSnapshot(&nodes[0], "1", keeps) == nil {
+					usage.Snapshots += keeps
+					onDisk[uid] = usage
 				}
 			},
 			"destroy": func(t *rapid.T) {
@@ -160,7 +167,7 @@ func TestNoInterleavingOfReservingAndObservingOvercommitsAPool(t *testing.T) {
 				pool.Reservations = slices.DeleteFunc(pool.Reservations, func(r v1alpha1.Reservation) bool { return r.Volume.UID == uid })
 			},
 			"sample": func(*rapid.T) {
-				taken = &Sample{GUID: "1", Name: "1", FreeBytes: capacity, Volumes: maps.Clone(onDisk)}
+				taken = &Sample{GUID: "1", Name: "1", FreeBytes: capacity, Volumes: maps.Clone(onDisk), CommittedBefore: pool.CommittedBytes}
 			},
 			"publish": func(*rapid.T) {
 				if taken != nil {
@@ -169,8 +176,8 @@ func TestNoInterleavingOfReservingAndObservingOvercommitsAPool(t *testing.T) {
 			},
 			"": func(t *rapid.T) {
 				var total int64
-				for _, size := range promised {
-					total += size
+				for uid, size := range promised {
+					total += size + onDisk[uid].Snapshots
 				}
 				require.LessOrEqual(t, total, ratio*capacity)
 			},
@@ -206,7 +213,8 @@ func TestFiftyClonesOfMostOfAPoolFitIfTheyMayWriteLittle(t *testing.T) {
 	for i := range 50 {
 		_, err := Choose(nodes, request)
 		require.NoError(t, err, i)
-		sample.Volumes[types.UID(fmt.Sprint(i))] = Usage{Size: 100 * gi, WriteLimit: gi}
+		sample.Volumes[types.UID(fmt.Sprint(i))] = Usage{Size: 100 * gi, WriteLimit: gi, Snapshots: gi}
+		sample.CommittedBefore = pool.CommittedBytes
 		*pool = Observe(pool, sample)
 	}
 	_, err = Choose(nodes, request)
@@ -241,4 +249,17 @@ func TestOnlyAVolumesOwnDomainsNarrowItsReach(t *testing.T) {
 	assert.Equal(t, []v1alpha1.Domain{"west"}, Reach(both, volume))
 	volume.Claim = &v1alpha1.VolumeClaim{UID: "claim"}
 	assert.Equal(t, both.ReachableFrom, Reach(both, volume))
+}
+
+func TestAZvolCountsWithItsMetadataAndPadding(t *testing.T) {
+	nodes := []v1alpha1.StorageNode{owner("a", 10*gi, "1")}
+	nodes[0].Status.Pools[0].ZvolBytesPerGi = 3 * gi / 2
+
+	_, err := Choose(nodes, Request{Protocol: v1alpha1.NFS, Bytes: 8 * gi})
+	require.NoError(t, err)
+	_, err = Choose(nodes, Request{Protocol: v1alpha1.NVMe, Bytes: 8 * gi})
+	assert.ErrorContains(t, err, "12Gi more would exceed")
+	more, err := Growth(&nodes[0], "1", v1alpha1.NVMe, 2*gi, 4*gi)
+	require.NoError(t, err)
+	assert.EqualValues(t, 3*gi, more)
 }

@@ -6,7 +6,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
@@ -19,7 +18,7 @@ const AnnotationProvisioner = "volume.kubernetes.io/storage-provisioner"
 
 // Created reports whether a volume is exported, and has the PV that it asks for.
 func Created(volume *v1alpha1.Volume) bool {
-	return phase.Of(volume) == v1alpha1.ReasonAvailable && (volume.Spec.Claim == nil || volume.Status.PersistentVolume != "")
+	return phase.Of(volume) == v1alpha1.ReasonAvailable && (volume.Spec.Claim == nil || volume.Published())
 }
 
 // Recompressed reports whether a volume asks for another compression than its dataset has.
@@ -36,12 +35,6 @@ func PersistentVolumeName(volume *v1alpha1.Volume) string {
 }
 
 const pvPrefix = "stowage-"
-
-// KeyName names the Secret that holds a dataset's key. The ID in the name is the proof of ownership.
-func KeyName(dataset types.UID) string { return KeyPrefix + string(dataset) }
-
-// KeyPrefix starts each KeyName.
-const KeyPrefix = "stowage-key-"
 
 // ClaimOf returns the claim in a volume's spec, which must have one. It
 // gives no UID for an adopted volume, whose claim may have been restored too.

@@ -29,7 +29,7 @@ func search(record phase.Record) (payload.DatasetQuery, bool) {
 	var query payload.DatasetQuery
 	switch record := record.(type) {
 	case *v1alpha1.Volume:
-		if record.Status.Placement != nil || record.Imported() {
+		if query.Owner = record.Spec.Owner; record.Status.Placement != nil || record.Imported() {
 			return query, false
 		}
 	case *v1alpha1.Snapshot:
@@ -61,7 +61,7 @@ func restored(record phase.Record) bool {
 // PolicyApplies reports whether the reclaim policy of a volume's PV may end the volume.
 // A restored PV looks released until its volume has bound it to the restored claim.
 func PolicyApplies(volume *v1alpha1.Volume) bool {
-	return !volume.Adopted() || volume.Status.PersistentVolume != ""
+	return !volume.Adopted() || volume.Published()
 }
 
 // InNamespaceDeletion returns why a volume's dataset outlives the volume's

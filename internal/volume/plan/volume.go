@@ -71,9 +71,9 @@ func (w VolumeWorld) attachments() (operations []payload.VolumeOperation) {
 	for _, at := range w.Attachments {
 		switch {
 		case deleting(at) && hasFinalizer(at):
-			operations = append(operations, on(payload.SubjectAttachment, at, "detach", payload.RevokeAttachment, payload.SyncVolume, payload.ForgetAttachment))
+			operations = append(operations, on(payload.SubjectAttachment, at, "detach", payload.RevokeAttachment, payload.AdmitNodes, payload.ForgetAttachment))
 		case !deleting(at) && !at.Status.Attached:
-			attach = append(attach, on(payload.SubjectAttachment, at, "attach", payload.GrantAttachment, payload.SyncVolume, payload.ConfirmAttachment))
+			attach = append(attach, on(payload.SubjectAttachment, at, "attach", payload.GrantAttachment, payload.AdmitNodes, payload.ConfirmAttachment))
 		}
 	}
 	return append(operations, attach...)
@@ -127,6 +127,10 @@ func (w VolumeWorld) abandoned() bool {
 // The host comes first, so that what holds it up is what a waiting request is told.
 func (w VolumeWorld) changes() (operations []payload.VolumeOperation) {
 	v, pv, claim := w.Volume, w.ownPV(), w.boundClaim()
+	// A node adds an address itself if it reaches the owner from one that Kubernetes does not know.
+	if len(w.attachments()) == 0 && !slices.Equal(v.Addresses(), v.Status.AdmittedAddresses) {
+		operations = append(operations, on(payload.SubjectVolume, v, "admit an address to", payload.AdmitNodes))
+	}
 	capacity := v.Status.Capacity.Value()
 	switch {
 	case v.Status.GrantedBytes > capacity:

@@ -44,6 +44,8 @@ type Dataset struct {
 	Used int64
 	// Referenced is the data that it holds, shared or not.
 	Referenced int64
+	// Written is the part of a snapshot's data that the snapshot before it, or its volume's origin, does not hold.
+	Written int64
 	// Available is what may still be written to it.
 	Available int64
 
@@ -116,6 +118,7 @@ var properties = map[string]func(d *Dataset, value string){
 	"volblocksize":   func(d *Dataset, v string) { d.blockSize = number(v) },
 	"used":           func(d *Dataset, v string) { d.Used = number(v) },
 	"referenced":     func(d *Dataset, v string) { d.Referenced = number(v) },
+	"written":        func(d *Dataset, v string) { d.Written = number(v) },
 	"available":      func(d *Dataset, v string) { d.Available = number(v) },
 	"compression":    func(d *Dataset, v string) { d.Compression = v },
 	"mountpoint":     func(d *Dataset, v string) { d.Mountpoint = v },

@@ -26,6 +26,8 @@ const healthSuspended = "SUSPENDED"
 type Host struct {
 	guids []string
 	locks map[string]*locks
+	// zvolBytes holds each ZvolBytesPerGi by GUID and size, since only a new disk changes it.
+	zvolBytes sync.Map
 }
 
 // NewHost returns a Host that may change the pools with these decimal GUIDs.
@@ -47,8 +49,12 @@ type PoolStatus struct {
 	// Available is the root dataset's free bytes. Unlike the pool's own figure, it
 	// allows for parity and reservations.
 	Available int64
+	// ZvolBytesPerGi is what ZFS would reserve for a zvol of 1 GiB.
+	ZvolBytesPerGi int64
 	// Err says why the pool cannot be used. When it is set, Available is zero.
 	Err error
+
+	size string
 }
 
 // Pools observes each of the host's pools, in the order given to NewHost. A
@@ -63,21 +69,36 @@ func (h *Host) Pools(ctx context.Context) ([]PoolStatus, error) {
 	for i, guid := range h.guids {
 		statuses[i] = imported.status(guid)
 		if statuses[i].Err == nil {
-			measuring.Go(func() { statuses[i].measure(ctx) })
+			measuring.Go(func() { statuses[i].Err = h.measure(ctx, &statuses[i]) })
 		}
 	}
 	measuring.Wait()
 	return statuses, nil
 }
 
-func (s *PoolStatus) measure(ctx context.Context) {
-	name := s.Name
+func (h *Host) measure(ctx context.Context, s *PoolStatus) error {
+	name, disks := s.Name, [2]string{s.GUID, s.size}
+	if known, found := h.zvolBytes.Load(disks); found {
+		s.ZvolBytesPerGi, _ = known.(int64)
+	} else {
+		// A dry run prints the reservation that it would make.
+		output, err := run(ctx, nil, "zfs", "create", "-nP", "-b", fmt.Sprint(BlockSize), "-V", "1G", name+"/stowage-dry-run")
+		if err != nil {
+			return fmt.Errorf("measure pool %s: %w", name, err)
+		}
+		for row := range rows(output, 3) {
+			if row[1] == "refreservation" {
+				s.ZvolBytesPerGi = number(row[2])
+			}
+		}
+		h.zvolBytes.Store(disks, s.ZvolBytesPerGi)
+	}
 	root, err := await(ctx, name, func() (*gozfs.Dataset, error) { return gozfs.GetDataset(name) })
 	if err != nil {
-		s.Err = fmt.Errorf("measure pool %s: %w", name, err)
-		return
+		return fmt.Errorf("measure pool %s: %w", name, err)
 	}
 	s.Available = int64(root.Avail)
+	return nil
 }
 
 // Pool is a pool under the name that it had when it was opened. Open it again
@@ -112,7 +133,7 @@ func (p *Pool) Name() string { return p.name }
 type poolsByGUID map[string]PoolStatus
 
 func importedPools(ctx context.Context) (poolsByGUID, error) {
-	output, err := run(ctx, nil, "zpool", "list", "-Hp", "-o", "guid,name,health,readonly")
+	output, err := run(ctx, nil, "zpool", "list", "-Hp", "-o", "guid,name,health,readonly,size")
 	if err != nil {
 		return nil, err
 	}
@@ -121,8 +142,8 @@ func importedPools(ctx context.Context) (poolsByGUID, error) {
 
 func parsePools(output string) poolsByGUID {
 	pools := poolsByGUID{}
-	for row := range rows(output, 4) {
-		pool := PoolStatus{GUID: row[0], Name: row[1], Health: row[2]}
+	for row := range rows(output, 5) {
+		pool := PoolStatus{GUID: row[0], Name: row[1], Health: row[2], size: row[4]}
 		switch {
 		// Any other command would hang on a suspended pool.
 		case pool.Health == healthSuspended:

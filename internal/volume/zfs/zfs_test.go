@@ -65,7 +65,7 @@ func TestAVolumeWithASimilarNameIsNotADependant(t *testing.T) {
 
 func TestAFaultyPoolIsUnavailableAndHarmsNoOther(t *testing.T) {
 	pools := parsePools(table(
-		"1 | good | ONLINE | off", "2 | limping | DEGRADED | off", "3 | stuck | SUSPENDED | off", "4 | frozen | ONLINE | on",
+		"1 | good | ONLINE | off | 9", "2 | limping | DEGRADED | off | 9", "3 | stuck | SUSPENDED | off | -", "4 | frozen | ONLINE | on | 9",
 	))
 
 	for guid, want := range map[string]error{"1": nil, "2": nil, "3": ErrPoolUnavailable, "4": ErrPoolUnavailable, "5": ErrPoolUnavailable} {

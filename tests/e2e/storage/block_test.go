@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/volume/export"
 	"github.com/stowage-dev/stowage/tests/lab/storagehost"
@@ -33,7 +34,12 @@ func TestABlockClaimGrowsWhileMountedAndItsSnapshotHoldsTheSameBytes(t *testing.
 	n.start(writer)
 	sum := n.in("writer", "grep -q ' /data ext4 ' /proc/mounts; dd if=/dev/urandom of=/data/file bs=1M count=2 conv=fsync; md5sum < /data/file")
 	assert.False(t, n.volume(volume.Name).Status.Blank)
-	assert.Equal(t, export.HostNQN(storagehost.Node), n.allowedHosts(volume))
+	attachment, err := n.Kube.StorageV1().VolumeAttachments().Get(n.ctx(), n.volume(volume.Name).Status.Attachments[0].Name, metav1.GetOptions{})
+	require.NoError(t, err)
+	host := export.HostNQNOf(storagehost.Node, attachment.Status.AttachmentMetadata)
+	assert.EqualValues(t, host, n.allowedHosts(volume))
+	assert.NotEqual(t, export.HostNQNOf(storagehost.Node, nil), host, "the node's name must not be enough")
+	assert.NotContains(t, string(n.history(api.VolumeDriverID(v1alpha1.RefTo(volume))))+n.stowage("volume", "list", "-o", "json"), host.ID())
 
 	n.stowage("snapshot", "create", volume.Name, "first")
 	n.apply(claim("restored", "stowage-nvme", "64Mi", fromSnapshot("first")))

@@ -29,7 +29,7 @@ func TestAClaimBecomesADatasetThatPodsShareUntilItIsDeleted(t *testing.T) {
 	assert.Equal(t, "shared\nnfs4", n.in("reader", "cat /data/note; awk '$2 == \"/data\" { print $3 }' /proc/mounts"))
 	assert.Equal(t, "shared", n.sh("cat %s/note", volume.Status.ExportPath))
 	assert.Equal(t, "tank/csi/"+string(volume.UID), volume.Status.Dataset)
-	assert.Equal(t, storagehost.Network, n.sh(`awk '$1 == "%s" { sub(/\(.*/, "", $2); print $2 }' /var/lib/nfs/etab`, volume.Status.ExportPath))
+	assert.Equal(t, []string{n.owner(alpha).Spec.NFS.Host + "/32"}, n.nfsClients(volume))
 
 	assert.Regexp(t, `nosuid,nodev.*\nfalse$`, n.sh("findmnt -no options %s; zfs get -Ho value com.sun:auto-snapshot %s", volume.Status.ExportPath, volume.Status.Dataset))
 
@@ -49,6 +49,7 @@ func TestAClaimBecomesADatasetThatPodsShareUntilItIsDeleted(t *testing.T) {
 
 	assert.Contains(t, n.refused("volume", "delete", volume.Name), "is in use on node "+storagehost.Node)
 	n.deletePods("writer", "reader")
+	n.eventually(func(c *assert.CollectT) { assert.Empty(c, n.nfsClients(volume), "an idle volume admits nobody") })
 	n.deleteClaim("data")
 	n.awaitGone(volume)
 }

@@ -154,9 +154,14 @@ func (n *tenant) property(dataset, name string) string {
 
 func (n *tenant) datasets() []string { return strings.Fields(n.sh("zfs list -H -o name -t all")) }
 
-// exports lists what the NFS server and the NVMe target serve.
+// exports lists what the NFS server and the NVMe target serve, even if to nobody.
 func (n *tenant) exports() string {
-	return n.sh("cat /var/lib/nfs/etab; ls /sys/kernel/config/nvmet/subsystems")
+	return n.sh("cat /var/lib/nfs/etab; mkdir -p /etc/exports.d; ls /etc/exports.d /sys/kernel/config/nvmet/subsystems")
+}
+
+// nfsClients lists those to whom the NFS server exports a volume.
+func (n *tenant) nfsClients(volume *v1alpha1.Volume) []string {
+	return strings.Fields(n.sh(`awk '$1 == "%s" { sub(/\(.*/, "", $2); print $2 }' /var/lib/nfs/etab`, volume.Status.ExportPath))
 }
 
 func (n *tenant) kubectl(stdin string, args ...string) harness.Outcome {

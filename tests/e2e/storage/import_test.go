@@ -45,16 +45,16 @@ done
 echo legacy | dd of=/dev/zvol/%[1]s conv=fsync`, zvol)
 }
 
-// deleteInABurst deletes an NFS volume that is in the kernel's export cache. Until
-// its export is withdrawn, that cache's clock is kept ahead, as by a burst of
-// export changes, so that the cache drops nothing.
-func (n *tenant) deleteInABurst(volume *v1alpha1.Volume) {
+// deleteInABurst stops the Pod of an NFS volume and deletes the volume. Until its export has gone,
+// the clock of the kernel's export cache is kept ahead, as by a burst of export changes, so that the cache drops nothing.
+func (n *tenant) deleteInABurst(volume *v1alpha1.Volume, pod string) {
 	n.t.Helper()
 	const runAhead = `clock=/proc/net/rpc/nfsd.export/flush; until [ $(($(cat $clock) - $(date +%s))) -ge 5 ]; do echo 1 > $clock; done`
-	n.sh(`dir=$(mktemp -d); mount -t nfs -o vers=4.2 %s:%s "$dir"; %s; ls "$dir"; umount "$dir"; rmdir "$dir"`,
-		n.owner(alpha).Spec.NFS.Host, volume.Status.ExportPath, runAhead)
+	n.sh("%s", runAhead)
+	n.in(pod, "touch /"+volume.Name+"/never/there 2>/dev/null || true")
+	n.deletePods(pod)
 	n.succeeded(n.kubectl("", "delete", "volume", volume.Name, "--wait=false"))
-	n.sh(`for i in $(seq 60); do grep -q '^%s\s' /var/lib/nfs/etab || break; %s; sleep 1; done`, volume.Status.ExportPath, runAhead)
+	n.sh(`for i in $(seq 60); do ls /etc/exports.d | grep -q %s || break; %s; sleep 1; done`, volume.UID, runAhead)
 	n.succeeded(n.kubectl("", "delete", "volume", volume.Name, "--ignore-not-found"))
 }
 
@@ -81,7 +81,6 @@ func TestAnImportIsServedAsItIsAndSurvivesTheSweepAndDeadoption(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, undo.Get(n.ctx(), nil))
 	assert.Nil(t, n.volume("old").DeletionTimestamp)
-	n.deletePods("reader")
 
 	assert.Contains(t, n.refused("snapshot", "create", "old", "first"), "cannot be snapshotted")
 	assert.Contains(t, n.refused("volume", "clone", "old", "copy"), "cannot be cloned")
@@ -93,8 +92,8 @@ func TestAnImportIsServedAsItIsAndSurvivesTheSweepAndDeadoption(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, n.exports(), dataset)
 
+	n.deleteInABurst(volume, "reader")
 	n.succeeded(n.kubectl("", "delete", "volume/raw"))
-	n.deleteInABurst(volume)
 	assert.NotContains(t, n.sh("cat /proc/net/rpc/nfsd.export/content"), dataset, "the kernel still holds the filesystem")
 	assert.NotContains(t, n.exports(), dataset)
 	assert.NotContains(t, n.exports(), string(device.UID))
@@ -117,8 +116,8 @@ func TestAnImportThatIsCanceledOrDeletedOnceItIsExportedLeavesOnlyItsDataset(t *
 			_, err := n.Client.ImportVolume(ctx, api.VolumeRequest{Ref: n.ref(name), Spec: spec}, waits)
 			return err
 		})
-		n.awaitVolume(name, stalled("exceeded quota"))
-		require.Contains(t, n.exports(), dataset)
+		id := string(n.awaitVolume(name, stalled("exceeded quota")).UID)
+		require.Contains(t, n.exports(), id)
 
 		if name == "canceled" {
 			cancel()
@@ -131,7 +130,7 @@ func TestAnImportThatIsCanceledOrDeletedOnceItIsExportedLeavesOnlyItsDataset(t *
 			n.stowage("volume", "delete", name)
 		}
 		n.awaitNoRecord(name)
-		assert.NotContains(t, n.exports(), dataset)
+		assert.NotContains(t, n.exports(), id)
 		assert.Equal(t, before, fingerprint())
 	}
 }

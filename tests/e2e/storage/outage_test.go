@@ -29,6 +29,12 @@ func background(run func(starter.OperationOption) error) (waits chan string, end
 	return waits, end
 }
 
+// newVolume is the manifest of a block volume that says that it had no dataset before.
+func newVolume(name, pool string) string {
+	return fmt.Sprintf("apiVersion: stowage.dev/v1alpha1\nkind: Volume\nmetadata: {name: %s, annotations: {%s: new}}\nspec: {size: 8Mi, protocol: nvme, pool: %q}",
+		name, api.AnnotationDatasetID, pool)
+}
+
 func TestOperationsOnAnOfflineOwnerWaitAndSaySoAndCanceledOnesLeaveNothing(t *testing.T) {
 	n := alone(t)
 	onVault := v1alpha1.VolumeSpec{Protocol: v1alpha1.NVMe, Pool: "vault"}
@@ -69,7 +75,10 @@ func TestOperationsOnAnOfflineOwnerWaitAndSaySoAndCanceledOnesLeaveNothing(t *te
 
 	// Once its inventory is stale, nothing more is placed on it.
 	n.awaitOwner(beta, func(c *assert.CollectT, node *v1alpha1.StorageNode) { assert.False(c, placement.Online(node)) })
-	n.apply("apiVersion: stowage.dev/v1alpha1\nkind: Volume\nmetadata: {name: patient}\nspec: {size: 8Mi, protocol: nvme, pool: vault}")
+	n.apply(newVolume("patient", "vault"))
+	// A manifest's dataset may be one that this owner retains.
+	n.apply("apiVersion: stowage.dev/v1alpha1\nkind: Volume\nmetadata: {name: from-git}\nspec: {size: 8Mi}")
+	assert.Nil(t, n.awaitVolume("from-git", stalled("the storage owner beta is offline")).Status.Placement)
 	assert.Nil(t, n.awaitVolume("patient", stalled("beta/vault: its owner is offline")).Status.Placement)
 	assert.True(t, placement.Holds(n.owner(beta).Status.Pool(canceled.Status.Placement.PoolGUID), canceled.UID, 8<<20), "a deleting volume reserves until it is destroyed")
 	n.eventually(func(c *assert.CollectT) {
@@ -84,11 +93,12 @@ func TestOperationsOnAnOfflineOwnerWaitAndSaySoAndCanceledOnesLeaveNothing(t *te
 	require.NoError(t, <-grown)
 	assert.Equal(t, fmt.Sprint(16<<20), n.property(existing.Status.Dataset, "volsize"))
 	n.awaitVolume("patient", available)
+	n.awaitVolume("from-git", available)
 	for _, name := range []string{"canceled", "import"} {
 		err := n.Temporal.GetWorkflow(n.ctx(), api.VolumeWorkflowID(n.ref(name), "create"), "").Get(n.ctx(), nil)
 		assert.True(t, temporal.IsCanceledError(err), "%s: %v", name, err)
 	}
-	assert.ElementsMatch(t, []string{"existing", "patient"}, n.volumeNames())
+	assert.ElementsMatch(t, []string{"existing", "patient", "from-git"}, n.volumeNames())
 	assert.NotContains(t, fmt.Sprint(n.datasets(), n.owner(beta).Status), string(canceled.UID))
 	assert.Equal(t, sum, n.sh("zfs list %[1]s@old > /dev/null; md5sum < /dev/zvol/%[1]s", zvol))
 }
@@ -108,7 +118,7 @@ while pool=$(zpool list -H -o guid,name | awk '$1 == "%s" { print $2 }'); [ -n "
 	n.awaitOwner(beta, func(c *assert.CollectT, node *v1alpha1.StorageNode) {
 		assert.Contains(c, node.Status.Pool(guid).Problem, "no imported pool has the GUID "+guid)
 	})
-	n.apply("apiVersion: stowage.dev/v1alpha1\nkind: Volume\nmetadata: {name: later}\nspec: {size: 8Mi, protocol: nvme, pool: '" + guid + "'}")
+	n.apply(newVolume("later", guid))
 	n.awaitVolume("later", stalled("no imported pool has the GUID"))
 
 	n.sh("zpool import -d /dev %s renamed", guid)
@@ -129,7 +139,7 @@ func TestASuspendedPoolDoesNotStallItsOwnersOtherPool(t *testing.T) {
 	mend := resize + n.sh("blockdev --getsz %s", partition) + "; zpool clear annex"
 	n.afterwards("%s", mend)
 	n.sh("%s 8", resize)
-	n.apply("apiVersion: stowage.dev/v1alpha1\nkind: Volume\nmetadata: {name: stuck}\nspec: {size: 8Mi, protocol: nvme, pool: annex}")
+	n.apply(newVolume("stuck", "annex"))
 	n.awaitVolume("stuck", stalled("pool annex is SUSPENDED"))
 	n.awaitOwner(beta, func(c *assert.CollectT, node *v1alpha1.StorageNode) {
 		assert.Equal(c, "SUSPENDED", poolNamed(node, "annex").Health)
@@ -157,10 +167,8 @@ func TestExportsAndKeysComeBackFromTheRecordsAfterAResetAndAReinstall(t *testing
 	}
 	before := identity()
 
-	// The storage host is also the only client, so only a reset that spares the
-	// client can show that mounts carry on.
 	n.sh(`cd /sys/kernel/config/nvmet; rm ports/*/subsystems/%[1]s subsystems/%[1]s/allowed_hosts/*; rmdir subsystems/%[1]s/namespaces/1 subsystems/%[1]s
-exportfs -u %[2]s:%[3]s; rm /etc/exports.d/*%[4]s*`, blocks.Status.NQN, storagehost.Network, files.Status.ExportPath, files.UID)
+exportfs -u %[2]s:%[3]s; rm /etc/exports.d/*%[4]s*`, blocks.Status.NQN, n.nfsClients(files)[0], files.Status.ExportPath, files.UID)
 	n.eventually(func(c *assert.CollectT) { assert.Contains(c, n.exports(), blocks.Status.NQN) })
 	n.in("user", fmt.Sprintf(write, "between"))
 	assert.Equal(t, before, identity())

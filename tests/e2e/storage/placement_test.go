@@ -16,6 +16,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/volume/placement"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 
@@ -59,7 +60,10 @@ func TestAHundredCreatesThroughTwoWorkersNeverOvercommitAPool(t *testing.T) {
 			assert.Equal(c, committed, poolNamed(node, "annex").CommittedBytes)
 		}
 	}
-	fits := poolNamed(n.awaitOwner(beta, settled(0)), "annex").CapacityBytes / size
+	annex := poolNamed(n.awaitOwner(beta, settled(0)), "annex")
+	room := placement.Request{Protocol: v1alpha1.NVMe, Bytes: size}.Room(annex)
+	require.Greater(t, room, int64(size))
+	fits := annex.CapacityBytes / room
 	require.Positive(t, fits)
 	startSecondWorker(t)
 
@@ -81,12 +85,12 @@ func TestAHundredCreatesThroughTwoWorkersNeverOvercommitAPool(t *testing.T) {
 		if err == nil {
 			made++
 		} else {
-			assert.ErrorContains(t, err, "beta/annex: 400Mi more would exceed its overcommit ratio of 1")
+			assert.Regexp(t, `beta/annex: 4\d\dMi more would exceed its overcommit ratio of 1`, err.Error())
 		}
 	}
 	assert.Equal(t, fits, made)
 	assert.Len(t, n.volumeNames(), int(fits))
-	n.awaitOwner(beta, settled(fits*size))
+	n.awaitOwner(beta, settled(fits*room))
 
 	require.NoError(t, n.records.Volumes(n.Namespace).DeleteCollection(n.ctx(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 	n.awaitOwner(beta, settled(0))

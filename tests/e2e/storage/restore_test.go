@@ -13,6 +13,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/volume/phase"
 	"github.com/stowage-dev/stowage/internal/volume/plan"
 )
@@ -131,4 +132,35 @@ func TestRestoredVolumesAndClaimsNeverComeBackEmpty(t *testing.T) {
 	n.deletePods("user")
 	n.deleteClaim("whole")
 	n.awaitGone(whole)
+}
+
+func TestRestoredVolumesWithTheirStatusDoNotEndWithAPVThatLooksReleased(t *testing.T) {
+	n := together(t)
+	n.apply(claim("data", "stowage-nfs", "8Mi"))
+	volume := n.awaitVolume(n.provisioned("data").Name, func(c *assert.CollectT, volume *v1alpha1.Volume) { assert.True(c, plan.Created(volume)) })
+	n.sh("echo kept > %s/note", volume.Status.ExportPath)
+	pvName := "pv/" + volume.Status.PersistentVolume
+	record, pv, saved := n.backUp("volume/"+volume.Name), n.backUp(pvName), n.backUp("pvc/data")
+	n.lose("volume/" + volume.Name)
+	n.deleteClaim("data")
+	n.succeeded(n.kubectl("", "delete", pvName, "--ignore-not-found"))
+
+	n.apply(record)
+	_, err := records.UpdateStatus(n.ctx(), n.records.Volumes(n.Namespace), n.ref(volume.Name), func(restored *v1alpha1.Volume) error {
+		restored.Status = volume.Status
+		return nil
+	})
+	require.NoError(t, err)
+	n.apply(pv)
+	n.eventually(func(c *assert.CollectT) {
+		assert.Equal(c, corev1.VolumeReleased, n.persistentVolume(volume).Status.Phase)
+	})
+	n.awaitVolume(volume.Name, stalled("waits for its claim"))
+	n.apply(saved)
+
+	n.awaitBound("data")
+	n.awaitVolume(volume.Name, func(c *assert.CollectT, volume *v1alpha1.Volume) { assert.True(c, plan.Created(volume)) })
+	assert.Equal(t, "kept", n.sh("cat %s/note", volume.Status.ExportPath))
+	n.deleteClaim("data")
+	n.awaitGone(volume)
 }

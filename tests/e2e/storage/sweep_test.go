@@ -91,7 +91,7 @@ func TestTheSweepDestroysOnlyWhatAFinishedTaskLeftAndReportsTheRest(t *testing.T
 		for reason, volume := range kept {
 			assert.Equal(c, api.SweepKept, entry(volume).Outcome)
 			assert.Contains(c, entry(volume).Reason, reason)
-			assert.Contains(c, entry(volume).Objects, "Export/"+volume.Status.ExportPath)
+			assert.Contains(c, entry(volume).Objects, "Export/"+string(volume.UID))
 		}
 	})
 	n.awaitGone(workspace)

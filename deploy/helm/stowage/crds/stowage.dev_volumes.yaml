@@ -267,11 +267,26 @@ spec:
           status:
             description: VolumeStatus says where a volume is, and how far it has come.
             properties:
+              admittedAddresses:
+                description: AdmittedAddresses are those of the attachments when the
+                  volume was last exported.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               attachments:
                 description: Attachments lists the nodes that may be using the volume.
                 items:
                   description: Attachment is a VolumeAttachment that has been granted.
                   properties:
+                    addresses:
+                      description: |-
+                        Addresses are those from which the node may connect. If they are not
+                        known, an nfs volume admits all of its owner's allowed networks.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
                     name:
                       type: string
                     node:
@@ -442,6 +457,10 @@ spec:
                 - owner
                 - poolGUID
                 type: object
+              publishedBy:
+                description: PublishedBy is the UID of the record that set PersistentVolume.
+                  A status that was restored has another's.
+                type: string
             type: object
             x-kubernetes-validations:
             - message: a placement is immutable

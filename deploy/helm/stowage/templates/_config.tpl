@@ -31,6 +31,10 @@ through tpl, which is why a document's own Go templates survive.
     (include "stowage.documentKey" .) (include "stowage.legacy" . | fromJson) }}
   {{- if and $value (not (hasKey $entries $key)) }}{{ $_ := set $entries $key $value }}{{ end }}
 {{- end }}
+{{- if has (get $entries "volumes.enabled" | toString | trim | lower) (list "true" "t" "1") }}
+  {{- $_ := set $entries "volumes.keyNamespace" (include "stowage.keyNamespace" .) }}
+  {{- $_ := set $entries "volumes.formerKeyNamespaces" (include "stowage.formerKeyNamespaces" . | fromJsonArray | join ",") }}
+{{- end }}
 {{- $data := dict }}
 {{- range $key, $value := $entries }}
   {{- if kindIs "map" $value }}

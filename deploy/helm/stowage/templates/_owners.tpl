@@ -81,7 +81,3 @@
   {{- fail "stowageDefaults turns volumes.enabled off, so no storage owner would be used; remove that entry, or disable the owners" }}
 {{- end }}
 {{- end }}
-
-{{- define "stowage.keyNamespace" -}}
-{{ get (include "stowage.defaults" . | fromJson) "volumes.keyNamespace" | default .Release.Namespace }}
-{{- end }}

@@ -31,7 +31,7 @@ variables, so that a command run by kubectl exec connects as its Pod does.
 {{- $secrets := .secrets | default dict }}
 {{- $annotations := deepCopy $.Values.podAnnotations }}
 {{- /* The setting takes a restart. */}}
-{{- if include "stowage.servesVolumes" $ }}{{ $_ := set $annotations "checksum/volumes" "enabled" }}{{ end }}
+{{- if include "stowage.servesVolumes" $ }}{{ $_ := set $annotations "checksum/volumes" (include "stowage.keyNamespaces" $ | sha256sum) }}{{ end }}
 {{- if .temporal }}
   {{- $_ := set $annotations "checksum/temporal" (omit $temporal "uiURL" "devServer" | toJson | sha256sum) }}
   {{- with $temporal.tls.caSecret }}

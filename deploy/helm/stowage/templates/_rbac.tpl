@@ -100,6 +100,7 @@ subjects:
 - {apiGroups: [stowage.dev], resources: [storagenodes/status], resourceNames: [{{ quote . }}], verbs: [update]}
 - {apiGroups: [stowage.dev], resources: [volumes, snapshots], verbs: [get, list]}
 - {apiGroups: [stowage.dev], resources: [volumes/status, snapshots/status], verbs: [update]}
+- {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get]}
 {{- end }}
 
 {{- define "stowage.rules.agentKeys" -}}
@@ -111,6 +112,7 @@ subjects:
 - {apiGroups: [stowage.dev], resources: [storagenodes], verbs: [get]}
 - {apiGroups: [stowage.dev], resources: [volumes/status], verbs: [update]}
 - {apiGroups: [""], resources: [nodes], verbs: [get]}
+- {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get]}
 {{- end }}
 
 {{- define "stowage.rules.sets" -}}

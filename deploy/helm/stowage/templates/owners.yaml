@@ -32,6 +32,8 @@ spec:
 
 {{- $name := printf "%s.%s" (include "stowage.globalName" $) $component }}
 {{- include "stowage.grant" (dict "root" $ "name" $name "components" (list $component) "rules" (include "stowage.rules.agent" .name)) }}
-{{- include "stowage.grant" (dict "root" $ "name" (print $name ".keys") "namespace" (include "stowage.keyNamespace" $)
+{{- range include "stowage.keyNamespaces" $ | fromJsonArray }}
+{{- include "stowage.grant" (dict "root" $ "name" (print $name ".keys") "namespace" .
     "components" (list $component) "rules" (include "stowage.rules.agentKeys" $)) }}
+{{- end }}
 {{- end }}

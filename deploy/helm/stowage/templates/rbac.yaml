@@ -24,8 +24,10 @@
 {{- if include "stowage.servesVolumes" . }}
 {{- include "stowage.grant" (dict "root" . "name" (print $global ".zfs")
     "components" (list "cluster") "rules" (include "stowage.rules.zfs" .)) }}
-{{- include "stowage.grant" (dict "root" . "name" (print $global ".keys") "namespace" (include "stowage.keyNamespace" .)
-    "components" (list "cluster") "rules" (include "stowage.rules.keys" .)) }}
+{{- range include "stowage.keyNamespaces" . | fromJsonArray }}
+{{- include "stowage.grant" (dict "root" $ "name" (print $global ".keys") "namespace" .
+    "components" (list "cluster") "rules" (include "stowage.rules.keys" $)) }}
+{{- end }}
 {{- end }}
 
 {{- if has (get (include "stowage.defaults" . | fromJson) "volumeSets.enabled" | trim | lower) (list "true" "t" "1") }}

@@ -1,0 +1,56 @@
+package agent
+
+import (
+	"context"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/volume/placement"
+	"github.com/stowage-dev/stowage/internal/volume/zfs"
+)
+
+// usageOf describes a pool's volumes, with all of their snapshots, whoever took those.
+// It leaves out the deleted ones, which cannot grow.
+func usageOf(datasets []zfs.Dataset) map[types.UID]placement.Usage {
+	kept := map[string]int64{}
+	for _, dataset := range datasets {
+		if volume, _, isSnapshot := strings.Cut(dataset.Path, "@"); isSnapshot {
+			kept[volume] += dataset.Written
+		}
+	}
+	volumes := map[types.UID]placement.Usage{}
+	for _, d := range datasets {
+		if _, ours := d.Ref(); ours && d.Kind != zfs.Snapshot && !d.Deleted {
+			volumes[types.UID(d.Ownership.UID)] = placement.Usage{
+				Zvol: d.Kind == zfs.Zvol, Size: d.Size, WriteLimit: d.WriteLimit, Used: d.Used, Snapshots: kept[d.Path],
+			}
+		}
+	}
+	return volumes
+}
+
+// commit counts a new snapshot of source, which is nil if that has gone, against its pool. If the pool
+// has no room for it, commit calls destroy and refuses. An attempt that runs twice counts it twice, until the next sample.
+func (a *Agent) commit(ctx context.Context, source *v1alpha1.Volume, snapshot zfs.Dataset, destroy func() error) error {
+	// A write limit that the pool has counted in full bounds the snapshots too.
+	if source == nil || snapshot.Written == 0 || 0 < source.WriteLimit() && source.WriteLimit() <= source.Status.GrantedBytes {
+		return nil
+	}
+	defer a.sampleSoon()
+	var refusal error
+	_, err := records.UpdateStatus(ctx, a.records.StorageNodes(), v1alpha1.Ref{Name: a.owner}, func(node *v1alpha1.StorageNode) error {
+		refusal = placement.CommitSnapshot(node, source.Status.Placement.PoolGUID, snapshot.Written)
+		return refusal
+	})
+	if refusal == nil {
+		return err
+	}
+	if err := destroy(); err != nil {
+		return err
+	}
+	return &api.PermanentError{Reason: api.ReasonNoRoom, Message: refusal.Error()}
+}
