@@ -66,6 +66,8 @@ const (
 	AnnotationRefuseIfFull = "stowage.dev/refuse-if-full"
 	// AnnotationVolume holds a VolumeHandle, on what was made or granted for that volume.
 	AnnotationVolume = "stowage.dev/volume"
+	// AnnotationAddresses holds the addresses at which a VolumeAttachment's node is admitted, with spaces between them.
+	AnnotationAddresses = "stowage.dev/addresses"
 	// AnnotationDatasetID holds the dataset ID of a record or a claim. A backup keeps it, as it
 	// does not keep a status or a UID, so what is restored can find its own data.
 	AnnotationDatasetID = "stowage.dev/dataset-id"

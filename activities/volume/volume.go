@@ -161,6 +161,11 @@ func (a *Activities) RevokeAttachment(ctx context.Context, name string) (payload
 	return answer(a.Cluster.RevokeAttachment(ctx, name))
 }
 
+// SyncGrants makes the nodes on a volume's record agree with its attachments.
+func (a *Activities) SyncGrants(ctx context.Context, ref v1alpha1.Ref) error {
+	return classify(a.Cluster.SyncGrants(ctx, ref))
+}
+
 // ForgetAttachment lets a revoked attachment go.
 func (a *Activities) ForgetAttachment(ctx context.Context, name string) error {
 	return classify(a.Cluster.ForgetAttachment(ctx, name))

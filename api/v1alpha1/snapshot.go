@@ -45,12 +45,16 @@ type SnapshotSpec struct {
 
 // SnapshotStatus holds all that a restore needs once the volume is gone.
 //
-// +kubebuilder:validation:XValidation:rule="!has(oldSelf.placement) || has(self.placement) && self.placement == oldSelf.placement",message="a placement is immutable"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.placement) || !has(self.placement) || self.placement == oldSelf.placement || self.?adoptedBy != oldSelf.?adoptedBy",message="a placement is immutable"
 type SnapshotStatus struct {
 	Placement *Placement `json:"placement,omitempty"`
 	Content   *Content   `json:"content,omitempty"`
 	// DatasetID is the UID of the record for which the ZFS snapshot was taken. It is set with the placement.
 	DatasetID types.UID `json:"datasetID,omitempty"`
+	// AdoptedBy is the UID of this record, if its dataset was made for an earlier one.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=36
+	AdoptedBy types.UID `json:"adoptedBy,omitempty"`
 	// Key is the Secret that holds the snapshot's copy of its volume's key.
 	Key *corev1.SecretReference `json:"key,omitempty"`
 	// Dataset is the full ZFS name. It is set once the snapshot has been taken.

@@ -171,12 +171,16 @@ type VolumeClaim struct {
 
 // VolumeStatus says where a volume is, and how far it has come.
 //
-// +kubebuilder:validation:XValidation:rule="!has(oldSelf.placement) || has(self.placement) && self.placement == oldSelf.placement",message="a placement is immutable"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.placement) || !has(self.placement) || self.placement == oldSelf.placement || self.?adoptedBy != oldSelf.?adoptedBy",message="a placement is immutable"
 type VolumeStatus struct {
 	Placement *Placement `json:"placement,omitempty"`
 	// DatasetID is the UID of the record for which the dataset was made. It is set with the placement.
 	// +kubebuilder:validation:Type=string
 	DatasetID types.UID `json:"datasetID,omitempty"`
+	// AdoptedBy is the UID of this record, if its dataset was made for an earlier one.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=36
+	AdoptedBy types.UID `json:"adoptedBy,omitempty"`
 	// Origin is the source as it was found when the volume was placed.
 	Origin *Origin `json:"origin,omitempty"`
 	// GrantedBytes is the size for which room has been reserved. The agent
@@ -203,8 +207,6 @@ type VolumeStatus struct {
 
 	// PersistentVolume is set once the one that spec.claim asks for has been made.
 	PersistentVolume string `json:"persistentVolume,omitempty"`
-	// PublishedBy is the UID of the record that set PersistentVolume. A status that was restored has another's.
-	PublishedBy types.UID `json:"publishedBy,omitempty"`
 	// Attachments lists the nodes that may be using the volume.
 	// +listType=map
 	// +listMapKey=name
@@ -250,11 +252,6 @@ func (v *Volume) Addresses() (all []string) {
 	}
 	slices.Sort(all)
 	return slices.Compact(all)
-}
-
-// Published reports whether this very record has bound its PV to its claim.
-func (v *Volume) Published() bool {
-	return v.Status.PersistentVolume != "" && (!v.Adopted() || v.Status.PublishedBy == v.UID)
 }
 
 // Imported reports whether the volume's data is somebody else's.

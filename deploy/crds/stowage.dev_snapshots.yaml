@@ -86,6 +86,11 @@ spec:
             description: SnapshotStatus holds all that a restore needs once the volume
               is gone.
             properties:
+              adoptedBy:
+                description: AdoptedBy is the UID of this record, if its dataset was
+                  made for an earlier one.
+                maxLength: 36
+                type: string
               conditions:
                 items:
                   description: Condition contains details for one aspect of the current
@@ -229,8 +234,8 @@ spec:
             type: object
             x-kubernetes-validations:
             - message: a placement is immutable
-              rule: '!has(oldSelf.placement) || has(self.placement) && self.placement
-                == oldSelf.placement'
+              rule: '!has(oldSelf.placement) || !has(self.placement) || self.placement
+                == oldSelf.placement || self.?adoptedBy != oldSelf.?adoptedBy'
         required:
         - spec
         type: object

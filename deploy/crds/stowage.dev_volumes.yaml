@@ -274,6 +274,11 @@ spec:
                   type: string
                 type: array
                 x-kubernetes-list-type: atomic
+              adoptedBy:
+                description: AdoptedBy is the UID of this record, if its dataset was
+                  made for an earlier one.
+                maxLength: 36
+                type: string
               attachments:
                 description: Attachments lists the nodes that may be using the volume.
                 items:
@@ -457,15 +462,11 @@ spec:
                 - owner
                 - poolGUID
                 type: object
-              publishedBy:
-                description: PublishedBy is the UID of the record that set PersistentVolume.
-                  A status that was restored has another's.
-                type: string
             type: object
             x-kubernetes-validations:
             - message: a placement is immutable
-              rule: '!has(oldSelf.placement) || has(self.placement) && self.placement
-                == oldSelf.placement'
+              rule: '!has(oldSelf.placement) || !has(self.placement) || self.placement
+                == oldSelf.placement || self.?adoptedBy != oldSelf.?adoptedBy'
         required:
         - spec
         type: object

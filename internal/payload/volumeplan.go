@@ -75,6 +75,7 @@ const (
 	RecordAttributes  VolumeStep = "record the attributes"
 	GrantAttachment   VolumeStep = "grant the volume to the node"
 	RevokeAttachment  VolumeStep = "revoke the node's grant"
+	SyncGrants        VolumeStep = "match the grants to the attachments"
 	AdmitNodes        VolumeStep = "export to the attached nodes"
 	SyncVolume        VolumeStep = "make the host match the record"
 	PublishCapacity   VolumeStep = "show the size on the claim and the PV"

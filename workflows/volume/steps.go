@@ -70,6 +70,8 @@ func (o *operation) inCluster(ctx workflow.Context, step payload.VolumeStep) (er
 		err = durable.Do(ctx, cluster.ConfirmAttachment, subject)
 	case payload.RevokeAttachment:
 		o.record, err = durable.Call(ctx, cluster.RevokeAttachment, subject)
+	case payload.SyncGrants:
+		err = durable.Do(ctx, cluster.SyncGrants, ref)
 	case payload.ForgetAttachment:
 		err = durable.Do(ctx, cluster.ForgetAttachment, subject)
 	case payload.ClearStall:

@@ -2,6 +2,7 @@ package records
 
 import (
 	"context"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,12 +18,22 @@ func (c *Client) VolumeByHandle(ctx context.Context, handle v1alpha1.Ref) (*v1al
 	if IgnoreNotFound(err) != nil || err == nil && volume.DatasetID() == handle.UID {
 		return volume, err
 	}
-	holders, err := c.Volumes("").List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(v1alpha1.FieldDatasetID, string(handle.UID)).String()})
+	holders, err := c.PlacedVolumes(ctx, fields.OneTermEqualSelector(v1alpha1.FieldDatasetID, string(handle.UID)))
 	if err != nil {
 		return nil, err
 	}
-	if len(holders.Items) == 0 || handle.UID == "" {
+	if len(holders) == 0 || handle.UID == "" {
 		return nil, apierrors.NewNotFound(v1alpha1.GroupVersion.WithResource("volumes").GroupResource(), handle.Name)
 	}
-	return &holders.Items[0], nil
+	return &holders[0], nil
+}
+
+// PlacedVolumes lists the volumes of every namespace by fields of their status. It
+// leaves out those that the API server selects for a status that was only restored.
+func (c *Client) PlacedVolumes(ctx context.Context, selector fields.Selector) ([]v1alpha1.Volume, error) {
+	list, err := c.Volumes("").List(ctx, metav1.ListOptions{FieldSelector: selector.String()})
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(list.Items, func(volume v1alpha1.Volume) bool { return volume.Status.Placement == nil }), nil
 }

@@ -64,7 +64,7 @@ func (a *Agent) AdoptVolume(ctx context.Context, adoption payload.Adoption) erro
 		if err := checkAdoptable(volume.Spec, found); err != nil {
 			return err
 		}
-		status.Placement = placement.Existing(h.node, found.PoolGUID, volume.Spec.NetworkDomains)
+		status.Placement, status.AdoptedBy = placement.Existing(h.node, found.PoolGUID, volume.Spec.NetworkDomains), volume.UID
 		status.DatasetID, status.GrantedBytes, status.Blank, status.Key = found.ID, content.Size.Value(), content.Blank, a.keyOf(found)
 		phase.Set(volume, v1alpha1.ReasonCreating)
 		return nil
@@ -75,7 +75,7 @@ func (a *Agent) AdoptVolume(ctx context.Context, adoption payload.Adoption) erro
 func (a *Agent) AdoptSnapshot(ctx context.Context, adoption payload.Adoption) error {
 	return adopt(ctx, a, a.records.Snapshots(adoption.Record.Namespace), adoption, func(h host, snapshot *v1alpha1.Snapshot, found api.RetainedDataset) error {
 		if status := &snapshot.Status; status.Placement == nil {
-			status.Placement = placement.Existing(h.node, found.PoolGUID, nil)
+			status.Placement, status.AdoptedBy = placement.Existing(h.node, found.PoolGUID, nil), snapshot.UID
 			status.DatasetID, status.Content, status.Key = found.ID, &found.Content, a.keyOf(found)
 			phase.Set(snapshot, v1alpha1.ReasonCreating)
 		}

@@ -49,6 +49,8 @@ type Agent struct {
 	// turns admits an operation with a weight of one, and a rebuild with all of it.
 	turns *semaphore.Weighted
 	locks keymutex.KeyMutex
+	// sources admits one snapshot of a volume at a time, since each keeps only what the one before does not.
+	sources keymutex.KeyMutex
 	// changed asks for an early sample.
 	changed chan struct{}
 	// built describes the host as it was when its exports were last whole, or is nil.
@@ -71,7 +73,8 @@ type Agent struct {
 func New(owner string, client *records.Client, kube kubernetes.Interface, store keys.Store, logger *slog.Logger) *Agent {
 	return &Agent{
 		owner: owner, records: client, kube: kube, keys: store, logger: logger,
-		turns: semaphore.NewWeighted(concurrency), locks: keymutex.NewHashed(recordLocks), changed: make(chan struct{}, 1),
+		turns: semaphore.NewWeighted(concurrency), locks: keymutex.NewHashed(recordLocks), sources: keymutex.NewHashed(recordLocks),
+		changed: make(chan struct{}, 1),
 	}
 }
 
@@ -108,14 +111,18 @@ func (a *Agent) act(ctx context.Context, record types.UID, work func(host) error
 		return err
 	}
 	defer a.turns.Release(1)
-	a.locks.LockKey(string(record))
-	defer func() { _ = a.locks.UnlockKey(string(record)) }() // It never fails.
+	defer lock(a.locks, record)()
 
 	h, err := a.host(ctx)
 	if err == nil {
 		err = work(h)
 	}
 	return classify(err)
+}
+
+func lock(locks keymutex.KeyMutex, id types.UID) (unlock func()) {
+	locks.LockKey(string(id))
+	return func() { _ = locks.UnlockKey(string(id)) } // It never fails.
 }
 
 func classify(err error) error {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -76,11 +75,11 @@ func (e exports) restore(ctx context.Context, volumes []v1alpha1.Volume, offers 
 }
 
 func (a *Agent) ownVolumes(ctx context.Context) ([]v1alpha1.Volume, error) {
-	list, err := a.records.Volumes("").List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(v1alpha1.FieldOwner, a.owner).String()})
+	volumes, err := a.records.PlacedVolumes(ctx, fields.OneTermEqualSelector(v1alpha1.FieldOwner, a.owner))
 	if err != nil {
 		return nil, fmt.Errorf("list the owner's volumes: %w", err)
 	}
-	return list.Items, nil
+	return volumes, nil
 }
 
 // activatePool reads a whole pool with one command, and runs more only for the

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -34,8 +35,8 @@ func usageOf(datasets []zfs.Dataset) map[types.UID]placement.Usage {
 }
 
 // commit counts a new snapshot of source, which is nil if that has gone, against its pool. If the pool
-// has no room for it, commit calls destroy and refuses. An attempt that runs twice counts it twice, until the next sample.
-func (a *Agent) commit(ctx context.Context, source *v1alpha1.Volume, snapshot zfs.Dataset, destroy func() error) error {
+// has no room for it, commit calls destroy and refuses.
+func (a *Agent) commit(ctx context.Context, pool *zfs.Pool, source *v1alpha1.Volume, snapshot zfs.Dataset, destroy func() error) error {
 	// A write limit that the pool has counted in full bounds the snapshots too.
 	if source == nil || snapshot.Written == 0 || 0 < source.WriteLimit() && source.WriteLimit() <= source.Status.GrantedBytes {
 		return nil
@@ -43,8 +44,16 @@ func (a *Agent) commit(ctx context.Context, source *v1alpha1.Volume, snapshot zf
 	defer a.sampleSoon()
 	var refusal error
 	_, err := records.UpdateStatus(ctx, a.records.StorageNodes(), v1alpha1.Ref{Name: a.owner}, func(node *v1alpha1.StorageNode) error {
-		refusal = placement.CommitSnapshot(node, source.Status.Placement.PoolGUID, snapshot.Written)
-		return refusal
+		guid := source.Status.Placement.PoolGUID
+		if refusal = placement.CommitSnapshot(node, guid, snapshot.Written); refusal == nil {
+			return nil
+		}
+		// A sample or an earlier attempt may have counted it already.
+		datasets, err := pool.List(ctx)
+		if err != nil || placement.Recount(node, guid, usageOf(datasets)) {
+			refusal = nil
+		}
+		return cmp.Or(err, refusal)
 	})
 	if refusal == nil {
 		return err

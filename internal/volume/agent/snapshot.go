@@ -50,12 +50,13 @@ func (a *Agent) takeSnapshot(ctx context.Context, pool *zfs.Pool, snapshot *v1al
 		}
 		return dataset, pool.Describe(ctx, dataset, ownership, dataset.Contents)
 	}
+	defer lock(a.sources, content.VolumeUID)()
 	if dataset, err = pool.CreateSnapshot(ctx, volumeRef(content.VolumeUID), string(snapshot.UID), ownership); err != nil {
 		return dataset, err
 	}
 	source, err := a.source(ctx, snapshot.Namespace, content.Volume, content.VolumeUID)
 	if err == nil {
-		err = a.commit(ctx, source, dataset, func() error { return pool.DestroySnapshot(ctx, snapshotRef(content.VolumeUID, snapshot.UID)) })
+		err = a.commit(ctx, pool, source, dataset, func() error { return pool.DestroySnapshot(ctx, snapshotRef(content.VolumeUID, snapshot.UID)) })
 	}
 	contents := zfs.Contents{Blank: source != nil && source.Status.Blank}
 	if err == nil {

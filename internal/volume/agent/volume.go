@@ -135,6 +135,7 @@ func (a *Agent) materialize(ctx context.Context, pool *zfs.Pool, volume *v1alpha
 
 // cloneVolume clones a volume as it is now. That takes a snapshot, which needs room like any other.
 func (a *Agent) cloneVolume(ctx context.Context, pool *zfs.Pool, volume *v1alpha1.Volume, spec zfs.VolumeSpec) (zfs.Dataset, error) {
+	defer lock(a.sources, volume.Status.Origin.Volume)()
 	clone, err := pool.Clone(ctx, volumeRef(volume.Status.Origin.Volume), spec)
 	if err != nil {
 		return clone, err
@@ -147,7 +148,7 @@ func (a *Agent) cloneVolume(ctx context.Context, pool *zfs.Pool, volume *v1alpha
 	if err != nil {
 		return clone, err
 	}
-	return clone, a.commit(ctx, source, snapshot, func() error {
+	return clone, a.commit(ctx, pool, source, snapshot, func() error {
 		_, err := pool.DestroyVolume(ctx, spec.Ref())
 		return err
 	})

@@ -1,7 +1,6 @@
 package apply
 
 import (
-	"cmp"
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
@@ -42,13 +41,12 @@ func checkNoted(record metav1.Object, has types.UID) error {
 	return nil
 }
 
-// fillID gives the status of a placed record its dataset ID if it has none, as in version 1. The
-// dataset's name comes first, since the record may have been restored with its status and another UID.
-func fillID(record metav1.Object, id *types.UID, dataset string) error {
+// fillID gives the status of a placed record its dataset ID if it has none, as in version 1.
+func fillID(record metav1.Object, id *types.UID) error {
 	if *id != "" {
 		return nil
 	}
-	*id = cmp.Or(api.DatasetID(dataset), record.GetUID())
+	*id = record.GetUID()
 	return checkNoted(record, *id)
 }
 

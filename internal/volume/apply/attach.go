@@ -59,6 +59,9 @@ func (c *Cluster) GrantAttachment(ctx context.Context, name string) (payload.Loc
 		meta.SetStatusCondition(volume.Conditions(), used)
 		return nil
 	})
+	if err == nil {
+		_, err = c.noteAddresses(ctx, granted)
+	}
 	if err != nil {
 		return payload.Located{}, err
 	}
@@ -174,26 +177,6 @@ func (c *Cluster) ForgetAttachment(ctx context.Context, name string) error {
 		return records.IgnoreNotFound(err)
 	}
 	return records.RemoveFinalizer(ctx, c.attachments(), v1alpha1.RefTo(attachment))
-}
-
-// inheritAttachments gives an adopted volume the nodes that an earlier record of its dataset
-// had granted. Their Pods may still be running, and its first export must admit them.
-func (c *Cluster) inheritAttachments(ctx context.Context, ref v1alpha1.Ref) error {
-	_, err := c.grant(ctx, ref, func(volume *v1alpha1.Volume) error {
-		all, err := c.attachments().List(ctx, metav1.ListOptions{})
-		if err != nil || volume.Status.Dataset != "" {
-			return err
-		}
-		volume.Status.Attachments = nil
-		for _, at := range all.Items {
-			if at.Status.Attached && !records.Deleting(&at) && volumeAttached(&at).UID == volume.DatasetID() {
-				volume.Status.Attachments = append(volume.Status.Attachments, v1alpha1.Attachment{Name: at.Name, Node: at.Spec.NodeName})
-				meta.SetStatusCondition(volume.Conditions(), used)
-			}
-		}
-		return nil
-	})
-	return err
 }
 
 // attachedNode returns a node that may be using a volume, or "". A grant whose

@@ -54,15 +54,15 @@ func (c *Cluster) PlaceImport(ctx context.Context, found payload.Import) error {
 // checkSoleImport refuses a placed import if another record has its dataset. Each
 // is placed before it searches, so two rivals may both be refused but never both win.
 func (c *Cluster) checkSoleImport(ctx context.Context, volume *v1alpha1.Volume) error {
-	imports, err := c.Records.Volumes("").List(ctx, metav1.ListOptions{FieldSelector: fields.AndSelectors(
+	imports, err := c.Records.PlacedVolumes(ctx, fields.AndSelectors(
 		fields.OneTermEqualSelector(v1alpha1.FieldOwner, volume.Status.Placement.Owner), fields.OneTermNotEqualSelector(v1alpha1.FieldImportPath, ""),
-	).String()})
+	))
 	if err != nil {
 		return err
 	}
 	// The pool may have been renamed between two imports.
 	_, wanted, _ := strings.Cut(volume.Spec.ImportPath, "/")
-	for _, other := range imports.Items {
+	for _, other := range imports {
 		_, path, _ := strings.Cut(other.Spec.ImportPath, "/")
 		if other.UID != volume.UID && other.Status.Placement.PoolGUID == volume.Status.Placement.PoolGUID && path == wanted {
 			return api.Permanentf("%s is already imported, as %s", volume.Spec.ImportPath, v1alpha1.RefTo(&other))

@@ -36,6 +36,11 @@ func (c *Cluster) around(ref v1alpha1.Ref, volume *v1alpha1.Volume) plan.VolumeW
 	w.Attachments = slices.DeleteFunc(w.Attachments, func(attachment *storagev1.VolumeAttachment) bool {
 		return attachment.Status.Attached && !records.Deleting(attachment)
 	})
+	if volume != nil {
+		w.StaleGrants = slices.DeleteFunc(slices.Clone(volume.Status.Attachments), func(granted v1alpha1.Attachment) bool {
+			return matches(granted, c.caches.attachments.Get("", granted.Name))
+		})
+	}
 	if asking := c.caches.claims.Indexed(ref.String()); len(asking) > 0 {
 		w.Claim = asking[0]
 	} else if claim := w.ClaimRef(); claim.Name != "" {
@@ -70,6 +75,9 @@ func (c *Cluster) ObserveVolume(ctx context.Context, ref v1alpha1.Ref) (w plan.V
 		return w, err
 	}
 	if w.Attachments, err = reread(ctx, c.attachments(), w.Attachments); err != nil {
+		return w, err
+	}
+	if w.StaleGrants, err = c.stillStale(ctx, w.StaleGrants); err != nil {
 		return w, err
 	}
 	if claim := w.ClaimRef(); claim.Name != "" {

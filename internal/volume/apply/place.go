@@ -26,11 +26,7 @@ func (c *Cluster) PlaceVolume(ctx context.Context, placing payload.Placing) (pay
 		if volume.Status.Placement == nil {
 			return nil
 		}
-		dataset := volume.Status.Dataset
-		if volume.Imported() {
-			dataset = ""
-		}
-		return fillID(volume, &volume.Status.DatasetID, dataset)
+		return fillID(volume, &volume.Status.DatasetID)
 	})
 	if err != nil {
 		return payload.Located{}, err

@@ -29,7 +29,7 @@ func (c *Cluster) PublishVolume(ctx context.Context, ref v1alpha1.Ref) (*v1alpha
 	pv, err := c.persistentVolumeOf(ctx, volume)
 	switch {
 	case err != nil:
-	case volume.Spec.Claim == nil, volume.Published():
+	case volume.Spec.Claim == nil, volume.Status.PersistentVolume != "":
 		claim, err := c.boundClaim(ctx, pv)
 		return volume, cmp.Or(err, c.noteOnClaim(ctx, volume, claim))
 	case pv == nil:
@@ -41,7 +41,7 @@ func (c *Cluster) PublishVolume(ctx context.Context, ref v1alpha1.Ref) (*v1alpha
 		return nil, err
 	}
 	published, err := c.grant(ctx, ref, func(current *v1alpha1.Volume) error {
-		current.Status.PersistentVolume, current.Status.PublishedBy = pv.Name, current.UID
+		current.Status.PersistentVolume = pv.Name
 		return nil
 	})
 	if ended(err) {

@@ -33,7 +33,7 @@ func (c *Cluster) PinSnapshot(ctx context.Context, ref v1alpha1.Ref) (payload.Lo
 			return err
 		}
 		if snapshot.Status.Placement != nil {
-			return fillID(snapshot, &snapshot.Status.DatasetID, snapshot.Status.Dataset)
+			return fillID(snapshot, &snapshot.Status.DatasetID)
 		}
 		return c.pin(ctx, snapshot)
 	})

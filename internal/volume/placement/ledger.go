@@ -115,6 +115,20 @@ func CommitSnapshot(node *v1alpha1.StorageNode, guid string, bytes int64) error 
 	return nil
 }
 
+// Recount reports whether a pool has room for volumes, which are all that it has now. If so, it commits them.
+func Recount(node *v1alpha1.StorageNode, guid string, volumes map[types.UID]Usage) bool {
+	pool := ledgerOf(node, guid)
+	var committed int64
+	for _, volume := range volumes {
+		committed += volume.commitment(pool.Pool)
+	}
+	if committed+pool.reserved() > pool.limit() {
+		return false
+	}
+	node.Status.Pool(guid).CommittedBytes = max(committed, pool.CommittedBytes)
+	return true
+}
+
 // Observe returns a pool's ledger after a sample. previous may be nil.
 func Observe(previous *v1alpha1.Pool, sample Sample) v1alpha1.Pool {
 	pool := v1alpha1.Pool{GUID: sample.GUID}

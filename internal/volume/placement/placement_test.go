@@ -154,9 +154,12 @@ func TestNoInterleavingOfReservingAndObservingOvercommitsAPool(t *testing.T) {
 			},
 			"snapshot": func(t *rapid.T) {
 				uid, keeps := volume.Draw(t, "volume"), rapid.Int64Range(1, 6).Draw(t, "keeps")*gi
-				if usage, exists := onDisk[uid]; exists && CommitSnapshot(&nodes[0], "1", keeps) == nil {
+				if usage, exists := onDisk[uid]; exists {
+					with := maps.Clone(onDisk)
 					usage.Snapshots += keeps
-					onDisk[uid] = usage
+					if with[uid] = usage; CommitSnapshot(&nodes[0], "1", keeps) == nil || Recount(&nodes[0], "1", with) {
+						onDisk = with
+					}
 				}
 			},
 			"destroy": func(t *rapid.T) {

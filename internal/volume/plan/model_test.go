@@ -132,7 +132,7 @@ func (m *model) publish() {
 	if m.Claim == nil {
 		return
 	}
-	if m.Claim.Annotations[api.AnnotationDatasetID] = string(v.DatasetID()); v.Published() {
+	if m.Claim.Annotations[api.AnnotationDatasetID] = string(v.DatasetID()); v.Status.PersistentVolume != "" {
 		return
 	}
 	pv := &corev1.PersistentVolume{
@@ -140,7 +140,7 @@ func (m *model) publish() {
 		Spec:       api.PersistentVolumeSpec(v), Status: corev1.PersistentVolumeStatus{Phase: corev1.VolumeBound},
 	}
 	pv.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimDelete
-	m.PersistentVolumes, v.Status.PersistentVolume, v.Status.PublishedBy = []*corev1.PersistentVolume{pv}, pv.Name, v.UID
+	m.PersistentVolumes, v.Status.PersistentVolume = []*corev1.PersistentVolume{pv}, pv.Name
 	m.Claim.Spec.VolumeName, m.Claim.Status.Phase, m.Claim.Status.Capacity = pv.Name, corev1.ClaimBound, pv.Spec.Capacity
 }
 

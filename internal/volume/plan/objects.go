@@ -18,7 +18,7 @@ const AnnotationProvisioner = "volume.kubernetes.io/storage-provisioner"
 
 // Created reports whether a volume is exported, and has the PV that it asks for.
 func Created(volume *v1alpha1.Volume) bool {
-	return phase.Of(volume) == v1alpha1.ReasonAvailable && (volume.Spec.Claim == nil || volume.Published())
+	return phase.Of(volume) == v1alpha1.ReasonAvailable && (volume.Spec.Claim == nil || volume.Status.PersistentVolume != "")
 }
 
 // Recompressed reports whether a volume asks for another compression than its dataset has.

@@ -61,7 +61,7 @@ func restored(record phase.Record) bool {
 // PolicyApplies reports whether the reclaim policy of a volume's PV may end the volume.
 // A restored PV looks released until its volume has bound it to the restored claim.
 func PolicyApplies(volume *v1alpha1.Volume) bool {
-	return !volume.Adopted() || volume.Published()
+	return !volume.Adopted() || volume.Status.PersistentVolume != ""
 }
 
 // InNamespaceDeletion returns why a volume's dataset outlives the volume's

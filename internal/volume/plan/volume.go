@@ -38,6 +38,8 @@ type VolumeWorld struct {
 	// These refer to the dataset, or to the name and so perhaps to an earlier volume that had it.
 	PersistentVolumes []*corev1.PersistentVolume
 	Attachments       []*storagev1.VolumeAttachment
+	// StaleGrants are those of the record whose attachment has gone, or lacks a copy of their addresses.
+	StaleGrants []v1alpha1.Attachment
 }
 
 // ClaimRef names the claim that holds the volume, or else the one that asks for it.
@@ -128,8 +130,8 @@ func (w VolumeWorld) abandoned() bool {
 func (w VolumeWorld) changes() (operations []payload.VolumeOperation) {
 	v, pv, claim := w.Volume, w.ownPV(), w.boundClaim()
 	// A node adds an address itself if it reaches the owner from one that Kubernetes does not know.
-	if len(w.attachments()) == 0 && !slices.Equal(v.Addresses(), v.Status.AdmittedAddresses) {
-		operations = append(operations, on(payload.SubjectVolume, v, "admit an address to", payload.AdmitNodes))
+	if len(w.attachments()) == 0 && (len(w.StaleGrants) > 0 || !slices.Equal(v.Addresses(), v.Status.AdmittedAddresses)) {
+		operations = append(operations, on(payload.SubjectVolume, v, "update the clients of", payload.SyncGrants, payload.AdmitNodes))
 	}
 	capacity := v.Status.Capacity.Value()
 	switch {

@@ -42,6 +42,7 @@ func TestKeysOutliveTheReleaseAndItsNamespace(t *testing.T) {
 	_, err := keys.Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "key"}}, metav1.CreateOptions{})
 	require.NoError(t, err)
 	run("helm", "upgrade", namespace, copied, "--values", values)
+	run("helm", "rollback", namespace, "1")
 
 	uninstall()
 

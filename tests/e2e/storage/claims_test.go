@@ -2,6 +2,7 @@ package storage
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -156,4 +157,17 @@ func TestAChangedEndpointAppliesToLaterMounts(t *testing.T) {
 	n.patchOwner(alpha, `{"spec": {"nfs": {"host": "`+after+`"}}}`, `{"spec": {"nfs": {"host": "`+before+`"}}}`)
 	n.start(n.pod("later", "data"))
 	assert.Contains(t, n.in("later", "grep ' /data ' /proc/mounts"), after+":/")
+}
+
+func TestANodeWhoseAttachmentIsRemovedByForceLosesItsAccess(t *testing.T) {
+	n := together(t)
+	n.apply(claim("data", "stowage-nfs", "8Mi"))
+	volume := n.provisioned("data")
+	n.Apply(t, fmt.Sprintf(`{apiVersion: storage.k8s.io/v1, kind: VolumeAttachment, metadata: {name: %s},
+  spec: {attacher: %s, nodeName: %s, source: {persistentVolumeName: %s}}}`, n.Namespace, api.Driver, storagehost.Node, volume.Status.PersistentVolume))
+	n.eventually(func(c *assert.CollectT) { assert.Len(c, n.nfsClients(volume), 1) })
+
+	n.lose("volumeattachment/" + n.Namespace)
+
+	n.eventually(func(c *assert.CollectT) { assert.Empty(c, n.nfsClients(volume)) })
 }

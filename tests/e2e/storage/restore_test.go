@@ -31,6 +31,16 @@ func (n *tenant) backUp(object string, paths ...string) string {
 	return string(text)
 }
 
+// restoreStatus gives a record the status of an earlier one that had its name.
+func (n *tenant) restoreStatus(earlier *v1alpha1.Volume) {
+	n.t.Helper()
+	_, err := records.UpdateStatus(n.ctx(), n.records.Volumes(n.Namespace), n.ref(earlier.Name), func(restored *v1alpha1.Volume) error {
+		restored.Status = earlier.Status
+		return nil
+	})
+	require.NoError(n.t, err)
+}
+
 // lose removes objects behind Stowage's back, as the loss of etcd would.
 func (n *tenant) lose(objects ...string) {
 	n.t.Helper()
@@ -146,11 +156,7 @@ func TestRestoredVolumesWithTheirStatusDoNotEndWithAPVThatLooksReleased(t *testi
 	n.succeeded(n.kubectl("", "delete", pvName, "--ignore-not-found"))
 
 	n.apply(record)
-	_, err := records.UpdateStatus(n.ctx(), n.records.Volumes(n.Namespace), n.ref(volume.Name), func(restored *v1alpha1.Volume) error {
-		restored.Status = volume.Status
-		return nil
-	})
-	require.NoError(t, err)
+	n.restoreStatus(volume)
 	n.apply(pv)
 	n.eventually(func(c *assert.CollectT) {
 		assert.Equal(c, corev1.VolumeReleased, n.persistentVolume(volume).Status.Phase)
@@ -163,4 +169,18 @@ func TestRestoredVolumesWithTheirStatusDoNotEndWithAPVThatLooksReleased(t *testi
 	assert.Equal(t, "kept", n.sh("cat %s/note", volume.Status.ExportPath))
 	n.deleteClaim("data")
 	n.awaitGone(volume)
+}
+
+func TestRestoredCopyOfALiveVolumeGainsNothingFromItsStatus(t *testing.T) {
+	n := together(t)
+	volume, trial := n.made("volume", "create", "data", "--size", "8Mi", "--no-claim"), newTenant(t)
+	refused := func() { trial.awaitVolume("data", stalled("belongs to "+n.ref("data").String())) }
+	trial.apply(n.backUp("volume/data", "metadata namespace"))
+	refused()
+
+	trial.restoreStatus(volume)
+	refused()
+	trial.succeeded(trial.kubectl("", "delete", "volume/data"))
+
+	assert.Contains(t, n.datasets(), volume.Status.Dataset)
 }

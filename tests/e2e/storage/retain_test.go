@@ -138,6 +138,7 @@ func TestRetainedThroughThePruningOfTheCRDs(t *testing.T) {
 	scratch, monday := n.provisioned("scratch"), n.snapshot("create", "data", "monday")
 	n.start(n.pod("user", "data"))
 	n.in("user", "echo before > /data/note")
+	admitted := n.nfsClients(command)
 	install := func(ctx context.Context) error {
 		return n.Command(ctx, "kubectl", "apply", "--server-side", "--force-conflicts", "--filename", "../../../deploy/helm/stowage/crds").Run()
 	}
@@ -161,6 +162,7 @@ func TestRetainedThroughThePruningOfTheCRDs(t *testing.T) {
 	}
 	assert.Equal(t, monday.Status.Dataset, n.awaitSnapshot("monday").Status.Dataset)
 	assert.Nil(t, n.awaitBound("data").DeletionTimestamp)
+	assert.Equal(t, admitted, n.nfsClients(command))
 	n.deleteClaim("scratch")
 	n.awaitGone(scratch)
 }

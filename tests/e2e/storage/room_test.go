@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"fmt"
 	"path"
 	"strings"
 	"testing"
@@ -40,6 +41,12 @@ func TestSnapshotsLeaveEveryVolumeRoomToBeFilled(t *testing.T) {
 	assert.Regexp(t, `beta/annex has no room for the snapshot, which keeps 32.*Mi .*: 1\d\dMi is committed, of a limit of 1\d\dMi`,
 		n.refused("snapshot", "create", "busy", "second"))
 	assert.NotContains(t, n.stowage("snapshot", "list"), "second")
+	// Of two at once, the later would keep nothing, until the earlier had been refused.
+	const manifest = "{apiVersion: stowage.dev/v1alpha1, kind: Snapshot, metadata: {name: %s}, spec: {volume: busy}}"
+	n.apply(fmt.Sprintf(manifest, "one"), fmt.Sprintf(manifest, "other"))
+	n.eventually(func(c *assert.CollectT) {
+		assert.Equal(c, 2, strings.Count(n.CLI(t, "", "snapshot", "list").Stdout, "Failed"))
+	})
 	assert.Len(t, strings.Fields(n.sh("zfs list -H -o name -t snapshot -r annex")), 1)
 	fill(busy)
 	fill(neighbour)

@@ -1,5 +1,7 @@
 {{- $name := include "stowage.keyNamespace" . }}
-{{- if and (include "stowage.servesVolumes" .) (not (get .Values.stowageDefaults "volumes.keyNamespace")) (not (lookup "v1" "Namespace" "" $name)) }}
+{{- $live := lookup "v1" "Namespace" "" $name }}
+{{- $own := eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $live) .Release.Name }}
+{{- if and (include "stowage.servesVolumes" .) (not (get .Values.stowageDefaults "volumes.keyNamespace")) (or $own (not $live)) }}
 apiVersion: v1
 kind: Namespace
 metadata:
