@@ -45,7 +45,7 @@ type SnapshotSpec struct {
 
 // SnapshotStatus holds all that a restore needs once the volume is gone.
 //
-// +kubebuilder:validation:XValidation:rule="!has(oldSelf.placement) || !has(self.placement) || self.placement == oldSelf.placement || self.?adoptedBy != oldSelf.?adoptedBy",message="a placement is immutable"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.placement) || !has(self.placement) || self.placement == oldSelf.placement || has(self.adoptedBy) != has(oldSelf.adoptedBy) || has(self.adoptedBy) && self.adoptedBy != oldSelf.adoptedBy",message="a placement is immutable"
 type SnapshotStatus struct {
 	Placement *Placement `json:"placement,omitempty"`
 	Content   *Content   `json:"content,omitempty"`

@@ -171,7 +171,7 @@ type VolumeClaim struct {
 
 // VolumeStatus says where a volume is, and how far it has come.
 //
-// +kubebuilder:validation:XValidation:rule="!has(oldSelf.placement) || !has(self.placement) || self.placement == oldSelf.placement || self.?adoptedBy != oldSelf.?adoptedBy",message="a placement is immutable"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.placement) || !has(self.placement) || self.placement == oldSelf.placement || has(self.adoptedBy) != has(oldSelf.adoptedBy) || has(self.adoptedBy) && self.adoptedBy != oldSelf.adoptedBy",message="a placement is immutable"
 type VolumeStatus struct {
 	Placement *Placement `json:"placement,omitempty"`
 	// DatasetID is the UID of the record for which the dataset was made. It is set with the placement.

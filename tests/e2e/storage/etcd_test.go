@@ -44,7 +44,8 @@ func (n *tenant) backUpEtcd() (restore func()) {
 		last := revision()
 		stopped(func() error { return errors.Join(os.RemoveAll(live), os.CopyFS(live, os.DirFS(saved))) })
 		// As etcd's own restore is told to, this takes the revision past any that a client has seen.
-		for revision() < last+100 {
+		for reached := 0; reached < last+100; {
+			reached = revision()
 		}
 		for _, part := range []string{"kube-controller-manager", "kube-scheduler", "stowage-cluster"} {
 			require.NoError(t, n.Lab.Restart(n.ctx(), part))

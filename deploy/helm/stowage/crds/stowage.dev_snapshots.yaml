@@ -235,7 +235,8 @@ spec:
             x-kubernetes-validations:
             - message: a placement is immutable
               rule: '!has(oldSelf.placement) || !has(self.placement) || self.placement
-                == oldSelf.placement || self.?adoptedBy != oldSelf.?adoptedBy'
+                == oldSelf.placement || has(self.adoptedBy) != has(oldSelf.adoptedBy)
+                || has(self.adoptedBy) && self.adoptedBy != oldSelf.adoptedBy'
         required:
         - spec
         type: object
