@@ -7,9 +7,9 @@ export PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/root
 cp "${0%/*}/lab-guest" /usr/local/bin/lab-guest
 echo "options zfs zfs_arc_max=536870912" >/etc/modprobe.d/lab.conf
 
-# These rules run programs for each Pod's interface and NFS mount.
+# These rules run programs for each Pod's interface, NFS mount and disk.
 mkdir -p /run/udev/rules.d
-for rules in /lib/udev/rules.d/*net* /lib/udev/rules.d/*nfs*; do : >"/run/udev/rules.d/${rules##*/}"; done
+for rules in /lib/udev/rules.d/*net* /lib/udev/rules.d/*nfs* /lib/udev/rules.d/*sg3*; do : >"/run/udev/rules.d/${rules##*/}"; done
 
 if [ -e /sbin/init ]; then
   echo "$1" >/etc/hostname
@@ -19,6 +19,8 @@ if [ -e /sbin/init ]; then
   printf '%s\n' '[Unit]' 'After=zfs.target nfs-server.service' \
     '[Service]' "ExecStart=/usr/local/bin/lab-guest $1" Environment=HOME=/root Delegate=yes TasksMax=infinity StandardError=journal+console \
     >/run/systemd/system/lab-guest.service
+  # The supervisor runs containerd, so that a test can stop it.
+  for unit in containerd.service getty.target timers.target; do ln -s /dev/null "/run/systemd/system/$unit"; done
   ln -s ../lab-guest.service /run/systemd/system/multi-user.target.wants/
   ln -s /lib/systemd/system/zfs-import-scan.service /run/systemd/system/zfs-import.target.wants/
   exec /sbin/init

@@ -1,6 +1,7 @@
 package storagehost
 
 import (
+	"bytes"
 	"context"
 	_ "embed"
 	"encoding/json"
@@ -13,6 +14,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/stowage-dev/stowage/tests/lab/internal/layout"
 	"github.com/stowage-dev/stowage/tests/lab/internal/sandbox"
@@ -96,6 +99,21 @@ func (h *Host) kernelCommandLine() string {
 	// norandmaps a program starts three times as fast.
 	return "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 mitigations=off tsc=reliable no_timer_check nowatchdog " +
 		`cryptomgr.notests init_on_alloc=0 norandmaps init=/bin/sh -- -c "` + init + `"`
+}
+
+// resetIfHung starts a boot again if it hangs, until ctx ends. With two processors, QEMU can keep a stale
+// translation of code that the kernel patches as it loads modules. Both then trap for ever.
+func (h *Host) resetIfHung(ctx context.Context) {
+	stalls := func() int {
+		console, _ := os.ReadFile(h.consoleLog())
+		return bytes.Count(console, []byte("kthread starved"))
+	}
+	seen := stalls()
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		if now := stalls(); now > seen && h.monitor(ctx, "system_reset") == nil {
+			seen = now
+		}
+	}, time.Second)
 }
 
 func (h *Host) inLab(ctx context.Context, argv ...string) error {

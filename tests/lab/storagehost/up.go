@@ -145,6 +145,7 @@ func copyProgram(source, target string) error {
 func (h *Host) waitReady(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, bootTimeout)
 	defer cancel()
+	go h.resetIfHung(ctx)
 
 	var outcome error
 	answered := process.Probe(func(ctx context.Context) error {
