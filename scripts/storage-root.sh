@@ -20,7 +20,7 @@ packages=(
 )
 case ${GUEST:-} in
 "") suite=$own_suite ;;
-current) suite=trixie packages+=(systemd systemd-sysv multipath-tools) ;;
+current) suite=trixie packages+=(systemd systemd-sysv multipath-tools util-linux-extra) ;;
 *) echo "storage-root: GUEST must be empty or current, not $GUEST" >&2 && exit 1 ;;
 esac
 

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -23,7 +24,11 @@ import (
 const (
 	defaultNVMePort = 4420
 	allControllers  = "/sys/class/nvme/nvme*"
+	allDisks        = "/sys/block/nvme*"
 	fabricsDevice   = "/dev/nvme-fabrics"
+
+	maxRequest    = "queue/max_sectors_kb"
+	maxRequestKiB = 2048
 
 	deviceTimeout = 30 * time.Second
 	devicePoll    = 50 * time.Millisecond
@@ -57,7 +62,21 @@ func connect(ctx context.Context, endpoint NVMeEndpoint, node string, host expor
 	if err := await(ctx, func() bool { device = nqn.device(); return device != "" }); err != nil {
 		return "", status.Errorf(codes.Unavailable, "%s is connected, but shows no device: %v", nqn, err)
 	}
-	return device, nil
+	return device, limitRequests(endpoint.NQN)
+}
+
+// limitRequests bounds the size of one read or write on each device whose NQN has a prefix. Recent
+// kernels' targets fail a request of over 4 MiB and do not announce that, while a zvol asks for larger ones.
+func limitRequests(nqnPrefix string) error {
+	var failures []error
+	disks, _ := filepath.Glob(allDisks) // Only a malformed pattern fails.
+	for _, disk := range disks {
+		current, _ := strconv.Atoi(read(disk, maxRequest))
+		if current > maxRequestKiB && strings.HasPrefix(read(disk, "device/subsysnqn"), nqnPrefix) {
+			failures = append(failures, writeExisting(filepath.Join(disk, maxRequest), strconv.Itoa(maxRequestKiB)))
+		}
+	}
+	return errors.Join(failures...)
 }
 
 // connectOptions asks the kernel never to give up on the target. While it is
@@ -73,7 +92,7 @@ func (s subsystem) controllers() []string { return s.find(allControllers, "subsy
 // device returns the block device of s, or "" while it has none. The number in
 // its name differs from one connection to the next.
 func (s subsystem) device() string {
-	for _, disk := range s.find("/sys/block/nvme*", "device/subsysnqn") {
+	for _, disk := range s.find(allDisks, "device/subsysnqn") {
 		if name := filepath.Base(disk); namespaceName.MatchString(name) {
 			if _, err := os.Stat("/dev/" + name); err == nil {
 				return "/dev/" + name

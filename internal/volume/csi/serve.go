@@ -18,6 +18,7 @@ import (
 	registration "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/volume/export"
 )
 
 // Serve answers kubelet until ctx ends, and then returns nil. It fails if
@@ -47,6 +48,12 @@ func (p *Plugin) Serve(ctx context.Context) error {
 			return nil
 		})
 	}
+	// An earlier release may have made connections. The change waits for any that is down.
+	go func() {
+		if err := limitRequests(export.NQNPrefix); err != nil {
+			p.options.Logger.WarnContext(ctx, "large writes to block volumes may fail", "error", err)
+		}
+	}()
 	go wait.UntilWithContext(ctx, p.dropRevoked, revocationPoll)
 	group.Go(func() error {
 		defer server.Stop()

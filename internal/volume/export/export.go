@@ -49,4 +49,5 @@ func derive(purpose, name string) uuid.UUID {
 	return uuid.NewSHA1(uuid.NameSpaceDNS, []byte(name+"."+purpose+".stowage.dev"))
 }
 
-const nqnPrefix = "nqn.2026-01.dev.stowage:"
+// NQNPrefix starts each NQN of Stowage's.
+const NQNPrefix = "nqn.2026-01.dev.stowage:"

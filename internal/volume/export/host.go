@@ -14,7 +14,7 @@ import (
 // keyHostNQN is the entry of a VolumeAttachment's metadata that holds its host NQN.
 const keyHostNQN = "hostNQN"
 
-const attachmentPrefix = nqnPrefix + "attachment:"
+const attachmentPrefix = NQNPrefix + "attachment:"
 
 // HostNQN is the name under which a node connects to a target. It ends in a UUID.
 type HostNQN string
@@ -27,7 +27,7 @@ func NewMetadata(attachment string) map[string]string {
 // HostNQNOf reads an attachment's metadata. Version 1 wrote none, and its
 // attachments go on under an NQN that follows from their node's name.
 func HostNQNOf(node string, metadata map[string]string) HostNQN {
-	return HostNQN(cmp.Or(metadata[keyHostNQN], nqnPrefix+"host:"+derive("host", node).String()))
+	return HostNQN(cmp.Or(metadata[keyHostNQN], NQNPrefix+"host:"+derive("host", node).String()))
 }
 
 // ID returns the NVMe host identifier. The kernel allows each to go with only one NQN.

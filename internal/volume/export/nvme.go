@@ -79,7 +79,7 @@ func NewNVMe(owner string, listen netip.AddrPort) (*NVMe, error) {
 }
 
 // NQN returns the name by which clients ask for the target with this ID.
-func (n *NVMe) NQN(id string) string { return nqnPrefix + "volume:" + n.owner + ":" + id }
+func (n *NVMe) NQN(id string) string { return NQNPrefix + "volume:" + n.owner + ":" + id }
 
 func (n *NVMe) subsystem(id string) subsystem { return subsystem{subsystems.child(n.NQN(id))} }
 

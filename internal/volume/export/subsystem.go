@@ -121,7 +121,7 @@ func (s subsystem) forget(host string) error {
 	if err := s.child("allowed_hosts", host).remove(); err != nil {
 		return err
 	}
-	if !strings.HasPrefix(host, nqnPrefix) {
+	if !strings.HasPrefix(host, NQNPrefix) {
 		return nil
 	}
 	// The kernel keeps a host that another subsystem still admits.

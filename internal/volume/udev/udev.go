@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 
 	"github.com/google/renameio/v2"
+
+	"github.com/stowage-dev/stowage/internal/volume/export"
 )
 
 // ignore turns off the rules that would read a device. The link is for LVM's filter.
@@ -25,7 +27,7 @@ func IgnoreZvols(ctx context.Context) error {
 
 // IgnoreAttached covers the volumes that a node has connected to.
 func IgnoreAttached(ctx context.Context) error {
-	return install(ctx, "/run/udev/rules.d/01-stowage-nvme.rules", "nvme*", `ATTRS{subsysnqn}=="nqn.2026-01.dev.stowage:*"`)
+	return install(ctx, "/run/udev/rules.d/01-stowage-nvme.rules", "nvme*", `ATTRS{subsysnqn}=="`+export.NQNPrefix+`*"`)
 }
 
 // install writes a rule for the devices that have a name and pass a test, and applies it to those that are there.
