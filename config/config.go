@@ -105,6 +105,7 @@ type Server struct {
 	TLSKeyFile           string
 	AllowUnauthenticated bool
 	MaxBodyBytes         int64
+	RequestsPerSecond    float32
 	RequestTimeout       time.Duration
 }
 

@@ -85,7 +85,9 @@ func keys(s *Settings) []key {
 		{name: "server.allowUnauthenticated", field: boolean(&s.Server.AllowUnauthenticated), standard: "false", restart: true,
 			help: "Serves beyond the loopback interface even when the storage document sets up no authentication."},
 		{name: "server.maxBodyBytes", field: size(&s.Server.MaxBodyBytes), standard: "4Mi", restart: true,
-			help: "The largest request body."},
+			help: "The largest request body. A replica holds at most eight times this in request bodies, and half of that for one user."},
+		{name: "server.requestsPerSecond", field: rate(&s.Server.RequestsPerSecond), standard: "1000", restart: true,
+			help: "How many requests one user may send to one replica each second."},
 		{name: "server.requestTimeout", field: interval(&s.Server.RequestTimeout), standard: "30s", restart: true,
 			help: "How long one request may take."},
 

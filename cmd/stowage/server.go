@@ -33,6 +33,7 @@ func tesServer(ctx context.Context, p *workers.Process, ready func()) error {
 		Admit:                func(task tes.Task) error { return admit(p, task) },
 		Storage:              func() []string { return locations(p.Config.Current().Document.Policy) },
 		AllowUnauthenticated: settings.AllowUnauthenticated,
+		RequestsPerSecond:    settings.RequestsPerSecond,
 		MaxBodyBytes:         settings.MaxBodyBytes,
 		RequestTimeout:       settings.RequestTimeout,
 		Logger:               p.Logger,

@@ -52,10 +52,13 @@ func Parse(data []byte) (Document, error) {
 		return defaults, fault.List{{Message: err.Error()}}
 	}
 
-	file := written{Policy: defaults.Policy, Server: defaults.Server}
+	file := written{Policy: defaults.Policy}
 	unread := strict.DecodeNode(root, &file, dialect()...)
 	file.fillBlanks(defaults.Policy)
 	file.Server.ServiceName = cmp.Or(file.Server.ServiceName, defaults.Server.ServiceName)
+	if len(file.Server.BasicAuth) > 0 || file.Server.OidcAuth != nil {
+		defaults.Server.TaskAccess = AccessOwnerOrAdmin
+	}
 	file.Server.TaskAccess = cmp.Or(file.Server.TaskAccess, defaults.Server.TaskAccess)
 
 	document := Document{Policy: file.Policy, Server: file.Server}

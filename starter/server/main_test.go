@@ -146,6 +146,7 @@ func (o Options) withDefaults() Options {
 	}
 	o.Listen = cmp.Or(o.Listen, "127.0.0.1:0")
 	o.MaxBodyBytes = cmp.Or(o.MaxBodyBytes, 4*tes.MaxTaskBytes)
+	o.RequestsPerSecond = cmp.Or(o.RequestsPerSecond, 1e6)
 	o.RequestTimeout = cmp.Or(o.RequestTimeout, 30*time.Second)
 	o.Logger = cmp.Or(o.Logger, quiet)
 	return o

@@ -29,6 +29,13 @@ func problemf(status int, format string, args ...any) *problemError {
 	return &problemError{Status: status, Message: fmt.Sprintf(format, args...)}
 }
 
+// tryLater is a refusal that the same request may not meet again.
+func tryLater(status int, format string, args ...any) *problemError {
+	problem := problemf(status, format, args...)
+	problem.header = http.Header{"Retry-After": {"1"}}
+	return problem
+}
+
 func (p *problemError) Error() string { return p.Message }
 
 // explain decides what the client is told about an error. The details of the
@@ -47,9 +54,7 @@ func explain(err error) *problemError {
 		faults := fault.List{{Path: idempotencyHeader, Message: "was already used for a different task"}}
 		return &problemError{Status: http.StatusConflict, Message: faults.Error(), Faults: faults}
 	case errors.Is(err, starter.ErrUnavailable), errors.Is(err, errIssuerDown), errors.Is(err, context.DeadlineExceeded):
-		problem := problemf(http.StatusServiceUnavailable, "a service that the server needs is down or slow; try again, or see the server's log")
-		problem.header = http.Header{"Retry-After": {"1"}}
-		return problem
+		return tryLater(http.StatusServiceUnavailable, "a service that the server needs is down or slow; try again, or see the server's log")
 	case errors.Is(err, context.Canceled):
 		return problemf(statusClientGone, "the request was abandoned")
 	default:
@@ -66,6 +71,10 @@ func (h *handler) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	h.options.Logger.Log(r.Context(), level, "request refused",
 		"method", r.Method, "path", r.URL.Path, "status", problem.Status, "error", err)
 	maps.Copy(w.Header(), problem.header)
+	if r.ContentLength != 0 {
+		// To keep the connection, net/http would wait for the rest of the body before it replied.
+		w.Header().Set("Connection", "close")
+	}
 	reply(w, problem.Status, problem)
 }
 

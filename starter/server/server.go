@@ -33,9 +33,11 @@ type Options struct {
 	// asks for no credentials.
 	AllowUnauthenticated bool
 
-	MaxBodyBytes   int64
-	RequestTimeout time.Duration
-	Logger         *slog.Logger
+	MaxBodyBytes int64
+	// RequestsPerSecond is for each user.
+	RequestsPerSecond float32
+	RequestTimeout    time.Duration
+	Logger            *slog.Logger
 
 	// Listen is a host and port.
 	Listen string
@@ -49,6 +51,7 @@ type handler struct {
 	client  *starter.Client
 	options Options
 	lists   listFunc
+	limits  *limits
 	issuers issuerCache
 	origins http.CrossOriginProtection
 	// exposed is set when the listener is known to reach beyond loopback.
@@ -56,7 +59,7 @@ type handler struct {
 }
 
 func newHandler(client *starter.Client, options Options) *handler {
-	return &handler{client: client, options: options, lists: shareLists(client.List, options.RequestTimeout)}
+	return &handler{client: client, options: options, lists: shareLists(client.List, options.RequestTimeout), limits: newLimits(options)}
 }
 
 // request is an HTTP request that has been routed and authenticated.
@@ -96,6 +99,11 @@ func (h *handler) dispatch(ctx context.Context, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	release, err := h.limits.admit(r, who)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
 	resource, legacy := cutPrefix(r.URL.Path)
 	methods := h.route(resource)
 	if methods == nil {

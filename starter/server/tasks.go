@@ -36,7 +36,7 @@ func (h *handler) create(ctx context.Context, r request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	task, err := strict.Task(body)
+	task, err := h.parse(ctx, body)
 	if err != nil {
 		return nil, err
 	}
@@ -57,13 +57,23 @@ func (h *handler) create(ctx context.Context, r request) (any, error) {
 	return createResponse{ID: id}, nil
 }
 
+func (h *handler) parse(ctx context.Context, body []byte) (tes.Task, error) {
+	if err := h.limits.parsing.Acquire(ctx, 1); err != nil {
+		return tes.Task{}, err
+	}
+	defer h.limits.parsing.Release(1)
+	return strict.Task(body)
+}
+
 func readBody(r request) ([]byte, error) {
 	body, err := io.ReadAll(r.Body)
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return nil, problemf(http.StatusRequestEntityTooLarge,
 			"the body is over the limit of %d bytes; pass large content by URL", tooLarge.Limit)
 	}
-	switch {
+	switch _, refused := errors.AsType[*problemError](err); {
+	case refused:
+		return nil, err
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return nil, problemf(http.StatusRequestTimeout, "the body did not arrive in time")
 	case err != nil:

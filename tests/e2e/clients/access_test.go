@@ -25,7 +25,6 @@ const guarded = `
 Kubernetes: {WorkerImage: "${STOWAGE_IMAGE}"}
 LocalStorage: {AllowedDirs: ["${FILES}"]}
 Server:
-  TaskAccess: OwnerOrAdmin
   BasicAuth:
     - {User: ada, Password: ada-password}
     - {User: ben, Password: ben-password}

@@ -1,0 +1,94 @@
+package server
+
+import (
+	"io"
+	"math"
+	"net/http"
+	"sync"
+
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
+	"k8s.io/utils/lru"
+)
+
+const (
+	// The bodies in memory at once may be as large as this many of the largest.
+	// One user gets half of that, so that stalled requests leave room for others'.
+	bodiesInFlight = 8
+	// burstSeconds is for how long a user may save up their rate.
+	burstSeconds = 2
+	// rememberedUsers bounds the limits that are kept. A user who is forgotten starts afresh.
+	rememberedUsers = 4096
+)
+
+// limits keeps one user from taking all of a replica's time or memory.
+type limits struct {
+	rate     rate.Limit
+	maxBytes int64
+	bytes    *semaphore.Weighted
+	// parsing admits one body at a time, since parsing one can take a hundred times its size.
+	parsing *semaphore.Weighted
+
+	mu    sync.Mutex
+	users *lru.Cache
+}
+
+type userLimits struct {
+	requests *rate.Limiter
+	bytes    *semaphore.Weighted
+}
+
+func newLimits(options Options) *limits {
+	maxBytes := bodiesInFlight * options.MaxBodyBytes
+	return &limits{
+		rate: rate.Limit(options.RequestsPerSecond), maxBytes: maxBytes, bytes: semaphore.NewWeighted(maxBytes),
+		parsing: semaphore.NewWeighted(1), users: lru.New(rememberedUsers),
+	}
+}
+
+func (l *limits) of(name string) userLimits {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	known, _ := l.users.Get(name)
+	user, found := known.(userLimits)
+	if !found {
+		user = userLimits{rate.NewLimiter(l.rate, int(math.Ceil(burstSeconds*float64(l.rate)))), semaphore.NewWeighted(l.maxBytes / 2)}
+		l.users.Add(name, user)
+	}
+	return user
+}
+
+// admit counts a request against its user's rate, and has its body count as it is read, until release.
+func (l *limits) admit(r *http.Request, who caller) (release func(), _ error) {
+	user := l.of(who.name)
+	if !user.requests.Allow() {
+		return nil, tryLater(http.StatusTooManyRequests, "you have sent more than %g requests a second", l.rate)
+	}
+	body := &countedBody{ReadCloser: r.Body, user: user.bytes, all: l.bytes}
+	r.Body = body
+	return func() {
+		body.user.Release(body.held)
+		body.all.Release(body.held)
+	}, nil
+}
+
+// countedBody counts the bytes that have arrived, and not those that were
+// announced. A small request is then cheap even if its length is not known.
+type countedBody struct {
+	io.ReadCloser
+	user, all *semaphore.Weighted
+	held      int64
+}
+
+func (b *countedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if !b.user.TryAcquire(int64(n)) {
+		return 0, tryLater(http.StatusTooManyRequests, "you are sending too many large tasks at once")
+	}
+	if !b.all.TryAcquire(int64(n)) {
+		b.user.Release(int64(n))
+		return 0, tryLater(http.StatusServiceUnavailable, "the server is receiving too many large tasks at once")
+	}
+	b.held += int64(n)
+	return n, err
+}
