@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"net"
+	"path"
 
 	"github.com/spf13/cobra"
 
@@ -62,8 +63,14 @@ func locations(p storageconfig.Policy) []string {
 		}
 	}
 	for _, s3 := range p.GenericS3 {
-		if !s3.Disabled {
+		if s3.Disabled {
+			continue
+		}
+		if len(s3.Prefixes) == 0 {
 			urls = append(urls, "s3://"+s3.Bucket)
+		}
+		for _, prefix := range s3.Prefixes {
+			urls = append(urls, "s3://"+path.Join(s3.Bucket, prefix))
 		}
 	}
 	return urls

@@ -83,7 +83,7 @@ func (u *uploader) findOlderFiles(ctx context.Context) {
 // olderFile returns a URL below the output's that this task did not store, or "".
 func (u *uploader) olderFile(ctx context.Context, out *output) (string, error) {
 	var unreadable error
-	for item, err := range u.client.List(ctx, out.at(""), tes.Directory) {
+	for item, err := range u.client.ListOutput(ctx, out.at("")) {
 		switch _, ours := u.sources[fingerprintOfURL(out.at(item.Rel))]; {
 		case errors.Is(err, transfer.ErrNoObject):
 			return "", nil

@@ -2,6 +2,7 @@ package storageconfig
 
 import (
 	"cmp"
+	"io/fs"
 	"net/url"
 	"regexp"
 	"slices"
@@ -107,6 +108,17 @@ func (c *checker) s3(at fault.Path, service GenericS3) {
 	}
 	if service.Anonymous && service.CredentialsSecret != "" {
 		c.Add(at.Field("Anonymous"), "contradicts CredentialsSecret; keep only one")
+	}
+	if len(service.Prefixes) > 0 && service.Bucket == "" {
+		c.Add(at.Field("Bucket"), "is required with Prefixes")
+	}
+	for i, prefix := range service.Prefixes {
+		if folder := strings.Trim(prefix, "/"); folder == "." || !fs.ValidPath(folder) || strings.Contains(folder, "*") {
+			c.Add(at.Field("Prefixes").Index(i), `%q must be a folder of the bucket, such as "results/lab", with no wildcard and no empty, "." or ".." part`, prefix)
+		}
+	}
+	if service.ReadOnly && service.MountedWrite != nil {
+		c.Add(at.Field("ReadOnly"), "contradicts MountedWrite; keep only one")
 	}
 	if service.MountedWrite != nil {
 		c.notNegative(at.Field("MountedWrite.Timeout"), int64(service.MountedWrite.Timeout.Duration))

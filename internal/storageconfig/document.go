@@ -150,8 +150,11 @@ type GenericS3 struct {
 	// Endpoint is a URL, or a host that is reached by HTTPS. The default is Amazon's.
 	Endpoint string `json:"Endpoint,omitempty"`
 	Region   string `json:"Region,omitempty"`
-	Bucket   string `json:"Bucket,omitempty"`
-	KmsKeyID string `json:"KmsKeyID,omitempty"`
+	// Bucket, Prefixes and ReadOnly limit the URLs that tasks may name.
+	Bucket   string   `json:"Bucket,omitempty"`
+	Prefixes []string `json:"Prefixes,omitempty"`
+	ReadOnly bool     `json:"ReadOnly,omitempty"`
+	KmsKeyID string   `json:"KmsKeyID,omitempty"`
 	// CredentialsSecret names a Secret in the Jobs' namespace.
 	CredentialsSecret string        `json:"CredentialsSecret,omitempty"`
 	Anonymous         bool          `json:"Anonymous,omitempty"`

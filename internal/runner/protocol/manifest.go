@@ -121,9 +121,11 @@ type S3Endpoint struct {
 	// URL has a scheme and a host.
 	URL    string `json:"url"`
 	Region string `json:"region,omitempty"`
-	// Bucket is the bucket that this endpoint is preferred for, and mounts.
-	Bucket   string `json:"bucket,omitempty"`
-	KMSKeyID string `json:"kmsKeyId,omitempty"`
+	// Bucket, if set, is the only one that the endpoint serves, and Prefixes the only folders in it.
+	Bucket   string   `json:"bucket,omitempty"`
+	Prefixes []string `json:"prefixes,omitempty"`
+	ReadOnly bool     `json:"readOnly,omitempty"`
+	KMSKeyID string   `json:"kmsKeyId,omitempty"`
 	// Identity says where credentials come from.
 	Identity Identity `json:"identity"`
 	Read     *Route   `json:"read,omitempty"`

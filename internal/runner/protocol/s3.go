@@ -1,20 +1,42 @@
 package protocol
 
 import (
+	"math"
 	"slices"
 	"strings"
 )
 
-// Endpoint returns the index in t.S3 of the endpoint for a bucket: the first
-// that names it, else the first that names none, else the first. It returns
-// -1 when there is no endpoint.
-func (t Transfers) Endpoint(bucket string) int {
-	for _, name := range []string{bucket, ""} {
-		if i := slices.IndexFunc(t.S3, func(e S3Endpoint) bool { return e.Bucket == name }); i >= 0 {
+// Access is what is done to an object.
+type Access string
+
+// The kinds of Access.
+const (
+	Read  Access = "read"
+	Write Access = "write"
+)
+
+// Endpoint returns the index in t.S3 of the endpoint that allows an access to an object, or -1.
+// If any endpoint names the bucket, no other is used. Of several, the first with
+// the shortest prefix is used, so that every key below this one gets the same.
+func (t Transfers) Endpoint(bucket, key string, access Access) int {
+	if !slices.ContainsFunc(t.S3, func(e S3Endpoint) bool { return e.Bucket == bucket }) {
+		bucket = ""
+	}
+	best, shortest := -1, math.MaxInt
+	for i, e := range t.S3 {
+		if e.Bucket != bucket || e.ReadOnly && access == Write {
+			continue
+		}
+		if len(e.Prefixes) == 0 {
 			return i
 		}
+		for _, prefix := range e.Prefixes {
+			if strings.HasPrefix(key+"/", prefix+"/") && len(prefix) < shortest {
+				best, shortest = i, len(prefix)
+			}
+		}
 	}
-	return min(0, len(t.S3)-1)
+	return best
 }
 
 // Rel returns the path of a key below the route's mount ("." for the mount

@@ -1,17 +1,45 @@
 package protocol
 
 import (
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
 )
 
-func TestABucketGoesToItsOwnEndpointThenAGeneralOneThenTheFirst(t *testing.T) {
-	transfers := Transfers{S3: []S3Endpoint{{Bucket: "a"}, {}, {Bucket: "b"}}}
-	assert.Equal(t, 2, transfers.Endpoint("b"))
-	assert.Equal(t, 1, transfers.Endpoint("c"))
-	assert.Equal(t, 0, Transfers{S3: transfers.S3[:1]}.Endpoint("c"))
-	assert.Equal(t, -1, Transfers{}.Endpoint("c"))
+func TestABucketGoesToItsOwnEndpointOrAGeneralOneAndNeverToAnothers(t *testing.T) {
+	transfers := Transfers{S3: []S3Endpoint{{Bucket: "a"}, {}, {Bucket: "b", ReadOnly: true}}}
+	assert.Equal(t, 2, transfers.Endpoint("b", "key", Read))
+	assert.Equal(t, -1, transfers.Endpoint("b", "key", Write))
+	assert.Equal(t, 1, transfers.Endpoint("c", "key", Write))
+	assert.Equal(t, -1, Transfers{S3: transfers.S3[:1]}.Endpoint("c", "key", Read))
+}
+
+func TestAnEndpointServesOnlyItsFoldersAndEveryKeyBelowAnAllowedOne(t *testing.T) {
+	parts := rapid.SliceOfN(rapid.SampledFrom([]string{"a", "ab", "b"}), 1, 3)
+	keys := rapid.Map(parts, func(parts []string) string { return strings.Join(parts, "/") })
+	rapid.Check(t, func(t *rapid.T) {
+		var transfers Transfers
+		for _, prefixes := range rapid.SliceOfN(rapid.SliceOfN(keys, 0, 2), 1, 3).Draw(t, "prefixes") {
+			transfers.S3 = append(transfers.S3, S3Endpoint{Bucket: "b", Prefixes: prefixes, ReadOnly: rapid.Bool().Draw(t, "readOnly")})
+		}
+		key := keys.Draw(t, "key")
+		allows := func(e S3Endpoint) bool {
+			holds := func(prefix string) bool { _, below := (&Route{Prefix: prefix}).Rel(key); return below }
+			return !e.ReadOnly && (len(e.Prefixes) == 0 || slices.ContainsFunc(e.Prefixes, holds))
+		}
+
+		chosen := transfers.Endpoint("b", key, Write)
+
+		require.Equal(t, slices.ContainsFunc(transfers.S3, allows), chosen >= 0)
+		if chosen >= 0 {
+			assert.True(t, allows(transfers.S3[chosen]))
+			assert.Equal(t, chosen, transfers.Endpoint("b", key+"/"+keys.Draw(t, "below"), Write))
+		}
+	})
 }
 
 func TestARoutesPrefixMatchesWholeComponents(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
+	"github.com/stowage-dev/stowage/tests/seaweed"
 )
 
 // mount mounts a prefix of the bucket with rclone, which publishes a file only
@@ -40,7 +41,9 @@ func (b bucket) mount(prefix, writeBack string) string {
 func (b bucket) routed(read, write *protocol.Route) *Client {
 	endpoint := b.endpoint()
 	endpoint.Bucket, endpoint.Read, endpoint.Write = b.name, read, write
-	return s3Client(b.t, endpoint)
+	b.t.Setenv(protocol.S3Env(1, protocol.AccessKeyID), seaweed.AccessKey)
+	b.t.Setenv(protocol.S3Env(1, protocol.SecretAccessKey), seaweed.SecretKey)
+	return s3Client(b.t, endpoint, b.endpoint())
 }
 
 func TestAMountedWriteReturnsOnlyOnceTheNewObjectIsVisible(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/runner/protocol"
 	"github.com/stowage-dev/stowage/internal/runner/tree"
 )
 
@@ -36,7 +37,7 @@ func (c *Client) abortUploads(ctx context.Context) error {
 	var group errgroup.Group
 	for _, u := range uploads {
 		group.Go(func() error {
-			e, err := c.endpoint(u.Bucket)
+			e, err := c.endpoint(u.Bucket, u.Key, protocol.Write)
 			if err == nil {
 				err = e.abort(ctx, u)
 			}

@@ -8,7 +8,6 @@ package transfer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"os"
@@ -95,6 +94,15 @@ func (c *Client) Notes() []string { return c.hosts.notes() }
 // object and a prefix of one name. An error for which tree.Unreadable holds is
 // about one entry of a directory; the caller should stop at any other.
 func (c *Client) List(ctx context.Context, url string, hint tes.FileType) iter.Seq2[Item, error] {
+	return c.list(ctx, url, hint, protocol.Read)
+}
+
+// ListOutput is List for the directory at an output's URL. It uses the credentials that write there.
+func (c *Client) ListOutput(ctx context.Context, url string) iter.Seq2[Item, error] {
+	return c.list(ctx, url, tes.Directory, protocol.Write)
+}
+
+func (c *Client) list(ctx context.Context, url string, hint tes.FileType, access protocol.Access) iter.Seq2[Item, error] {
 	location, err := tes.ParseLocation(url)
 	if err != nil {
 		return only(Item{}, err)
@@ -106,7 +114,7 @@ func (c *Client) List(ctx context.Context, url string, hint tes.FileType) iter.S
 		}
 		return c.local.list(location.Path)
 	case tes.SchemeS3:
-		e, err := c.endpoint(location.Host)
+		e, err := c.endpoint(location.Host, location.Path, access)
 		if err != nil {
 			return only(Item{}, err)
 		}
@@ -178,14 +186,14 @@ func (c *Client) destination(url string) (tes.Location, *endpoint, error) {
 	if location.Scheme != tes.SchemeS3 {
 		return location, nil, fmt.Errorf("%s URLs cannot be written", location.Scheme)
 	}
-	e, err := c.endpoint(location.Host)
+	e, err := c.endpoint(location.Host, location.Path, protocol.Write)
 	return location, e, err
 }
 
-func (c *Client) endpoint(bucket string) (*endpoint, error) {
-	i := c.settings.Endpoint(bucket)
+func (c *Client) endpoint(bucket, key string, access protocol.Access) (*endpoint, error) {
+	i := c.settings.Endpoint(bucket, key, access)
 	if i < 0 {
-		return nil, errors.New("no S3 service is configured; add one under GenericS3")
+		return nil, fmt.Errorf("no entry of GenericS3 lets tasks %s there", access)
 	}
 	return c.s3[i], nil
 }

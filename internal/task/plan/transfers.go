@@ -29,6 +29,7 @@ type transfers struct {
 }
 
 type access struct {
+	kind      protocol.Access
 	dirs      []string
 	endpoints []int
 }
@@ -39,6 +40,7 @@ func (p *planner) planTransfers() transfers {
 		RetryWindow: p.policy.Worker.TransferRetryWindow.Duration,
 		HTTP:        protocol.HTTP{Timeout: p.policy.HTTPStorage.Timeout.Duration, AllowLinkLocal: p.policy.HTTPStorage.AllowLinkLocal},
 	}}
+	t.inputs.kind, t.outputs.kind = protocol.Read, protocol.Write
 	allowed := p.allowedDirs()
 	for i, s3 := range p.policy.GenericS3 {
 		at := fault.Path("GenericS3").Index(i)
@@ -123,9 +125,9 @@ func (p *planner) reach(at fault.Path, url string, allowed []string, t protocol.
 			p.faults.Add(at, "%q is not allowed: it holds or is inside a task's directory on the shared workspace", url)
 		}
 	case tes.SchemeS3:
-		i := t.Endpoint(location.Host)
+		i := t.Endpoint(location.Host, location.Path, needs.kind)
 		if i < 0 {
-			p.faults.Add(at, "%q needs an S3 service, and GenericS3 lists none", url)
+			p.faults.Add(at, "%q is not allowed: no entry of GenericS3 lets tasks %s there", url, needs.kind)
 		} else if !slices.Contains(needs.endpoints, i) {
 			needs.endpoints = append(needs.endpoints, i)
 		}
@@ -156,6 +158,10 @@ const amazonS3 = "s3.amazonaws.com"
 
 func (p *planner) endpoint(at fault.Path, s3 storageconfig.GenericS3) protocol.S3Endpoint {
 	endpoint := protocol.S3Endpoint{URL: cmp.Or(s3.Endpoint, amazonS3), Region: s3.Region, Bucket: s3.Bucket, KMSKeyID: s3.KmsKeyID, Identity: protocol.IdentityPod}
+	endpoint.ReadOnly = s3.ReadOnly
+	for _, prefix := range s3.Prefixes {
+		endpoint.Prefixes = append(endpoint.Prefixes, strings.Trim(prefix, "/"))
+	}
 	if !strings.Contains(endpoint.URL, "://") {
 		endpoint.URL = "https://" + endpoint.URL
 	}

@@ -82,6 +82,30 @@ func TestEachBucketIsReachedAtItsOwnEndpointWithItsOwnKeys(t *testing.T) {
 	})
 }
 
+func TestAnS3EntryIsALimit(t *testing.T) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
+		b := newBucket(t, map[string]string{"ref/genome": "acgt\n"})
+		in := install(t, layout, fmt.Sprintf(`GenericS3:
+  - {Endpoint: "${S3}", Region: us-east-1, Bucket: %s, CredentialsSecret: reader, ReadOnly: true}
+  - {Endpoint: "${S3}", Region: us-east-1, Bucket: %[1]s, CredentialsSecret: writer, Prefixes: [results/]}`, b.name))
+		addSecret(t, in, "reader", b.lab.S3Key, b.lab.S3Secret)
+		addSecret(t, in, "writer", b.lab.S3Key, b.lab.S3Secret)
+		copyTo := func(url string) tes.Task {
+			task := in.Script("cp /in/genome /out/")
+			task.Inputs = []tes.Input{{Path: "/in/genome", URL: b.url("ref/genome")}}
+			task.Outputs = []tes.Output{{Path: "/out", URL: url, Type: tes.Directory}}
+			return task
+		}
+
+		for _, url := range []string{b.url("ref"), b.url("results-old"), "s3://another/results"} {
+			assert.Contains(t, harness.Log(in.Run(t, copyTo(url), tes.SystemError).Status), "no entry of GenericS3 lets tasks write there")
+		}
+		in.Run(t, copyTo(b.url("results/run")), tes.Complete)
+
+		assert.Equal(t, map[string]string{"ref/genome": "acgt\n", "results/run/genome": "acgt\n"}, b.objects(t, ""))
+	})
+}
+
 func TestAnHTTPInputSurvivesAFlakyServerAndAMissingOneStopsTheTask(t *testing.T) {
 	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		var tries atomic.Int32
