@@ -3,6 +3,7 @@ package chaos
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/stretchr/testify/require"
@@ -213,6 +214,20 @@ func attachment(r *trial) {
 		})
 	}
 	until(func(now *storagev1.VolumeAttachment, _ error) bool { return now.Status.Attached })
+	// The node's plugin adds an address, as it does on a network just for storage.
+	const address = "192.0.2.1"
+	_, err = records.UpdateStatus(ctx, r.records.Volumes(volume.Namespace), v1alpha1.RefTo(volume), func(volume *v1alpha1.Volume) error {
+		granted := &volume.Status.Attachments[0]
+		granted.Addresses = append(granted.Addresses, address)
+		return nil
+	})
+	require.NoError(r.t, err)
+	r.until(func(ctx context.Context) error {
+		if now, err := r.records.Volumes(volume.Namespace).Get(ctx, volume.Name, metav1.GetOptions{}); !slices.Contains(now.Status.AdmittedAddresses, address) {
+			return fmt.Errorf("the volume admits %v: %w", now.Status.AdmittedAddresses, err)
+		}
+		return nil
+	})
 	require.NoError(r.t, attachments.Delete(ctx, name, metav1.DeleteOptions{}))
 	until(func(_ *storagev1.VolumeAttachment, err error) bool {
 		return err != nil && records.IgnoreNotFound(err) == nil
