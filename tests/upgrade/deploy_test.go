@@ -62,6 +62,8 @@ func (d *deployment) upgrade(t *testing.T) {
 	d.terminateWorkflows(t)
 	d.deploy(t, checkout(t))
 	d.upgraded = true
+	// The chart restarts its Pods for the keys' new namespace. The lab's pool is a plain process.
+	require.NoError(t, d.Lab.Restart(patient(t), "stowage-cluster"))
 }
 
 // deploy gives the lab the CRDs, the programs, the image and the chart of a tree.
