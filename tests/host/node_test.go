@@ -55,8 +55,8 @@ func TestExt4GrowsWhileMountedAndOutlastsItsTarget(t *testing.T) {
 	require.NoError(t, server.Unexport(ctx, volume.Ownership.UID))
 	server.serve(t, volume, false)
 	sh(t, "echo resumed >%[1]s/after; sync -f %[1]s", pod.target)
-	// Left whole, a request of this size is more than the target takes.
-	sh(t, "dd if=/dev/zero of=%s/large bs=16M count=1 oflag=direct conv=fsync", pod.target)
+	// Left whole, a request of this size is more than a recent target takes.
+	sh(t, "dd if=/dev/zero of=%s/large bs=16M count=1 conv=fsync", pod.target)
 
 	pod.detach(t)
 	assert.Empty(t, controllers(server.NQN(volume.Ownership.UID)))
