@@ -141,7 +141,7 @@ func parseWebURL(raw string) (*url.URL, bool) {
 func checkServer(s Server) fault.List {
 	var c checker
 	oneOf(&c, "Server.TaskAccess", s.TaskAccess, AccessAll, AccessOwner, AccessOwnerOrAdmin)
-	if (s.TaskAccess == AccessOwner || s.TaskAccess == AccessOwnerOrAdmin) && len(s.BasicAuth) == 0 && s.OidcAuth == nil {
+	if (s.TaskAccess == AccessOwner || s.TaskAccess == AccessOwnerOrAdmin) && !s.HasAuth() {
 		c.Add("Server.TaskAccess", "%s needs to know who is calling; add Server.BasicAuth or Server.OidcAuth", s.TaskAccess)
 	}
 	seen := map[string]bool{}

@@ -195,6 +195,9 @@ type Server struct {
 	TaskAccess  TaskAccess        `json:"TaskAccess,omitempty"`
 }
 
+// HasAuth reports whether callers must say who they are.
+func (s Server) HasAuth() bool { return len(s.BasicAuth) > 0 || s.OidcAuth != nil }
+
 // BasicCredential is a user with either a Password or a PasswordFile.
 type BasicCredential struct {
 	User         string `json:"User"`

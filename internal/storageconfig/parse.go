@@ -56,7 +56,7 @@ func Parse(data []byte) (Document, error) {
 	unread := strict.DecodeNode(root, &file, dialect()...)
 	file.fillBlanks(defaults.Policy)
 	file.Server.ServiceName = cmp.Or(file.Server.ServiceName, defaults.Server.ServiceName)
-	if len(file.Server.BasicAuth) > 0 || file.Server.OidcAuth != nil {
+	if file.Server.HasAuth() {
 		defaults.Server.TaskAccess = AccessOwnerOrAdmin
 	}
 	file.Server.TaskAccess = cmp.Or(file.Server.TaskAccess, defaults.Server.TaskAccess)

@@ -30,12 +30,8 @@ func byOwner(access storageconfig.Server) bool {
 	return access.TaskAccess != "" && access.TaskAccess != storageconfig.AccessAll
 }
 
-func hasAuth(access storageconfig.Server) bool {
-	return len(access.BasicAuth) > 0 || access.OidcAuth != nil
-}
-
 func (h *handler) authenticate(r *http.Request, access storageconfig.Server) (caller, error) {
-	if !hasAuth(access) {
+	if !access.HasAuth() {
 		// Credentials are not looked at: clients that have none send blank ones.
 		return caller{}, h.admitAnonymous(r, access)
 	}

@@ -52,7 +52,7 @@ func listenAddress(options Options) (*net.TCPAddr, error) {
 	if err != nil {
 		return nil, err
 	}
-	if beyondLoopback(address) && !hasAuth(options.Access()) && !options.AllowUnauthenticated {
+	if beyondLoopback(address) && !options.Access().HasAuth() && !options.AllowUnauthenticated {
 		return nil, ErrUnauthenticated
 	}
 	return address, nil
