@@ -11,6 +11,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/volume/csi"
+	"github.com/stowage-dev/stowage/internal/volume/firewall"
 	"github.com/stowage-dev/stowage/internal/volume/udev"
 )
 
@@ -37,9 +38,15 @@ func NodePool(node Node) Service {
 		if err := udev.IgnoreAttached(ctx); err != nil {
 			p.Logger.WarnContext(ctx, "this node's LVM or multipath may take over block volumes", "error", err)
 		}
+		rules := &csi.Firewall{Client: custom}
+		go wait.UntilWithContext(ctx, func(ctx context.Context) {
+			if err := rules.Update(ctx); err != nil && ctx.Err() == nil {
+				p.Logger.ErrorContext(ctx, "this node's Pods may reach the storage owners", "error", err)
+			}
+		}, firewall.RefreshInterval)
 		plugin := csi.New(csi.Options{
-			Node: node.Name, NetworkDomain: node.NetworkDomain, KubeletDir: node.KubeletDir,
-			Volumes: csi.Records{Node: node.Name, Client: custom, Attachments: p.Kubernetes.StorageV1().VolumeAttachments()}, Logger: p.Logger,
+			Node: node.Name, NetworkDomain: node.NetworkDomain, KubeletDir: node.KubeletDir, Logger: p.Logger,
+			Volumes: csi.Records{Node: node.Name, Client: custom, Attachments: p.Kubernetes.StorageV1().VolumeAttachments(), Firewall: rules},
 		})
 		go func() {
 			registered := func(context.Context) (bool, error) { return plugin.Ready(), nil }

@@ -53,6 +53,7 @@ func (p *Process) reviews() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("POST /config", admission.Handler(configMaps.Judge, p.Logger))
 	mux.Handle("POST /marks", admission.Handler(judgeOwnership, p.Logger))
+	mux.Handle("POST /namespaces", admission.Handler(admission.Namespaces{Client: p.Kubernetes.BatchV1()}.Judge, p.Logger))
 	return mux
 }
 

@@ -109,6 +109,9 @@ type StorageNodeStatus struct {
 	Observation int64 `json:"observation,omitempty"`
 	// BootID is that of the agent's kernel. Owners with the same one share a host.
 	BootID string `json:"bootID,omitempty"`
+	// Addresses are all of the host's. Its NFS server answers at each, so nodes keep their Pods from each.
+	// +listType=atomic
+	Addresses []string `json:"addresses,omitempty"`
 	// +listType=map
 	// +listMapKey=guid
 	// +kubebuilder:validation:MaxItems=32

@@ -180,6 +180,13 @@ spec:
             description: StorageNodeStatus holds the agent's last observation, and
               what has been reserved since.
             properties:
+              addresses:
+                description: Addresses are all of the host's. Its NFS server answers
+                  at each, so nodes keep their Pods from each.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               bootID:
                 description: BootID is that of the agent's kernel. Owners with the
                   same one share a host.

@@ -77,6 +77,18 @@ func testChecker(t *testing.T, w *world) {
 	if w.host == nil {
 		return
 	}
+	t.Run("a volume's data is not what was written", func(t *testing.T) {
+		r, ctx := s.newTrial(t, none, nil), t.Context()
+		r.onHost = true
+		l := &life{storm: &storm{world: w, t: t}}
+		require.True(t, l.create(ctx, r.name(), v1alpha1.VolumeSpec{}))
+		earlier := l.fill(ctx, r.name(), 0)
+		l.fill(ctx, r.name(), 1)
+		l.verify(ctx, r.name(), earlier)
+
+		require.ErrorContains(t, l.end(ctx), "wrong data: ")
+		require.NoError(t, w.settle(ctx, r.scope()))
+	})
 	t.Run("a volume's removal is disabled", func(t *testing.T) {
 		r := s.newTrial(t, dropUndo, nil)
 		r.onHost = true

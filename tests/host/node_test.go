@@ -1,7 +1,9 @@
 package host_test
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"os"
 	"syscall"
 	"testing"
@@ -159,4 +161,25 @@ func TestAVolumeThatComesBackBeforeItIsUnstagedLosesItsOldWrites(t *testing.T) {
 
 	assert.Error(t, <-written)
 	assert.Equal(t, "synced\n", read(t, a.target, "note"))
+}
+
+// Its name is short because it is part of the path of a socket.
+func TestOldConnectionsAreBounded(t *testing.T) {
+	a := newAttachment(t, newTarget(t).serve(t, create(t, specOf(zfs.Zvol, 8*mib)), true), asDevice())
+	a.attach(t)
+	limit := sh(t, "echo /sys/dev/block/$(stat -Lc %%Hr:%%Lr %s)/queue/max_sectors_kb", a.target)
+	sh(t, "echo 8192 >%s", limit)
+
+	ctx, stop := context.WithCancel(t.Context())
+	served := make(chan error)
+	go func() { served <- a.Serve(ctx) }()
+
+	eventually(t, func() error {
+		if kib := sh(t, "cat %s", limit); kib != "2048" {
+			return fmt.Errorf("a request may have %s KiB", kib)
+		}
+		return nil
+	})
+	stop()
+	assert.NoError(t, <-served)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowage-dev/stowage/internal/volume/export"
+	"github.com/stowage-dev/stowage/internal/volume/firewall"
 	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
@@ -149,8 +150,9 @@ func TestAClientWhoseTargetIsMissingFindsThePortClosedAndNoOtherIsCutOff(t *test
 	waiting, err := server.connect(missing.Ownership.UID, node)
 	require.NoError(t, err)
 
-	require.NoError(t, server.Refuse(ctx, export.Everyone))
-	defer func() { assert.NoError(t, server.Refuse(ctx, nil)) }()
+	port := firewall.Port{Owner: unique("owner"), Listen: netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), uint16(server.port)), Refused: firewall.Everyone}
+	require.NoError(t, port.Apply(ctx))
+	defer sh(t, "nft delete table inet stowage-%s", port.Owner)
 	require.NoError(t, server.Unexport(ctx, missing.Ownership.UID))
 	assert.False(t, server.Published(missing.Ownership.UID))
 	assert.True(t, server.Published("*"))
@@ -160,7 +162,8 @@ func TestAClientWhoseTargetIsMissingFindsThePortClosedAndNoOtherIsCutOff(t *test
 	assert.Equal(t, "live\n", read(t, staying, ""))
 
 	require.NoError(t, server.Export(ctx, targetOf(missing, node)))
-	require.NoError(t, server.Refuse(ctx, []netip.Prefix{netip.MustParsePrefix("192.0.2.1/32")}))
+	port.Refused = []netip.Prefix{netip.MustParsePrefix("192.0.2.1/32")}
+	require.NoError(t, port.Apply(ctx))
 	awaitState(t, waiting, "live")
 	assert.NotContains(t, sh(t, "dmesg"), "invalid subsystem "+server.NQN(missing.Ownership.UID))
 }

@@ -80,7 +80,7 @@ server:
   # A Secret to mount at /etc/stowage/passwords, for Server.BasicAuth's PasswordFile.
   passwordsSecret: ""
 
-# Refuses invalid ConfigMaps and forged ownership labels.
+# Refuses invalid ConfigMaps, forged ownership labels, and the deletion of a namespace in which a task has storage.
 webhook:
   enabled: true
   replicas: 2

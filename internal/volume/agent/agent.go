@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
@@ -59,6 +60,9 @@ type Agent struct {
 	served sync.Map
 	// collecting holds the GUID of each pool in which collect is at work.
 	collecting sync.Map
+
+	portMu        sync.Mutex
+	portRefreshed time.Time
 
 	mu sync.Mutex
 	// pools keeps its locks for as long as the StorageNode keeps its UID.

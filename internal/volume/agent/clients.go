@@ -14,7 +14,7 @@ import (
 	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
-// This file works out who may reach a volume, and who must wait.
+// This file works out who may reach a volume.
 
 // offer adds to a volume and its dataset the secrets of its attachments.
 func (a *Agent) offer(ctx context.Context, volume *v1alpha1.Volume, dataset zfs.Dataset) (offer, error) {
@@ -36,7 +36,7 @@ func (a *Agent) offer(ctx context.Context, volume *v1alpha1.Volume, dataset zfs.
 
 // clients returns those who may mount an nfs volume.
 func (e exports) clients(volume *v1alpha1.Volume) []netip.Prefix {
-	if slices.ContainsFunc(volume.Status.Attachments, func(at v1alpha1.Attachment) bool { return len(at.Addresses) == 0 }) {
+	if lacksAddresses(volume) {
 		return e.networks
 	}
 	return slices.DeleteFunc(nodesOf(volume), func(node netip.Prefix) bool { return !slices.ContainsFunc(e.networks, node.Overlaps) })
@@ -52,32 +52,7 @@ func nodesOf(volume *v1alpha1.Volume) (nodes []netip.Prefix) {
 	return nodes
 }
 
-// missingTargets reports whether any of volumes is attached over NVMe, and has no target. It also returns their nodes.
-func (e exports) missingTargets(volumes []v1alpha1.Volume) (nodes []netip.Prefix, missing bool) {
-	for _, volume := range volumes {
-		attached := volume.Spec.Protocol == v1alpha1.NVMe && volume.Status.Dataset != "" && len(volume.Status.Attachments) > 0
-		if attached && !e.nvme.Published(string(volume.DatasetID())) {
-			nodes, missing = append(nodes, nodesOf(&volume)...), true
-		}
-	}
-	return nodes, missing
-}
-
-// guardPort comes before an operation opens the NVMe port. If the target was reset since the
-// last round, other volumes' nodes are trying that port, and must wait for a rebuild.
-func (a *Agent) guardPort(ctx context.Context, h host) error {
-	if h.exports.nvme.Published("*") {
-		return nil
-	}
-	volumes, err := a.ownVolumes(ctx)
-	nodes, missing := h.exports.missingTargets(volumes)
-	if !missing {
-		return err
-	}
-	if err := h.exports.nvme.Refuse(ctx, nodes); err != nil {
-		a.logger.ErrorContext(ctx, "nodes may give up on their volumes", "error", err)
-	}
-	a.built.Store(nil)
-	a.sampleSoon()
-	return nil
+// lacksAddresses reports whether a volume has an attachment from version 1, which noted no addresses.
+func lacksAddresses(volume *v1alpha1.Volume) bool {
+	return slices.ContainsFunc(volume.Status.Attachments, func(at v1alpha1.Attachment) bool { return len(at.Addresses) == 0 })
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/volume/export"
+	"github.com/stowage-dev/stowage/internal/volume/firewall"
 	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
@@ -25,6 +26,8 @@ type exports struct {
 	networks []netip.Prefix
 	nfs      *export.NFS
 	nvme     *export.NVMe
+	// port admits nobody yet.
+	port firewall.Port
 }
 
 func newExports(node *v1alpha1.StorageNode) (exports, error) {
@@ -45,6 +48,7 @@ func newExports(node *v1alpha1.StorageNode) (exports, error) {
 			e.networks = append(e.networks, prefix)
 		}
 	}
+	e.port = firewall.Port{Owner: node.Name, Listen: listen}
 	var nfsErr, nvmeErr error
 	e.nfs, nfsErr = export.NewNFS(node.Name, cmp.Or(node.Spec.PoolMountRoot, "/"))
 	e.nvme, nvmeErr = export.NewNVMe(node.Name, listen)

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"strings"
 	"time"
@@ -82,6 +83,7 @@ func (a *Agent) round(ctx context.Context) error {
 			return err
 		}
 	}
+	a.refreshPort(ctx, h)
 	return a.publish(ctx, h.node, samples)
 }
 
@@ -144,6 +146,10 @@ func (a *Agent) publish(ctx context.Context, before *v1alpha1.StorageNode, sampl
 	if err != nil {
 		return err
 	}
+	addresses, err := ownAddresses()
+	if err != nil {
+		return err
+	}
 	_, err = records.UpdateStatus(ctx, a.records.StorageNodes(), v1alpha1.RefTo(before), func(node *v1alpha1.StorageNode) error {
 		if node.Status.Observation != before.Status.Observation {
 			return fmt.Errorf("another agent has published for the owner %s; run only one", a.owner)
@@ -162,9 +168,26 @@ func (a *Agent) publish(ctx context.Context, before *v1alpha1.StorageNode, sampl
 		}
 		ready.Message = strings.Join(summary, "; ")
 		node.Status.Observation++
-		node.Status.Pools, node.Status.BootID = pools, strings.TrimSpace(string(bootID))
+		node.Status.Pools, node.Status.Addresses, node.Status.BootID = pools, addresses, strings.TrimSpace(string(bootID))
 		meta.SetStatusCondition(&node.Status.Conditions, ready)
 		return nil
 	})
 	return err
+}
+
+// ownAddresses leaves out interfaces that are down, such as the one to which IPVS gives every Service's address.
+func ownAddresses() (addresses []string, _ error) {
+	interfaces, err := net.Interfaces()
+	for _, link := range interfaces {
+		if link.Flags&net.FlagUp == 0 {
+			continue
+		}
+		networks, _ := link.Addrs() // A Pod's interface may have gone since.
+		for _, network := range networks {
+			if ip, _, _ := net.ParseCIDR(network.String()); ip.IsGlobalUnicast() {
+				addresses = append(addresses, ip.String())
+			}
+		}
+	}
+	return addresses, err
 }

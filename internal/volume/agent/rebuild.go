@@ -11,7 +11,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
-	"github.com/stowage-dev/stowage/internal/volume/export"
+	"github.com/stowage-dev/stowage/internal/volume/firewall"
 	"github.com/stowage-dev/stowage/internal/volume/udev"
 	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
@@ -63,15 +63,16 @@ func (e exports) restore(ctx context.Context, volumes []v1alpha1.Volume, offers 
 		return e.serve(ctx, offers...)
 	}
 	failures := []error{udev.IgnoreZvols(ctx)}
-	if _, missing := e.missingTargets(volumes); missing {
-		failures = append(failures, e.nvme.Refuse(ctx, export.Everyone))
+	if port, missing := e.rulesFor(volumes); missing {
+		port.Refused = firewall.Everyone
+		failures = append(failures, port.Apply(ctx))
 	}
 	failures = append(failures, e.serve(ctx, offers...))
-	nodes, missing := e.missingTargets(volumes)
+	port, missing := e.rulesFor(volumes)
 	if missing {
-		failures = append(failures, fmt.Errorf("the nodes at %v cannot connect until each of their volumes is exported or detached", nodes))
+		failures = append(failures, fmt.Errorf("the nodes at %v cannot connect until each of their volumes is exported or detached", port.Refused))
 	}
-	return errors.Join(append(failures, e.nvme.Refuse(ctx, nodes))...)
+	return errors.Join(append(failures, port.Apply(ctx))...)
 }
 
 func (a *Agent) ownVolumes(ctx context.Context) ([]v1alpha1.Volume, error) {

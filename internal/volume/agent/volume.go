@@ -196,11 +196,8 @@ func (a *Agent) serve(ctx context.Context, h host, pool *zfs.Pool, volume *v1alp
 	if err == nil {
 		err = describeDataset(ctx, pool, volume, dataset)
 	}
-	if err == nil && volume.Spec.Protocol == v1alpha1.NVMe {
-		err = a.guardPort(ctx, h)
-	}
 	if err == nil {
-		err = h.exports.serve(ctx, o)
+		err = a.export(ctx, h, o)
 	}
 	if err != nil {
 		return err

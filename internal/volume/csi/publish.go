@@ -1,6 +1,7 @@
 package csi
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -48,8 +49,28 @@ func (p *Plugin) NodePublishVolume(ctx context.Context, request *spec.NodePublis
 		if err != nil {
 			return err
 		}
+		if use.singlePod {
+			return p.exclusively(id, func() error { return p.bindAlone(id, source, target, use) })
+		}
 		return p.bind(source, target, use)
 	})
+}
+
+// bindAlone refuses a volume that another Pod has.
+func (p *Plugin) bindAlone(id, source, target string, use usage) error {
+	other, err := p.targetNote(id).read()
+	if err != nil {
+		return err
+	}
+	if other != "" && other != target {
+		if mounted, err := mountAt(other); mounted != nil || err != nil {
+			return cmp.Or(err, status.Errorf(codes.FailedPrecondition, "volume %s is ReadWriteOncePod, and is in use at %s", id, other))
+		}
+	}
+	if err := p.targetNote(id).write(target); err != nil {
+		return err
+	}
+	return p.bind(source, target, use)
 }
 
 // stagedSource returns the device or folder to bind. A bare staging folder is

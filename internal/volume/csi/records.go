@@ -22,9 +22,10 @@ type Records struct {
 	Node        string
 	Client      *records.Client
 	Attachments typedstoragev1.VolumeAttachmentInterface
+	Firewall    *Firewall
 }
 
-// Lookup implements Volumes.
+// Lookup implements Volumes. It names no server that the node's Pods could reach.
 func (r Records) Lookup(ctx context.Context, handle string) (Volume, error) {
 	volume, err := r.volume(ctx, handle)
 	if err != nil || volume.Status.Dataset == "" {
@@ -32,6 +33,9 @@ func (r Records) Lookup(ctx context.Context, handle string) (Volume, error) {
 	}
 	status := volume.Status
 	owner, err := r.Client.StorageNodes().Get(ctx, status.Placement.Owner, metav1.GetOptions{})
+	if err == nil {
+		err = r.Firewall.Update(ctx)
+	}
 	if err != nil {
 		return Volume{}, err
 	}

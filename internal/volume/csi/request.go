@@ -39,6 +39,8 @@ type usage struct {
 	readOnly bool
 	// sharedWrites is set when one node may write while another has it open.
 	sharedWrites bool
+	// singlePod is set for the access mode ReadWriteOncePod.
+	singlePod bool
 	// host is the name under which to connect to a block volume.
 	host export.HostNQN
 }
@@ -54,6 +56,7 @@ func usageOf(capability *spec.VolumeCapability) (usage, error) {
 		flags:  capability.GetMount().GetMountFlags(),
 		readOnly: mode == spec.VolumeCapability_AccessMode_SINGLE_NODE_READER_ONLY ||
 			mode == spec.VolumeCapability_AccessMode_MULTI_NODE_READER_ONLY,
+		singlePod: mode == spec.VolumeCapability_AccessMode_SINGLE_NODE_SINGLE_WRITER,
 		sharedWrites: mode == spec.VolumeCapability_AccessMode_MULTI_NODE_SINGLE_WRITER ||
 			mode == spec.VolumeCapability_AccessMode_MULTI_NODE_MULTI_WRITER,
 	}, nil

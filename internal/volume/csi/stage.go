@@ -82,7 +82,7 @@ func (p *Plugin) stageNVMe(ctx context.Context, id string, volume Volume, path s
 		return err
 	}
 	// Noted first, so that no connection can exist that unstaging would miss.
-	if err := p.noteSubsystem(id, subsystem(volume.NVMe.NQN)); err != nil {
+	if err := p.subsystemNote(id).write(volume.NVMe.NQN); err != nil {
 		return err
 	}
 	device, err := connect(ctx, *volume.NVMe, p.options.Node, use.host)
@@ -124,7 +124,7 @@ func (p *Plugin) unstage(id, path string) error {
 	if err := p.disconnect(id); err != nil {
 		return err
 	}
-	return remove(p.notePath(id))
+	return errors.Join(p.subsystemNote(id).remove(), p.targetNote(id).remove())
 }
 
 func (p *Plugin) disconnect(id string) error {

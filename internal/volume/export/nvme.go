@@ -160,3 +160,9 @@ func exclusively(ctx context.Context, edit func() error) error {
 	}
 	return ctx.Err()
 }
+
+// Published reports whether a client would find the target with this ID. The ID may be "*".
+func (n *NVMe) Published(id string) bool {
+	links, _ := filepath.Glob(string(ports.child("*", "subsystems", n.NQN(id)))) // Only a malformed pattern fails.
+	return len(links) > 0
+}

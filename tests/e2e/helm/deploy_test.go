@@ -63,6 +63,7 @@ func TestARelease(t *testing.T) {
 	t.Run("gives each component only its own rights", r.hasLeastPrivilege)
 	t.Run("passes the doctor's checks", r.isHealthy)
 	t.Run("changes a setting with no restart", r.reloads)
+	t.Run("keeps the tasks' namespace while a task has storage there", r.keepsTheNamespace)
 	t.Run("loses nothing to an upgrade in the middle of a task", r.survivesAnUpgrade)
 }
 
@@ -151,6 +152,21 @@ func (r *release) reloads(t *testing.T) {
 	assert.Regexp(t, `service.maxRetries +7 +stowage-defaults`, shown)
 	assert.Regexp(t, `sweep.grace +42s +stowage-configs`, shown)
 	assert.Equal(t, before, r.lives(t, components...))
+}
+
+func (r *release) keepsTheNamespace(t *testing.T) {
+	remove := func() error {
+		return r.Kube.CoreV1().Namespaces().Delete(t.Context(), r.tasks.Namespace, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}})
+	}
+	wait, open := gate(t, r.Stowage)
+	id := r.submit(t, r.Script(wait))
+	r.Await(t, id, harness.Running)
+
+	require.ErrorContains(t, remove(), fmt.Sprintf("task %s has storage", id))
+
+	open()
+	r.tasks.Finish(t, id, tes.Complete)
+	require.NoError(t, remove())
 }
 
 func (r *release) survivesAnUpgrade(t *testing.T) {

@@ -63,6 +63,7 @@ func TestAcrossANetwork(t *testing.T) {
 	run("two nodes write to one NFS volume, and a node with no attachment is refused", network.share)
 	run("a node mounts from an address that Kubernetes does not know", network.mountFromElsewhere)
 	run("a block volume is handed over with its data", network.handOver)
+	run("a Pod cannot reach the volumes of its node", network.pry)
 	run("the writes of a node that was cut off never land", network.fence)
 	run("writers carry on through a power cut of the storage host", network.rideOut)
 }
@@ -112,11 +113,15 @@ func (n network) handOver(t *testing.T) {
 	n.start(n.on(storagehost.Node, "first", "data"))
 	// It is not synced: the unmount must see to that.
 	sum := n.in("first", "dd if=/dev/urandom of=/data/file bs=1M count=4; md5sum </data/file")
+	connect := func(host export.HostNQN) string {
+		return fmt.Sprintf("nvme connect -t tcp -a %s -s 4420 -n %s -q %s -I %s", n.owner(alpha).Spec.NVMe.Host, volume.Status.NQN, host, host.ID())
+	}
+	// Neither the secret nor the address is enough.
+	_, err := n.onClient("%s", connect(export.HostNQN(n.allowedHosts(volume))))
+	require.ErrorContains(t, err, "onnection refused")
 	for _, node := range []string{storagehost.Node, storagehost.ClientNode} {
 		guess := export.HostNQNOf(node, nil)
-		_, err := n.onClient("nvme connect -t tcp -a %s -s 4420 -n %s -q %s -I %s", n.owner(alpha).Spec.NVMe.Host, volume.Status.NQN, guess, guess.ID())
-		require.Error(t, err)
-		assert.Regexp(t, "host "+string(guess)+" .*not allowed", n.sh("dmesg"))
+		assert.Regexp(t, "host "+string(guess)+" .*not allowed", n.sh("! %s; dmesg", connect(guess)))
 	}
 
 	n.createPods(n.on(storagehost.ClientNode, "second", "data"))
@@ -125,6 +130,35 @@ func (n network) handOver(t *testing.T) {
 
 	assert.Equal(t, sum, n.in("second", "md5sum </data/file"))
 	n.stop("second")
+}
+
+func (n network) pry(t *testing.T) {
+	n.apply(claim("near", "stowage-nvme", "8Mi", "volumeMode: Block"), claim("far", "stowage-nvme", "8Mi", "volumeMode: Block"))
+	n.start(n.on(storagehost.Node, "near", "near"), n.on(storagehost.ClientNode, "far", "far"))
+	// Most clusters give a Pod's traffic its node's address.
+	_, err := n.onClient("nft 'table ip masquerading { chain out { type nat hook postrouting priority srcnat; fib saddr type != local masquerade; }; }'")
+	require.NoError(t, err)
+	nvme := n.owner(n.provisioned("far").Status.Placement.Owner).Spec.NVMe.Host + " 4420"
+	// alpha's NFS server also answers at its host's other address.
+	servers := []string{nvme, n.owner(alpha).Spec.NFS.Host + " 2049", n.owner(beta).Spec.NVMe.Host + " 2049"}
+	reaches := func(pod, server string) bool { return n.try(pod, "nc -w 3 "+server+" </dev/null").ExitCode == 0 }
+
+	assert.False(t, reaches("near", nvme))
+	for _, server := range servers {
+		assert.False(t, reaches("far", server), server)
+	}
+
+	// Nothing but Stowage's rules was in the way.
+	for _, server := range servers {
+		n.eventually(func(c *assert.CollectT) {
+			_, _ = n.onClient("nft delete table inet stowage_node") // It may have gone already.
+			assert.True(c, reaches("far", server), server)
+		})
+	}
+	n.eventually(func(c *assert.CollectT) { assert.False(c, reaches("far", nvme), "the rules come back") })
+	_, err = n.onClient("nft delete table ip masquerading")
+	require.NoError(t, err)
+	n.stop("near", "far")
 }
 
 func (n network) fence(t *testing.T) {
@@ -148,11 +182,13 @@ func (n network) fence(t *testing.T) {
 	want := n.in("successor", "for file in /data/file /dev/raw; do dd if=/dev/urandom of=$file bs=1M count=1 conv=fsync,notrunc; done; "+sums)
 	n.stop("successor")
 
-	// The node is granted both volumes again while its old writes are still queued.
-	taint("-")
+	// Once its taint is gone, the node is granted both volumes again, while its old writes are still queued.
 	returned := n.on(storagehost.ClientNode, "returned", "data", "raw")
 	returned.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 	n.createPods(returned)
+	n.awaitEvent("returned", "has the taint "+corev1.TaintNodeOutOfService)
+	assert.Empty(t, n.allowedHosts(n.provisioned("data"))+n.allowedHosts(n.provisioned("raw")))
+	taint("-")
 	for _, name := range []string{"data", "raw"} {
 		volume := n.provisioned(name)
 		n.eventually(func(c *assert.CollectT) { assert.NotEmpty(c, n.allowedHosts(volume)) })

@@ -16,6 +16,7 @@ import (
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/volume/placement"
 	"github.com/stowage-dev/stowage/starter"
+	"github.com/stowage-dev/stowage/tests/e2e/harness"
 	"github.com/stowage-dev/stowage/tests/lab/storagehost"
 )
 
@@ -189,4 +190,21 @@ exportfs -u %[2]s:%[3]s; rm /etc/exports.d/*%[4]s*`, blocks.Status.NQN, n.nfsCli
 	claimed("later", v1alpha1.NFS)
 	n.start(n.pod("successor", "files", "later"))
 	assert.Equal(t, "before", n.in("successor", "cp /files/before /later; cat /later/before"))
+}
+
+func TestAVolumeThatOpensThePortAfterAResetDoesNotTurnOtherNodesAway(t *testing.T) {
+	harness.SeizeStorageHost(t)
+	n := newTenant(t)
+	n.apply(claim("data", n.class("parameters: {protocol: nvme, pool: vault}"), "8Mi", "volumeMode: Block"))
+	n.start(n.pod("user", "data"))
+	nqn := n.provisioned("data").Status.NQN
+	// An agent samples after each change, and then rests.
+	seen := n.owner(beta).Status.Observation
+	n.awaitOwner(beta, func(c *assert.CollectT, node *v1alpha1.StorageNode) { assert.Greater(c, node.Status.Observation, seen) })
+
+	n.sh("rm /sys/kernel/config/nvmet/ports/*/subsystems/*:beta:*")
+	n.create("opener", "8Mi", v1alpha1.VolumeSpec{Protocol: v1alpha1.NVMe, Pool: "vault"})
+
+	n.in("user", "echo after | dd of=/dev/data conv=fsync")
+	assert.NotContains(t, n.sh("dmesg"), "invalid subsystem "+nqn)
 }

@@ -45,6 +45,11 @@ subjects:
   verbs: [get]
 {{- end }}
 
+{{/* Finding the tasks that have storage in a namespace that is to be deleted. */}}
+{{- define "stowage.rules.webhook" -}}
+- {apiGroups: [batch], resources: [jobs], verbs: [list]}
+{{- end }}
+
 {{/* `stowage doctor` checks the same list. */}}
 {{- define "stowage.rules.tasks" -}}
 - apiGroups: [batch]
@@ -109,7 +114,7 @@ subjects:
 
 {{- define "stowage.rules.node" -}}
 - {apiGroups: [stowage.dev], resources: [volumes], verbs: [get, list]}
-- {apiGroups: [stowage.dev], resources: [storagenodes], verbs: [get]}
+- {apiGroups: [stowage.dev], resources: [storagenodes], verbs: [get, list]}
 - {apiGroups: [stowage.dev], resources: [volumes/status], verbs: [update]}
 - {apiGroups: [""], resources: [nodes], verbs: [get]}
 - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get]}

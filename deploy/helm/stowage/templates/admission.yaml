@@ -60,6 +60,16 @@ webhooks:
       - name: read-by-stowage
         expression: request.name in ["stowage-defaults", "stowage-configs"]
 
+  - name: namespaces.stowage.dev
+    {{- include "stowage.hook" (dict "root" . "path" "/namespaces" "caBundle" $caBundle) | nindent 4 }}
+    # The webhook may itself be in the namespace, and have gone with it.
+    failurePolicy: Ignore
+    rules:
+      - {operations: [DELETE], apiGroups: [""], apiVersions: [v1], resources: [namespaces]}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: In, values: {{ include "stowage.jobsNamespaces" . }}}
+
   # Objects that have a task's label, before or after the change.
   - name: ownership.stowage.dev
     {{- $marks | nindent 4 }}

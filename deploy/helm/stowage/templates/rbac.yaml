@@ -9,6 +9,10 @@
 {{- range include "stowage.jobsNamespaces" . | fromJsonArray }}
 {{- include "stowage.grant" (dict "root" $ "name" (print $global ".tasks") "namespace" .
     "components" (list "cluster") "rules" (include "stowage.rules.tasks" $)) }}
+{{- if $.Values.webhook.enabled }}
+{{- include "stowage.grant" (dict "root" $ "name" (print $global ".webhook") "namespace" .
+    "components" (list "webhook") "rules" (include "stowage.rules.webhook" $)) }}
+{{- end }}
 {{- end }}
 
 {{- if include "stowage.makesVolumes" . }}
