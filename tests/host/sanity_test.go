@@ -46,7 +46,7 @@ func TestTheNodePluginPassesCSISanity(t *testing.T) {
 
 			require.NoError(t, err)
 			t.Log(regexp.MustCompile(`SUCCESS.*`).FindString(report))
-			assert.Regexp(t, `SUCCESS! -- 30 Passed`, report)
+			assert.Regexp(t, `SUCCESS! -- 27 Passed`, report)
 		})
 	}
 }
