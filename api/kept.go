@@ -74,6 +74,8 @@ const KeptPageSize = 2000
 type KeptQuery struct {
 	// TaskID asks about one task. Without it, the answer is a page of the list.
 	TaskID TaskID `json:"taskId,omitempty"`
+	// Owner narrows the list to the tasks that one user submitted.
+	Owner string `json:"owner,omitempty"`
 	// After is the last task of the page before.
 	After TaskID `json:"after,omitempty"`
 }

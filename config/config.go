@@ -11,7 +11,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stowage-dev/stowage/internal/runner/protocol"
 	"github.com/stowage-dev/stowage/internal/storageconfig"
+	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
 // The ConfigMaps, in the installation's namespace. Neither has to exist.
@@ -28,6 +30,16 @@ type Config struct {
 	// Namespace is the Kubernetes namespace of the installation.
 	Namespace string
 	Document  storageconfig.Document
+}
+
+// JobsNamespaces lists every namespace in which a task may have objects.
+func (c *Config) JobsNamespaces() []string {
+	namespaces := append([]string{plan.JobsNamespace(c.Document.Policy, c.Namespace)}, c.Service.OtherJobsNamespaces...)
+	for _, profile := range c.Document.Profiles {
+		namespaces = append(namespaces, plan.JobsNamespace(profile, c.Namespace))
+	}
+	slices.Sort(namespaces)
+	return slices.Compact(namespaces)
 }
 
 // Settings holds the flat keys. The table in keys.go explains each of them.
@@ -68,6 +80,10 @@ type Service struct {
 	QuotaTimeout           time.Duration
 	StopTimeout            time.Duration
 	MaxRetries             int
+	AllowedNetworks        protocol.Networks
+	DeniedNetworks         protocol.Networks
+	// OtherJobsNamespaces are searched for tasks, beside those that the storage document names.
+	OtherJobsNamespaces []string
 }
 
 // Sweep governs the search for orphans.
@@ -111,11 +127,12 @@ type Server struct {
 
 // Temporal says how to reach Temporal.
 type Temporal struct {
-	Address    string
-	Namespace  string
-	UIURL      string
-	TLS        TemporalTLS
-	APIKeyFile string
+	Address        string
+	Namespace      string
+	UIURL          string
+	TLS            TemporalTLS
+	APIKeyFile     string
+	PayloadKeysDir string
 
 	// apiKey is unexported so that no encoder can write it out.
 	apiKey string

@@ -14,8 +14,10 @@ import (
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/log"
+	"google.golang.org/grpc"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/config/internal/codec"
 )
 
 const dnsTarget = "dns:///"
@@ -33,6 +35,12 @@ func (c *Config) TemporalOptions() (client.Options, error) {
 		if options.ConnectionOptions.TLS, err = t.tlsConfig(); err != nil {
 			return client.Options{}, err
 		}
+	}
+	if keys := codec.Keys(t.PayloadKeysDir); keys != "" {
+		if err := keys.Check(); err != nil {
+			return client.Options{}, fmt.Errorf("temporal.payloadKeysDir: %w", err)
+		}
+		options.ConnectionOptions.DialOptions = []grpc.DialOption{grpc.WithChainUnaryInterceptor(keys.Intercept)}
 	}
 	switch {
 	case t.apiKey != "":

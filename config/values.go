@@ -14,6 +14,9 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/stowage-dev/stowage/internal/runner/protocol"
 )
 
 // auto is the value of a switch that follows from other settings.
@@ -156,6 +159,31 @@ func level(field *slog.Level) binding {
 	return bind(field, "level", "debug, info, warn or error, or a number from -1 to 5", func(raw string) (slog.Level, bool) {
 		value, known := levels[strings.ToLower(raw)]
 		return value, known
+	})
+}
+
+// list reads items that have commas or spaces between them.
+func list[S ~[]T, T any](field *S, kind, want string, parse func(string) (T, bool)) binding {
+	return bind(field, kind, want+", with commas between them", func(raw string) (items S, ok bool) {
+		for text := range strings.FieldsSeq(strings.ReplaceAll(raw, ",", " ")) {
+			item, ok := parse(text)
+			if !ok {
+				return nil, false
+			}
+			items = append(items, item)
+		}
+		return items, true
+	})
+}
+
+func namespaces(field *[]string) binding {
+	return list(field, "names", "names of namespaces", func(text string) (string, bool) { return text, len(validation.IsDNS1123Label(text)) == 0 })
+}
+
+func networks(field *protocol.Networks) binding {
+	return list(field, "networks", "ranges, addresses or addresses with ports, such as 10.2.0.0/16 or 10.2.0.5:9000", func(text string) (protocol.Network, bool) {
+		network, err := protocol.ParseNetwork(text)
+		return network, err == nil
 	})
 }
 

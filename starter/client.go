@@ -26,6 +26,7 @@ const (
 // Client runs tasks. It is safe for concurrent use. Share one per process,
 // since the cache and the limit on list calls belong to it.
 type Client struct {
+	follower
 	temporal   client.Client
 	dialed     bool
 	history    *history
@@ -35,11 +36,13 @@ type Client struct {
 // New returns a Client that uses an existing connection, which must have
 // Temporal's default data converter. The caller still owns the connection.
 func New(temporal client.Client) *Client {
-	return &Client{
+	c := &Client{
 		temporal:   temporal,
 		history:    newHistory(temporal),
 		visibility: rate.NewLimiter(visibilityRate, visibilityBurst),
 	}
+	c.follower = follower{c}
+	return c
 }
 
 // Dial connects to Temporal and returns a Client that owns the connection. The

@@ -29,7 +29,7 @@ type Summary struct {
 	RetainedUntil time.Time `json:"retainedUntil,omitzero"`
 
 	run run
-	// events is the length of the history. A status changes only when it grows.
+	// events is the length of the history, or zero if that is not known. A status changes only when it grows.
 	events int64
 }
 

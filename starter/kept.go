@@ -15,8 +15,13 @@ var ErrNotKept = errors.New("it has no kept workspace")
 // ListKept returns the workspaces that outlive their tasks. It reads the
 // cluster, through a worker, so it also finds those whose task's record is gone.
 func (c *Client) ListKept(ctx context.Context) ([]api.KeptWorkspace, error) {
+	return c.ListKeptOf(ctx, "")
+}
+
+// ListKeptOf is [Client.ListKept] for the tasks that owner submitted.
+func (c *Client) ListKeptOf(ctx context.Context, owner string) ([]api.KeptWorkspace, error) {
 	all := []api.KeptWorkspace{}
-	for query := (api.KeptQuery{}); ; query.After = all[len(all)-1].TaskID {
+	for query := (api.KeptQuery{Owner: owner}); ; query.After = all[len(all)-1].TaskID {
 		page, err := c.readKept(ctx, query)
 		if err != nil {
 			return nil, fmt.Errorf("list the kept workspaces: %w", err)

@@ -14,6 +14,7 @@ import (
 
 	"go.temporal.io/api/workflowservice/v1"
 
+	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/fault"
 	"github.com/stowage-dev/stowage/api/tes"
 )
@@ -94,20 +95,20 @@ func (c *Client) List(ctx context.Context, request ListRequest) (Page, error) {
 
 // All yields each task that matches, once, in the order of [Client.List]. An
 // error ends the sequence.
-func (c *Client) All(ctx context.Context, filter Filter) iter.Seq2[Summary, error] {
+func (f follower) All(ctx context.Context, filter Filter) iter.Seq2[Summary, error] {
 	return func(yield func(Summary, error) bool) {
-		seen := map[run]bool{}
+		seen := map[api.TaskID]bool{}
 		for request := (ListRequest{Filter: filter}); ; {
-			page, err := c.List(ctx, request)
+			page, err := f.source.List(ctx, request)
 			if err != nil {
 				yield(Summary{}, err)
 				return
 			}
 			for _, task := range page.Tasks {
-				if !seen[task.run] && !yield(task, nil) {
+				if !seen[task.ID] && !yield(task, nil) {
 					return
 				}
-				seen[task.run] = true
+				seen[task.ID] = true
 			}
 			if request.PageToken = page.NextPageToken; request.PageToken == "" {
 				return

@@ -29,7 +29,7 @@ func WithFollow() LogsOption {
 // Without [WithFollow] that is the recorded tail of each finished executor.
 // Where bytes are lost or an executor is retried, a line on stderr that starts
 // with "stowage:" says so.
-func (c *Client) Logs(ctx context.Context, id api.TaskID, stdout, stderr io.Writer, options ...LogsOption) error {
+func (f follower) Logs(ctx context.Context, id api.TaskID, stdout, stderr io.Writer, options ...LogsOption) error {
 	var o logsOptions
 	for _, apply := range options {
 		apply(&o)
@@ -37,11 +37,9 @@ func (c *Client) Logs(ctx context.Context, id api.TaskID, stdout, stderr io.Writ
 	t := transcript{
 		stdout: stream{name: "stdout", to: stdout},
 		stderr: stream{name: "stderr", to: stderr},
-		read: func(request api.OutputRequest) (api.OutputPage, error) {
-			return call[api.OutputPage](ctx, c, api.WorkflowReadOutput, fmt.Sprintf("%s/output/%s", id, rand.Text()), readTimeout, request)
-		},
+		read:   func(request api.OutputRequest) (api.OutputPage, error) { return f.source.ReadOutput(ctx, id, request) },
 	}
-	for p := (poller{client: c, id: id}); ; {
+	for p := (poller{source: f.source, id: id}); ; {
 		record, err := p.next(ctx)
 		switch {
 		case err != nil:
@@ -62,6 +60,11 @@ func (c *Client) Logs(ctx context.Context, id api.TaskID, stdout, stderr io.Writ
 			return t.err
 		}
 	}
+}
+
+// ReadOutput returns the next output of a running executor. [Client.Logs] joins such pages.
+func (c *Client) ReadOutput(ctx context.Context, id api.TaskID, request api.OutputRequest) (api.OutputPage, error) {
+	return call[api.OutputPage](ctx, c, api.WorkflowReadOutput, fmt.Sprintf("%s/output/%s", id, rand.Text()), readTimeout, request)
 }
 
 // transcript joins live pages and recorded tails, which overlap, into streams

@@ -33,6 +33,7 @@ type SubmitOption func(*submitOptions)
 
 type submitOptions struct {
 	key, owner string
+	check      func(tes.Task) error
 	// These are set for a rerun.
 	resume *api.Checkpoint
 	upload *api.PendingUpload
@@ -51,17 +52,29 @@ func WithOwner(owner string) SubmitOption {
 	return func(o *submitOptions) { o.owner = owner }
 }
 
-// Submit starts a task as [Prepare] leaves it. The task can be read as soon as
-// Submit returns, and it runs whether or not the caller stays.
-func (c *Client) Submit(ctx context.Context, task tes.Task, options ...SubmitOption) (api.TaskID, error) {
-	var o submitOptions
+// WithCheck lets check refuse a task. It serves [Client.Rerun], whose caller has not seen the task.
+func WithCheck(check func(tes.Task) error) SubmitOption {
+	return func(o *submitOptions) { o.check = check }
+}
+
+func readOptions(options []SubmitOption) (o submitOptions) {
 	for _, apply := range options {
 		apply(&o)
 	}
+	return o
+}
+
+// Submit starts a task as [Prepare] leaves it. The task can be read as soon as
+// Submit returns, and it runs whether or not the caller stays.
+func (c *Client) Submit(ctx context.Context, task tes.Task, options ...SubmitOption) (api.TaskID, error) {
+	o := readOptions(options)
 	if len(o.owner) > MaxOwnerBytes || !utf8.ValidString(o.owner) {
 		return "", fault.List{{Path: "owner", Message: fmt.Sprintf("must be UTF-8 text of at most %d bytes", MaxOwnerBytes)}}
 	}
 	submission, err := Prepare(task)
+	if err == nil && o.check != nil {
+		err = o.check(submission.Task)
+	}
 	if err != nil {
 		return "", err
 	}

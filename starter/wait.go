@@ -17,17 +17,28 @@ const (
 	maxPollInterval = time.Second
 )
 
+// source is where tasks are read: Temporal, or the TES server.
+type source interface {
+	Describe(ctx context.Context, id api.TaskID) (Summary, error)
+	List(ctx context.Context, request ListRequest) (Page, error)
+	ReadOutput(ctx context.Context, id api.TaskID, request api.OutputRequest) (api.OutputPage, error)
+	read(ctx context.Context, task Summary, ask bool) (Record, error)
+}
+
+// follower holds the methods of [Client] and [Remote] that only read again and again.
+type follower struct{ source source }
+
 // Wait returns a task's record once its state is final and its outputs are
 // safe. A task that failed is not an error: check the record's state. Its
 // storage may outlast the call; see [Client.WaitReleased].
-func (c *Client) Wait(ctx context.Context, id api.TaskID) (Record, error) {
-	return c.await(ctx, id, func(task Summary) bool { return task.State.Final() })
+func (f follower) Wait(ctx context.Context, id api.TaskID) (Record, error) {
+	return f.await(ctx, id, func(task Summary) bool { return task.State.Final() })
 }
 
 // WaitReleased returns a task's record once all that it owned is gone. If its
 // workflow was stopped first, the record comes with [ErrNotReleased].
-func (c *Client) WaitReleased(ctx context.Context, id api.TaskID) (Record, error) {
-	record, err := c.await(ctx, id, func(task Summary) bool { return task.Closed })
+func (f follower) WaitReleased(ctx context.Context, id api.TaskID) (Record, error) {
+	record, err := f.await(ctx, id, func(task Summary) bool { return task.Closed })
 	if err == nil && !record.Status.Released {
 		err = taskError(id, ErrNotReleased)
 	}
@@ -37,10 +48,10 @@ func (c *Client) WaitReleased(ctx context.Context, id api.TaskID) (Record, error
 // Watch yields a task's status at once, and again when it has changed, until
 // it is released or its workflow is stopped. Changes in quick succession may
 // come as one. An error ends the sequence.
-func (c *Client) Watch(ctx context.Context, id api.TaskID) iter.Seq2[api.Status, error] {
+func (f follower) Watch(ctx context.Context, id api.TaskID) iter.Seq2[api.Status, error] {
 	return func(yield func(api.Status, error) bool) {
 		var last api.Status
-		p := poller{client: c, id: id, onlyChanges: true}
+		p := poller{source: f.source, id: id, onlyChanges: true}
 		for {
 			record, err := p.next(ctx)
 			if err != nil {
@@ -74,8 +85,8 @@ func carryOver(last api.Status, record Record) api.Status {
 	return now
 }
 
-func (c *Client) await(ctx context.Context, id api.TaskID, ready func(Summary) bool) (Record, error) {
-	p := poller{client: c, id: id, ready: ready}
+func (f follower) await(ctx context.Context, id api.TaskID, ready func(Summary) bool) (Record, error) {
+	p := poller{source: f.source, id: id, ready: ready}
 	for {
 		if record, err := p.next(ctx); err != nil || !record.Partial {
 			return record, err
@@ -86,7 +97,7 @@ func (c *Client) await(ctx context.Context, id api.TaskID, ready func(Summary) b
 // poller reads one task again and again. It spends a cheap Describe on each
 // turn, and asks a worker only when that shows a reason to.
 type poller struct {
-	client *Client
+	source source
 	id     api.TaskID
 	// ready, if set, skips the turns on which it is false.
 	ready func(Summary) bool
@@ -120,15 +131,15 @@ func (p *poller) next(ctx context.Context) (Record, error) {
 }
 
 func (p *poller) turn(ctx context.Context) (record Record, skipped bool, err error) {
-	task, err := p.client.Describe(ctx, p.id)
+	task, err := p.source.Describe(ctx, p.id)
 	if err != nil {
 		return Record{}, false, err
 	}
 	p.found = true
-	if (p.ready != nil && !p.ready(task)) || (p.onlyChanges && task.events == p.read) {
+	if (p.ready != nil && !p.ready(task)) || (p.onlyChanges && task.events > 0 && task.events == p.read) {
 		return Record{}, true, nil
 	}
-	record, err = p.client.read(ctx, task, true)
+	record, err = p.source.read(ctx, task, true)
 	if err == nil && !record.Partial && task.events != p.read {
 		p.read, p.interval = task.events, minPollInterval
 	}

@@ -137,7 +137,7 @@ func TestWatchAsksNoWorkerWhileNothingHappens(t *testing.T) {
 	f := parallel(t)
 	id := f.submit(hello())
 	f.set(id, api.Status{State: tes.Running})
-	p := poller{client: f.Client, id: id, onlyChanges: true}
+	p := poller{source: f.Client, id: id, onlyChanges: true}
 	standin.Eventually(t, func(c *assert.CollectT) {
 		_, skipped, err := p.turn(t.Context())
 		require.NoError(c, err)

@@ -12,7 +12,6 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/task/jobs"
-	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
 // clusterPool acts on Kubernetes, and wakes the tasks whose objects change.
@@ -24,21 +23,21 @@ func clusterPool(ctx context.Context, p *Process, ready func()) error {
 	waker := newWaker(p.Temporal)
 	wake := startQueue(ctx, p, api.WorkflowTask, func(ctx context.Context, id api.TaskID) (time.Duration, error) { return 0, waker.wake(ctx, id) })
 	watcher := jobs.NewWatcher(ctx, p.Kubernetes, p.Installation, wake)
-	jobsNamespace := func() string {
-		current := p.Config.Current()
-		return plan.JobsNamespace(current.Document.Policy, current.Namespace)
+	for _, namespace := range p.Config.Current().JobsNamespaces() {
+		watcher.Watch(namespace)
 	}
-	watcher.Watch(jobsNamespace())
 	volumes, volumeSets := p.volumes(ctx, custom), p.volumeSets(ctx, custom)
 
-	p.Metrics.MustRegister(prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) { reportKept(watcher, jobsNamespace(), metrics) }))
 	cluster := jobs.New(p.Kubernetes, watcher)
 	cluster.StopTimeout = func() time.Duration { return p.Config.Current().Service.StopTimeout }
+	p.Metrics.MustRegister(prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) {
+		reportKept(ctx, cluster, p.Config.Current().JobsNamespaces(), metrics)
+	}))
 
 	options := worker.Options{DisableWorkflowWorker: true, MaxConcurrentActivityTaskPollers: 8}
 	return p.poll(ctx, api.PoolCluster.Queue(), options, func(w worker.Worker) {
 		w.RegisterActivity(&tasks.Activities{
-			Cluster: cluster, Watcher: watcher, Config: p.Config, Temporal: p.Temporal, Installation: p.Installation,
+			Cluster: cluster, Config: p.Config, Temporal: p.Temporal, Installation: p.Installation,
 			Records: custom,
 		})
 		w.RegisterActivity(&doctor.Activities{Cluster: cluster, Records: custom, Config: p.Config})

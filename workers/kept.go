@@ -1,8 +1,10 @@
 package workers
 
 import (
+	"context"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -17,9 +19,11 @@ var (
 		"When the first of those workspaces expires.", []string{"unsaved"}, nil)
 )
 
-// reportKept sends the metrics of the workspaces that are kept in a namespace.
-func reportKept(watcher *jobs.Watcher, namespace string, metrics chan<- prometheus.Metric) {
-	all, err := watcher.Kept(namespace)
+// reportKept sends the metrics of the workspaces that are kept in namespaces.
+func reportKept(ctx context.Context, cluster *jobs.Cluster, namespaces []string, metrics chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	all, err := cluster.ListKept(ctx, namespaces, "")
 	if err != nil {
 		return // A gap in the graph is truer than a zero.
 	}

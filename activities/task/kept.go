@@ -12,17 +12,20 @@ import (
 	"github.com/stowage-dev/stowage/internal/payload"
 )
 
-func (a *Activities) owner(id api.TaskID) payload.Owner {
-	return payload.Owner{TaskID: id, Installation: a.Installation, Namespace: a.survey(id).Namespace}
+func (a *Activities) owner(ctx context.Context, id api.TaskID) (payload.Owner, error) {
+	return a.Cluster.Locate(ctx, payload.Owner{TaskID: id, Installation: a.Installation}, a.Config.Current().JobsNamespaces())
 }
 
 // ListKept returns a page of the kept workspaces, or that of one task.
 func (a *Activities) ListKept(ctx context.Context, query api.KeptQuery) ([]api.KeptWorkspace, error) {
-	owner := a.owner(query.TaskID)
 	if query.TaskID == "" {
-		kept, err := a.Watcher.Kept(owner.Namespace)
+		kept, err := a.Cluster.ListKept(ctx, a.Config.Current().JobsNamespaces(), query.Owner)
 		kept = slices.DeleteFunc(kept, func(k api.KeptWorkspace) bool { return k.TaskID <= query.After })
 		return kept[:min(len(kept), api.KeptPageSize)], err
+	}
+	owner, err := a.owner(ctx, query.TaskID)
+	if err != nil {
+		return nil, failure.Classify(err)
 	}
 	kept, err := a.Cluster.KeptWorkspace(ctx, owner)
 	if kept == nil {
@@ -34,10 +37,16 @@ func (a *Activities) ListKept(ctx context.Context, query api.KeptQuery) ([]api.K
 // ExpireKept sets when a kept workspace expires. If it has then, it returns what
 // the release needs, or nil when nothing is left.
 func (a *Activities) ExpireKept(ctx context.Context, request payload.KeepRequest) (*payload.OrphanedTask, error) {
-	if err := a.Cluster.KeepUntil(ctx, a.owner(request.TaskID), request.Until); err != nil || time.Now().Before(request.Until) {
+	owner, err := a.owner(ctx, request.TaskID)
+	if err == nil {
+		err = a.Cluster.KeepUntil(ctx, owner, request.Until)
+	}
+	if err != nil || time.Now().Before(request.Until) {
 		return nil, failure.Classify(err)
 	}
-	found, warnings := a.Cluster.ObjectsByTask(ctx, a.survey(request.TaskID))
+	survey := a.survey(request.TaskID)
+	survey.Namespaces = []string{owner.Namespace}
+	found, warnings := a.Cluster.ObjectsByTask(ctx, survey)
 	switch {
 	case len(found) == 0 && len(warnings) > 0:
 		return nil, errors.New(strings.Join(warnings, "; "))

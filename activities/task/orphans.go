@@ -58,7 +58,7 @@ func (a *Activities) survey(id api.TaskID) jobs.Survey {
 	survey := jobs.Survey{
 		TaskID:            id,
 		Installation:      a.Installation,
-		Namespace:         plan.JobsNamespace(current.Document.Policy, current.Namespace),
+		Namespaces:        current.JobsNamespaces(),
 		PersistentVolumes: plan.MakesPersistentVolumes(current.Document),
 	}
 	if current.Volumes.Enabled {

@@ -33,6 +33,9 @@ func (a *Planner) PlanTask(ctx context.Context, request payload.PlanRequest) (pa
 		Namespace:    current.Namespace,
 		Installation: a.Installation,
 		Limits:       Limits(current.Service),
+
+		AllowedNetworks: current.Service.AllowedNetworks,
+		DeniedNetworks:  current.Service.DeniedNetworks,
 	}
 	if current.Document.Kubernetes.WorkerImage == "" {
 		var err error

@@ -24,7 +24,6 @@ const logAttempts = 4
 // Activities are the cluster pool's activities for tasks.
 type Activities struct {
 	Cluster      *jobs.Cluster
-	Watcher      *jobs.Watcher
 	Config       *config.Live
 	Temporal     client.Client
 	Installation string

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Parameter is a key of Resources.BackendParameters that Stowage supports.
@@ -24,11 +25,15 @@ const (
 	// KeepWorkspaceOnRetry is "true" when a command that was cut off is to run
 	// again on the files that it left.
 	KeepWorkspaceOnRetry Parameter = "keep_workspace_on_retry"
+	// Timeout is for how long each executor may run, such as "90m".
+	Timeout Parameter = "timeout"
+	// MaxRAMGb is the most memory with which a task that ran out of it starts again.
+	MaxRAMGb Parameter = "max_ram_gb"
 )
 
 // Parameters lists every Parameter.
 func Parameters() []Parameter {
-	return []Parameter{GPUCount, GPUResource, StorageProfile, OptionalOutputs, KeepWorkspaceOnRetry}
+	return []Parameter{GPUCount, GPUResource, StorageProfile, OptionalOutputs, KeepWorkspaceOnRetry, Timeout, MaxRAMGb}
 }
 
 // Parameter returns the value of a backend parameter, or "".
@@ -45,6 +50,18 @@ func (r Resources) Parameter(name Parameter) string {
 func (r Resources) Enabled(name Parameter) bool {
 	enabled, _ := strconv.ParseBool(r.Parameter(name)) // Validate refuses any other word.
 	return enabled
+}
+
+// Timeout returns the parameter of that name, or zero.
+func (r Resources) Timeout() time.Duration {
+	timeout, _ := time.ParseDuration(r.Parameter(Timeout)) // Validate refuses any other text.
+	return timeout
+}
+
+// MaxRAMGb returns the parameter of that name, or zero.
+func (r Resources) MaxRAMGb() float64 {
+	gb, _ := strconv.ParseFloat(r.Parameter(MaxRAMGb), 64) // Validate refuses any other text.
+	return gb
 }
 
 // UnsupportedParameters lists, in order, the keys that Stowage does not know.

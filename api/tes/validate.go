@@ -99,6 +99,12 @@ func (v *validator) resources(r Resources) {
 			v.Add(at.Field(string(name)), `%q must be "true" or "false"`, r.Parameter(name))
 		}
 	}
+	if text := r.Parameter(Timeout); text != "" && r.Timeout() <= 0 {
+		v.Add(at.Field(string(Timeout)), `%.64q must be a duration above zero with a unit, such as "90m" or "2h30m"`, text)
+	}
+	if text, gb := r.Parameter(MaxRAMGb), r.MaxRAMGb(); text != "" && (math.IsNaN(gb) || gb <= 0 || gb > MaxGb) {
+		v.Add(at.Field(string(MaxRAMGb)), "%.64q must be a number of gigabytes above 0 and at most %d", text, MaxGb)
+	}
 	if r.BackendParametersStrict {
 		for _, key := range r.UnsupportedParameters() {
 			v.Add(at.Field(key), "is not supported, and backend_parameters_strict is set; the supported keys are %v", Parameters())

@@ -32,7 +32,7 @@ func tesServer(ctx context.Context, p *workers.Process, ready func()) error {
 	return server.Serve(ctx, starter.New(p.Temporal), server.Options{
 		Access:               func() storageconfig.Server { return p.Config.Current().Document.Server },
 		Admit:                func(task tes.Task) error { return admit(p, task) },
-		Storage:              func() []string { return locations(p.Config.Current().Document.Policy) },
+		Storage:              func(profile string) []string { return locations(p.Config.Current().Document, profile) },
 		AllowUnauthenticated: settings.AllowUnauthenticated,
 		RequestsPerSecond:    settings.RequestsPerSecond,
 		MaxBodyBytes:         settings.MaxBodyBytes,
@@ -55,7 +55,8 @@ func admit(p *workers.Process, task tes.Task) error {
 	return err
 }
 
-func locations(p storageconfig.Policy) []string {
+func locations(document storageconfig.Document, profile string) []string {
+	p, _ := document.Select(profile) // One that has just been removed has none.
 	var urls []string
 	if !p.LocalStorage.Disabled {
 		for _, dir := range p.LocalStorage.AllowedDirs {

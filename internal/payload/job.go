@@ -2,8 +2,10 @@ package payload
 
 import (
 	"cmp"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stowage-dev/stowage/api"
@@ -40,6 +42,8 @@ type Progress struct {
 	Failed bool `json:"failed,omitempty"`
 	// Claims holds, by the name of a planned claim, the one that has taken its place.
 	Claims map[string]string `json:"claims,omitempty"`
+	// Memory is what the executors get, once they have run out of the planned amount.
+	Memory *resource.Quantity `json:"memory,omitempty"`
 }
 
 // Claim returns the claim that now serves for a planned one.
@@ -114,6 +118,8 @@ type StepResult struct {
 	HeldBack bool `json:"heldBack,omitempty"`
 	// Untidy is set when an upload may have left unfinished files at the outputs' URLs.
 	Untidy bool `json:"untidy,omitempty"`
+	// TimedOut is the timeout that ended an executor, if one did.
+	TimedOut time.Duration `json:"timedOut,omitempty"`
 	// Error says why the step could not do its work.
 	Error       string              `json:"error,omitempty"`
 	OutOfMemory bool                `json:"outOfMemory,omitempty"`

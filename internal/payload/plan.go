@@ -8,6 +8,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
@@ -43,6 +44,8 @@ type Plan struct {
 	// Recovers asks, when a Pod is lost, for a step that decides whether the
 	// task's files can still be trusted. Without it the lost step runs again on them.
 	Recovers bool `json:"recovers,omitempty"`
+	// MoreMemory holds the amounts with which the task starts again, in turn, when it runs out of memory.
+	MoreMemory []resource.Quantity `json:"moreMemory,omitempty"`
 	// Jobs run one after another. The first is the worker Job, which owns the rest.
 	Jobs   []Job  `json:"jobs"`
 	Limits Limits `json:"patience"`

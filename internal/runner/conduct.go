@@ -93,11 +93,19 @@ func (c Conductor) Conduct(ctx context.Context) protocol.Report {
 		return protocol.Report{Interrupted: true}
 	}
 	c.Attempt.Failed = ending(&c.Manifest.Task, reports) != tes.Complete
-	// Only the workflow hears what the runtime saw, so it must say whether outputs may replace files.
-	if !c.Attempt.Failed && len(c.Manifest.Task.Outputs) > 0 && slices.ContainsFunc(reports, func(r protocol.Report) bool { return r.OOMUnknown }) {
+	if len(c.Manifest.Task.Outputs) > 0 && slices.ContainsFunc(reports, c.needsVerdict) {
 		return protocol.Report{Deferred: true}
 	}
 	return c.Upload(ctx, c.Manifest)
+}
+
+// needsVerdict reports whether the upload must wait for the workflow. Only that hears whether the runtime
+// saw memory run out, and so knows whether outputs may replace files, or the task starts again with more.
+func (c Conductor) needsVerdict(report protocol.Report) bool {
+	if c.Manifest.Task.Resources.MaxRAMGb() > 0 {
+		return report.OOMUnknown || report.ExitCode == protocol.ExitKilled
+	}
+	return report.OOMUnknown && !c.Attempt.Failed
 }
 
 // makeMountSources comes before kubelet could make them, which it would do with

@@ -40,6 +40,7 @@ func Exec(ctx context.Context, c Container, assignment protocol.Assignment, log 
 		executor:  manifest.Task.Executors[assignment.Executor],
 		field:     fmt.Sprintf("executors[%d]", assignment.Executor),
 		tailBytes: min(manifest.TailBytes, protocol.MaxTailBytes),
+		timeout:   manifest.Timeout,
 		log:       log,
 	}
 	if e.copier, err = newCopier(c, &manifest.Task, assignment, &e.notes); err != nil {
@@ -92,6 +93,7 @@ type execution struct {
 	executor  tes.Executor
 	field     string
 	tailBytes int
+	timeout   time.Duration
 	log       *protocol.LogWriter
 	copier    *copier
 	notes     messages
@@ -137,7 +139,7 @@ func (e *execution) run(ctx context.Context) (protocol.Report, error) {
 		e.notes.add("%s: %v", e.field, refusal)
 		_, _ = fmt.Fprintf(streams.stderr.file, "%s: %v\n", protocol.Program, refusal) // The note says it too.
 		report.ExitCode = refusal.code
-	} else if report.ExitCode, err = proc.wait(ctx); err != nil {
+	} else if err = e.await(ctx, proc, &report); err != nil {
 		return report, fmt.Errorf("%s: %w", e.field, err)
 	}
 	report.EndTime, report.Interrupted = time.Now().UTC(), ctx.Err() != nil
@@ -151,6 +153,20 @@ func (e *execution) run(ctx context.Context) (protocol.Report, error) {
 	}
 	report.Stdout, report.Stderr = streams.stdout.finish(), streams.stderr.finish()
 	return report, nil
+}
+
+// await notes how a command ends. One that is stopped for its timeout has failed, whatever it exits with.
+func (e *execution) await(ctx context.Context, proc process, report *protocol.Report) (err error) {
+	if e.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, e.timeout)
+		defer cancel()
+	}
+	report.ExitCode, err = proc.wait(ctx)
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		report.ExitCode, report.TimedOut = protocol.ExitTimedOut, e.timeout
+	}
+	return err
 }
 
 // workdir returns "" for the image's own, which is where we were started.

@@ -96,7 +96,8 @@ func (w Worker) recordedEnding(manifest protocol.Manifest) (reports []protocol.R
 			break
 		}
 		reports = append(reports, protocol.Report{
-			ExitCode: report.ExitCode, StartTime: report.StartTime, EndTime: report.EndTime, OutOfMemory: report.OutOfMemory, Uncopied: report.Uncopied,
+			ExitCode: report.ExitCode, StartTime: report.StartTime, EndTime: report.EndTime,
+			OutOfMemory: report.OutOfMemory, TimedOut: report.TimedOut, Uncopied: report.Uncopied,
 		})
 	}
 	if ending(&manifest.Task, reports) == "" {

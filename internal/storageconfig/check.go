@@ -1,8 +1,8 @@
 package storageconfig
 
 import (
-	"cmp"
 	"io/fs"
+	"maps"
 	"net/url"
 	"regexp"
 	"slices"
@@ -31,16 +31,17 @@ func checkPolicy(p Policy) fault.List {
 	c.notNegative("Worker.TransferRetryWindow", int64(p.Worker.TransferRetryWindow.Duration))
 	c.notNegative("HTTPStorage.Timeout", int64(p.HTTPStorage.Timeout.Duration))
 	oneOf(&c, "Kubernetes.Layout", p.Kubernetes.Layout, LayoutJobs, LayoutPod)
-	for i, toleration := range p.Kubernetes.Tolerations {
-		oneOf(&c, fault.Path("Kubernetes.Tolerations").Index(i).Field("effect"), toleration.Effect,
-			corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)
-		oneOf(&c, fault.Path("Kubernetes.Tolerations").Index(i).Field("operator"), toleration.Operator,
-			corev1.TolerationOpEqual, corev1.TolerationOpExists, corev1.TolerationOpLt, corev1.TolerationOpGt)
-	}
+	c.placement(p.Kubernetes)
 	defaults, limits := p.Kubernetes.Resources.Defaults, p.Kubernetes.Resources.Limits
 	c.amount("Cpus", defaults.Cpus, limits.Cpus)
 	c.amount("RamGb", defaults.RAMGb, limits.RAMGb)
 	c.amount("DiskGb", defaults.DiskGb, limits.DiskGb)
+	c.notNegative("Kubernetes.Resources.Defaults.Timeout", int64(defaults.Timeout.Duration))
+	c.notNegative("Kubernetes.Resources.Limits.Timeout", int64(limits.Timeout.Duration))
+	if limits.Timeout.Duration > 0 && defaults.Timeout.Duration > limits.Timeout.Duration {
+		c.Add("Kubernetes.Resources.Defaults.Timeout", "%s is above the limit of %s; lower it, or raise Kubernetes.Resources.Limits.Timeout",
+			defaults.Timeout.Duration, limits.Timeout.Duration)
+	}
 	for i, service := range p.GenericS3 {
 		c.s3(fault.Path("GenericS3").Index(i), service)
 	}
@@ -54,13 +55,8 @@ func checkProfile(name string, profile, base Policy) fault.List {
 	if !profileName.MatchString(name) {
 		c.Add("Profiles", "the name %.100q must be 1 to 63 letters, digits, hyphens, underscores and dots", name)
 	}
-	const fixed = "cannot be changed by a profile, because one installation watches and sweeps one namespace; remove it"
-	own, inherited := profile.Kubernetes, base.Kubernetes
-	if own.Namespace != inherited.Namespace {
-		c.Add(at.Field("Kubernetes.Namespace"), fixed)
-	}
-	if cmp.Or(own.JobsNamespace, inherited.Namespace) != cmp.Or(inherited.JobsNamespace, inherited.Namespace) {
-		c.Add(at.Field("Kubernetes.JobsNamespace"), fixed)
+	if profile.Kubernetes.Namespace != base.Kubernetes.Namespace {
+		c.Add(at.Field("Kubernetes.Namespace"), "cannot be changed by a profile, because it is Stowage's own; set JobsNamespace instead")
 	}
 	ofBase := checkPolicy(base)
 	for _, f := range checkPolicy(profile) {
@@ -69,6 +65,29 @@ func checkProfile(name string, profile, base Policy) fault.List {
 		}
 	}
 	return c.List
+}
+
+func (c *checker) placement(k Kubernetes) {
+	c.tolerations("Kubernetes.Tolerations", k.Tolerations)
+	c.tolerations("Kubernetes.Preemptible.Tolerations", k.Preemptible.Tolerations)
+	c.tolerations("Kubernetes.NotPreemptible.Tolerations", k.NotPreemptible.Tolerations)
+	for _, name := range slices.Sorted(maps.Keys(k.Zones)) {
+		if len(k.Zones[name]) == 0 {
+			c.Add(fault.Path("Kubernetes.Zones").Field(name), "must hold the labels of the zone's nodes, such as {%s: %s}", corev1.LabelTopologyZone, name)
+		}
+	}
+	for i, name := range k.ImagePullSecrets {
+		if len(validation.IsDNS1123Subdomain(name)) > 0 {
+			c.Add(fault.Path("Kubernetes.ImagePullSecrets").Index(i), "must be the name of a Kubernetes Secret")
+		}
+	}
+}
+
+func (c *checker) tolerations(at fault.Path, tolerations []corev1.Toleration) {
+	for i, toleration := range tolerations {
+		oneOf(c, at.Index(i).Field("effect"), toleration.Effect, corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)
+		oneOf(c, at.Index(i).Field("operator"), toleration.Operator, corev1.TolerationOpEqual, corev1.TolerationOpExists, corev1.TolerationOpLt, corev1.TolerationOpGt)
+	}
 }
 
 func (c *checker) notNegative(at fault.Path, number int64) {

@@ -70,6 +70,13 @@ type Kubernetes struct {
 	NodeSelector           map[string]string   `json:"NodeSelector,omitempty"`
 	Tolerations            []corev1.Toleration `json:"Tolerations,omitempty"`
 	Resources              Resources           `json:"Resources,omitzero"`
+	// ImagePullSecrets name Secrets in the Jobs' namespace.
+	ImagePullSecrets []string `json:"ImagePullSecrets,omitempty"`
+	// Zones holds, for each name that a task may give in resources.zones, the labels of that zone's nodes.
+	Zones map[string]map[string]string `json:"Zones,omitempty"`
+	// Preemptible applies to the tasks that set resources.preemptible, and NotPreemptible to the others.
+	Preemptible    Placement `json:"Preemptible,omitzero"`
+	NotPreemptible Placement `json:"NotPreemptible,omitzero"`
 	// ForbiddenPathPrefixes are container paths that no task may name.
 	ForbiddenPathPrefixes []string `json:"ForbiddenPathPrefixes,omitempty"`
 
@@ -81,6 +88,12 @@ type Kubernetes struct {
 
 	Storage   *Storage  `json:"Storage,omitempty"`
 	Retention Retention `json:"Retention,omitzero"`
+}
+
+// Placement says on which nodes a Pod may run.
+type Placement struct {
+	NodeSelector map[string]string   `json:"NodeSelector,omitempty"`
+	Tolerations  []corev1.Toleration `json:"Tolerations,omitempty"`
 }
 
 // Retention says when, and for how long, a task's storage outlives the task.
@@ -110,6 +123,8 @@ type Amounts struct {
 	Cpus   resource.Quantity `json:"Cpus,omitzero"`
 	RAMGb  resource.Quantity `json:"RamGb,omitzero"`
 	DiskGb resource.Quantity `json:"DiskGb,omitzero"`
+	// Timeout is for how long each executor may run.
+	Timeout metav1.Duration `json:"Timeout,omitzero"`
 }
 
 // Storage names a task's volumes with native Kubernetes objects.
@@ -193,6 +208,18 @@ type Server struct {
 	BasicAuth   []BasicCredential `json:"BasicAuth,omitempty"`
 	OidcAuth    *OidcAuth         `json:"OidcAuth,omitempty"`
 	TaskAccess  TaskAccess        `json:"TaskAccess,omitempty"`
+	// Tenants, if there are any, are the only ones but admins who may submit tasks.
+	Tenants []Tenant `json:"Tenants,omitempty"`
+}
+
+// Tenant binds people to the profiles that they may use.
+type Tenant struct {
+	// Users are those of BasicAuth. Subjects and Groups are those of OIDC tokens.
+	Users    []string `json:"Users,omitempty"`
+	Subjects []string `json:"Subjects,omitempty"`
+	Groups   []string `json:"Groups,omitempty"`
+	// Profiles begins with the default.
+	Profiles []string `json:"Profiles"`
 }
 
 // HasAuth reports whether callers must say who they are.
@@ -212,6 +239,8 @@ type OidcAuth struct {
 	ServiceConfigURL string `json:"ServiceConfigURL"`
 	RequireAudience  string `json:"RequireAudience"`
 	RequireScope     string `json:"RequireScope,omitempty"`
+	// GroupsClaim is the claim that lists a token's groups. The default is "groups".
+	GroupsClaim string `json:"GroupsClaim,omitempty"`
 	// Admins are token subjects.
 	Admins []string `json:"Admins,omitempty"`
 }

@@ -79,6 +79,7 @@ func Parse(data []byte) (Document, error) {
 		}
 		document.Profiles[name] = profile
 	}
+	invalid.Merge(checkTenants(document))
 	return document, strict.Combine(unread, invalid).Err()
 }
 

@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/config"
 	"github.com/stowage-dev/stowage/starter"
 )
@@ -107,12 +105,4 @@ func within[T any](ctx context.Context, call func() (T, error)) (T, error) {
 	case <-ctx.Done():
 		return *new(T), context.Cause(ctx)
 	}
-}
-
-// link returns a task's page in Temporal's web UI, or "" if that is not known.
-func (s session) link(id api.TaskID) string {
-	if s.temporal.UIURL == "" {
-		return ""
-	}
-	return fmt.Sprintf("%s/namespaces/%s/workflows/%s", s.temporal.UIURL, url.PathEscape(s.temporal.Namespace), id)
 }

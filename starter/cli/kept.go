@@ -18,7 +18,7 @@ const keptTimeout = 3 * time.Second
 
 // getWithWorkspace returns a task's record with today's expiry of its workspace.
 // A task whose record is gone is shown from its workspace.
-func (s session) getWithWorkspace(ctx context.Context, id api.TaskID) (starter.Record, error) {
+func (s taskSession) getWithWorkspace(ctx context.Context, id api.TaskID) (starter.Record, error) {
 	record, err := s.Get(ctx, id)
 	if err != nil && !errors.Is(err, starter.ErrNotFound) || err == nil && (!record.Closed || record.Status.Released && record.Status.RetainedUntil.IsZero()) {
 		return record, err
@@ -42,7 +42,7 @@ func (s session) getWithWorkspace(ctx context.Context, id api.TaskID) (starter.R
 }
 
 // markKept sets RetainedUntil on the tasks whose workspaces are kept.
-func (s session) markKept(cmd *cobra.Command, tasks []starter.Summary) {
+func (s taskSession) markKept(cmd *cobra.Command, tasks []starter.Summary) {
 	if !slices.ContainsFunc(tasks, func(task starter.Summary) bool { return task.State.Final() }) {
 		return
 	}
@@ -62,7 +62,7 @@ func (s session) markKept(cmd *cobra.Command, tasks []starter.Summary) {
 }
 
 // listKept lists the tasks whose workspaces are kept, whether or not they still have a record.
-func (s session) listKept(ctx context.Context) ([]starter.Summary, error) {
+func (s taskSession) listKept(ctx context.Context) ([]starter.Summary, error) {
 	all, err := s.ListKept(ctx)
 	tasks := []starter.Summary{}
 	for _, kept := range all {

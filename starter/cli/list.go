@@ -31,22 +31,27 @@ func listCommand() *cobra.Command {
 	for _, other := range []string{"name-prefix", "owner", "state", "tag", "limit"} {
 		cmd.MarkFlagsMutuallyExclusive("kept", other)
 	}
-	return showing(cmd, drawTasks, func(s session, _ []string) (starter.Page, error) {
-		if *kept {
-			tasks, err := s.listKept(cmd.Context())
-			return starter.Page{Tasks: tasks}, err
-		}
+	format := BindFormat(cmd)
+	return withTasks(cmd, func(s taskSession, _ []string) (err error) {
 		filter.State, filter.Tags = tes.State(strings.ToUpper(*state)), map[string]string{}
 		for _, tag := range *tags {
 			key, value, _ := strings.Cut(tag, "=")
 			filter.Tags[key] = value
 		}
-		tasks, err := s.list(cmd, filter, *limit)
-		return starter.Page{Tasks: tasks}, err
+		var page starter.Page
+		if *kept {
+			page.Tasks, err = s.listKept(cmd.Context())
+		} else {
+			page.Tasks, err = s.list(cmd, filter, *limit)
+		}
+		if err != nil {
+			return err
+		}
+		return format.Print(cmd.OutOrStdout(), page, func(t *Table) { drawTasks(t, page) })
 	})
 }
 
-func (s session) list(cmd *cobra.Command, filter starter.Filter, limit uint) ([]starter.Summary, error) {
+func (s taskSession) list(cmd *cobra.Command, filter starter.Filter, limit uint) ([]starter.Summary, error) {
 	tasks := []starter.Summary{}
 	for task, err := range s.All(cmd.Context(), filter) {
 		if err != nil {

@@ -18,7 +18,7 @@ const (
 	maxOutputRows   = 20
 )
 
-func (s session) drawResult(t *Table, record starter.Record) {
+func (s taskSession) drawResult(t *Table, record starter.Record) {
 	status := record.Status
 	t.field("Task", string(record.ID))
 	t.field("Name", record.Task.Name)

@@ -30,7 +30,7 @@ With -o json or -o yaml, the executors' output goes to standard error.`,
 		Example: "  stowage run task.yaml\n  stowage run task.yaml -o json > result.json",
 	}
 	format := BindFormat(cmd)
-	return submitting(cmd, func(s session, id api.TaskID) error {
+	return submitting(cmd, func(s taskSession, id api.TaskID) error {
 		record, err := s.follow(cmd, id, *format)
 		if err != nil {
 			return fmt.Errorf("%w\nThe task may still be running; see \"stowage task get %s\"", err, id)
@@ -40,7 +40,7 @@ With -o json or -o yaml, the executors' output goes to standard error.`,
 }
 
 // submitting makes a command that submits the task in its one argument, a file.
-func submitting(cmd *cobra.Command, then func(session, api.TaskID) error) *cobra.Command {
+func submitting(cmd *cobra.Command, then func(taskSession, api.TaskID) error) *cobra.Command {
 	key := bindIdempotencyKey(cmd)
 	cmd.Args = takes(cobra.ExactArgs(1))
 	var task tes.Task
@@ -48,7 +48,7 @@ func submitting(cmd *cobra.Command, then func(session, api.TaskID) error) *cobra
 		task, err = readTask(cmd, args[0])
 		return err
 	}
-	return connected(cmd, func(s session, _ []string) error {
+	return withTasks(cmd, func(s taskSession, _ []string) error {
 		id, err := s.submit(cmd.Context(), task, *key)
 		if err != nil {
 			return err
@@ -62,7 +62,7 @@ func bindIdempotencyKey(cmd *cobra.Command) *string {
 }
 
 // submit is not interrupted halfway, which could start a task whose ID nobody knows.
-func (s session) submit(ctx context.Context, task tes.Task, key string) (api.TaskID, error) {
+func (s taskSession) submit(ctx context.Context, task tes.Task, key string) (api.TaskID, error) {
 	if err := ctx.Err(); err != nil {
 		return "", err
 	}
@@ -73,7 +73,7 @@ func (s session) submit(ctx context.Context, task tes.Task, key string) (api.Tas
 
 // follow shows a task's progress and output until its storage is gone. The end
 // of the command's context cancels the task, and not the following.
-func (s session) follow(cmd *cobra.Command, id api.TaskID, format Format) (starter.Record, error) {
+func (s taskSession) follow(cmd *cobra.Command, id api.TaskID, format Format) (starter.Record, error) {
 	ctx, stop := context.WithCancel(context.WithoutCancel(cmd.Context()))
 	defer stop()
 	screen := newScreen(cmd.OutOrStdout(), cmd.ErrOrStderr())
@@ -108,7 +108,7 @@ func (s session) follow(cmd *cobra.Command, id api.TaskID, format Format) (start
 }
 
 // cancel keeps asking, since an outage of Temporal must not swallow a Ctrl-C.
-func (s session) cancel(ctx context.Context, id api.TaskID, screen *screen) {
+func (s taskSession) cancel(ctx context.Context, id api.TaskID, screen *screen) {
 	screen.say("canceling the task; press Ctrl-C again to leave without waiting")
 	for {
 		err := s.Cancel(ctx, id)
@@ -124,7 +124,7 @@ func (s session) cancel(ctx context.Context, id api.TaskID, screen *screen) {
 }
 
 // conclude prints an ended task, and fails unless it is COMPLETE.
-func (s session) conclude(cmd *cobra.Command, record starter.Record, format Format) error {
+func (s taskSession) conclude(cmd *cobra.Command, record starter.Record, format Format) error {
 	if err := format.Print(cmd.OutOrStdout(), record.TES(), func(t *Table) { s.drawResult(t, record) }); err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ func submitCommand() *cobra.Command {
 		Long:  "Submit a TES task, written as JSON or YAML, and print its ID. FILE may be - for standard input.",
 	}
 	format := BindFormat(cmd)
-	return submitting(cmd, func(_ session, id api.TaskID) error { return printID(cmd, format, id) })
+	return submitting(cmd, func(_ taskSession, id api.TaskID) error { return printID(cmd, format, id) })
 }
 
 func rerunCommand() *cobra.Command {
@@ -35,7 +35,7 @@ upload failed, the new task uploads and runs no executor. Otherwise it starts at
 step that failed, which needs a snapshot of a ZFS workspace.`,
 	}
 	format, key := BindFormat(cmd), bindIdempotencyKey(cmd)
-	return aboutTask(cmd, func(s session, failed api.TaskID) error {
+	return aboutTask(cmd, func(s taskSession, failed api.TaskID) error {
 		id, err := s.Rerun(cmd.Context(), failed, starter.WithIdempotencyKey(*key))
 		if err != nil {
 			return err
@@ -46,7 +46,7 @@ step that failed, which needs a snapshot of a ZFS workspace.`,
 
 func releaseCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "release ID", Short: "Give up a task's kept workspace now, with any output that was not stored"}
-	return aboutTask(cmd, func(s session, id api.TaskID) error {
+	return aboutTask(cmd, func(s taskSession, id api.TaskID) error {
 		if err := s.Release(cmd.Context(), id); err != nil {
 			return err
 		}
@@ -60,15 +60,15 @@ func printID(cmd *cobra.Command, format *Format, id api.TaskID) error {
 }
 
 // aboutTask makes a command whose one argument is a task's ID.
-func aboutTask(cmd *cobra.Command, work func(session, api.TaskID) error) *cobra.Command {
+func aboutTask(cmd *cobra.Command, work func(taskSession, api.TaskID) error) *cobra.Command {
 	cmd.Args, cmd.ValidArgsFunction = takes(cobra.ExactArgs(1)), cobra.NoFileCompletions
-	return connected(cmd, func(s session, args []string) error { return work(s, api.TaskID(args[0])) })
+	return withTasks(cmd, func(s taskSession, args []string) error { return work(s, api.TaskID(args[0])) })
 }
 
 func getCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "get ID", Short: "Show a task; as JSON or YAML, its full TES record"}
 	format := BindFormat(cmd)
-	return aboutTask(cmd, func(s session, id api.TaskID) error {
+	return aboutTask(cmd, func(s taskSession, id api.TaskID) error {
 		record, err := s.getWithWorkspace(cmd.Context(), id)
 		if err != nil {
 			return err
@@ -85,7 +85,7 @@ func waitCommand() *cobra.Command {
 	format := BindFormat(cmd)
 	released := cmd.Flags().Bool("released", false, "also wait until the task's storage is gone")
 	timeout := cmd.Flags().Duration("timeout", 0, "give up after this long, and leave the task running")
-	return aboutTask(cmd, func(s session, id api.TaskID) error {
+	return aboutTask(cmd, func(s taskSession, id api.TaskID) error {
 		ctx := cmd.Context()
 		if *timeout > 0 {
 			var cancel context.CancelFunc
@@ -110,7 +110,7 @@ func waitCommand() *cobra.Command {
 func logsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "logs ID", Short: "Write what a task's executors wrote to stdout and stderr"}
 	follow := cmd.Flags().BoolP("follow", "f", false, "go on as output is produced, until the task ends")
-	return aboutTask(cmd, func(s session, id api.TaskID) error {
+	return aboutTask(cmd, func(s taskSession, id api.TaskID) error {
 		var options []starter.LogsOption
 		if *follow {
 			options = append(options, starter.WithFollow())
@@ -126,7 +126,7 @@ func cancelCommand() *cobra.Command {
 		Args:              takes(cobra.MinimumNArgs(1)),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	return connected(cmd, func(s session, ids []string) error {
+	return withTasks(cmd, func(s taskSession, ids []string) error {
 		var failures error
 		for _, id := range ids {
 			failures = errors.Join(failures, s.requestCancel(cmd, api.TaskID(id)))
@@ -135,7 +135,7 @@ func cancelCommand() *cobra.Command {
 	})
 }
 
-func (s session) requestCancel(cmd *cobra.Command, id api.TaskID) error {
+func (s taskSession) requestCancel(cmd *cobra.Command, id api.TaskID) error {
 	task, err := s.Describe(cmd.Context(), id)
 	if err != nil {
 		return err

@@ -19,12 +19,18 @@ type caller struct {
 	// so that a token's subject can never pass for a Basic user.
 	name  string
 	admin bool
+	// Either user is set, or subject and groups are.
+	user, subject string
+	groups        []string
 }
 
 // seesAll reports whether the caller may see and cancel the tasks of others.
 func (r request) seesAll() bool {
 	return !byOwner(r.access) || (r.access.TaskAccess == storageconfig.AccessOwnerOrAdmin && r.caller.admin)
 }
+
+// sees reports whether the caller may see and change the tasks of owner.
+func (r request) sees(owner string) bool { return r.seesAll() || owner == r.caller.name }
 
 func byOwner(access storageconfig.Server) bool {
 	return access.TaskAccess != "" && access.TaskAccess != storageconfig.AccessAll
@@ -84,7 +90,7 @@ func (h *handler) checkPassword(access storageconfig.Server, user, password stri
 			h.options.Logger.Error("a user cannot sign in", "user", credential.User, "error", err)
 		}
 		if sameUser && samePassword && want != "" {
-			found = caller{name: "basic:" + user, admin: credential.Admin}
+			found = caller{name: "basic:" + user, user: user, admin: credential.Admin}
 		}
 	}
 	if found.name == "" {

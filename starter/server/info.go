@@ -47,7 +47,7 @@ type legacyServiceInfo struct {
 // tasksServiceInfo serves the path that service-info had before TES 1.0.
 func (h *handler) tasksServiceInfo(ctx context.Context, r request) (any, error) {
 	if r.legacy {
-		return legacyServiceInfo{Name: cmp.Or(r.access.ServiceName, product), Doc: description, Storage: append([]string{}, h.options.Storage()...)}, nil
+		return legacyServiceInfo{Name: cmp.Or(r.access.ServiceName, product), Doc: description, Storage: h.storage(r)}, nil
 	}
 	return h.serviceInfo(ctx, r)
 }
@@ -61,7 +61,15 @@ func (h *handler) serviceInfo(_ context.Context, r request) (any, error) {
 		Organization:      organization{Name: product, URL: homepage},
 		DocumentationURL:  homepage,
 		Version:           api.Version,
-		Storage:           append([]string{}, h.options.Storage()...),
+		Storage:           h.storage(r),
 		BackendParameters: tes.Parameters(),
 	}, nil
+}
+
+// storage lists the locations of the caller's default profile.
+func (h *handler) storage(r request) []string {
+	if r.checkProfile(r.defaultProfile()) != nil {
+		return []string{}
+	}
+	return append([]string{}, h.options.Storage(r.defaultProfile())...)
 }

@@ -139,7 +139,7 @@ func (o Options) withDefaults() Options {
 		o.Admit = func(tes.Task) error { return nil }
 	}
 	if o.Storage == nil {
-		o.Storage = func() []string { return nil }
+		o.Storage = func(string) []string { return nil }
 	}
 	if o.Ready == nil {
 		o.Ready = func(net.Addr) {}

@@ -1,7 +1,9 @@
 package server
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -41,7 +43,7 @@ func (h *handler) checkToken(ctx context.Context, access storageconfig.Server, r
 	case token.Subject == "":
 		return caller{}, unauthorized(access, "the bearer token has no subject")
 	}
-	granted := scopes(token)
+	granted := strings.Fields(strings.Join(append(claim(token, "scope"), claim(token, "scp")...), " "))
 	for scope := range strings.FieldsSeq(settings.RequireScope) {
 		if !slices.Contains(granted, scope) {
 			return caller{}, problemf(http.StatusForbidden, "the bearer token lacks the scope %q", scope)
@@ -49,27 +51,25 @@ func (h *handler) checkToken(ctx context.Context, access storageconfig.Server, r
 	}
 	// A subject is unique only within its issuer, and the issuer can be reconfigured.
 	name := "oidc:" + token.Issuer + "#" + token.Subject
-	return caller{name: name, admin: slices.Contains(settings.Admins, token.Subject)}, nil
+	return caller{
+		name: name, admin: slices.Contains(settings.Admins, token.Subject),
+		subject: token.Subject, groups: claim(token, cmp.Or(settings.GroupsClaim, "groups")),
+	}, nil
 }
 
-// scopes reads both claims that issuers use, each as a string or as a list.
-func scopes(token *oidc.IDToken) []string {
-	var claims map[string]any
-	if token.Claims(&claims) != nil {
-		return nil
+// claim reads one that is a string or a list of strings. Any other has no values.
+func claim(token *oidc.IDToken, name string) []string {
+	var claims map[string]json.RawMessage
+	var one string
+	var many []string
+	switch {
+	case token.Claims(&claims) != nil:
+	case json.Unmarshal(claims[name], &many) == nil:
+		return many
+	case json.Unmarshal(claims[name], &one) == nil:
+		return []string{one}
 	}
-	var granted []string
-	for _, claim := range []any{claims["scope"], claims["scp"]} {
-		items, isList := claim.([]any)
-		if !isList {
-			items = []any{claim}
-		}
-		for _, item := range items {
-			text, _ := item.(string)
-			granted = append(granted, strings.Fields(text)...)
-		}
-	}
-	return granted
+	return nil
 }
 
 // issuerCache discovers the issuer on first use, so that the server starts,

@@ -50,6 +50,10 @@ func explain(err error) *problemError {
 	switch {
 	case errors.Is(err, starter.ErrNotFound):
 		return problemf(http.StatusNotFound, "%v", starter.ErrNotFound)
+	case errors.Is(err, starter.ErrNotKept):
+		return problemf(http.StatusGone, "%v", starter.ErrNotKept)
+	case errors.Is(err, starter.ErrNotRerunnable):
+		return problemf(http.StatusUnprocessableEntity, "%v", err)
 	case errors.Is(err, starter.ErrKeyReused):
 		faults := fault.List{{Path: idempotencyHeader, Message: "was already used for a different task"}}
 		return &problemError{Status: http.StatusConflict, Message: faults.Error(), Faults: faults}

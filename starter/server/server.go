@@ -27,8 +27,8 @@ type Options struct {
 	// Admit may refuse a valid task before it is submitted. A fault.List is
 	// the client's fault, and any other error is the server's.
 	Admit func(tes.Task) error
-	// Storage lists the locations that service-info announces.
-	Storage func() []string
+	// Storage lists the locations that service-info announces for a profile.
+	Storage func(profile string) []string
 	// AllowUnauthenticated permits an address beyond loopback while Access
 	// asks for no credentials.
 	AllowUnauthenticated bool
@@ -106,6 +106,9 @@ func (h *handler) dispatch(ctx context.Context, r *http.Request) (any, error) {
 	defer release()
 	resource, legacy := cutPrefix(r.URL.Path)
 	methods := h.route(resource)
+	if own, isOwn := strings.CutPrefix(resource, starter.RemotePath); isOwn {
+		methods = h.routeOwn(own)
+	}
 	if methods == nil {
 		return nil, problemf(http.StatusNotFound, "there is nothing at %.200q; tasks are at /ga4gh/tes/v1/tasks", r.URL.Path)
 	}

@@ -37,6 +37,9 @@ func (h *handler) create(ctx context.Context, r request) (any, error) {
 		return nil, err
 	}
 	task, err := h.parse(ctx, body)
+	if err == nil {
+		err = r.bindProfile(&task)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -123,9 +126,7 @@ func (h *handler) list(ctx context.Context, r request) (any, error) {
 	if err := query.faults.Err(); err != nil {
 		return nil, err
 	}
-	if !r.seesAll() {
-		wanted.Owner = r.caller.name
-	}
+	wanted.Owner = r.ownerFilter()
 	if view != viewMinimal {
 		// A whole record can take megabytes, and the page is held in memory.
 		wanted.PageSize = min(wanted.PageSize, starter.DefaultPageSize)
@@ -149,7 +150,7 @@ func (h *handler) list(ctx context.Context, r request) (any, error) {
 // for them, so that its ID gives nothing away.
 func (h *handler) find(ctx context.Context, r request, id api.TaskID) (starter.Summary, error) {
 	task, err := h.client.Describe(ctx, id)
-	if err == nil && !r.seesAll() && task.Owner != r.caller.name {
+	if err == nil && !r.sees(task.Owner) {
 		return starter.Summary{}, starter.ErrNotFound
 	}
 	return task, err

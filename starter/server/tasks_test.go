@@ -133,7 +133,7 @@ func TestAWebPageOfAnotherOriginCannotRunATask(t *testing.T) {
 }
 
 func TestServiceInfoNamesTheServiceItsStorageAndItsParameters(t *testing.T) {
-	f := newFixture(t, Options{Storage: func() []string { return []string{"file:///data"} }})
+	f := newFixture(t, Options{Storage: func(string) []string { return []string{"file:///data"} }})
 	f.configure(storageconfig.Server{ServiceName: "Genomics"})
 	for _, path := range []string{"/service-info", "/v1/service-info", "/ga4gh/tes/v1/service-info", "/tasks/service-info"} {
 		info := decode[serviceInfo](t, f.get(path), http.StatusOK)

@@ -7,6 +7,7 @@ import (
 
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
@@ -25,6 +26,9 @@ type taskRecord struct {
 	task tes.Task
 	// failed is set once an executor has failed without ignore_error.
 	failed bool
+	// moreMemory holds the amounts that are still to be tried, and outgrown is set when the next is due.
+	moreMemory []resource.Quantity
+	outgrown   bool
 	// reached is the latest state, which may not have been set yet.
 	reached tes.State
 	// uncopied is set once an executor's outputs could not all be copied out of its container.
@@ -87,7 +91,7 @@ func (r *taskRecord) staging() tes.State {
 }
 
 // halted reports whether the remaining executors are skipped.
-func (r *taskRecord) halted() bool { return r.failed || r.uncopied != nil }
+func (r *taskRecord) halted() bool { return r.failed || r.outgrown || r.uncopied != nil }
 
 func (r *taskRecord) stepStarted(ctx workflow.Context, s payload.Step, container api.Container) {
 	switch s.Kind {
@@ -141,10 +145,21 @@ func (r *taskRecord) stepEnded(ctx workflow.Context, s payload.Step, result payl
 }
 
 func (r *taskRecord) executorEnded(ctx workflow.Context, index int, result payload.StepResult) {
+	if result.OutOfMemory && len(r.moreMemory) > 0 {
+		r.outgrown = true
+		r.Note(ctx, "executor %d ran out of memory (OOMKilled)", index)
+		r.advance(ctx, tes.Running)
+		return
+	}
 	r.Executors = append(r.Executors, result.ExecutorResult)
 	message := fmt.Sprintf("executor %d exited with code %d", index, result.ExitCode)
-	if result.OutOfMemory {
+	switch {
+	case result.OutOfMemory && r.task.Resources.MaxRAMGb() > 0:
+		message += ": it ran out of memory (OOMKilled); raise backend_parameters.max_ram_gb"
+	case result.OutOfMemory:
 		message += ": it ran out of memory (OOMKilled); raise resources.ram_gb"
+	case result.TimedOut > 0:
+		message += fmt.Sprintf(": it was stopped at its timeout of %s", result.TimedOut)
 	}
 	switch {
 	case result.ExitCode == 0:

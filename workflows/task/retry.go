@@ -67,7 +67,17 @@ func (t *task) checkFiles(ctx workflow.Context, nodeFailed bool) error {
 	return err
 }
 
-// startOver gives up the files of the lost attempt. The next starts in clones of
+// growMemory starts the task again with more memory. The attempt that ran out has uploaded nothing.
+func (t *task) growMemory(ctx workflow.Context) error {
+	progress := &t.jobs.progress
+	progress.Memory, t.moreMemory = &t.moreMemory[0], t.moreMemory[1:]
+	progress.Attempt.Number++
+	t.outgrown, t.uploadDeferred, t.uploaded = false, false, nil
+	t.Note(ctx, "the next attempt has %s of memory", progress.Memory)
+	return t.startOver(ctx)
+}
+
+// startOver gives up the files of the last attempt. The next starts in clones of
 // the latest checkpoint, or else in a new directory with new clones of its inputs.
 func (t *task) startOver(ctx workflow.Context) error {
 	progress, from := &t.jobs.progress, cmp.Or(t.Checkpoint, t.resume)
@@ -82,7 +92,8 @@ func (t *task) startOver(ctx workflow.Context) error {
 		t.Executors = nil
 		t.Note(ctx, "starting again from fresh inputs and the first executor")
 	}
-	datasets, claims := plan.Replacements(t.plan, from, t.plan.Limits.Retries-t.jobs.tally.retries)
+	round := t.plan.Limits.Retries - t.jobs.tally.retries + len(t.plan.MoreMemory) - len(t.moreMemory)
+	datasets, claims := plan.Replacements(t.plan, from, round)
 	if len(datasets) == 0 {
 		return nil
 	}

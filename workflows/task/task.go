@@ -87,7 +87,7 @@ func (t *task) makePlan(ctx workflow.Context) error {
 	err := w.Retry(ctx, func() error {
 		return workflow.ExecuteLocalActivity(ctx, planner.PlanTask, payload.PlanRequest{ID: t.id, Task: t.task, Resume: t.resume, Upload: t.upload}).Get(ctx, &t.plan)
 	})
-	w.Deadlines = t.plan.Limits.Deadlines
+	w.Deadlines, t.moreMemory = t.plan.Limits.Deadlines, t.plan.MoreMemory
 	t.jobs = jobRunner{
 		Waiter:    w,
 		tally:     newTally(t.plan.Limits.Retries),
@@ -149,6 +149,11 @@ func (t *task) runJobs(ctx workflow.Context, worker payload.JobRef) error {
 	t.pending = t.plan.Jobs[1:]
 	err := t.jobs.finish(ctx, t.plan.Jobs[0], worker)
 	for err == nil || errors.Is(err, errRescheduled) {
+		if t.outgrown {
+			if err := t.growMemory(ctx); err != nil {
+				return err
+			}
+		}
 		if t.uploadDeferred {
 			t.pending, t.uploadDeferred = []payload.Job{t.uploadJob()}, false
 		}

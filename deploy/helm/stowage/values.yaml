@@ -34,6 +34,8 @@ temporal:
     clientSecret: ""
   # A Secret with the key apiKey.
   apiKeySecret: ""
+  # A Secret of keys, which turns on the encryption of histories. See docs/tenants.md.
+  payloadKeysSecret: ""
   # One Temporal process on SQLite, with no authentication. For trials only.
   devServer:
     enabled: false
@@ -157,6 +159,8 @@ rbac:
   storageClasses: true
   # More namespaces in which tasks run. They must exist.
   jobsNamespaces: []
+  # An upgrade keeps the rights and the sweep in each namespace that tasks had before, for as long as it exists.
+  keepFormerNamespaces: true
 
 # Objects for the Prometheus operator. Each is true, false or auto, which makes
 # it if the cluster has its CRD.

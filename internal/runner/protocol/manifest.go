@@ -82,6 +82,8 @@ type Manifest struct {
 	Task    tes.Task `json:"task"`
 	// TailBytes bounds what is kept of each stream of each executor.
 	TailBytes int `json:"tailBytes"`
+	// Timeout bounds the run of each executor. Zero is no bound.
+	Timeout time.Duration `json:"timeout,omitempty"`
 	// Resumed is set when the task's directory is a clone of a failed task's.
 	// Task.ID is then that of the task that first made the directory.
 	Resumed bool `json:"resumed,omitempty"`
@@ -114,6 +116,10 @@ type HTTP struct {
 	// Timeout bounds each silence of the server, not the whole transfer.
 	Timeout        time.Duration `json:"timeout,omitempty"`
 	AllowLinkLocal bool          `json:"allowLinkLocal,omitempty"`
+	// DenyPrivate refuses every private address but those of Allowed. Denied is refused in any case.
+	DenyPrivate bool     `json:"denyPrivate,omitempty"`
+	Allowed     Networks `json:"allowed,omitempty"`
+	Denied      Networks `json:"denied,omitempty"`
 }
 
 // S3Endpoint is one S3 service.

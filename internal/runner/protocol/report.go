@@ -16,6 +16,9 @@ const (
 // ExitKilled is the exit code of a process that SIGKILL ended, as when memory runs out.
 const ExitKilled = 137
 
+// ExitTimedOut is the exit code of a command that ran past its timeout, as timeout(1) has it.
+const ExitTimedOut = 124
+
 // Report is the last thing that a step writes.
 type Report struct {
 	// Error says why the step could not do its work. A command that fails, or
@@ -46,6 +49,8 @@ type Report struct {
 	EndTime     time.Time   `json:"endTime,omitzero"`
 	Stdout      tes.Excerpt `json:"stdout,omitzero"`
 	Stderr      tes.Excerpt `json:"stderr,omitzero"`
+	// TimedOut is the timeout that ended the command, if one did.
+	TimedOut time.Duration `json:"timedOut,omitempty"`
 	// OOMUnknown is set when only the container runtime can tell whether the command ran out of memory.
 	OOMUnknown bool `json:"oomUnknown,omitempty"`
 	// Uncopied says which outputs could not be copied out of the executor's container.

@@ -38,7 +38,7 @@ var s3Outcomes = map[string]outcome{
 
 // classify is the one place that decides whether a failure is worth another try.
 func classify(err error) outcome {
-	if err == nil || errors.Is(err, errLinkLocal) {
+	if err == nil || errors.Is(err, errOutOfBounds) {
 		return final
 	}
 	if status, ok := errors.AsType[statusError](err); ok {

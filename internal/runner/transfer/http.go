@@ -32,15 +32,8 @@ type web struct {
 }
 
 func newWeb(settings protocol.HTTP) *web {
-	transport := newTransport(guardFor(settings), cmp.Or(settings.Timeout, defaultSilence))
+	transport := newGuardedTransport(guard(settings), http.ProxyFromEnvironment, cmp.Or(settings.Timeout, defaultSilence))
 	return &web{client: &http.Client{Transport: transport, CheckRedirect: checkRedirect}}
-}
-
-func guardFor(settings protocol.HTTP) guard {
-	if settings.AllowLinkLocal {
-		return nil
-	}
-	return linkLocalRanges
 }
 
 func checkRedirect(next *http.Request, before []*http.Request) error {

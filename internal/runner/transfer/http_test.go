@@ -7,8 +7,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"net/netip"
-	"net/url"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -151,46 +149,4 @@ func TestASilentServerTimesOutBeforeOrDuringTheBody(t *testing.T) {
 		_, err := get(t, newClient(t, protocol.Transfers{RetryWindow: time.Millisecond, HTTP: protocol.HTTP{Timeout: 50 * time.Millisecond}}), address, tes.File)
 		assert.ErrorContains(t, err, "silent for 50ms")
 	}
-}
-
-// control only parses its argument, so nothing here opens a socket.
-func TestTheGuardKnowsEveryFormOfALinkLocalAddress(t *testing.T) {
-	for address, refused := range map[string]bool{
-		"169.254.169.254:80": true, "169.254.0.1:443": true, "[::ffff:169.254.169.254]:80": true,
-		"[fe80::1%eth0]:80": true, "[fd00:ec2::254]:80": true, "[64:ff9b::a9fe:a9fe]:80": true,
-		"127.0.0.1:80": false, "10.0.0.1:80": false, "169.255.0.1:80": false, "[fd00::1]:80": false,
-	} {
-		assert.Equal(t, refused, guardFor(protocol.HTTP{}).control("tcp", address, nil) != nil, address)
-		assert.NoError(t, guardFor(protocol.HTTP{AllowLinkLocal: true}).control("tcp", address, nil))
-	}
-}
-
-// Loopback addresses stand in for link-local ones.
-func TestTheGuardAppliesAfterDNSOnRedirectsAndBehindAProxy(t *testing.T) {
-	guarded := func(ranges ...string) (*Client, guard) {
-		var g guard
-		for _, text := range ranges {
-			g = append(g, netip.MustParsePrefix(text))
-		}
-		c := newClient(t, protocol.Transfers{})
-		c.web.client.Transport = newTransport(g, time.Minute)
-		return c, g
-	}
-	address, requests := serve(t, func(w http.ResponseWriter, r *http.Request) {
-		redirect("http://"+strings.Replace(r.Host, "127.0.0.1", "127.0.0.2", 1))(w, r)
-	})
-
-	c, g := guarded("127.0.0.0/8", "::1/128")
-	byName := strings.Replace(address, "127.0.0.1", "localhost", 1)
-	_, err := get(t, c, byName, tes.File)
-	assert.ErrorIs(t, err, errLinkLocal)
-	assert.Zero(t, requests.Load())
-
-	_, err = g.proxy(http.ProxyURL(&url.URL{Host: "proxy"}))(httptest.NewRequest(http.MethodGet, byName, nil))
-	assert.ErrorIs(t, err, errLinkLocal)
-
-	c, _ = guarded("127.0.0.2/32")
-	_, err = get(t, c, address, tes.File)
-	assert.ErrorIs(t, err, errLinkLocal)
-	assert.EqualValues(t, 1, requests.Load())
 }

@@ -43,7 +43,7 @@ type endpoint struct {
 func newEndpoint(index int, settings protocol.S3Endpoint, hosts *hosts, journal *journal) *endpoint {
 	_, name, _ := strings.Cut(Redact(settings.URL), "://")
 	// The operator chose this address, so it needs no guard.
-	transport := newTransport(nil, s3Silence)
+	transport := newTransport(http.ProxyFromEnvironment, nil, s3Silence)
 	return &endpoint{
 		settings:  settings,
 		transport: transport,

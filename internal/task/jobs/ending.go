@@ -79,13 +79,14 @@ func (e ending) reported(report *protocol.Report) payload.StepResult {
 		Untidy:      report.Untidy,
 		Error:       report.Error,
 		OutOfMemory: report.OutOfMemory || e.outOfMemory(),
+		TimedOut:    report.TimedOut,
 		Notes:       report.Notes,
 		Outputs:     report.Outputs,
 	}
 	for _, recorded := range report.Executors {
 		result.Executors = append(result.Executors, payload.StepResult{
 			ExecutorResult: api.ExecutorResult{ExitCode: recorded.ExitCode, StartTime: recorded.StartTime, EndTime: recorded.EndTime},
-			OutOfMemory:    recorded.OutOfMemory, Uncopied: recorded.Uncopied,
+			OutOfMemory:    recorded.OutOfMemory, TimedOut: recorded.TimedOut, Uncopied: recorded.Uncopied,
 		})
 	}
 	// The step program may be unable to read its cgroup, where the runtime can.

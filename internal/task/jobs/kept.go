@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -91,22 +92,54 @@ func (c *Cluster) KeptWorkspace(ctx context.Context, owner payload.Owner) (*api.
 	return &kept, nil
 }
 
-// Kept lists, in order, the kept workspaces of a namespace as the cache has them.
-// It fails until the cache is filled.
-func (w *Watcher) Kept(namespace string) ([]api.KeptWorkspace, error) {
-	jobs := w.informers(namespace).jobs
-	if !jobs.Synced() {
-		return nil, fmt.Errorf("the Jobs of the namespace %s have not been listed yet", namespace)
-	}
+// ListKept lists, in order, the kept workspaces of namespaces as the caches have them: those of
+// one user, or with no owner all. It fails until the caches are filled.
+func (c *Cluster) ListKept(ctx context.Context, namespaces []string, owner string) ([]api.KeptWorkspace, error) {
 	var all []api.KeptWorkspace
-	for _, job := range jobs.List() {
-		if kept, found := keptBy(job); found && job.Name == string(kept.TaskID) {
-			kept.Outcome = api.Outcome{State: kept.Outcome.State, Unsaved: kept.Outcome.Unsaved}
-			all = append(all, kept)
+	for _, namespace := range namespaces {
+		jobs := c.watcher.informers(namespace).jobs
+		if !jobs.Synced() && !c.shutOut(ctx, namespace, namespaces) {
+			return nil, fmt.Errorf("the Jobs of the namespace %s have not been listed yet", namespace)
+		}
+		for _, job := range jobs.List() {
+			if kept, found := keptBy(job); found && job.Name == string(kept.TaskID) && (owner == "" || owner == kept.Outcome.Owner) {
+				kept.Outcome = api.Outcome{State: kept.Outcome.State, Unsaved: kept.Outcome.Unsaved}
+				all = append(all, kept)
+			}
 		}
 	}
 	slices.SortFunc(all, func(a, b api.KeptWorkspace) int { return cmp.Compare(a.TaskID, b.TaskID) })
 	return all, nil
+}
+
+// Locate gives owner the one of namespaces that holds its worker Job, or else one that is known not to.
+func (c *Cluster) Locate(ctx context.Context, owner payload.Owner, namespaces []string) (payload.Owner, error) {
+	located, failure := owner, error(nil)
+	for _, owner.Namespace = range namespaces {
+		switch worker, err := c.worker(ctx, owner); {
+		case worker != nil:
+			return owner, nil
+		case err == nil:
+			located = owner
+		case !c.shutOut(ctx, owner.Namespace, namespaces):
+			failure = err
+		}
+	}
+	return located, failure
+}
+
+// shutOut reports whether the rights are missing in one namespace, as when it has been deleted, but not in all.
+// That must not hold up the tenants of the others. The sweep and the doctor report it.
+func (c *Cluster) shutOut(ctx context.Context, namespace string, all []string) bool {
+	mayList := func(namespace string) (bool, error) {
+		return c.Can(ctx, authorizationv1.ResourceAttributes{Namespace: namespace, Verb: "list", Group: batchv1.GroupName, Resource: "jobs"})
+	}
+	// An API server that has just started refuses everything, so the refusal must come after a permission.
+	if !slices.ContainsFunc(all, func(other string) bool { allowed, _ := mayList(other); return allowed }) {
+		return false
+	}
+	allowed, err := mayList(namespace)
+	return err == nil && !allowed
 }
 
 // KeepUntil moves the expiry of a kept workspace. One that has expired stays so,

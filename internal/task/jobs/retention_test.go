@@ -50,7 +50,7 @@ func TestAReleaseGoesByTheRetentionOnTheLiveJob(t *testing.T) {
 func TestASweepThatCannotListJobsFindsNoOrphans(t *testing.T) {
 	cluster, client := retainedTask(t, time.Now().Add(time.Hour))
 	client.PrependReactor("list", "jobs", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, errors.New("too busy") })
-	found, warnings := cluster.ObjectsByTask(t.Context(), Survey{Installation: "site", Namespace: "batch"})
+	found, warnings := cluster.ObjectsByTask(t.Context(), Survey{Installation: "site", Namespaces: []string{"batch"}})
 	assert.Empty(t, found)
 	assert.Equal(t, []string{"list each Job: too busy"}, warnings)
 }

@@ -25,7 +25,7 @@ import (
 // Survey says where to look for the objects of an installation's tasks.
 type Survey struct {
 	Installation string
-	Namespace    string
+	Namespaces   []string
 	// TaskID, if set, narrows the search to one task.
 	TaskID api.TaskID
 	// PersistentVolumes extends the search to PVs, which needs cluster-wide rights.
@@ -48,26 +48,34 @@ type TaskObjects struct {
 	Newest time.Time
 }
 
-// ObjectsByTask lists, in order, the tasks that have objects. A kind that cannot
+// ObjectsByTask lists, by namespace and ID, the tasks that have objects. A kind that cannot
 // be listed gives a warning, and does not hide the others. Only the Jobs
 // are indispensable, since they say what is retained.
 func (c *Cluster) ObjectsByTask(ctx context.Context, survey Survey) (found []TaskObjects, warnings []string) {
+	for _, namespace := range survey.Namespaces {
+		more, faults := c.objectsIn(ctx, namespace, survey)
+		found, warnings = append(found, more...), append(warnings, faults...)
+	}
+	return found, warnings
+}
+
+func (c *Cluster) objectsIn(ctx context.Context, namespace string, survey Survey) (found []TaskObjects, warnings []string) {
 	core := c.client.CoreV1()
 	type source struct {
 		kind string
 		list pager.ListPageFunc
 	}
 	sources := []source{
-		{"Job", lister(c.client.BatchV1().Jobs(survey.Namespace).List)},
-		{"Pod", lister(core.Pods(survey.Namespace).List)},
-		{"PersistentVolumeClaim", lister(core.PersistentVolumeClaims(survey.Namespace).List)},
+		{"Job", lister(c.client.BatchV1().Jobs(namespace).List)},
+		{"Pod", lister(core.Pods(namespace).List)},
+		{"PersistentVolumeClaim", lister(core.PersistentVolumeClaims(namespace).List)},
 	}
 	if survey.PersistentVolumes {
 		sources = append(sources, source{"PersistentVolume", lister(core.PersistentVolumes().List)})
 	}
 	if survey.Records != nil {
-		sources = append(sources, source{"Volume", lister(survey.Records.Volumes(survey.Namespace).List)},
-			source{"Snapshot", lister(survey.Records.Snapshots(survey.Namespace).List)})
+		sources = append(sources, source{"Volume", lister(survey.Records.Volumes(namespace).List)},
+			source{"Snapshot", lister(survey.Records.Snapshots(namespace).List)})
 	}
 	tasks := map[api.TaskID]*TaskObjects{}
 	options := metav1.ListOptions{LabelSelector: fmt.Sprintf("%s,%s=%s", api.LabelTaskID, api.LabelInstallation, survey.Installation)}
@@ -82,7 +90,7 @@ func (c *Cluster) ObjectsByTask(ctx context.Context, survey Survey) (found []Tas
 			}
 			id := taskOf(object)
 			objects := cmp.Or(tasks[id], &TaskObjects{OrphanedTask: payload.OrphanedTask{
-				Owner:  payload.Owner{TaskID: id, Installation: survey.Installation, Namespace: survey.Namespace},
+				Owner:  payload.Owner{TaskID: id, Installation: survey.Installation, Namespace: namespace},
 				Orphan: api.Orphan{TaskID: id, Outcome: api.SweepFound},
 			}})
 			if id.Validate() == nil && objects.add(s.kind, object) {

@@ -30,11 +30,14 @@ func Attempt(planned batchv1.Job, attempt int) *batchv1.Job {
 	return job
 }
 
-// Apply makes a Job follow its task's progress: it gets today's claims and the
+// Apply makes a Job follow its task's progress: it gets today's claims, memory and the
 // attempt's directory, and its steps are told of the attempt.
 func Apply(job *batchv1.Job, progress payload.Progress) {
 	pod := &job.Spec.Template.Spec
 	replaceClaims(pod, progress.Claims)
+	if progress.Memory != nil {
+		giveMemory(pod, *progress.Memory)
+	}
 	attempt := protocol.Attempt{Number: progress.Attempt.Number, Files: progress.Attempt.Files, Failed: progress.Failed}
 	if attempt == (protocol.Attempt{}) {
 		return

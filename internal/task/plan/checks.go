@@ -12,6 +12,7 @@ import (
 	"github.com/stowage-dev/stowage/api/fault"
 	"github.com/stowage-dev/stowage/internal/runner/paths"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
+	"github.com/stowage-dev/stowage/internal/storageconfig"
 )
 
 const kubernetesPath fault.Path = "Kubernetes"
@@ -29,13 +30,25 @@ func (p *planner) checkPlacement() {
 	if at := kubernetesPath.Field("ExecutorServiceAccount"); k.ExecutorServiceAccount != "" {
 		p.checkName(at, k.ExecutorServiceAccount, validation.IsDNS1123Subdomain)
 	}
-	for _, key := range slices.Sorted(maps.Keys(k.NodeSelector)) {
-		at := kubernetesPath.Field("NodeSelector").Field(key)
-		p.checkName(at, key, validation.IsQualifiedName)
-		p.checkName(at, k.NodeSelector[key], validation.IsValidLabelValue)
+	p.checkNodes(kubernetesPath, storageconfig.Placement{NodeSelector: k.NodeSelector, Tolerations: k.Tolerations})
+	p.checkNodes(kubernetesPath.Field("Preemptible"), k.Preemptible)
+	p.checkNodes(kubernetesPath.Field("NotPreemptible"), k.NotPreemptible)
+	for _, zone := range slices.Sorted(maps.Keys(k.Zones)) {
+		p.checkLabels(kubernetesPath.Field("Zones").Field(zone), k.Zones[zone])
 	}
-	for i, toleration := range k.Tolerations {
-		p.checkToleration(kubernetesPath.Field("Tolerations").Index(i), toleration)
+}
+
+func (p *planner) checkNodes(at fault.Path, placement storageconfig.Placement) {
+	p.checkLabels(at.Field("NodeSelector"), placement.NodeSelector)
+	for i, toleration := range placement.Tolerations {
+		p.checkToleration(at.Field("Tolerations").Index(i), toleration)
+	}
+}
+
+func (p *planner) checkLabels(at fault.Path, labels map[string]string) {
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		p.checkName(at.Field(key), key, validation.IsQualifiedName)
+		p.checkName(at.Field(key), labels[key], validation.IsValidLabelValue)
 	}
 }
 

@@ -17,7 +17,7 @@ var fencedYAML = regexp.MustCompile("(?s)```yaml( funnel)?\n(.*?)```")
 
 // A block marked "funnel" must migrate to the block after it.
 func TestEveryExampleInTheDocsIsAValidDocument(t *testing.T) {
-	for _, page := range []string{"storage.md", "from-funnel.md"} {
+	for _, page := range []string{"storage.md", "tenants.md", "from-funnel.md"} {
 		text, err := os.ReadFile("../../../docs/" + page)
 		require.NoError(t, err)
 		examples := fencedYAML.FindAllSubmatch(text, -1)

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -103,17 +102,12 @@ func (p *planner) prepare(d *draft, serviceAccount string) {
 	pod.RestartPolicy = corev1.RestartPolicyNever
 	pod.AutomountServiceAccountToken = new(false)
 	pod.ServiceAccountName = cmp.Or(pod.ServiceAccountName, pod.DeprecatedServiceAccount, serviceAccount)
-
-	k := p.policy.Kubernetes
-	if selector := maps.Clone(k.NodeSelector); len(selector) > 0 {
-		maps.Copy(selector, pod.NodeSelector)
-		pod.NodeSelector = selector
-	}
-	for _, toleration := range k.Tolerations {
-		if !slices.ContainsFunc(pod.Tolerations, func(t corev1.Toleration) bool { return t.MatchToleration(&toleration) }) {
-			pod.Tolerations = append(pod.Tolerations, toleration)
+	for _, name := range p.policy.Kubernetes.ImagePullSecrets {
+		if secret := (corev1.LocalObjectReference{Name: name}); !slices.Contains(pod.ImagePullSecrets, secret) {
+			pod.ImagePullSecrets = append(pod.ImagePullSecrets, secret)
 		}
 	}
+	p.place(pod)
 }
 
 func reservedEnv(name string) bool {

@@ -11,6 +11,7 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/internal/runner/protocol"
 	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/internal/strict"
 )
@@ -43,6 +45,8 @@ type Request struct {
 	WorkerImage  string
 	Installation string
 	Limits       payload.Limits
+	// AllowedNetworks are the private addresses that an HTTP input may name. None may name DeniedNetworks.
+	AllowedNetworks, DeniedNetworks protocol.Networks
 }
 
 // dir names the task's directory in the workspace. A rerun has its first task's.
@@ -174,6 +178,7 @@ type planner struct {
 	work  work
 
 	amounts amounts
+	zones   []corev1.NodeSelectorTerm
 	clones  []clone
 	plan    payload.Plan
 	faults  fault.List
@@ -196,7 +201,8 @@ func (p *planner) build() payload.Plan {
 	p.plan.TailBytes = min(p.policy.Worker.LogTailSize, tailBudget/(2*len(p.Task.Executors)))
 	p.checkPlacement()
 	p.checkPaths()
-	p.amounts = p.resolveAmounts()
+	p.amounts, p.zones = p.resolveAmounts(), p.resolveZones()
+	p.planMoreMemory()
 	p.planStorage()
 	p.planJobs(p.planTransfers())
 	if encoded, err := json.Marshal(p.plan); err != nil {

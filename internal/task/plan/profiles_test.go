@@ -5,10 +5,10 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/payload"
-	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
@@ -34,10 +34,14 @@ func TestAnUnknownProfileIsRefusedWithASuggestion(t *testing.T) {
 	assertFault(t, err, "resources.backend_parameters.storage_profile", `did you mean "local"`)
 }
 
-func TestAProfileCannotChangeTheJobsNamespace(t *testing.T) {
-	for _, key := range []string{"JobsNamespace", "Namespace"} {
-		_, err := storageconfig.Parse([]byte("Profiles: {away: {Kubernetes: {" + key + ": elsewhere}}}"))
-		assert.ErrorContains(t, err, "Profiles.away.Kubernetes."+key+": cannot be changed")
+func TestAProfileMayHaveItsOwnNamespace(t *testing.T) {
+	task := simpleTask()
+	task.Resources.BackendParameters = map[string]string{"storage_profile": "lab"}
+
+	planned := build(t, classClaim+"Profiles: {lab: {Kubernetes: {JobsNamespace: genomics}}}", task)
+
+	for _, object := range plan.Objects(planned) {
+		assert.Equal(t, "genomics", object.(metav1.Object).GetNamespace())
 	}
 }
 

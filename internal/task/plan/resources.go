@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -22,12 +23,14 @@ const (
 	leastMemoryBytes   = 16 * mebibyte
 	defaultDiskBytes   = 10 * gibibyte
 	defaultGPUResource = "nvidia.com/gpu"
+	sharedMemoryVolume = "stowage-shm"
 )
 
 // amounts is what each executor gets. A zero quantity is not asked for.
 type amounts struct {
 	cpu, memory, disk resource.Quantity
 	gpus              corev1.ResourceList
+	timeout           time.Duration
 }
 
 // gigabytes prints without an exponent, so that "{{.DiskGb}}Gi" is a quantity.
@@ -70,6 +73,10 @@ func (p *planner) resolveAmounts() amounts {
 	if count, err := strconv.ParseInt(asked.Parameter(tes.GPUCount), 10, 64); err == nil && count > 0 {
 		name := corev1.ResourceName(cmp.Or(asked.Parameter(tes.GPUResource), defaultGPUResource))
 		resolved.gpus = corev1.ResourceList{name: *resource.NewQuantity(count, resource.DecimalSI)}
+	}
+	longest := configured.Limits.Timeout.Duration
+	if resolved.timeout = cmp.Or(asked.Timeout(), configured.Defaults.Timeout.Duration, longest); longest > 0 && asked.Timeout() > longest {
+		p.faults.Add(parameterPath(tes.Timeout), "asks for %s, and Kubernetes.Resources.Limits.Timeout allows %s", resolved.timeout, longest)
 	}
 	return resolved
 }
@@ -120,7 +127,7 @@ func (p *planner) applyAmounts(r *corev1.ResourceRequirements) {
 // mountSharedMemory lets an executor use all of its memory as /dev/shm, where a
 // container otherwise gets 64 MiB. A template's own mount there stands.
 func (p *planner) mountSharedMemory(d *draft, executor *corev1.Container) {
-	const name, mountPath = "stowage-shm", "/dev/shm"
+	const name, mountPath = sharedMemoryVolume, "/dev/shm"
 	if slices.ContainsFunc(executor.VolumeMounts, func(m corev1.VolumeMount) bool { return paths.Within(m.MountPath, mountPath) }) || d.pod().HostIPC {
 		return
 	}

@@ -38,7 +38,10 @@ func (p *planner) planTransfers() transfers {
 	t := transfers{Transfers: protocol.Transfers{
 		Parallel:    p.policy.Worker.MaxParallelTransfers,
 		RetryWindow: p.policy.Worker.TransferRetryWindow.Duration,
-		HTTP:        protocol.HTTP{Timeout: p.policy.HTTPStorage.Timeout.Duration, AllowLinkLocal: p.policy.HTTPStorage.AllowLinkLocal},
+		HTTP: protocol.HTTP{
+			Timeout: p.policy.HTTPStorage.Timeout.Duration, AllowLinkLocal: p.policy.HTTPStorage.AllowLinkLocal,
+			DenyPrivate: true, Allowed: p.AllowedNetworks, Denied: p.DeniedNetworks,
+		},
 	}}
 	t.inputs.kind, t.outputs.kind = protocol.Read, protocol.Write
 	allowed := p.allowedDirs()

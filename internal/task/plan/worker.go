@@ -104,7 +104,7 @@ func (p *planner) makeAnchor(d *draft, t transfers, verb protocol.Verb) {
 	task.ID = p.dir()
 	manifest, err := envVars(protocol.EnvManifest, protocol.Manifest{
 		Version: protocol.Version, Task: task, Resumed: p.Resume != nil, UploadOnly: p.Upload != nil,
-		TailBytes: p.plan.TailBytes, RequireOutputs: p.policy.Worker.RequireOutputs, Transfers: t.Transfers,
+		TailBytes: p.plan.TailBytes, Timeout: p.amounts.timeout, RequireOutputs: p.policy.Worker.RequireOutputs, Transfers: t.Transfers,
 	})
 	p.addError(err)
 	stored, err := json.Marshal(p.plan.Storage)

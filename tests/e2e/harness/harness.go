@@ -130,7 +130,8 @@ func (s *Stowage) Command(ctx context.Context, program string, args ...string) *
 		}
 	}
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Env = append(s.Lab.Environ(), "NAMESPACE="+s.Namespace, "TEMPORAL_NAMESPACE="+s.TemporalNamespace)
+	cmd.Env = append(s.Lab.Environ(), "NAMESPACE="+s.Namespace, "TEMPORAL_NAMESPACE="+s.TemporalNamespace,
+		"STOWAGE_ALLOWED_NETWORKS="+s.Lab.Bridge, "STOWAGE_DENIED_NETWORKS="+s.Lab.PodTemporalAddress)
 	return cmd
 }
 

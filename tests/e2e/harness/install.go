@@ -146,6 +146,29 @@ func (in *Installation) grant(t testing.TB, clusterRules []rbacv1.PolicyRule) {
 	require.NoError(t, err)
 }
 
+// AddNamespace makes the namespace ${NAMESPACE}-suffix, gives the worker its rights for tasks there, and returns the installation as seen in it.
+func (in *Installation) AddNamespace(t testing.TB, suffix string) *Stowage {
+	t.Helper()
+	other := *in.Stowage
+	other.Namespace += "-" + suffix
+	ctx, create, get, rbac := Context(t), metav1.CreateOptions{}, metav1.GetOptions{}, in.Kube.RbacV1()
+	_, err := in.Kube.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: other.Namespace}}, create)
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		assert.NoError(t, in.Kube.CoreV1().Namespaces().Delete(context.WithoutCancel(t.Context()), other.Namespace, metav1.DeleteOptions{}))
+	})
+	role, err := rbac.Roles(in.Namespace).Get(ctx, in.Namespace, get)
+	require.NoError(t, err)
+	binding, err := rbac.RoleBindings(in.Namespace).Get(ctx, in.Namespace, get)
+	require.NoError(t, err)
+	role.ObjectMeta, binding.ObjectMeta = metav1.ObjectMeta{Name: role.Name}, metav1.ObjectMeta{Name: binding.Name}
+	_, err = rbac.Roles(other.Namespace).Create(ctx, role, create)
+	require.NoError(t, err)
+	_, err = rbac.RoleBindings(other.Namespace).Create(ctx, binding, create)
+	require.NoError(t, err)
+	return &other
+}
+
 // SetClusterRules replaces the worker's cluster-wide rights.
 func (in *Installation) SetClusterRules(t testing.TB, rules []rbacv1.PolicyRule) {
 	t.Helper()

@@ -65,6 +65,7 @@ func TestARelease(t *testing.T) {
 	t.Run("changes a setting with no restart", r.reloads)
 	t.Run("keeps the tasks' namespace while a task has storage there", r.keepsTheNamespace)
 	t.Run("loses nothing to an upgrade in the middle of a task", r.survivesAnUpgrade)
+	t.Run("releases a kept workspace in a namespace that has left the configuration", r.remembersANamespace)
 }
 
 func (r *release) completesATask(t *testing.T) {
@@ -198,4 +199,18 @@ func (r *release) survivesAnUpgrade(t *testing.T) {
 	r.tasks.Finish(t, id, tes.Complete)
 	assert.Equal(t, map[string]string{"log": "before\nafter\n"}, harness.ReadFiles(t, dir))
 	assert.Regexp(t, `sweep.grace +42s +stowage-configs`, r.CLI(t, "", "config", "show").Stdout)
+}
+
+func (r *release) remembersANamespace(t *testing.T) {
+	dir := r.Dir(t)
+	harness.WriteFiles(t, dir, map[string]string{"file": "in the way"})
+	task := r.Script("echo result >/out/r")
+	task.Outputs = []tes.Output{{Path: "/out/r", URL: dir + "/file/r"}}
+	id := r.submit(t, task)
+	r.tasks.Kept(t, id, tes.SystemError)
+
+	r.deploy(t, "stowageDefaults: {storage.yaml: 'Server: {BasicAuth: [{User: ada, PasswordFile: /etc/stowage/passwords/ada}]}'}")
+
+	assert.Contains(t, r.CLI(t, "", "task", "list", "--kept").Stdout, id)
+	r.tasks.Release(t, id)
 }

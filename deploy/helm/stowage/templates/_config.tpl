@@ -77,8 +77,18 @@ through tpl, which is why a document's own Go templates survive.
 {{- toJson $policies }}
 {{- end }}
 
+{{/* Every namespace in which a task may have objects. The installed release has noted its own on stowage-defaults. */}}
 {{- define "stowage.jobsNamespaces" -}}
 {{- $namespaces := .Values.rbac.jobsNamespaces }}
+{{- if .Values.rbac.keepFormerNamespaces }}
+  {{- $installed := lookup "v1" "ConfigMap" .Release.Namespace "stowage-defaults" }}
+  {{- range dig "metadata" "annotations" "stowage.dev/jobs-namespaces" "[]" $installed | fromJsonArray }}
+    {{- /* The Role goes with its namespace, and reading it takes no cluster-wide right. */}}
+    {{- if lookup "rbac.authorization.k8s.io/v1" "Role" . (print (include "stowage.globalName" $) ".tasks") }}
+      {{- $namespaces = append $namespaces . }}
+    {{- end }}
+  {{- end }}
+{{- end }}
 {{- range include "stowage.policies" . | fromJsonArray }}
   {{- $namespaces = append $namespaces (coalesce .jobsnamespace .namespace $.Release.Namespace) }}
 {{- end }}

@@ -47,6 +47,10 @@ variables, so that a command run by kubectl exec connects as its Pod does.
     {{- $_ := set $secrets "temporal-key" . }}
     {{- $_ := set $env "STOWAGE_TEMPORAL_API_KEY_FILE" "/etc/stowage/temporal-key/apiKey" }}
   {{- end }}
+  {{- with $temporal.payloadKeysSecret }}
+    {{- $_ := set $secrets "payload-keys" . }}
+    {{- $_ := set $env "STOWAGE_TEMPORAL_PAYLOAD_KEYS_DIR" "/etc/stowage/payload-keys" }}
+  {{- end }}
   {{- if $devServer }}
     {{- /* The Service's variable works with or without cluster DNS. The brackets suit either IP family. */}}
     {{- $_ := set $env "TEMPORAL_ADDRESS" "[$(STOWAGE_TEMPORAL_SERVICE_HOST)]:7233" }}

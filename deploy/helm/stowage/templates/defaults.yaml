@@ -1,4 +1,6 @@
 apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "stowage.metadata" (list . "defaults") | nindent 2 }}
+  annotations:
+    stowage.dev/jobs-namespaces: {{ include "stowage.jobsNamespaces" . | quote }}
 data: {{- include "stowage.defaults" . | fromJson | toYaml | printf "%s\n" | nindent 2 }}

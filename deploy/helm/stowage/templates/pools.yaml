@@ -1,4 +1,4 @@
-{{- range list "control" "cluster" }}
+{{ include "stowage.workload" (dict "root" . "name" "control" "args" (list "worker" "--pool=control") "temporal" true) }}
 ---
-{{ include "stowage.workload" (dict "root" $ "name" . "args" (list "worker" (print "--pool=" .)) "temporal" true) }}
-{{- end }}
+{{- $namespaces := print "--set=service.otherJobsNamespaces=" (include "stowage.jobsNamespaces" . | fromJsonArray | join ",") }}
+{{ include "stowage.workload" (dict "root" . "name" "cluster" "args" (list "worker" "--pool=cluster" $namespaces) "temporal" true) }}

@@ -47,6 +47,9 @@ func (s *supervisor) stowage(name, kubeconfig string, healthPort int, args ...st
 			"NAMESPACE=" + layout.Namespace,
 			"KUBECONFIG=" + kubeconfig,
 			"TEMPORAL_ADDRESS=" + layout.Loopback(s.ports.Temporal),
+			// These are variables because the upgrade test's older build would refuse the settings.
+			"STOWAGE_ALLOWED_NETWORKS=" + layout.BridgeIP,
+			"STOWAGE_DENIED_NETWORKS=" + layout.Bridge(s.ports.Temporal),
 		},
 		Ready: process.HTTP("http://" + health + "/readyz"),
 	}
