@@ -159,8 +159,9 @@ rbac:
   storageClasses: true
   # More namespaces in which tasks run. They must exist.
   jobsNamespaces: []
-  # An upgrade keeps the rights and the sweep in each namespace that tasks had before, for as long as it exists.
-  keepFormerNamespaces: true
+  # An upgrade keeps what earlier tasks may still need: the rights to PersistentVolumes,
+  # and the rights and the sweep in each former namespace.
+  keepFormerRights: true
 
 # Objects for the Prometheus operator. Each is true, false or auto, which makes
 # it if the cluster has its CRD.
