@@ -6,6 +6,7 @@ CHART := deploy/helm/stowage
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 IMAGE ?= stowage:$(VERSION)
 DIST ?= dist
+ARCHITECTURES ?= amd64 arm64
 LDFLAGS = -s -w -X $(MODULE)/api.Version=$(VERSION)
 
 STOWAGE_CACHE ?= $(HOME)/.cache/stowage
@@ -116,7 +117,8 @@ image: build ## Write the container image to dist/stowage-image.tar
 .PHONY: dist
 dist: setup-programs ## Build the release binaries, image and chart into dist/, or DIST=folder
 	go build -ldflags '$(LDFLAGS)' -o $(DIST)/ ./cmd/stowage ./cmd/stowage-step
-	go run ./deploy/image/cmd/image -binaries $(DIST) -tag $(IMAGE) -o $(DIST)/stowage-image.tar
+	for arch in $(ARCHITECTURES); do GOOS=linux GOARCH=$$arch go build -ldflags '$(LDFLAGS)' -o $(DIST)/linux/$$arch/ ./cmd/stowage ./cmd/stowage-step; done
+	go run ./deploy/image/cmd/image -binaries $(DIST) -tag $(IMAGE) -o $(DIST)/stowage-image.tar -index $(DIST)/stowage-image $(ARCHITECTURES:%=$(DIST)/linux/%)
 	helm package $(CHART) --app-version $(VERSION) --destination $(DIST)
 
 .PHONY: lab-up

@@ -64,7 +64,7 @@ func keys(s *Settings) []key {
 			env:  []string{"STOWAGE_DENIED_NETWORKS"},
 			help: "The addresses from which they may not, even if those are public or allowed."},
 		{name: "service.otherJobsNamespaces", field: namespaces(&s.Service.OtherJobsNamespaces),
-			help: "The namespaces in which tasks may still have storage, though the storage document no longer names them. The chart sets it."},
+			help: "The namespaces in which tasks may still have storage, though the storage document no longer names them. With the chart, use rbac.jobsNamespaces instead."},
 		{name: "sweep.interval", field: interval(&s.Sweep.Interval), standard: "5m",
 			help: "How often to search for what ended tasks left behind."},
 		{name: "sweep.grace", field: duration(&s.Sweep.Grace), standard: "1m",

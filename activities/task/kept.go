@@ -12,8 +12,13 @@ import (
 	"github.com/stowage-dev/stowage/internal/payload"
 )
 
-func (a *Activities) owner(ctx context.Context, id api.TaskID) (payload.Owner, error) {
-	return a.Cluster.Locate(ctx, payload.Owner{TaskID: id, Installation: a.Installation}, a.Config.Current().JobsNamespaces())
+// owner searches for a task's namespace, unless that is known.
+func (a *Activities) owner(ctx context.Context, id api.TaskID, namespace string) (payload.Owner, error) {
+	owner := payload.Owner{TaskID: id, Installation: a.Installation, Namespace: namespace}
+	if namespace != "" {
+		return owner, nil
+	}
+	return a.Cluster.Locate(ctx, owner, a.Config.Current().JobsNamespaces())
 }
 
 // ListKept returns a page of the kept workspaces, or that of one task.
@@ -23,7 +28,7 @@ func (a *Activities) ListKept(ctx context.Context, query api.KeptQuery) ([]api.K
 		kept = slices.DeleteFunc(kept, func(k api.KeptWorkspace) bool { return k.TaskID <= query.After })
 		return kept[:min(len(kept), api.KeptPageSize)], err
 	}
-	owner, err := a.owner(ctx, query.TaskID)
+	owner, err := a.owner(ctx, query.TaskID, "")
 	if err != nil {
 		return nil, failure.Classify(err)
 	}
@@ -37,7 +42,7 @@ func (a *Activities) ListKept(ctx context.Context, query api.KeptQuery) ([]api.K
 // ExpireKept sets when a kept workspace expires. If it has then, it returns what
 // the release needs, or nil when nothing is left.
 func (a *Activities) ExpireKept(ctx context.Context, request payload.KeepRequest) (*payload.OrphanedTask, error) {
-	owner, err := a.owner(ctx, request.TaskID)
+	owner, err := a.owner(ctx, request.TaskID, request.Namespace)
 	if err == nil {
 		err = a.Cluster.KeepUntil(ctx, owner, request.Until)
 	}

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/converter"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
@@ -102,9 +104,27 @@ func (a *Activities) judge(ctx context.Context, objects *jobs.TaskObjects, grace
 	}
 	until, unsaved := task.GetCloseTime().AsTime().Add(objects.Retention.Expiry), objects.Outcome != nil && objects.Outcome.Unsaved
 	if objects.Retention.Keeps(tes.SystemError, unsaved) && time.Now().Before(until) {
-		objects.RetainUntil = until
+		objects.RetainUntil, objects.Outcome = until, cmp.Or(objects.Outcome, &api.Outcome{State: tes.SystemError})
+		objects.Outcome.Owner, err = a.submitter(ctx, id)
 	}
-	return true, nil
+	return err == nil, err
+}
+
+// submitter returns the user who owns a task, whose workspace may outlast its history.
+func (a *Activities) submitter(ctx context.Context, id api.TaskID) (string, error) {
+	var submission api.Submission
+	events := a.Temporal.GetWorkflowHistory(ctx, string(id), "", false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
+	if !events.HasNext() {
+		return "", nil
+	}
+	first, err := events.Next()
+	if err == nil {
+		err = converter.GetDefaultDataConverter().FromPayloads(first.GetWorkflowExecutionStartedEventAttributes().GetInput(), &submission)
+	}
+	if err != nil {
+		return "", fmt.Errorf("read who submitted task %s: %w", id, err)
+	}
+	return submission.Owner, nil
 }
 
 // releaseWait says what an earlier sweep's release of a task is waiting for, or "".

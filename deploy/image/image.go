@@ -4,6 +4,7 @@
 package image
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"runtime"
@@ -19,24 +20,36 @@ import (
 
 const searchPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-// Spec describes a one-layer Linux image for this machine's architecture.
+// Spec describes a one-layer Linux image.
 type Spec struct {
-	Entries    []Entry
-	Entrypoint []string
-	Cmd        []string
+	// Architecture is a value of GOARCH. The default is this machine's.
+	Architecture string
+	Entries      []Entry
+	Entrypoint   []string
+	Cmd          []string
 	// User is empty for an image that leaves the choice to the Pod.
 	User string
 }
 
 // Build assembles the image in memory.
 func (s Spec) Build() (v1.Image, error) {
-	layer, err := archive(s.Entries)
+	files, err := archive(s.Entries)
 	if err != nil {
 		return nil, err
 	}
+	// Compression would cost seconds on every lab reload, and would tie the
+	// digest to the compressor's version.
+	return s.around(static.NewLayer(files, types.DockerUncompressedLayer))
+}
+
+func (s Spec) platform() *v1.Platform {
+	return &v1.Platform{OS: "linux", Architecture: cmp.Or(s.Architecture, runtime.GOARCH)}
+}
+
+func (s Spec) around(layer v1.Layer) (v1.Image, error) {
 	base, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
-		OS:           "linux",
-		Architecture: runtime.GOARCH,
+		OS:           s.platform().OS,
+		Architecture: s.platform().Architecture,
 		RootFS:       v1.RootFS{Type: "layers"},
 		Config: v1.Config{
 			Env:        []string{searchPath},
@@ -48,9 +61,7 @@ func (s Spec) Build() (v1.Image, error) {
 	if err != nil {
 		return nil, fmt.Errorf("configure the image: %w", err)
 	}
-	// Compression would cost seconds on every lab reload, and would tie the
-	// digest to the compressor's version.
-	return mutate.AppendLayers(base, static.NewLayer(layer, types.DockerUncompressedLayer))
+	return mutate.AppendLayers(base, layer)
 }
 
 // Write builds the image and writes it, named tag, as an archive that

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"debug/elf"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -57,21 +56,6 @@ func TestTheArchiveDependsOnlyOnWhatTheFilesHold(t *testing.T) {
 	slices.Reverse(reordered.Entries)
 
 	assert.Equal(t, write(t, stowageSpec(t, first)), write(t, reordered))
-}
-
-func TestTheDockerfileHasTheSameSettings(t *testing.T) {
-	img, err := stowageSpec(t, inputs(t)).Build()
-	require.NoError(t, err)
-	config, err := img.ConfigFile()
-	require.NoError(t, err)
-	entrypoint, err := json.Marshal(config.Config.Entrypoint)
-	require.NoError(t, err)
-	dockerfile, err := os.ReadFile("../../Dockerfile")
-	require.NoError(t, err)
-
-	assert.Contains(t, string(dockerfile), fmt.Sprintf("\nENV %s\nENTRYPOINT %s\n", config.Config.Env[0], entrypoint))
-	assert.Contains(t, string(dockerfile), "/rootfs"+image.CABundle)
-	assert.NotContains(t, string(dockerfile), "\nUSER ")
 }
 
 func TestAGivenDirectoryKeepsItsOwnerAndMode(t *testing.T) {

@@ -82,6 +82,8 @@ type OrphanedTasks struct {
 type KeepRequest struct {
 	TaskID api.TaskID `json:"taskId"`
 	Until  time.Time  `json:"until"`
+	// Namespace is the workspace's, if that is known.
+	Namespace string `json:"namespace,omitempty"`
 }
 
 // WorkspaceState says whether anything may have been written for a task.

@@ -10,6 +10,9 @@ import (
 
 func checkTenants(d Document) (faults fault.List) {
 	known := slices.Sorted(maps.Keys(d.Profiles))
+	if len(d.Server.Tenants) > 0 && d.Server.HasAuth() && d.Server.TaskAccess == AccessAll {
+		faults.Add("Server.TaskAccess", "%s would let each tenant read and cancel the others' tasks; remove it, or remove Server.Tenants", AccessAll)
+	}
 	for i, tenant := range d.Server.Tenants {
 		at := fault.Path("Server.Tenants").Index(i)
 		switch byToken := len(tenant.Subjects)+len(tenant.Groups) > 0; {

@@ -31,6 +31,8 @@ func (r *record) MarkFormatted(context.Context, string) error {
 
 func (r *record) Metadata(context.Context, string) (map[string]string, error) { return nil, nil }
 
+func (r *record) Reconnecting(context.Context, string) error { return nil }
+
 // attachment makes kubelet's calls for one volume.
 type attachment struct {
 	*csi.Plugin

@@ -150,9 +150,9 @@ func TestAClientWhoseTargetIsMissingFindsThePortClosedAndNoOtherIsCutOff(t *test
 	waiting, err := server.connect(missing.Ownership.UID, node)
 	require.NoError(t, err)
 
-	port := firewall.Port{Owner: unique("owner"), Listen: netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), uint16(server.port)), Refused: firewall.Everyone}
+	port := firewall.Port{Listen: netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), uint16(server.port)), Refused: firewall.Everyone}
 	require.NoError(t, port.Apply(ctx))
-	defer sh(t, "nft delete table inet stowage-%s", port.Owner)
+	defer sh(t, "nft delete table inet %s", port.Table())
 	require.NoError(t, server.Unexport(ctx, missing.Ownership.UID))
 	assert.False(t, server.Published(missing.Ownership.UID))
 	assert.True(t, server.Published("*"))

@@ -76,6 +76,8 @@ func (c *controller) MarkFormatted(ctx context.Context, id string) error {
 
 func (c *controller) Metadata(context.Context, string) (map[string]string, error) { return nil, nil }
 
+func (c *controller) Reconnecting(context.Context, string) error { return nil }
+
 func (c *controller) GetPluginCapabilities(ctx context.Context, request *spec.GetPluginCapabilitiesRequest) (*spec.GetPluginCapabilitiesResponse, error) {
 	response, err := c.Plugin.GetPluginCapabilities(ctx, request)
 	response.Capabilities = append(response.Capabilities, &spec.PluginCapability{

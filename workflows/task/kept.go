@@ -29,13 +29,13 @@ func ReleaseKept(ctx workflow.Context, id api.TaskID) error {
 		return err
 	}
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	return releaseKept(ctx, &durable.Waiter{Journal: j}, id)
+	return releaseKept(ctx, &durable.Waiter{Journal: j}, id, "")
 }
 
 // releaseKept returns once the workspace is gone. It expires first, so that a
 // sweep goes on with the release should this one be terminated.
-func releaseKept(ctx workflow.Context, w *durable.Waiter, id api.TaskID) error {
-	longAgo := payload.KeepRequest{TaskID: id, Until: time.Unix(0, 0)}
+func releaseKept(ctx workflow.Context, w *durable.Waiter, id api.TaskID, namespace string) error {
+	longAgo := payload.KeepRequest{TaskID: id, Namespace: namespace, Until: time.Unix(0, 0)}
 	return w.Retry(ctx, func() error {
 		orphan, err := durable.Call(durable.InCluster(ctx, "let the workspace of task %s expire", id), clusterPool.ExpireKept, longAgo)
 		if err != nil || orphan == nil {
@@ -72,7 +72,7 @@ func (t *task) borrowWorkspace(ctx workflow.Context) error {
 	}
 	// keepFor never brings the expiry forward from what it was before the rerun.
 	keepFor := func(ctx workflow.Context, length time.Duration) (time.Time, error) {
-		request := payload.KeepRequest{TaskID: keeper, Until: kept[0].Until}
+		request := payload.KeepRequest{TaskID: keeper, Namespace: t.upload.Namespace, Until: kept[0].Until}
 		if later := workflow.Now(ctx).Add(length).Truncate(time.Second); later.After(request.Until) {
 			request.Until = later
 		}
@@ -83,7 +83,7 @@ func (t *task) borrowWorkspace(ctx workflow.Context) error {
 	}
 	t.saga.Undo(func(ctx workflow.Context) {
 		if t.State == tes.Complete {
-			if err := releaseKept(ctx, t.jobs.Waiter, keeper); err == nil {
+			if err := releaseKept(ctx, t.jobs.Waiter, keeper, t.upload.Namespace); err == nil {
 				t.Note(ctx, "the workspace of task %s is released", keeper)
 			}
 		} else if until, err := keepFor(ctx, t.plan.Storage.Retention.Expiry); err == nil {

@@ -29,6 +29,8 @@ type taskRecord struct {
 	// moreMemory holds the amounts that are still to be tried, and outgrown is set when the next is due.
 	moreMemory []resource.Quantity
 	outgrown   bool
+	// replayed counts the executors whose results a rerun takes from the task before.
+	replayed int
 	// reached is the latest state, which may not have been set yet.
 	reached tes.State
 	// uncopied is set once an executor's outputs could not all be copied out of its container.
@@ -145,7 +147,7 @@ func (r *taskRecord) stepEnded(ctx workflow.Context, s payload.Step, result payl
 }
 
 func (r *taskRecord) executorEnded(ctx workflow.Context, index int, result payload.StepResult) {
-	if result.OutOfMemory && len(r.moreMemory) > 0 {
+	if result.OutOfMemory && len(r.moreMemory) > 0 && index >= r.replayed {
 		r.outgrown = true
 		r.Note(ctx, "executor %d ran out of memory (OOMKilled)", index)
 		r.advance(ctx, tes.Running)

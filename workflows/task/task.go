@@ -102,7 +102,7 @@ func (t *task) makePlan(ctx workflow.Context) error {
 	case t.upload != nil:
 		t.jobs.progress.Attempt, t.Executors = t.upload.Attempt, t.upload.Executors
 	case t.resume != nil:
-		t.jobs.progress.Attempt = t.resume.Attempt
+		t.jobs.progress.Attempt, t.replayed = t.resume.Attempt, t.resume.Executor
 	}
 	return err
 }

@@ -5,6 +5,7 @@ import (
 
 	"go.temporal.io/api/common/v1"
 	"go.temporal.io/api/failure/v1"
+	"go.temporal.io/api/history/v1"
 	"go.temporal.io/api/proxy"
 	"go.temporal.io/api/sdk/v1"
 	"go.temporal.io/api/workflowservice/v1"
@@ -56,6 +57,14 @@ func (k Keys) encrypt(ctx context.Context, message proto.Message) error {
 }
 
 func (k Keys) decrypt(ctx context.Context, message proto.Message) error {
+	// A Schedule hands each run the result of the last, whose key may be gone. The sweep has no use for it.
+	if task, ok := message.(interface{ GetHistory() *history.History }); ok {
+		for _, event := range task.GetHistory().GetEvents() {
+			if started := event.GetWorkflowExecutionStartedEventAttributes(); started != nil {
+				started.LastCompletionResult, started.ContinuedFailure = nil, nil
+			}
+		}
+	}
 	if err := visitPayloads(ctx, message, k.Decode); err != nil {
 		return err
 	}

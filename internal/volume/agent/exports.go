@@ -48,7 +48,7 @@ func newExports(node *v1alpha1.StorageNode) (exports, error) {
 			e.networks = append(e.networks, prefix)
 		}
 	}
-	e.port = firewall.Port{Owner: node.Name, Listen: listen}
+	e.port = firewall.Port{Listen: listen}
 	var nfsErr, nvmeErr error
 	e.nfs, nfsErr = export.NewNFS(node.Name, cmp.Or(node.Spec.PoolMountRoot, "/"))
 	e.nvme, nvmeErr = export.NewNVMe(node.Name, listen)

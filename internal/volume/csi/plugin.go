@@ -36,6 +36,8 @@ type Volumes interface {
 	MarkFormatted(ctx context.Context, id string) error
 	// Metadata returns that of a VolumeAttachment, and nil for one that is gone or going.
 	Metadata(ctx context.Context, attachment string) (map[string]string, error)
+	// Reconnecting asks that an attachment be admitted from the node's present address.
+	Reconnecting(ctx context.Context, attachment string) error
 }
 
 // Volume is how to reach a volume. Exactly one endpoint is set.

@@ -28,6 +28,8 @@ func (lookupFunc) MarkFormatted(context.Context, string) error { return nil }
 
 func (lookupFunc) Metadata(context.Context, string) (map[string]string, error) { return nil, nil }
 
+func (lookupFunc) Reconnecting(context.Context, string) error { return nil }
+
 func newPlugin(t *testing.T, lookup lookupFunc) *Plugin {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "csi") //nolint:usetesting // A socket's path would not fit under t.TempDir.

@@ -27,15 +27,29 @@ type Records struct {
 
 // Lookup implements Volumes. It names no server that the node's Pods could reach.
 func (r Records) Lookup(ctx context.Context, handle string) (Volume, error) {
+	if err := r.Firewall.Update(ctx); err != nil {
+		return Volume{}, err
+	}
+	return r.locate(ctx, handle)
+}
+
+// Reconnecting implements Volumes.
+func (r Records) Reconnecting(ctx context.Context, name string) error {
+	attachment, err := r.Attachments.Get(ctx, name, metav1.GetOptions{})
+	if err == nil {
+		_, err = r.locate(ctx, attachment.Annotations[api.AnnotationVolume])
+	}
+	return err
+}
+
+// locate says where a volume is served, and tells its driver from where this node gets there.
+func (r Records) locate(ctx context.Context, handle string) (Volume, error) {
 	volume, err := r.volume(ctx, handle)
 	if err != nil || volume.Status.Dataset == "" {
 		return Volume{}, err
 	}
 	status := volume.Status
 	owner, err := r.Client.StorageNodes().Get(ctx, status.Placement.Owner, metav1.GetOptions{})
-	if err == nil {
-		err = r.Firewall.Update(ctx)
-	}
 	if err != nil {
 		return Volume{}, err
 	}

@@ -15,7 +15,7 @@ import (
 
 const revocationPoll = 3 * time.Second
 
-// dropRevoked drops each connection that is down, and whose attachment has ended.
+// dropRevoked drops each connection that is down, and whose attachment has ended. Another may be down because the node's address has changed.
 func (p *Plugin) dropRevoked(ctx context.Context) {
 	controllers, _ := filepath.Glob(allControllers) // Only a malformed pattern fails.
 	for _, controller := range controllers {
@@ -25,7 +25,11 @@ func (p *Plugin) dropRevoked(ctx context.Context) {
 			continue
 		}
 		metadata, err := p.options.Volumes.Metadata(ctx, attachment)
-		if err == nil && export.HostNQNOf(p.options.Node, metadata) != host {
+		switch {
+		case err != nil:
+		case export.HostNQNOf(p.options.Node, metadata) == host:
+			err = p.options.Volumes.Reconnecting(ctx, attachment)
+		default:
 			nqn := read(controller, "subsysnqn")
 			p.options.Logger.WarnContext(ctx, "this node has lost a volume, so its unwritten data is dropped", "subsystem", nqn)
 			// By now the controller's number may be another's.

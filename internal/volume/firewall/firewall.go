@@ -25,7 +25,6 @@ var Everyone = []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0"), netip.MustPars
 
 // Port says who may open a connection to an owner's NVMe port. It looks closed to all others. Open connections are left alone.
 type Port struct {
-	Owner  string
 	Listen netip.AddrPort
 	// Admitted may connect, as may the host itself.
 	Admitted []netip.Prefix
@@ -33,7 +32,12 @@ type Port struct {
 	Refused []netip.Prefix
 }
 
-// Apply replaces the owner's rules.
+// Table is named after the port, so that an owner that takes it over replaces the rules of the one before.
+func (p Port) Table() string {
+	return fmt.Sprintf("stowage-nvme-%s-%d", strings.ReplaceAll(p.Listen.Addr().String(), ":", "_"), p.Listen.Port())
+}
+
+// Apply replaces the port's rules.
 func (p Port) Apply(ctx context.Context) error {
 	const closed = "reject with tcp reset"
 	address := p.Listen.Addr()
@@ -47,7 +51,7 @@ func (p Port) Apply(ctx context.Context) error {
 		return rules
 	}
 	rules := slices.Concat(from(p.Refused, closed), []string{"iif lo accept"}, from(p.Admitted, "accept"), []string{opening + closed})
-	return replace(ctx, "stowage-"+p.Owner, "input", rules)
+	return replace(ctx, p.Table(), "input", rules)
 }
 
 // KeepPodsFrom drops all that this node would pass on to servers for others.
@@ -61,8 +65,7 @@ func KeepPodsFrom(ctx context.Context, servers []netip.AddrPort) error {
 		rules = append(rules, fmt.Sprintf("%s daddr . tcp dport { %s } fib saddr type != local drop", family, strings.Join(set, ", ")))
 	}
 	// At this hook a Service's address has been translated, even by IPVS, and the Pod's has not.
-	// No owner's table has this name, since no owner's has an underscore.
-	return replace(ctx, "stowage_node", "postrouting", rules)
+	return replace(ctx, "stowage-node", "postrouting", rules)
 }
 
 func family(address netip.Addr) string {

@@ -26,13 +26,15 @@ Profiles:
   clinic:
     Kubernetes: {JobsNamespace: "${NAMESPACE}-clinic"}
     LocalStorage: {AllowedDirs: ["${DIR}/clinic"]}
+  keeping:
+    Kubernetes: {JobsNamespace: "${NAMESPACE}-clinic", Retention: {Policy: KeepOnFailure}}
   gone:
     Kubernetes: {JobsNamespace: "${NAMESPACE}-gone"}
 Server:
   BasicAuth: [{User: ada, Password: ada-password}, {User: ben, Password: ben-password}]
   Tenants:
     - {Users: [ada], Profiles: [lab]}
-    - {Users: [ben], Profiles: [clinic]}
+    - {Users: [ben], Profiles: [clinic, keeping]}
 `
 
 // tenant has the command line and a password, and can reach neither Temporal nor Kubernetes.
@@ -126,6 +128,19 @@ func TestNeitherOfTwoTenantsReachesAnythingOfTheOthers(t *testing.T) {
 	lab.FinishUpload(t, api.TaskID(rerun), api.TaskID(adas))
 	assert.Equal(t, "the lab's\n", read(t, filepath.Join(dir, "lab/results/copy")))
 	lab.Finish(t, api.TaskID(running), tes.Canceled)
+
+	// The sweep finds a terminated task in its namespace, and keeps the workspace for its owner.
+	terminated := ben.must(harness.InProfile(in.Script("sleep 3600"), "keeping"), "task", "submit", "-")
+	clinic.Await(t, api.TaskID(terminated), harness.Running)
+	require.NoError(t, in.Temporal.TerminateWorkflow(t.Context(), terminated, "", "a test"))
+	harness.Eventually(t, func(c *assert.CollectT) {
+		_, err := in.Client.Sweep(t.Context(), false)
+		require.NoError(c, err)
+		assert.Contains(c, ben.task("list", "--kept"), terminated)
+	})
+	assert.NotContains(t, ada.task("list", "--kept"), terminated)
+	ben.task("release", terminated)
+	assert.Empty(t, clinic.Objects(t, api.TaskID(terminated)))
 
 	// The record keeps only the tail of this, so the rest must have been read while it ran.
 	followed := ben.must(in.Script("seq 5000; sleep 4"), "run", "-")

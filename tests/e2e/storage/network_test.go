@@ -95,14 +95,20 @@ func (n network) share(t *testing.T) {
 
 func (n network) mountFromElsewhere(t *testing.T) {
 	const address = "10.213.32.11"
+	n.apply(claim("raw", n.class("parameters: {protocol: nvme, pool: tank}"), "8Mi", "volumeMode: Block"))
+	n.start(n.on(storagehost.ClientNode, "earlier", "raw"))
 	_, err := n.onClient("ip address add %s/32 dev eth0; ip route add %s dev eth0 src %[1]s", address, n.owner(alpha).Spec.NFS.Host)
 	require.NoError(t, err)
+	// A block volume that was attached before the change reconnects from the new address.
+	_, _ = n.onClient("echo 1 >/sys/class/nvme/nvme0/reset_controller") // It fails if the first try is refused.
+	n.in("earlier", "echo note | dd of=/dev/raw conv=fsync")
+	assert.Contains(t, n.provisioned("raw").Status.AdmittedAddresses, address)
 	n.apply(claim("data", "stowage-nfs", "8Mi"))
 
 	n.start(n.on(storagehost.ClientNode, "user", "data"))
 
 	assert.Contains(t, n.in("user", "echo note >/data/note; grep /data /proc/mounts"), "clientaddr="+address)
-	n.stop("user")
+	n.stop("user", "earlier")
 	_, err = n.onClient("ip address delete %s/32 dev eth0", address)
 	require.NoError(t, err)
 }
@@ -151,7 +157,7 @@ func (n network) pry(t *testing.T) {
 	// Nothing but Stowage's rules was in the way.
 	for _, server := range servers {
 		n.eventually(func(c *assert.CollectT) {
-			_, _ = n.onClient("nft delete table inet stowage_node") // It may have gone already.
+			_, _ = n.onClient("nft delete table inet stowage-node") // It may have gone already.
 			assert.True(c, reaches("far", server), server)
 		})
 	}

@@ -79,18 +79,18 @@ through tpl, which is why a document's own Go templates survive.
 
 {{/* What the installed release has noted about its rights, in the annotations of stowage-defaults. */}}
 {{- define "stowage.installed" -}}
-{{- lookup "v1" "ConfigMap" .Release.Namespace "stowage-defaults" | dig "metadata" "annotations" dict | toJson }}
+{{- $notes := lookup "v1" "ConfigMap" .Release.Namespace "stowage-defaults" | dig "metadata" "annotations" dict }}
+{{- /* With --reuse-values, a value that the installed chart lacked is absent. */}}
+{{- dig "keepFormerRights" true .Values.rbac | ternary $notes dict | toJson }}
 {{- end }}
 
 {{/* Every namespace in which a task may have objects. */}}
 {{- define "stowage.jobsNamespaces" -}}
 {{- $namespaces := .Values.rbac.jobsNamespaces }}
-{{- if .Values.rbac.keepFormerRights }}
-  {{- range get (include "stowage.installed" . | fromJson) "stowage.dev/jobs-namespaces" | default "[]" | fromJsonArray }}
-    {{- /* The Role goes with its namespace, and reading it takes no cluster-wide right. */}}
-    {{- if lookup "rbac.authorization.k8s.io/v1" "Role" . (print (include "stowage.globalName" $) ".tasks") }}
-      {{- $namespaces = append $namespaces . }}
-    {{- end }}
+{{- range get (include "stowage.installed" . | fromJson) "stowage.dev/jobs-namespaces" | default "[]" | fromJsonArray }}
+  {{- /* The Role goes with its namespace, and reading it takes no cluster-wide right. */}}
+  {{- if lookup "rbac.authorization.k8s.io/v1" "Role" . (print (include "stowage.globalName" $) ".tasks") }}
+    {{- $namespaces = append $namespaces . }}
   {{- end }}
 {{- end }}
 {{- range include "stowage.policies" . | fromJsonArray }}
@@ -100,7 +100,7 @@ through tpl, which is why a document's own Go templates survive.
 {{- end }}
 
 {{- define "stowage.makesVolumes" -}}
-{{- $needed := and .Values.rbac.keepFormerRights (get (include "stowage.installed" . | fromJson) "stowage.dev/persistent-volumes") }}
+{{- $needed := get (include "stowage.installed" . | fromJson) "stowage.dev/persistent-volumes" }}
 {{- range include "stowage.policies" . | fromJsonArray }}
   {{- $storage := include "stowage.fold" .storage | fromJson }}
   {{- $needed = or $needed $storage.persistentvolumetemplates $storage.datasets $storage.allowedsnapshots (and (not $storage) .pvtemplate) }}

@@ -16,11 +16,15 @@ func main() {
 	caBundle := flag.String("ca-bundle", image.CABundle, "file of CA certificates for the image to trust")
 	tag := flag.String("tag", "stowage:dev", "name of the image")
 	output := flag.String("o", "dist/stowage-image.tar", "file to write")
+	index := flag.String("index", "", "also write an OCI layout to this folder, from the folders of binaries in the arguments, each named after its architecture")
 	flag.Parse()
 
 	spec, err := image.Stowage(*binaries, *caBundle)
 	if err == nil {
 		err = save(spec, *tag, *output)
+	}
+	if err == nil && *index != "" {
+		err = saveIndex(*index, *caBundle, flag.Args())
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "image:", err)
@@ -41,4 +45,17 @@ func save(spec image.Spec, tag, output string) error {
 		return errors.Join(err, os.Remove(output))
 	}
 	return nil
+}
+
+func saveIndex(output, caBundle string, folders []string) error {
+	var specs []image.Spec
+	for _, folder := range folders {
+		spec, err := image.Stowage(folder, caBundle)
+		if err != nil {
+			return err
+		}
+		spec.Architecture = filepath.Base(folder)
+		specs = append(specs, spec)
+	}
+	return image.WriteIndex(output, specs...)
 }
