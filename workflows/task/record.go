@@ -26,8 +26,9 @@ type taskRecord struct {
 	task tes.Task
 	// failed is set once an executor has failed without ignore_error.
 	failed bool
-	// moreMemory holds the amounts that are still to be tried, and outgrown is set when the next is due.
+	// grown counts the amounts of moreMemory that have been tried, and outgrown is set when the next is due.
 	moreMemory []resource.Quantity
+	grown      int
 	outgrown   bool
 	// replayed counts the executors whose results a rerun takes from the task before.
 	replayed int
@@ -147,7 +148,7 @@ func (r *taskRecord) stepEnded(ctx workflow.Context, s payload.Step, result payl
 }
 
 func (r *taskRecord) executorEnded(ctx workflow.Context, index int, result payload.StepResult) {
-	if result.OutOfMemory && len(r.moreMemory) > 0 && index >= r.replayed {
+	if result.OutOfMemory && r.grown < len(r.moreMemory) && index >= r.replayed {
 		r.outgrown = true
 		r.Note(ctx, "executor %d ran out of memory (OOMKilled)", index)
 		r.advance(ctx, tes.Running)
@@ -156,7 +157,7 @@ func (r *taskRecord) executorEnded(ctx workflow.Context, index int, result paylo
 	r.Executors = append(r.Executors, result.ExecutorResult)
 	message := fmt.Sprintf("executor %d exited with code %d", index, result.ExitCode)
 	switch {
-	case result.OutOfMemory && r.task.Resources.MaxRAMGb() > 0:
+	case result.OutOfMemory && r.grown > 0:
 		message += ": it ran out of memory (OOMKilled); raise backend_parameters.max_ram_gb"
 	case result.OutOfMemory:
 		message += ": it ran out of memory (OOMKilled); raise resources.ram_gb"

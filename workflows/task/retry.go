@@ -70,7 +70,8 @@ func (t *task) checkFiles(ctx workflow.Context, nodeFailed bool) error {
 // growMemory starts the task again with more memory. The attempt that ran out has uploaded nothing.
 func (t *task) growMemory(ctx workflow.Context) error {
 	progress := &t.jobs.progress
-	progress.Memory, t.moreMemory = &t.moreMemory[0], t.moreMemory[1:]
+	progress.Memory = &t.moreMemory[t.grown]
+	t.grown++
 	progress.Attempt.Number++
 	t.outgrown, t.uploadDeferred, t.uploaded = false, false, nil
 	t.Note(ctx, "the next attempt has %s of memory", progress.Memory)
@@ -92,8 +93,7 @@ func (t *task) startOver(ctx workflow.Context) error {
 		t.Executors = nil
 		t.Note(ctx, "starting again from fresh inputs and the first executor")
 	}
-	round := t.plan.Limits.Retries - t.jobs.tally.retries + len(t.plan.MoreMemory) - len(t.moreMemory)
-	datasets, claims := plan.Replacements(t.plan, from, round)
+	datasets, claims := plan.Replacements(t.plan, from, t.plan.Limits.Retries-t.jobs.tally.retries+t.grown)
 	if len(datasets) == 0 {
 		return nil
 	}
