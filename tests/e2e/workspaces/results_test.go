@@ -64,6 +64,22 @@ func TestAnOutputInTheImagesDirectorySurvivesRunningOutOfMemory(t *testing.T) {
 	})
 }
 
+func TestMoreMemoryComesWithFreshClonesOrFromTheCheckpoint(t *testing.T) {
+	inEachProfile(t, []string{"zfs", "zfs-rerun"}, func(t *testing.T, z *zfsLab, profile string) {
+		dir := z.Dir(t)
+		task := z.Script("echo one >>/ref/notes", "echo two >>/ref/notes; cp /ref/notes /out/notes; sync; dd if=/dev/zero of=/dev/null bs=90M count=1")
+		task.Resources.RAMGb = 0.07
+		task.Inputs = []tes.Input{{URL: "snapshot://" + z.reference(1), Path: "/ref"}}
+		task.Outputs = []tes.Output{{Path: "/out/notes", URL: dir + "/notes"}}
+
+		record := z.Run(t, harness.WithParameter(harness.InProfile(task, profile), "max_ram_gb", "1"), tes.Complete)
+
+		assert.Contains(t, harness.Log(record.Status), "has 144Mi of memory")
+		assert.Equal(t, map[string]string{"notes": "original\none\ntwo\n"}, harness.ReadFiles(t, dir))
+		z.assertGone(record.ID)
+	})
+}
+
 // interruption returns a command that hangs the first time that it is run, and
 // a function that waits for that and then deletes its Pod.
 func (z *zfsLab) interruption() (command string, interrupt func(api.TaskID)) {
