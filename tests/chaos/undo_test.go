@@ -80,11 +80,11 @@ func testChecker(t *testing.T, w *world) {
 	t.Run("a volume's data is not what was written", func(t *testing.T) {
 		r, ctx := s.newTrial(t, none, nil), t.Context()
 		r.onHost = true
-		l := &life{storm: &storm{world: w, t: t}}
-		require.True(t, l.create(ctx, r.name(), v1alpha1.VolumeSpec{}))
-		earlier := l.fill(ctx, r.name(), 0)
-		l.fill(ctx, r.name(), 1)
-		l.verify(ctx, r.name(), earlier)
+		l, name := &life{storm: &storm{world: w, t: t}}, r.name()
+		require.True(t, l.create(ctx, name, v1alpha1.VolumeSpec{}))
+		earlier := l.fill(ctx, name, 0)
+		l.fill(ctx, name, 1)
+		l.verify(ctx, name, earlier)
 
 		require.ErrorContains(t, l.end(ctx), "wrong data: ")
 		require.NoError(t, w.settle(ctx, r.scope()))
