@@ -95,7 +95,7 @@ func (a *Agent) activatePool(ctx context.Context, h host, guid string, volumes [
 	}
 	active := map[types.UID]zfs.Dataset{}
 	for _, dataset := range datasets {
-		if ref, _ := dataset.Ref(); ref == volumeRef(types.UID(ref.UID)) && !dataset.Locked && (dataset.Mounted || dataset.Kind == zfs.Zvol) {
+		if ref, _ := dataset.Ref(); ref == volumeRef(types.UID(ref.UID)) && dataset.Active() {
 			active[types.UID(ref.UID)] = dataset
 		}
 	}

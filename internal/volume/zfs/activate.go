@@ -24,6 +24,15 @@ func (p *Pool) Activate(ctx context.Context, ref Ref, key Key) (Dataset, error) 
 	return p.update(ctx, ref, func(volume Dataset) (Dataset, error) { return activate(ctx, volume, key) })
 }
 
+// Active reports whether a volume is fit to export as it is. Udev may have missed a zvol at boot.
+func (d Dataset) Active() bool {
+	if d.Kind != Zvol {
+		return !d.Locked && d.Mounted
+	}
+	_, err := os.Stat(d.Device())
+	return !d.Locked && err == nil
+}
+
 func activate(ctx context.Context, volume Dataset, key Key) (Dataset, error) {
 	if err := loadKey(ctx, volume, key); err != nil {
 		return Dataset{}, err

@@ -119,15 +119,15 @@ func (n network) handOver(t *testing.T) {
 	n.start(n.on(storagehost.Node, "first", "data"))
 	// It is not synced: the unmount must see to that.
 	sum := n.in("first", "dd if=/dev/urandom of=/data/file bs=1M count=4; md5sum </data/file")
-	connect := func(host export.HostNQN) string {
-		return fmt.Sprintf("nvme connect -t tcp -a %s -s 4420 -n %s -q %s -I %s", n.owner(alpha).Spec.NVMe.Host, volume.Status.NQN, host, host.ID())
-	}
 	// Neither the secret nor the address is enough.
-	_, err := n.onClient("%s", connect(export.HostNQN(n.allowedHosts(volume))))
+	server, secret := n.owner(alpha).Spec.NVMe.Host, export.HostNQN(n.allowedHosts(volume))
+	_, err := n.onClient("nvme connect -t tcp -a %s -s 4420 -n %s -q %s -I %s", server, volume.Status.NQN, secret, secret.ID())
 	require.ErrorContains(t, err, "onnection refused")
 	for _, node := range []string{storagehost.Node, storagehost.ClientNode} {
 		guess := export.HostNQNOf(node, nil)
-		assert.Regexp(t, "host "+string(guess)+" .*not allowed", n.sh("! %s; dmesg", connect(guess)))
+		// nvme-cli would not try, since the host has a connection to the volume.
+		n.sh("! echo transport=tcp,traddr=%s,trsvcid=4420,nqn=%s,hostnqn=%s,hostid=%s >/dev/nvme-fabrics", server, volume.Status.NQN, guess, guess.ID())
+		assert.Regexp(t, "host "+string(guess)+" .*not allowed", n.sh("dmesg | grep nvmet"))
 	}
 
 	n.createPods(n.on(storagehost.ClientNode, "second", "data"))
@@ -139,12 +139,14 @@ func (n network) handOver(t *testing.T) {
 }
 
 func (n network) pry(t *testing.T) {
-	n.apply(claim("near", "stowage-nvme", "8Mi", "volumeMode: Block"), claim("far", "stowage-nvme", "8Mi", "volumeMode: Block"))
-	n.start(n.on(storagehost.Node, "near", "near"), n.on(storagehost.ClientNode, "far", "far"))
+	n.apply(claim("raw-near", "stowage-nvme", "8Mi", "volumeMode: Block"), claim("raw-far", "stowage-nvme", "8Mi", "volumeMode: Block"))
+	near, far := n.on(storagehost.Node, "near", "raw-near"), n.on(storagehost.ClientNode, "far", "raw-far")
+	near.Spec.HostNetwork, far.Spec.HostNetwork = false, false
+	n.start(near, far)
 	// Most clusters give a Pod's traffic its node's address.
 	_, err := n.onClient("nft 'table ip masquerading { chain out { type nat hook postrouting priority srcnat; fib saddr type != local masquerade; }; }'")
 	require.NoError(t, err)
-	nvme := n.owner(n.provisioned("far").Status.Placement.Owner).Spec.NVMe.Host + " 4420"
+	nvme := n.owner(n.provisioned("raw-far").Status.Placement.Owner).Spec.NVMe.Host + " 4420"
 	// alpha's NFS server also answers at its host's other address.
 	servers := []string{nvme, n.owner(alpha).Spec.NFS.Host + " 2049", n.owner(beta).Spec.NVMe.Host + " 2049"}
 	reaches := func(pod, server string) bool { return n.try(pod, "nc -w 3 "+server+" </dev/null").ExitCode == 0 }

@@ -168,6 +168,8 @@ func TestExportsAndKeysComeBackFromTheRecordsAfterAResetAndAReinstall(t *testing
 	}
 	before := identity()
 
+	// At boot, udev can miss a zvol that is busy.
+	n.sh("rm /dev/zvol/%s", blocks.Status.Dataset)
 	n.sh(`cd /sys/kernel/config/nvmet; rm ports/*/subsystems/%[1]s subsystems/%[1]s/allowed_hosts/*; rmdir subsystems/%[1]s/namespaces/1 subsystems/%[1]s
 exportfs -u %[2]s:%[3]s; rm /etc/exports.d/*%[4]s*`, blocks.Status.NQN, n.nfsClients(files)[0], files.Status.ExportPath, files.UID)
 	n.eventually(func(c *assert.CollectT) { assert.Contains(c, n.exports(), blocks.Status.NQN) })
@@ -195,9 +197,9 @@ exportfs -u %[2]s:%[3]s; rm /etc/exports.d/*%[4]s*`, blocks.Status.NQN, n.nfsCli
 func TestAVolumeThatOpensThePortAfterAResetDoesNotTurnOtherNodesAway(t *testing.T) {
 	harness.SeizeStorageHost(t)
 	n := newTenant(t)
-	n.apply(claim("data", n.class("parameters: {protocol: nvme, pool: vault}"), "8Mi", "volumeMode: Block"))
-	n.start(n.pod("user", "data"))
-	nqn := n.provisioned("data").Status.NQN
+	n.apply(claim("raw", n.class("parameters: {protocol: nvme, pool: vault}"), "8Mi", "volumeMode: Block"))
+	n.start(n.pod("user", "raw"))
+	nqn := n.provisioned("raw").Status.NQN
 	// An agent samples after each change, and then rests.
 	seen := n.owner(beta).Status.Observation
 	n.awaitOwner(beta, func(c *assert.CollectT, node *v1alpha1.StorageNode) { assert.Greater(c, node.Status.Observation, seen) })
@@ -205,6 +207,6 @@ func TestAVolumeThatOpensThePortAfterAResetDoesNotTurnOtherNodesAway(t *testing.
 	n.sh("rm /sys/kernel/config/nvmet/ports/*/subsystems/*:beta:*")
 	n.create("opener", "8Mi", v1alpha1.VolumeSpec{Protocol: v1alpha1.NVMe, Pool: "vault"})
 
-	n.in("user", "echo after | dd of=/dev/data conv=fsync")
+	n.in("user", "echo after | dd of=/dev/raw conv=fsync")
 	assert.NotContains(t, n.sh("dmesg"), "invalid subsystem "+nqn)
 }
