@@ -135,7 +135,7 @@ func (c *Cluster) shutOut(ctx context.Context, namespace string, all []string) b
 		return c.Can(ctx, authorizationv1.ResourceAttributes{Namespace: namespace, Verb: "list", Group: batchv1.GroupName, Resource: "jobs"})
 	}
 	// An API server that has just started refuses everything, so the refusal must come after a permission.
-	if !slices.ContainsFunc(all, func(other string) bool { allowed, _ := mayList(other); return allowed }) {
+	if len(all) == 1 || !slices.ContainsFunc(all, func(other string) bool { allowed, _ := mayList(other); return allowed }) {
 		return false
 	}
 	allowed, err := mayList(namespace)
