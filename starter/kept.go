@@ -1,10 +1,13 @@
 package starter
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
+
+	"go.temporal.io/api/serviceerror"
 
 	"github.com/stowage-dev/stowage/api"
 )
@@ -35,34 +38,44 @@ func (c *Client) ListKeptOf(ctx context.Context, owner string) ([]api.KeptWorksp
 // GetKept returns a task's kept workspace, or [ErrNotKept]. For a rerun that only
 // uploads, that is the workspace of the task that it reruns.
 func (c *Client) GetKept(ctx context.Context, id api.TaskID) (api.KeptWorkspace, error) {
-	if id.Validate() != nil {
-		return api.KeptWorkspace{}, taskError(id, ErrNotFound)
-	}
 	keeper, err := c.keeperOf(ctx, id)
 	if err != nil {
 		return api.KeptWorkspace{}, err
 	}
+	kept, err := c.keptBy(ctx, keeper)
+	if err != nil {
+		err = taskError(id, err)
+	}
+	return kept, err
+}
+
+func (c *Client) keptBy(ctx context.Context, keeper api.TaskID) (api.KeptWorkspace, error) {
 	kept, err := c.readKept(ctx, api.KeptQuery{TaskID: keeper})
-	switch {
-	case err != nil:
-		return api.KeptWorkspace{}, taskError(id, err)
-	case len(kept) == 0:
-		return api.KeptWorkspace{}, taskError(id, ErrNotKept)
+	if len(kept) == 0 {
+		return api.KeptWorkspace{}, cmp.Or(err, ErrNotKept)
 	}
 	return kept[0], nil
 }
 
 // Release gives up a task's kept workspace, and returns when it is gone. Once
-// begun, that goes on even if ctx ends.
+// begun, that goes on even if ctx ends, and a later call waits for the same release.
 func (c *Client) Release(ctx context.Context, id api.TaskID) error {
 	if err := c.awaitEnded(ctx, id); err != nil {
 		return err
 	}
-	kept, err := c.GetKept(ctx, id)
+	keeper, err := c.keeperOf(ctx, id)
 	if err != nil {
 		return err
 	}
-	if _, err := call[any](ctx, c, api.WorkflowReleaseKept, fmt.Sprintf("kept/%s/release", kept.TaskID), 0, kept.TaskID); err != nil {
+	release := fmt.Sprintf("kept/%s/release", keeper)
+	if _, err = c.keptBy(ctx, keeper); err == nil {
+		_, err = call[any](ctx, c, api.WorkflowReleaseKept, release, 0, keeper)
+	} else if errors.Is(err, ErrNotKept) {
+		if earlier := c.temporal.GetWorkflow(ctx, release, "").Get(ctx, nil); !is[*serviceerror.NotFound](earlier) {
+			err = earlier
+		}
+	}
+	if err != nil {
 		return taskError(id, refusal(ctx, err))
 	}
 	return nil
@@ -82,6 +95,9 @@ func (c *Client) awaitEnded(ctx context.Context, id api.TaskID) error {
 
 // keeperOf returns the task whose storage holds this task's files.
 func (c *Client) keeperOf(ctx context.Context, id api.TaskID) (api.TaskID, error) {
+	if id.Validate() != nil {
+		return "", taskError(id, ErrNotFound)
+	}
 	var submission api.Submission
 	task, err := c.Describe(ctx, id)
 	if err == nil {

@@ -5,12 +5,14 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
@@ -89,10 +91,20 @@ func (r *Remote) ListKept(ctx context.Context) ([]api.KeptWorkspace, error) {
 	return exchange[[]api.KeptWorkspace](ctx, r, message{path: RemotePath + "/kept"})
 }
 
-// Release gives up a task's kept workspace. If that outlasts the server's timeout, it returns [ErrUnavailable] and the release goes on.
+// Release gives up a task's kept workspace, and returns when it is gone.
 func (r *Remote) Release(ctx context.Context, id api.TaskID) error {
-	_, err := about[struct{}](ctx, r, id, message{method: http.MethodPost, path: RemotePath + "/tasks/%s/release"})
-	return err
+	// A release can outlast the time that the server gives one request.
+	for {
+		_, err := about[struct{}](ctx, r, id, message{method: http.MethodPost, path: RemotePath + "/tasks/%s/release"})
+		if !is[serverError](err) || !errors.Is(err, ErrUnavailable) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(maxPollInterval):
+		}
+	}
 }
 
 // List returns one page of tasks.

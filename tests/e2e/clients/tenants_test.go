@@ -119,7 +119,10 @@ func TestNeitherOfTwoTenantsReachesAnythingOfTheOthers(t *testing.T) {
 	assert.Contains(t, ada.task("get", adas), "retained until")
 	assert.Equal(t, "the lab's", ada.task("logs", adas))
 	assert.Contains(t, ada.task("get", running), "RUNNING")
+	assert.Contains(t, ada.try(tes.Task{}, "task", "release", running).Stderr, "no kept workspace")
 	ada.task("cancel", running)
+	// A second call finds the release of the first, as it must when a request has timed out.
+	ben.task("release", bens)
 	ben.task("release", bens)
 	assert.Empty(t, clinic.Objects(t, api.TaskID(bens)))
 	require.NoError(t, os.Remove(filepath.Join(dir, "lab/results")))

@@ -45,7 +45,10 @@ func TestDoctorNamesEachFaultOfABrokenInstallationAndHowToMendIt(t *testing.T) {
 	assert.Equal(t, []string{"search attributes", "schedule", "pollers", "pollers"}, checks(examine(t, in.Stowage), api.VerdictFailed))
 
 	in.Start(t)
-	require.NoError(t, in.Temporal.ScheduleClient().GetHandle(t.Context(), api.SweepSchedule).Pause(t.Context(), client.SchedulePauseOptions{}))
+	// A pool is ready before it has made the Schedule.
+	harness.Eventually(t, func(c *assert.CollectT) {
+		assert.NoError(c, in.Temporal.ScheduleClient().GetHandle(t.Context(), api.SweepSchedule).Pause(t.Context(), client.SchedulePauseOptions{}))
+	})
 	// The command runs as an administrator, who has the rights that the pool lacks.
 	report := examine(t, in.Stowage)
 	assert.Equal(t, []string{"schedule"}, checks(report, api.VerdictWarning), "%+v", report)
