@@ -6,11 +6,16 @@
 package config
 
 import (
+	"cmp"
 	"log/slog"
 	"regexp"
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
 	"github.com/stowage-dev/stowage/internal/storageconfig"
 	"github.com/stowage-dev/stowage/internal/task/plan"
@@ -34,12 +39,21 @@ type Config struct {
 
 // JobsNamespaces lists every namespace in which a task may have objects.
 func (c *Config) JobsNamespaces() []string {
-	namespaces := append([]string{plan.JobsNamespace(c.Document.Policy, c.Namespace)}, c.Service.OtherJobsNamespaces...)
+	fallback := cmp.Or(c.Service.JobsNamespace, c.Namespace)
+	namespaces := append([]string{plan.JobsNamespace(c.Document.Policy, fallback)}, c.Service.OtherJobsNamespaces...)
 	for _, profile := range c.Document.Profiles {
-		namespaces = append(namespaces, plan.JobsNamespace(profile, c.Namespace))
+		namespaces = append(namespaces, plan.JobsNamespace(profile, fallback))
 	}
 	slices.Sort(namespaces)
 	return slices.Compact(namespaces)
+}
+
+// PlanRequest returns the request for a task's plan under this configuration. It lacks what only a running process knows.
+func (c *Config) PlanRequest(id api.TaskID, task tes.Task) plan.Request {
+	return plan.Request{
+		ID: id, Task: task, Document: c.Document, Namespace: c.Namespace, JobsNamespace: c.Service.JobsNamespace,
+		AllowedNetworks: c.Service.AllowedNetworks, DeniedNetworks: c.Service.DeniedNetworks, ExcludedNodes: c.Service.ExcludedNodes,
+	}
 }
 
 // Settings holds the flat keys. The table in keys.go explains each of them.
@@ -82,6 +96,9 @@ type Service struct {
 	MaxRetries             int
 	AllowedNetworks        protocol.Networks
 	DeniedNetworks         protocol.Networks
+	ExcludedNodes          []labels.Set
+	// JobsNamespace is empty for the installation's own.
+	JobsNamespace string
 	// OtherJobsNamespaces are searched for tasks, beside those that the storage document names.
 	OtherJobsNamespaces []string
 }

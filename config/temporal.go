@@ -65,6 +65,13 @@ func (c *Config) Dial(ctx context.Context) (client.Client, error) {
 	return client.DialContext(ctx, options)
 }
 
+// WithoutCredentials returns a copy that shows Temporal neither a certificate nor an API key.
+func (c *Config) WithoutCredentials() *Config {
+	bare := *c
+	bare.Temporal.TLS.CertFile, bare.Temporal.APIKeyFile, bare.Temporal.apiKey = "", "", ""
+	return &bare
+}
+
 func (t Temporal) readAPIKey() (string, error) {
 	content, err := os.ReadFile(t.APIKeyFile)
 	if err != nil {

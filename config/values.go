@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
@@ -176,8 +177,29 @@ func list[S ~[]T, T any](field *S, kind, want string, parse func(string) (T, boo
 	})
 }
 
+func namespaceName(text string) (string, bool) {
+	return text, len(validation.IsDNS1123Label(text)) == 0
+}
+
+func namespace(field *string) binding {
+	return bind(field, "name", "the name of a namespace", namespaceName)
+}
+
 func namespaces(field *[]string) binding {
-	return list(field, "names", "names of namespaces", func(text string) (string, bool) { return text, len(validation.IsDNS1123Label(text)) == 0 })
+	return list(field, "names", "names of namespaces", namespaceName)
+}
+
+func selectors(field *[]labels.Set) binding {
+	return bind(field, "labels", "sets of labels with semicolons between them, such as role=storage,rack=a;kubernetes.io/hostname=b", func(raw string) (sets []labels.Set, ok bool) {
+		for text := range strings.FieldsFuncSeq(raw, func(r rune) bool { return r == ';' }) {
+			set, err := labels.ConvertSelectorToLabelsMap(text)
+			if err != nil {
+				return nil, false
+			}
+			sets = append(sets, set)
+		}
+		return sets, true
+	})
 }
 
 func networks(field *protocol.Networks) binding {

@@ -36,17 +36,17 @@ suite() { go test -count=1 -timeout 1h "$@" || failed=1; }
 
 on_storage_host='StorageHost|PowerCut'
 
-# The short run leaves out these tests, each of which takes minutes on the emulated host,
+# The short run leaves out these tests, each of which takes minutes,
 # and the Jobs layout of the tests of results.
 short=true
-slowest='TestAcrossANetwork|TestAVolumeThatOpensThePort|TestARenamedPool|TestASuspendedPool|TestMoreMemory|TestKeysFollow|TestSnapshots|TestAHundredCreates|TestRetained|TestRestored|TestARestoredSnapshot|TestAKeyOutlives|TestTheUndoOfACreation|TestExportsAndKeysComeBack|TestOperationsOnAnOfflineOwner|TestRerunResumesAtTheFailedExecutor|PowerCut'
+slowest='TestTheDoctorNames|TestSixTasksQueue|TestTheServerStaysUp|TestAcrossANetwork|TestAVolumeThatOpensThePort|TestARenamedPool|TestASuspendedPool|TestMoreMemory|TestKeysFollow|TestSnapshots|TestAHundredCreates|TestRetained|TestRestored|TestARestoredSnapshot|TestAKeyOutlives|TestTheUndoOfACreation|TestExportsAndKeysComeBack|TestOperationsOnAnOfflineOwner|TestRerunResumesAtTheFailedExecutor|PowerCut'
 if [[ ${FULL:-0} != 0 ]]; then
   short=false slowest='^$'
 fi
 
 plain_suites() {
   mapfile -t plain < <(go list ./tests/e2e/... | grep -Ev '/(storage|workspaces)$')
-  suite -short="$short" -p 2 -parallel 4 "${plain[@]}"
+  suite -short="$short" -p 2 -parallel 4 -skip "NetworkPolicyIsEnforced|$slowest" "${plain[@]}"
   suite -run Retention ./tests/e2e/workspaces
   suite -tags livelab -skip "$on_storage_host" ./tests/lab/live
 }
@@ -57,6 +57,7 @@ storage_suites() {
   suite ./tests/host
   # Either package keeps the host busy. Side by side, a task outlasts its test's patience.
   suite -p 1 -parallel 4 -skip "^TestRetention$|$slowest" ./tests/e2e/workspaces ./tests/e2e/storage
+  $short || suite -run NetworkPolicyIsEnforced ./tests/e2e/helm
   suite ./tests/chaos
   suite -tags livelab -run "$on_storage_host" -skip "$slowest" ./tests/lab/live
 }

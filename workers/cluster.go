@@ -40,7 +40,7 @@ func clusterPool(ctx context.Context, p *Process, ready func()) error {
 			Cluster: cluster, Config: p.Config, Temporal: p.Temporal, Installation: p.Installation,
 			Records: custom,
 		})
-		w.RegisterActivity(&doctor.Activities{Cluster: cluster, Records: custom, Config: p.Config})
+		w.RegisterActivity(&doctor.Activities{Cluster: cluster, Kubernetes: p.Kubernetes, Records: custom, Config: p.Config})
 		w.RegisterActivity(volumes)
 		w.RegisterActivity(volumeSets)
 	}, ready)

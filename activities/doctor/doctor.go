@@ -4,6 +4,8 @@ package doctor
 import (
 	"context"
 
+	"k8s.io/client-go/kubernetes"
+
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/config"
 	"github.com/stowage-dev/stowage/internal/doctor"
@@ -14,14 +16,15 @@ import (
 
 // Activities are the cluster pool's activities for the doctor.
 type Activities struct {
-	Cluster *jobs.Cluster
-	Records *records.Client
-	Config  *config.Live
+	Cluster    *jobs.Cluster
+	Kubernetes kubernetes.Interface
+	Records    *records.Client
+	Config     *config.Live
 }
 
 // ExamineCluster checks that the plans could be carried out.
 func (a *Activities) ExamineCluster(ctx context.Context, plans []payload.Plan) (api.Examination, error) {
-	return doctor.ExamineTasks(ctx, a.Cluster, plans), nil
+	return doctor.ExamineTasks(ctx, a.Cluster, plans, doctor.PrivateAddresses(ctx, a.Config.Current().Settings)), nil
 }
 
 // ExamineOwners checks the storage owners, if volumes are enabled.
@@ -29,5 +32,7 @@ func (a *Activities) ExamineOwners(ctx context.Context) (api.Examination, error)
 	if !a.Config.Current().Volumes.Enabled {
 		return api.Examination{}, nil
 	}
-	return doctor.ExamineOwners(ctx, a.Records), nil
+	examination := doctor.ExamineOwners(ctx, a.Records)
+	examination.Findings = append(examination.Findings, doctor.ExamineTemporalStorage(ctx, a.Kubernetes, a.Config.Current().Temporal.Address)...)
+	return examination, nil
 }

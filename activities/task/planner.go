@@ -24,19 +24,8 @@ type Planner struct {
 // PlanTask freezes today's configuration into a task's plan.
 func (a *Planner) PlanTask(ctx context.Context, request payload.PlanRequest) (payload.Plan, error) {
 	current := a.Config.Current()
-	build := plan.Request{
-		ID:           request.ID,
-		Task:         request.Task,
-		Resume:       request.Resume,
-		Upload:       request.Upload,
-		Document:     current.Document,
-		Namespace:    current.Namespace,
-		Installation: a.Installation,
-		Limits:       Limits(current.Service),
-
-		AllowedNetworks: current.Service.AllowedNetworks,
-		DeniedNetworks:  current.Service.DeniedNetworks,
-	}
+	build := current.PlanRequest(request.ID, request.Task)
+	build.Resume, build.Upload, build.Installation, build.Limits = request.Resume, request.Upload, a.Installation, Limits(current.Service)
 	if current.Document.Kubernetes.WorkerImage == "" {
 		var err error
 		if build.WorkerImage, err = a.OwnImage(ctx); err != nil {

@@ -47,11 +47,9 @@ func tesServer(ctx context.Context, p *workers.Process, ready func()) error {
 
 // admit refuses at once a task that its workflow could not plan.
 func admit(p *workers.Process, task tes.Task) error {
-	current := p.Config.Current()
-	_, err := plan.Build(plan.Request{
-		ID: "task-to-be-submitted", Task: task, Document: current.Document,
-		Namespace: current.Namespace, Installation: p.Installation, WorkerImage: "discovered",
-	})
+	request := p.Config.Current().PlanRequest("task-to-be-submitted", task)
+	request.Installation, request.WorkerImage = p.Installation, "discovered"
+	_, err := plan.Build(request)
 	return err
 }
 

@@ -43,6 +43,7 @@ func Run(ctx context.Context, source config.Source) (Report, error) {
 	}
 	if temporal := c.connect(ctx); temporal != nil {
 		defer temporal.Close()
+		c.checkTemporalAccess(ctx)
 		c.checkSearchAttributes(ctx, temporal)
 		c.checkSchedule(ctx, temporal)
 		if c.checkPollers(ctx, temporal) {

@@ -29,13 +29,16 @@ var (
 		{authorizationv1.ResourceAttributes{Resource: "pods"}, "get list watch delete"},
 		{authorizationv1.ResourceAttributes{Resource: "pods", Subresource: "log"}, "get"},
 		{authorizationv1.ResourceAttributes{Resource: "events"}, "list watch"},
+		{authorizationv1.ResourceAttributes{Resource: "limitranges"}, "list"},
+		{authorizationv1.ResourceAttributes{Resource: "resourcequotas"}, "list"},
+		{authorizationv1.ResourceAttributes{Resource: "namespaces"}, "get"},
 	}
 	volumeNeeds = []need{{authorizationv1.ResourceAttributes{Resource: "persistentvolumes"}, "create get list delete"}}
 )
 
 // ExamineTasks checks the rights, the existing claims and the worker images that
-// the plans depend on, each once however many plans share it.
-func ExamineTasks(ctx context.Context, c *jobs.Cluster, plans []payload.Plan) api.Examination {
+// the plans depend on, each once however many plans share it. No task should reach the private addresses.
+func ExamineTasks(ctx context.Context, c *jobs.Cluster, plans []payload.Plan, private []string) api.Examination {
 	var found findings
 	done, classes := sets.New[string](), sets.New[string]()
 	once := func(subject string, check func()) {
@@ -65,8 +68,8 @@ func ExamineTasks(ctx context.Context, c *jobs.Cluster, plans []payload.Plan) ap
 				classes.Insert(ptr.Deref(class, ""))
 			}
 		}
-		trial := jobs.TrialJob(p.Jobs[0])
-		once("image "+namespace+" "+trial.Spec.Template.Spec.Containers[0].Image, func() { found.examineImage(ctx, c, trial) })
+		trial := jobs.TrialJob(&p.Jobs[0].Object)
+		once("image "+namespace+" "+trial.Spec.Template.Spec.Containers[0].Image, func() { found.examineImage(ctx, c, trial, private) })
 	}
 	return api.Examination{Findings: found, StorageClasses: sets.List(classes)}
 }
@@ -105,12 +108,14 @@ func (f *findings) examineClaim(ctx context.Context, c *jobs.Cluster, storage pa
 	}
 }
 
-func (f *findings) examineImage(ctx context.Context, c *jobs.Cluster, trial *batchv1.Job) {
+func (f *findings) examineImage(ctx context.Context, c *jobs.Cluster, trial *batchv1.Job, private []string) {
 	const check, notStarted = "image", "%s did not start in the namespace %s: %v"
-	image, err := trial.Spec.Template.Spec.Containers[0].Image, c.RunTrial(ctx, trial)
+	image := trial.Spec.Template.Spec.Containers[0].Image
+	reached, err := c.RunTrial(ctx, trial, private)
 	switch _, waiting := errors.AsType[*api.Wait](err); {
 	case err == nil:
 		f.pass(check, "%s starts in the namespace %s", image, trial.Namespace)
+		f.examineNetwork(trial.Namespace, private, reached)
 	case waiting:
 		f.warn(check, "try again; a slow pull or a full cluster delays tasks, but does not fail them", notStarted, image, trial.Namespace, err)
 	default:

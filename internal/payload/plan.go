@@ -163,6 +163,8 @@ type Job struct {
 	// Salvager joins the Pod of an executor whose mounts turn out to leave an
 	// output in its container. It saves that output if the container is killed.
 	Salvager *corev1.Container `json:"salvager,omitempty"`
+	// LaterRequests is what the executors in the Jobs after this one request.
+	LaterRequests corev1.ResourceList `json:"laterRequests,omitempty"`
 }
 
 // StepKind is what a Step does.

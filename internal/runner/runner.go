@@ -26,7 +26,7 @@ const stopTimeout = commandGrace + 3*time.Second
 
 const self = "/proc/self/exe"
 
-var errUsage = errors.New("usage: " + protocol.Program + " stage DIR | probe | exec | salvage | upload DIR | recover DIR | tidy DIR | wipe DIR | conduct DIR | ready")
+var errUsage = errors.New("usage: " + protocol.Program + " stage DIR | probe | exec | salvage | upload DIR | recover DIR | tidy DIR | wipe DIR | conduct DIR | ready | dial ADDRESS...")
 
 // Dir is the path of a task's directory, or of an attempt's.
 type Dir string
@@ -92,10 +92,12 @@ func dispatch(ctx context.Context, args []string, log *protocol.LogWriter) proto
 	if err := json.Unmarshal([]byte(cmp.Or(os.Getenv(protocol.EnvAttempt), "{}")), &attempt); err != nil {
 		return failed(fmt.Errorf("decode %s: %w", protocol.EnvAttempt, err))
 	}
-	switch len(args) {
-	case 1:
+	switch {
+	case len(args) > 0 && protocol.Verb(args[0]) == protocol.VerbDial:
+		return Dial(ctx, args[1:])
+	case len(args) == 1:
 		return inExecutor(ctx, protocol.Verb(args[0]), Container{Root: "/", Task: protocol.ExecutorRoot, Attempt: attempt, Env: os.Environ()}, log)
-	case 2:
+	case len(args) == 2:
 		return inWorker(ctx, protocol.Verb(args[0]), Worker{Root: Dir(args[1]), Attempt: attempt, Log: log})
 	}
 	return failed(errUsage)

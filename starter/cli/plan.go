@@ -61,15 +61,10 @@ func planFile(cmd *cobra.Command, name string, id api.TaskID) (payload.Plan, err
 	for _, warning := range submission.Warnings {
 		say(cmd, "%s", warning)
 	}
-	planned, err := plan.Build(plan.Request{
-		ID:           id,
-		Task:         submission.Task,
-		Document:     settings.Document,
-		Namespace:    settings.Namespace,
-		Installation: "offline",
-		// A version may hold a plus sign, and an image's tag may not.
-		WorkerImage: "stowage:" + strings.ReplaceAll(api.Version, "+", "-"),
-	})
+	request := settings.PlanRequest(id, submission.Task)
+	// A version may hold a plus sign, and an image's tag may not.
+	request.Installation, request.WorkerImage = "offline", "stowage:"+strings.ReplaceAll(api.Version, "+", "-")
+	planned, err := plan.Build(request)
 	if err != nil {
 		return payload.Plan{}, fmt.Errorf("%s cannot run under this configuration:\n%w", fileLabel(name), err)
 	}

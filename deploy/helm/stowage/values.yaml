@@ -32,6 +32,8 @@ temporal:
     caSecret: ""
     # A Secret with tls.crt and tls.key, for mutual TLS.
     clientSecret: ""
+    # Such a Secret for each of control, cluster, server and storage that is to have its own.
+    clientSecrets: {}
   # A Secret with the key apiKey.
   apiKeySecret: ""
   # A Secret of keys, which turns on the encryption of histories. See docs/tenants.md.
@@ -42,10 +44,28 @@ temporal:
     # An image with the `temporal` program on its PATH.
     image: ""
     size: 5Gi
-    # Empty means the default StorageClass.
+    # Empty means the default StorageClass. It cannot be one of Stowage's.
     storageClassName: ""
     resources:
       requests: {cpu: 100m, memory: 256Mi}
+
+# Where tasks run, and what they can reach. See docs/tenants.md.
+tasks:
+  # Empty means the release's namespace with the suffix -tasks, or in an upgrade
+  # the one that tasks had. The chart makes it if it does not exist, and never deletes it.
+  namespace: ""
+  # The Pod Security level of a namespace that the chart makes.
+  podSecurity: baseline
+  # Lets tasks connect only to DNS and public addresses, and nothing connect to them.
+  networkPolicy: true
+  # More that they may reach: ranges, addresses, or addresses with a port.
+  allowedNetworks: []
+  # Public ranges and addresses that they may not.
+  deniedNetworks: []
+  # More egress rules for the policy, as for a store that runs in the cluster.
+  extraEgress: []
+  # No policy keeps a task from the ports of its own node.
+  onStorageHosts: false
 
 # Runs the workflows.
 control:

@@ -47,6 +47,8 @@ const (
 	// VerbReady takes no argument, and returns once VerbConduct has made what
 	// the Pod's other containers need in order to start.
 	VerbReady Verb = "ready"
+	// VerbDial takes addresses, and tells the doctor to which of them a task could connect.
+	VerbDial Verb = "dial"
 )
 
 // An attempt's directory holds three others. An executor sees each below

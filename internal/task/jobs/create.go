@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,23 +40,40 @@ func (c *Cluster) CreateJob(ctx context.Context, request payload.JobRequest) (pa
 	}
 	job := plan.Attempt(planned.Object, request.Attempt)
 	plan.Apply(job, request.Progress)
-	jobs := c.client.BatchV1().Jobs(owner.Namespace)
-	anchor := job.Name == string(owner.TaskID)
-	if !anchor {
-		stamp(owner, &job.ObjectMeta)
-		stamp(owner, &job.Spec.Template.ObjectMeta)
-	}
-	var err error
-	if anchor || planned.Steps[0].Kind.Releases() {
-		job, err = ensure(ctx, jobs, "Job", job)
-	} else {
-		tieToWorker(owner, &job.ObjectMeta)
-		job, err = ensureAnchored(ctx, c, owner, jobs, "Job", job)
-	}
+	rules, err := c.rulesOf(ctx, owner.Namespace)
 	if err != nil {
 		return payload.JobRef{}, err
 	}
+	if err := rules.fit(job, planned.LaterRequests); err != nil {
+		return payload.JobRef{}, err
+	}
+	if job, err = c.ensureJob(ctx, owner, job, planned.Steps[0].Kind, rules); err != nil {
+		return payload.JobRef{}, err
+	}
 	return payload.JobRef{Name: job.Name, UID: job.UID}, nil
+}
+
+func (c *Cluster) ensureJob(ctx context.Context, owner payload.Owner, want *batchv1.Job, first payload.StepKind, rules namespaceRules) (*batchv1.Job, error) {
+	jobs, anchor := c.client.BatchV1().Jobs(owner.Namespace), want.Name == string(owner.TaskID)
+	switch {
+	case anchor && first == payload.StepUpload:
+		// This rerun may take a quota's last place, since the workspace that it will release may hold the other.
+		return ensure(ctx, jobs, "Job", want)
+	case anchor:
+		return c.ensureWorker(ctx, owner, want, rules)
+	}
+	stamp(owner, &want.ObjectMeta)
+	stamp(owner, &want.Spec.Template.ObjectMeta)
+	if first.Releases() {
+		return ensure(ctx, jobs, "Job", want)
+	}
+	if quota, room := rules.tightestJobQuota(); quota != nil && room < 1 {
+		if err := c.deleteEndedJobs(ctx, owner, want.Name); err != nil {
+			return nil, err
+		}
+	}
+	tieToWorker(owner, &want.ObjectMeta)
+	return ensureAnchored(ctx, c, owner, jobs, "Job", want)
 }
 
 // Provision creates a task's PVs and claims, and then lets its worker start.
@@ -70,7 +88,12 @@ func (c *Cluster) Provision(ctx context.Context, request payload.ProvisionReques
 			return err
 		}
 	}
+	rules, err := c.rulesOf(ctx, owner.Namespace)
+	if err != nil {
+		return err
+	}
 	for _, claim := range request.Claims {
+		rules.FitClaim(&claim.Spec)
 		stampStorage(owner, &claim.ObjectMeta)
 		tieToWorker(owner, &claim.ObjectMeta)
 		if _, err := ensureAnchored(ctx, c, owner, c.client.CoreV1().PersistentVolumeClaims(owner.Namespace), "PersistentVolumeClaim", &claim); err != nil {

@@ -103,6 +103,9 @@ func pastDeadline(job *batchv1.Job, pod *corev1.Pod) string {
 // Each refused Pod has another random name, which would make each refusal news.
 var refusedPodName = regexp.MustCompile(`pods "[^"]*" is forbidden: `)
 
+// brokenRule matches what Pod Security and a LimitRange say when they refuse a Pod. No wait can change that.
+var brokenRule = regexp.MustCompile(`violates PodSecurity|(usage|ratio) per (Container|Pod)|must be less than or equal to \S+ limit`)
+
 // withoutPod explains a Job that has no Pod, from its latest warning.
 func withoutPod(job *batchv1.Job, warning *corev1.Event) payload.Observation {
 	switch {
@@ -114,6 +117,8 @@ func withoutPod(job *batchv1.Job, warning *corev1.Event) payload.Observation {
 		return payload.Observation{}
 	case k8s.OverQuota(warning.Message):
 		return payload.Observation{Wait: api.Waitf(api.CauseQuota, "the Job %s cannot have its Pod: %s", job.Name, refusedPodName.ReplaceAllString(warning.Message, ""))}
+	case brokenRule.MatchString(warning.Message):
+		return payload.Observation{Failure: fmt.Sprintf("the namespace %s refuses the task's Pod: %s", job.Namespace, refusedPodName.ReplaceAllString(warning.Message, ""))}
 	}
 	// A missing ServiceAccount or a webhook that is down may be put right.
 	return payload.Observation{Wait: api.Waitf(api.CauseMount, "the Job %s cannot create its Pod: %s", job.Name, refusedPodName.ReplaceAllString(warning.Message, ""))}

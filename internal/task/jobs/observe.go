@@ -118,6 +118,9 @@ func (c *Cluster) observeEnding(ctx context.Context, pod *corev1.Pod, step paylo
 		return payload.Observation{Lost: end.disruption}, nil
 	}
 	seen := end.judge()
+	if note := plan.ExplainUser(pod); note != "" && step.Kind == payload.StepExecutor && len(seen.Results) > 0 && seen.Results[0].ExitCode != 0 {
+		seen.Results[0].Notes = append(seen.Results[0].Notes, note)
+	}
 	if seen.Lost != "" && end.disruption == "" {
 		seen.Lost = cmp.Or(casualty(pod), seen.Lost)
 	}

@@ -131,8 +131,8 @@ func (c *Cluster) suspendWorker(ctx context.Context, worker *batchv1.Job, only b
 			return nil, err
 		}
 		container := worker.Spec.Template.Annotations[api.AnnotationWorkerContainer]
-		switch {
-		case only && pod == nil && withoutPod(worker, c.watcher.warning(worker)).Wait != nil,
+		switch absence := withoutPod(worker, c.watcher.warning(worker)); {
+		case only && pod == nil && (absence.Wait != nil || absence.Failure != ""),
 			only && pod != nil && blocked(pod, container, c.watcher.warning(pod)):
 			state = payload.WorkspaceUnused
 		case jobEnded(worker), pod != nil && podEnded(pod):

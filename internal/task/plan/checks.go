@@ -23,7 +23,7 @@ var kernelDirs = []string{"/dev", "/proc", "/sys"}
 // checkPlacement checks the settings that say where and as whom Pods run.
 func (p *planner) checkPlacement() {
 	k := p.policy.Kubernetes
-	p.checkName(kubernetesPath.Field("JobsNamespace"), p.jobsNamespace, validation.IsDNS1123Label)
+	p.checkName(kubernetesPath.Field("JobsNamespace"), p.JobsNamespace, validation.IsDNS1123Label)
 	if k.ServiceAccount != "" {
 		p.checkName(kubernetesPath.Field("ServiceAccount"), k.ServiceAccount, validation.IsDNS1123Subdomain)
 	}

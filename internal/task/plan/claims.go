@@ -75,7 +75,7 @@ func (p *planner) addTemplates(claims []claimTemplate, volumes []volumeTemplate)
 }
 
 func (p *planner) checkClaim(claim *claimTemplate) {
-	p.adopt(claim.at, &claim.TypeMeta, &claim.ObjectMeta, metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolumeClaim"}, p.jobsNamespace)
+	p.adopt(claim.at, &claim.TypeMeta, &claim.ObjectMeta, metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolumeClaim"}, p.JobsNamespace)
 	claim.Status = corev1.PersistentVolumeClaimStatus{}
 	spec := claim.at.Field("spec")
 	p.checkAccess(spec, claim.Spec.AccessModes, claim.Spec.VolumeMode)
@@ -162,7 +162,7 @@ func (p *planner) link(volume *volumeTemplate, claims []claimTemplate) {
 			"%q must be the spec.volumeName of exactly one claim template, and is that of %d", volume.Name, len(linked))
 		return
 	}
-	want := corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: p.jobsNamespace, Name: linked[0].Name}
+	want := corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: p.JobsNamespace, Name: linked[0].Name}
 	if got := volume.Spec.ClaimRef; got != nil {
 		agrees := func(got, want string) bool { return got == "" || got == want }
 		if !agrees(got.Name, want.Name) || !agrees(got.Namespace, want.Namespace) || !agrees(got.Kind, want.Kind) ||

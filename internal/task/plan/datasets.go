@@ -99,7 +99,7 @@ func (p *planner) planDatasets(datasets []storageconfig.Dataset) {
 func (p *planner) addDataset(at fault.Path, volume string, request api.VolumeRequest) {
 	name := fmt.Sprintf("%s-%s", p.ID, volume)
 	owner := payload.Owner{TaskID: p.ID, Installation: p.Installation}
-	request.Ref, request.Maker, request.Patient = v1alpha1.Ref{Namespace: p.jobsNamespace, Name: name}, owner.Maker(), true
+	request.Ref, request.Maker, request.Patient = v1alpha1.Ref{Namespace: p.JobsNamespace, Name: name}, owner.Maker(), true
 	request.Labels = map[string]string{api.LabelTaskID: string(p.ID), api.LabelInstallation: p.Installation}
 	if domain := p.policy.Kubernetes.NodeSelector[api.LabelNetworkDomain]; domain != "" {
 		request.Spec.NetworkDomains = []v1alpha1.Domain{v1alpha1.Domain(domain)}

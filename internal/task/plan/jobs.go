@@ -83,7 +83,7 @@ func (p *planner) selectContainer(d *draft, name string, setting fault.Path) boo
 // prepare makes a draft run exactly one Pod, once, and stay until it is
 // deleted. The workflow decides what is retried, and reads results from Pods.
 func (p *planner) prepare(d *draft, serviceAccount string) {
-	p.adopt(d.at, &d.TypeMeta, &d.ObjectMeta, jobKind, p.jobsNamespace)
+	p.adopt(d.at, &d.TypeMeta, &d.ObjectMeta, jobKind, p.JobsNamespace)
 	p.label(d.at.Field("spec.template.metadata"), &d.Spec.Template.ObjectMeta)
 	if ptr.Deref(d.Spec.Completions, 1) != 1 || ptr.Deref(d.Spec.Parallelism, 1) != 1 {
 		p.faults.Add(d.at.Field("spec"), "must run one Pod: completions and parallelism can only be 1")

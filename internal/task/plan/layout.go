@@ -82,6 +82,9 @@ func (p *planner) layOutJobs(worker *draft, t transfers) {
 			return // The others have the same template.
 		}
 		job := p.executorJob(executor, i, worker)
+		if worker != nil {
+			p.plan.Jobs[0].LaterRequests = executor.container().Resources.Requests
+		}
 		if p.plan.Jobs = append(p.plan.Jobs, job); !p.fits(job.Object.Size()) {
 			return
 		}

@@ -29,6 +29,9 @@ func ManifestOf(worker *batchv1.Job) (protocol.Manifest, error) {
 	return manifest, nil
 }
 
+// AnnotationJobsDeleted is on a worker Job once some of its task's ended Jobs may have been deleted.
+const AnnotationJobsDeleted = "stowage.dev/jobs-deleted"
+
 // TerminatedOutcome tells from a task's Jobs and Pods whether its workspace may hold
 // outputs that are not stored. It serves for a task with outputs whose workflow was
 // terminated, and so never said.
@@ -69,6 +72,9 @@ func TerminatedOutcome(task tes.Task, storage payload.StoragePlan, jobs []batchv
 		outcome.Unsaved = true // Its upload, if there was one, may have held outputs back.
 	case succeeded && (last.ended == nil || last.ended.ExitCode != 0):
 		outcome.Unsaved, outcome.Upload = true, &upload
+	case !succeeded:
+		// The Jobs that would show otherwise may be gone.
+		outcome.Unsaved = slices.ContainsFunc(jobs, func(job batchv1.Job) bool { return job.Annotations[AnnotationJobsDeleted] != "" })
 	}
 	return outcome
 }

@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -63,4 +64,14 @@ func TestATerminatedTaskIsUnsavedOnceItsExecutorsHaveEndedUnlessAllIsKnownToBeSt
 			}
 		}
 	})
+}
+
+func TestATerminatedTaskIsUnsavedIfTheJobsThatWouldShowOtherwiseWereDeleted(t *testing.T) {
+	task := writing("/out/a")
+	built := build(t, edit(t, classClaim+withS3, "Kubernetes:", "Kubernetes:\n  Layout: Jobs"), task)
+	jobs, pods := leftBy(built, exits{payload.StepStage: 0, payload.StepExecutor: 0, payload.StepUpload: 0})
+	jobs[0].Annotations[plan.AnnotationJobsDeleted] = "true"
+
+	assert.True(t, plan.TerminatedOutcome(task, built.Storage, jobs[:1], pods[:1]).Unsaved)
+	assert.False(t, plan.TerminatedOutcome(task, built.Storage, slices.Delete(jobs, 1, 2), slices.Delete(pods, 1, 2)).Unsaved, "its upload succeeded")
 }

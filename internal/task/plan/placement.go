@@ -2,6 +2,7 @@ package plan
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -55,6 +56,21 @@ func (p *planner) place(pod *corev1.PodSpec) {
 	if len(p.zones) > 0 {
 		requireOneOf(pod, p.zones)
 	}
+	for _, excluded := range p.ExcludedNodes {
+		var lacksOne []corev1.NodeSelectorTerm
+		for _, label := range slices.Sorted(maps.Keys(excluded)) {
+			lacksOne = append(lacksOne, corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{
+				{Key: label, Operator: corev1.NodeSelectorOpNotIn, Values: []string{excluded[label]}},
+			}})
+		}
+		requireOneOf(pod, lacksOne)
+	}
+}
+
+func implies(own, other corev1.NodeSelectorTerm) bool {
+	return !slices.ContainsFunc(other.MatchExpressions, func(wanted corev1.NodeSelectorRequirement) bool {
+		return !slices.ContainsFunc(own.MatchExpressions, func(r corev1.NodeSelectorRequirement) bool { return reflect.DeepEqual(r, wanted) })
+	})
 }
 
 // requireOneOf keeps a Pod to the nodes that match one of terms, and also what it required before.
@@ -72,6 +88,11 @@ func requireOneOf(pod *corev1.PodSpec, terms []corev1.NodeSelectorTerm) {
 	}
 	*required = &corev1.NodeSelector{}
 	for _, own := range before {
+		// Without this, hosts that share a label would each double the number of terms.
+		if slices.ContainsFunc(terms, func(term corev1.NodeSelectorTerm) bool { return implies(own, term) }) {
+			(*required).NodeSelectorTerms = append((*required).NodeSelectorTerms, own)
+			continue
+		}
 		for _, term := range terms {
 			(*required).NodeSelectorTerms = append((*required).NodeSelectorTerms,
 				corev1.NodeSelectorTerm{MatchExpressions: slices.Concat(own.MatchExpressions, term.MatchExpressions), MatchFields: own.MatchFields})

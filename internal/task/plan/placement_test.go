@@ -1,6 +1,8 @@
 package plan_test
 
 import (
+	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -8,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/task/plan"
@@ -91,4 +94,25 @@ func TestMoreMemoryGoesToEachExecutorAndIsReservedOnce(t *testing.T) {
 		memory = append(memory, container.Resources.Requests.Memory().String()+" to "+container.Resources.Limits.Memory().String())
 	}
 	assert.Equal(t, []string{"32Mi to 512Mi", "0 to 64Mi", "3Gi to 3Gi", "0 to 3Gi"}, memory)
+}
+
+func TestAPodAvoidsExactlyTheExcludedNodes(t *testing.T) {
+	asked := request(t, "", simpleTask())
+	for i := range 20 {
+		asked.ExcludedNodes = append(asked.ExcludedNodes, labels.Set{"role": "storage", "rack": fmt.Sprint(i)})
+	}
+	asked.ExcludedNodes = append(asked.ExcludedNodes, labels.Set{"name": "beta"})
+	terms := mustBuild(t, asked).Jobs[0].Object.Spec.Template.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
+	assert.LessOrEqual(t, len(terms), len(asked.ExcludedNodes))
+
+	for text, want := range map[string]bool{"": true, "role=storage": true, "rack=3": true, "role=storage,rack=20": true, "role=storage,rack=3": false, "name=beta": false} {
+		node, err := labels.ConvertSelectorToLabelsMap(text)
+		require.NoError(t, err)
+		admitted := slices.ContainsFunc(terms, func(term corev1.NodeSelectorTerm) bool {
+			return !slices.ContainsFunc(term.MatchExpressions, func(r corev1.NodeSelectorRequirement) bool {
+				return r.Operator != corev1.NodeSelectorOpNotIn || slices.Contains(r.Values, node[r.Key])
+			})
+		})
+		assert.Equal(t, want, admitted, text)
+	}
 }

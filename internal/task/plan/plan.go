@@ -13,6 +13,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/stowage-dev/stowage/api"
@@ -40,13 +41,16 @@ type Request struct {
 	// Resume or Upload is set for a rerun.
 	Resume *api.Checkpoint
 	Upload *api.PendingUpload
-	// Namespace and WorkerImage serve where the document names none.
-	Namespace    string
-	WorkerImage  string
-	Installation string
-	Limits       payload.Limits
+	// Namespace, JobsNamespace and WorkerImage serve where the document names none.
+	Namespace     string
+	JobsNamespace string
+	WorkerImage   string
+	Installation  string
+	Limits        payload.Limits
 	// AllowedNetworks are the private addresses that an HTTP input may name. None may name DeniedNetworks.
 	AllowedNetworks, DeniedNetworks protocol.Networks
+	// ExcludedNodes holds, for each group of nodes on which no task may run, the labels that they all have.
+	ExcludedNodes []labels.Set
 }
 
 // dir names the task's directory in the workspace. A rerun has its first task's.
@@ -163,11 +167,9 @@ func MakesPersistentVolumes(document storageconfig.Document) bool {
 
 // planner carries on after a fault, so that one run finds them all.
 type planner struct {
-	// Request has the policy's Namespace and WorkerImage, where that names them.
+	// Request has the policy's namespaces and WorkerImage, where that names them.
 	Request
 	policy storageconfig.Policy
-	// jobsNamespace is the task's, where Namespace is Stowage's own.
-	jobsNamespace string
 	// unborrowed is the claim that a rerun of an upload would have had. A template may name it.
 	unborrowed string
 
@@ -185,15 +187,15 @@ type planner struct {
 }
 
 func newPlanner(request Request, effective storageconfig.Policy) *planner {
+	request.JobsNamespace = JobsNamespace(effective, cmp.Or(request.JobsNamespace, request.Namespace))
 	request.Namespace = cmp.Or(effective.Kubernetes.Namespace, request.Namespace)
 	request.WorkerImage = cmp.Or(effective.Kubernetes.WorkerImage, request.WorkerImage)
 	return &planner{
-		Request:       request,
-		policy:        effective,
-		jobsNamespace: JobsNamespace(effective, request.Namespace),
-		uses:          request.Task.Paths(),
-		guesses:       map[string][]string{},
-		plan:          payload.Plan{Limits: request.Limits, Recovers: true},
+		Request: request,
+		policy:  effective,
+		uses:    request.Task.Paths(),
+		guesses: map[string][]string{},
+		plan:    payload.Plan{Limits: request.Limits, Recovers: true},
 	}
 }
 

@@ -97,13 +97,9 @@ func (p *planner) resolve(field, key string, asked, fallback, limit resource.Qua
 func (p *planner) applyAmounts(r *corev1.ResourceRequirements) {
 	limits := p.policy.Kubernetes.Resources.Limits
 	set := func(list *corev1.ResourceList, name corev1.ResourceName, amount resource.Quantity) {
-		if amount.IsZero() {
-			return
+		if !amount.IsZero() {
+			setAmount(list, name, amount)
 		}
-		if *list == nil {
-			*list = corev1.ResourceList{}
-		}
-		(*list)[name] = amount
 	}
 	set(&r.Requests, corev1.ResourceCPU, p.amounts.cpu)
 	set(&r.Limits, corev1.ResourceCPU, limits.Cpus)
@@ -118,8 +114,7 @@ func (p *planner) applyAmounts(r *corev1.ResourceRequirements) {
 	// operator's maximum for a task that asked for nothing.
 	for name, ceiling := range map[corev1.ResourceName]resource.Quantity{corev1.ResourceCPU: limits.Cpus, corev1.ResourceMemory: limits.RAMGb} {
 		if _, requested := r.Requests[name]; !requested && !ceiling.IsZero() {
-			set(&r.Requests, name, ceiling)
-			r.Requests[name] = resource.Quantity{}
+			setAmount(&r.Requests, name, resource.Quantity{})
 		}
 	}
 }

@@ -57,7 +57,7 @@ func (p *planner) planStorage() {
 		Version:      payload.PlanVersion,
 		TaskID:       p.ID,
 		Installation: p.Installation,
-		Namespace:    p.jobsNamespace,
+		Namespace:    p.JobsNamespace,
 		WorkDir:      path.Clean(p.policy.Worker.WorkDir),
 		Dir:          p.dir(),
 	}
@@ -84,8 +84,8 @@ func (p *planner) planStorage() {
 // place of this task's own workspace. That task goes on owning it.
 func (p *planner) borrowWorkspace() {
 	p.plan.Storage.Retention.Policy = payload.RetentionDelete
-	if p.Upload.Namespace != p.jobsNamespace {
-		p.faults.Add(kubernetesPath.Field("JobsNamespace"), "is %q, and the workspace to upload from is in %q", p.jobsNamespace, p.Upload.Namespace)
+	if p.Upload.Namespace != p.JobsNamespace {
+		p.faults.Add(kubernetesPath.Field("JobsNamespace"), "is %q, and the workspace to upload from is in %q", p.JobsNamespace, p.Upload.Namespace)
 	}
 	i := slices.IndexFunc(p.plan.Storage.Volumes, func(v payload.Volume) bool { return v.Name == p.plan.Storage.Workspace })
 	if i < 0 {
@@ -152,7 +152,7 @@ func (p *planner) storageVariables() variables {
 	}
 	return variables{
 		"TaskId":    string(p.ID),
-		"Namespace": p.jobsNamespace,
+		"Namespace": p.JobsNamespace,
 		"DiskGb":    inGigabytes(p.amounts.disk),
 		"Bucket":    s3.Bucket,
 		"Region":    s3.Region,

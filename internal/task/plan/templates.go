@@ -104,7 +104,7 @@ func (p *planner) jobVariables(hidden *standIns) variables {
 		"TaskName":           hidden.hide(p.Task.Name),
 		"TaskNameLabel":      hidden.hide(labelValue(p.Task.Name)),
 		"Namespace":          p.Namespace,
-		"JobsNamespace":      p.jobsNamespace,
+		"JobsNamespace":      p.JobsNamespace,
 		"Image":              p.WorkerImage,
 		"ServiceAccountName": k.ServiceAccount,
 		"Cpus":               p.amounts.cpu.Value(),

@@ -131,6 +131,9 @@ func (in *Installation) grant(t testing.TB, clusterRules []rbacv1.PolicyRule) {
 		rule("", "pods", "get", "list", "watch", "delete"),
 		rule("", "pods/log", "get"),
 		rule("", "events", "create", "list", "watch"),
+		rule("", "limitranges", "list"),
+		rule("", "resourcequotas", "list"),
+		rule("", "namespaces", "get"),
 		rule("", "configmaps", "get", "list", "watch"),
 	}}, create)
 	require.NoError(t, err)

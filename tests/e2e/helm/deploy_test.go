@@ -133,6 +133,8 @@ func (r *release) isHealthy(t *testing.T) {
 	assert.Equal(t, []string{
 		"configuration", "temporal", "search attributes", "schedule", "pollers", "pollers", "permissions", "permissions", "image",
 	}, checks(report, api.VerdictOK), "%+v", report)
+	// The lab's Temporal is open, and its own node ignores NetworkPolicy.
+	assert.Equal(t, []string{"temporal access", "network policy"}, checks(report, api.VerdictWarning), "%+v", report)
 	assert.Empty(t, r.run(t, "kubectl", "get", "jobs", "--output", "name", "--namespace", r.tasks.Namespace))
 }
 

@@ -51,7 +51,7 @@ func TestDoctorNamesEachFaultOfABrokenInstallationAndHowToMendIt(t *testing.T) {
 	})
 	// The command runs as an administrator, who has the rights that the pool lacks.
 	report := examine(t, in.Stowage)
-	assert.Equal(t, []string{"schedule"}, checks(report, api.VerdictWarning), "%+v", report)
+	assert.Equal(t, []string{"temporal access", "schedule"}, checks(report, api.VerdictWarning), "%+v", report)
 	assert.Subset(t, checks(report, api.VerdictOK), []string{"search attributes", "pollers", "permissions", "image", "storage class"})
 
 	var failures []string

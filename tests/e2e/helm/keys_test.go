@@ -37,7 +37,7 @@ func TestKeysOutliveTheReleaseAndItsNamespace(t *testing.T) {
 		run("kubectl", "delete", "namespace", namespace)
 	}
 	home := install()
-	defer run("kubectl", "delete", "namespace", home, "--wait=false")
+	defer run("kubectl", "delete", "namespace", home, namespace+"-tasks", "--wait=false")
 	keys := s.Kube.CoreV1().Secrets(home)
 	_, err := keys.Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "key"}}, metav1.CreateOptions{})
 	require.NoError(t, err)

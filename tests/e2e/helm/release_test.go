@@ -104,7 +104,8 @@ func (r *release) remove(t *testing.T) {
 	}
 	outcome := harness.Exec(t, r.Command(ctx, "helm", "uninstall", "trial", "--ignore-not-found", "--namespace", r.Namespace))
 	assert.Zero(t, outcome.ExitCode, outcome.Stderr)
-	assert.NoError(t, r.Kube.CoreV1().Namespaces().Delete(ctx, r.Namespace, metav1.DeleteOptions{}))
+	outcome = harness.Exec(t, r.Command(ctx, "kubectl", "delete", "namespace", "--ignore-not-found", "--wait=false", r.Namespace, r.Namespace+"-tasks"))
+	assert.Zero(t, outcome.ExitCode, outcome.Stderr)
 }
 
 // pods returns a component's Pods, but for those that are stopping.

@@ -48,16 +48,18 @@ func renderDefaults(t *testing.T, values string) map[string]string {
 }
 
 func TestDefaultsHoldOnlyWhatTheAdministratorSet(t *testing.T) {
-	assert.Empty(t, renderDefaults(t, ""))
+	assert.Equal(t, map[string]string{"service.jobsNamespace": "lab-tasks"}, renderDefaults(t, ""))
+	assert.Empty(t, renderDefaults(t, "tasks: {namespace: lab}"))
 	assert.Equal(t,
 		map[string]string{"server.maxBodyBytes": "10000000", "service.enableConfigHotRefresh": "false", "temporal.address": "generic:7233", "temporal.namespace": "batch"},
 		renderDefaults(t, `
+tasks: {namespace: lab}
 temporal: {address: "short:7233", namespace: batch}
 stowageDefaults: {server.maxBodyBytes: 10000000, service.enableConfigHotRefresh: false, temporal.address: "generic:7233"}`))
 }
 
 func TestFunnelValuesServeOnlyWhileTheGenericEntryIsAbsent(t *testing.T) {
-	const legacy = "Worker: {WorkDir: /legacy}\nGenericS3: [{Bucket: data}]\n"
+	const legacy = "tasks: {namespace: lab}\nWorker: {WorkDir: /legacy}\nGenericS3: [{Bucket: data}]\n"
 	assert.Equal(t,
 		map[string]string{"service.policyGroup": "gpu", "gpu.yaml": "GenericS3:\n- Bucket: data\nWorker:\n  WorkDir: /legacy\n"},
 		renderDefaults(t, legacy+"stowageDefaults: {service.policyGroup: gpu}"))
@@ -98,6 +100,8 @@ func TestByDefaultTheOnlyClusterWideRightIsToReadStorageClasses(t *testing.T) {
 
 func TestBadValuesAreRefusedByName(t *testing.T) {
 	for values, named := range map[string]string{
+		"tasks: {deniedNetworks: ['203.0.113.1:80']}": "/tasks/deniedNetworks/0",
+		"{temporal: {devServer: {enabled: true, image: a, storageClassName: stowage-nfs}}, stowageDefaults: {volumes.enabled: true}}": "only a running Temporal can attach",
 		"contrl: {replicas: 2}":                                            "contrl",
 		"cluster: {replicas: many}":                                        "/cluster/replicas",
 		"webhook: {failurePolicy: Sometimes}":                              "/webhook/failurePolicy",

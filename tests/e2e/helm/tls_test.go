@@ -40,7 +40,7 @@ temporal:
   address: %s
   namespace: ${NAMESPACE}
   apiKeySecret: temporal-key
-  tls: {serverName: temporal.test, caSecret: temporal-ca, clientSecret: temporal-client}
+  tls: {serverName: temporal.test, caSecret: temporal-ca, clientSecret: temporal-client, clientSecrets: {cluster: cluster-client}}
 `
 )
 
@@ -49,9 +49,11 @@ func TestPoolsReachTemporalByMutualTLSAndAnAPIKeyFromSecrets(t *testing.T) {
 	r := newRelease(t)
 	serverCert, serverKey := selfSigned(t, temporalName)
 	clientCert, clientKey := selfSigned(t, "stowage")
+	clusterCert, clusterKey := selfSigned(t, "stowage-cluster")
 	for name, data := range map[string]map[string][]byte{
 		"temporal-ca":     {"ca.crt": serverCert},
 		"temporal-client": {corev1.TLSCertKey: clientCert, corev1.TLSPrivateKeyKey: clientKey},
+		"cluster-client":  {corev1.TLSCertKey: clusterCert, corev1.TLSPrivateKeyKey: clusterKey},
 		"temporal-key":    {"apiKey": []byte(apiKey)},
 	} {
 		_, err := r.Kube.CoreV1().Secrets(r.Namespace).Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: data}, metav1.CreateOptions{})
@@ -60,11 +62,12 @@ func TestPoolsReachTemporalByMutualTLSAndAnAPIKeyFromSecrets(t *testing.T) {
 	pair, err := tls.X509KeyPair(serverCert, serverKey)
 	require.NoError(t, err)
 	clients := x509.NewCertPool()
-	require.True(t, clients.AppendCertsFromPEM(clientCert))
+	require.True(t, clients.AppendCertsFromPEM(slices.Concat(clientCert, clusterCert)))
 	address := guardTemporal(t, r.Stowage, &tls.Config{Certificates: []tls.Certificate{pair}, ClientCAs: clients, ClientAuth: tls.RequireAndVerifyClientCert})
 
 	r.deploy(t, fmt.Sprintf(secured, address))
 	r.tasks.Run(t, r.Script("true"), tes.Complete)
+	assert.Contains(t, r.run(t, "kubectl", "get", "deployment/stowage-cluster", "--output=yaml"), "secretName: cluster-client")
 
 	inPod := func(args ...string) harness.Outcome {
 		exec := []string{"--namespace", r.Namespace, "exec", "deployment/stowage-control", "--", "stowage"}
@@ -72,6 +75,7 @@ func TestPoolsReachTemporalByMutualTLSAndAnAPIKeyFromSecrets(t *testing.T) {
 	}
 	healthy := inPod("doctor")
 	assert.Zero(t, healthy.ExitCode, "%+v", healthy)
+	assert.Regexp(t, `temporal access +ok`, healthy.Stdout)
 	assert.NotContains(t, inPod("config", "show", "-o", "yaml").Stdout, apiKey)
 	assert.Regexp(t, `temporal +failed .*wrong API key`, inPod("doctor", "--set", "temporal.apiKey=another").Stdout)
 	assert.Regexp(t, `temporal +failed .*not elsewhere.test`, inPod("doctor", "--set", "temporal.tls.serverName=elsewhere.test").Stdout)

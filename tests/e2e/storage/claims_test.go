@@ -171,3 +171,15 @@ func TestANodeWhoseAttachmentIsRemovedByForceLosesItsAccess(t *testing.T) {
 
 	n.eventually(func(c *assert.CollectT) { assert.Empty(c, n.nfsClients(volume)) })
 }
+
+func TestTheDoctorNamesAClaimThatMayHoldTemporalsDatabase(t *testing.T) {
+	n := newTenant(t)
+	n.apply(claim("temporal-db", "stowage-nfs", "8Mi"), claim("other", "stowage-nfs", "8Mi"))
+	n.provisioned("temporal-db")
+	n.provisioned("other")
+
+	report := n.CLI(t, "", "doctor").Stdout
+
+	assert.Regexp(t, "temporal storage +warning +the claim "+n.Namespace+"/temporal-db ", report)
+	assert.NotContains(t, report, n.Namespace+"/other")
+}

@@ -94,7 +94,7 @@ through tpl, which is why a document's own Go templates survive.
   {{- end }}
 {{- end }}
 {{- range include "stowage.policies" . | fromJsonArray }}
-  {{- $namespaces = append $namespaces (coalesce .jobsnamespace .namespace $.Release.Namespace) }}
+  {{- $namespaces = append $namespaces (coalesce .jobsnamespace .namespace (include "stowage.tasksNamespace" $)) }}
 {{- end }}
 {{- $namespaces | uniq | sortAlpha | toJson }}
 {{- end }}

@@ -29,3 +29,11 @@ labels:
   {{- include "stowage.labels" (first .) | nindent 2 }}
   app.kubernetes.io/component: {{ last . }}
 {{- end }}
+
+{{/* Takes (list $ namespace), and says whether that is the release's own or does not exist. */}}
+{{- define "stowage.mayOwnNamespace" -}}
+{{- $live := lookup "v1" "Namespace" "" (last .) }}
+{{- $notes := dig "metadata" "annotations" dict $live }}
+{{- $release := (first .).Release }}
+{{- if or (not $live) (and (eq (get $notes "meta.helm.sh/release-name") $release.Name) (eq (get $notes "meta.helm.sh/release-namespace") $release.Namespace)) }}true{{ end }}
+{{- end }}

@@ -27,7 +27,7 @@ variables, so that a command run by kubectl exec connects as its Pod does.
 {{- $id := list $ .name }}
 {{- $temporal := $.Values.temporal }}
 {{- $devServer := and .temporal $temporal.devServer.enabled }}
-{{- $env := dict }}
+{{- $env := eq .name "control" | ternary (include "stowage.taskLimits" $ | fromJson) dict }}
 {{- $secrets := .secrets | default dict }}
 {{- $annotations := deepCopy $.Values.podAnnotations }}
 {{- /* The setting takes a restart. */}}
@@ -38,7 +38,7 @@ variables, so that a command run by kubectl exec connects as its Pod does.
     {{- $_ := set $secrets "temporal-ca" . }}
     {{- $_ := set $env "TEMPORAL_TLS_SERVER_CA_CERT_PATH" "/etc/stowage/temporal-ca/ca.crt" }}
   {{- end }}
-  {{- with $temporal.tls.clientSecret }}
+  {{- with dig "clientSecrets" (splitList "-" .name | first) $temporal.tls.clientSecret $temporal.tls }}
     {{- $_ := set $secrets "temporal-client" . }}
     {{- $_ := set $env "TEMPORAL_TLS_CLIENT_CERT_PATH" "/etc/stowage/temporal-client/tls.crt" }}
     {{- $_ := set $env "TEMPORAL_TLS_CLIENT_KEY_PATH" "/etc/stowage/temporal-client/tls.key" }}

@@ -67,6 +67,13 @@ subjects:
 - apiGroups: [""]
   resources: [events]
   verbs: [list, watch]
+- apiGroups: [""]
+  resources: [limitranges, resourcequotas]
+  verbs: [list]
+# In a Role, this reaches only the Role's own namespace.
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get]
 {{- end }}
 
 {{/* Only the sweep lists. */}}

@@ -1,7 +1,5 @@
 {{- $name := include "stowage.keyNamespace" . }}
-{{- $live := lookup "v1" "Namespace" "" $name }}
-{{- $own := eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $live) .Release.Name }}
-{{- if and (include "stowage.servesVolumes" .) (not (get .Values.stowageDefaults "volumes.keyNamespace")) (or $own (not $live)) }}
+{{- if and (include "stowage.servesVolumes" .) (not (get .Values.stowageDefaults "volumes.keyNamespace")) (include "stowage.mayOwnNamespace" (list . $name)) }}
 apiVersion: v1
 kind: Namespace
 metadata:

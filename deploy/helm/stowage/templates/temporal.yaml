@@ -5,6 +5,12 @@
 {{- if get $defaults "temporal.address" }}
   {{- fail "temporal.devServer.enabled and temporal.address each choose a Temporal; set only one" }}
 {{- end }}
+{{- range $name, $class := and (include "stowage.servesVolumes" .) (include "stowage.classes" . | fromJson) | default dict }}
+  {{- $isDefault := eq (dig "annotations" "storageclass.kubernetes.io/is-default-class" "" $class) "true" }}
+  {{- if or (eq $name $server.storageClassName) (and $isDefault (not $server.storageClassName)) }}
+    {{- fail (printf "temporal.devServer would keep its database on the StorageClass %s, whose volumes only a running Temporal can attach; name another in temporal.devServer.storageClassName" $name) }}
+  {{- end }}
+{{- end }}
 apiVersion: v1
 kind: Service
 metadata: {{- include "stowage.metadata" $id | nindent 2 }}
