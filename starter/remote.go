@@ -12,7 +12,6 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
@@ -94,15 +93,13 @@ func (r *Remote) ListKept(ctx context.Context) ([]api.KeptWorkspace, error) {
 // Release gives up a task's kept workspace, and returns when it is gone.
 func (r *Remote) Release(ctx context.Context, id api.TaskID) error {
 	// A release can outlast the time that the server gives one request.
-	for {
+	for begun := false; ; begun = true {
 		_, err := about[struct{}](ctx, r, id, message{method: http.MethodPost, path: RemotePath + "/tasks/%s/release"})
-		if !is[serverError](err) || !errors.Is(err, ErrUnavailable) {
-			return err
+		if begun && errors.Is(err, ErrNotFound) {
+			return nil // Its workspace was all that was left of the task.
 		}
-		select {
-		case <-ctx.Done():
+		if refusal, _ := errors.AsType[serverError](err); refusal.status != http.StatusGatewayTimeout {
 			return err
-		case <-time.After(maxPollInterval):
 		}
 	}
 }

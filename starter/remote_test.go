@@ -13,18 +13,23 @@ import (
 
 func TestAReleaseThroughTheServerOutlastsARequestThatTimesOut(t *testing.T) {
 	t.Parallel()
-	var requests atomic.Int32
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		if requests.Add(1) == 1 {
-			w.WriteHeader(http.StatusServiceUnavailable)
-		}
-		_, _ = io.WriteString(w, "{}")
-	}))
-	remote := NewRemote(server.URL, "")
+	for _, c := range []struct {
+		answers []int
+		want    error
+	}{
+		{[]int{http.StatusGatewayTimeout, http.StatusGatewayTimeout, http.StatusOK}, nil},
+		{[]int{http.StatusGatewayTimeout, http.StatusNotFound}, nil},
+		{[]int{http.StatusNotFound}, ErrNotFound},
+		{[]int{http.StatusServiceUnavailable}, ErrUnavailable},
+	} {
+		var requests atomic.Int32
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(c.answers[requests.Add(1)-1])
+			_, _ = io.WriteString(w, "{}")
+		}))
+		t.Cleanup(server.Close)
 
-	require.NoError(t, remote.Release(t.Context(), "tkept"))
-	assert.EqualValues(t, 2, requests.Load())
-
-	server.Close()
-	assert.ErrorIs(t, remote.Release(t.Context(), "tkept"), ErrUnavailable, "a server that does not answer is not waited for")
+		require.ErrorIs(t, NewRemote(server.URL, "").Release(t.Context(), "tkept"), c.want, c.answers)
+		assert.Len(t, c.answers, int(requests.Load()))
+	}
 }

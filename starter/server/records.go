@@ -126,7 +126,11 @@ func (t taskHandler) release(ctx context.Context, r request) (any, error) {
 		return nil, err
 	}
 	t.options.Logger.InfoContext(ctx, "release of a workspace requested", "task", t.id, "caller", r.caller.name)
-	return struct{}{}, t.client.Release(ctx, t.id)
+	err := t.client.Release(ctx, t.id)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		err = problemf(http.StatusGatewayTimeout, "the release has not ended yet; ask again to wait for it")
+	}
+	return struct{}{}, err
 }
 
 // checkOwner is as find, but also knows a task by its kept workspace, which can outlast its record.

@@ -49,7 +49,7 @@ temporal:
     resources:
       requests: {cpu: 100m, memory: 256Mi}
 
-# Where tasks run, and what they can reach. See docs/tenants.md.
+# Where tasks run, and what they can reach. See docs/shared-clusters.md.
 tasks:
   # Empty means the release's namespace with the suffix -tasks, or in an upgrade
   # the one that tasks had. The chart makes it if it does not exist, and never deletes it.

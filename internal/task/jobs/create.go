@@ -56,8 +56,8 @@ func (c *Cluster) CreateJob(ctx context.Context, request payload.JobRequest) (pa
 func (c *Cluster) ensureJob(ctx context.Context, owner payload.Owner, want *batchv1.Job, first payload.StepKind, rules namespaceRules) (*batchv1.Job, error) {
 	jobs, anchor := c.client.BatchV1().Jobs(owner.Namespace), want.Name == string(owner.TaskID)
 	switch {
-	case anchor && first == payload.StepUpload:
-		// This rerun may take a quota's last place, since the workspace that it will release may hold the other.
+	case anchor && first == payload.StepUpload && c.onlyKept(owner.Namespace):
+		// This rerun may take a quota's last place. Nothing else would free one before its workspace expires.
 		return ensure(ctx, jobs, "Job", want)
 	case anchor:
 		return c.ensureWorker(ctx, owner, want, rules)

@@ -118,7 +118,8 @@ func withoutPod(job *batchv1.Job, warning *corev1.Event) payload.Observation {
 	case k8s.OverQuota(warning.Message):
 		return payload.Observation{Wait: api.Waitf(api.CauseQuota, "the Job %s cannot have its Pod: %s", job.Name, refusedPodName.ReplaceAllString(warning.Message, ""))}
 	case brokenRule.MatchString(warning.Message):
-		return payload.Observation{Failure: fmt.Sprintf("the namespace %s refuses the task's Pod: %s", job.Namespace, refusedPodName.ReplaceAllString(warning.Message, ""))}
+		return payload.Observation{Failure: fmt.Sprintf("the namespace %s refuses the task's Pod: %s", job.Namespace,
+			strings.TrimPrefix(refusedPodName.ReplaceAllString(warning.Message, ""), "Error creating: "))}
 	}
 	// A missing ServiceAccount or a webhook that is down may be put right.
 	return payload.Observation{Wait: api.Waitf(api.CauseMount, "the Job %s cannot create its Pod: %s", job.Name, refusedPodName.ReplaceAllString(warning.Message, ""))}

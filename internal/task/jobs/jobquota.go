@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"context"
+	"slices"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -78,4 +79,12 @@ func (c *Cluster) deleteEndedJobs(ctx context.Context, owner payload.Owner, next
 		}
 	}
 	return k8s.Failed("delete the task's ended Jobs", err)
+}
+
+// onlyKept reports whether every Job of the installation in a namespace is a kept workspace.
+func (c *Cluster) onlyKept(namespace string) bool {
+	return !slices.ContainsFunc(c.watcher.informers(namespace).jobs.List(), func(job *batchv1.Job) bool {
+		_, kept := keptBy(job)
+		return !kept
+	})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
 const releaseTimeout = 10 * time.Second
@@ -66,7 +67,7 @@ func (c *Cluster) stopPods(ctx context.Context, owner payload.Owner, roster payl
 		worker, owner.WorkerUID = &jobs[i], jobs[i].UID
 		// A Job that has had its one Pod makes no other.
 		if len(roster) == 0 {
-			if worker, err = c.suspendWorker(ctx, worker, len(jobs) == 1); err != nil {
+			if worker, err = c.suspendWorker(ctx, worker, len(jobs) == 1 && worker.Annotations[plan.AnnotationJobsDeleted] == ""); err != nil {
 				return nil, err
 			}
 		}

@@ -195,6 +195,10 @@ func assigned(container *corev1.Container) bool {
 	return slices.ContainsFunc(container.Env, func(e corev1.EnvVar) bool { return protocol.Carries(protocol.EnvAssignment, e.Name) })
 }
 
+func isExecutor(container corev1.Container) bool {
+	return assigned(&container) && container.Command[1] == string(protocol.VerbExec)
+}
+
 // Lineup returns, for a Pod that runs every step, the containers that must all
 // start before any executor may run, the worker first, and those that are probes.
 func Lineup(pod *corev1.Pod) (all, probes []string) {

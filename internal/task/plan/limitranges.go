@@ -74,8 +74,17 @@ func (r ResourceRules) FitPod(pod *corev1.PodSpec) error {
 		for i := range pod.InitContainers {
 			b.fit(&pod.InitContainers[i].Resources, name)
 		}
-		for i := range pod.Containers {
-			b.fit(&pod.Containers[i].Resources, name)
+		// The first executor makes the request for all, and the others' limits must allow them as much.
+		executor := b
+		if i := slices.IndexFunc(pod.Containers, isExecutor); i >= 0 && !b.defaultLimit.IsZero() {
+			executor.defaultLimit = larger(b.defaultLimit, pod.Containers[i].Resources.Requests[name])
+		}
+		for i, container := range pod.Containers {
+			if isExecutor(container) {
+				executor.fit(&pod.Containers[i].Resources, name)
+			} else {
+				b.fit(&pod.Containers[i].Resources, name)
+			}
 			missing.Sub(pod.Containers[i].Resources.Requests[name])
 		}
 		// The first container makes up the Pod's minimum.

@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -63,5 +64,18 @@ func TestARestrictedPodTakesOverOnlyTheTasksOwnVolumes(t *testing.T) {
 		template := build(t, document, simpleTask()).Jobs[0].Object.Spec.Template
 		plan.Restrict(&template)
 		assert.Equal(t, own, template.Spec.SecurityContext.FSGroup != nil, document)
+	}
+}
+
+func TestADefaultLimitThrottlesNoExecutorBelowTheTasksRequest(t *testing.T) {
+	task := simpleTask()
+	task.Executors, task.Resources.CPUCores = slices.Repeat(task.Executors[:1], 2), 8
+	job := &build(t, "", task).Jobs[0].Object
+	small := corev1.LimitRangeItem{Type: corev1.LimitTypeContainer, Default: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("200m")}}
+
+	require.NoError(t, plan.ResourceRules{Ranges: []corev1.LimitRangeItem{small}}.FitPod(&job.Spec.Template.Spec))
+
+	for name, want := range map[string]string{"worker": "200m", "executor-0": "8", "executor-1": "8"} {
+		assert.Equal(t, want, new(containerNamed(t, job, name).Resources.Limits[corev1.ResourceCPU]).String(), name)
 	}
 }

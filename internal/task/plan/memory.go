@@ -5,7 +5,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/stowage-dev/stowage/api/tes"
-	"github.com/stowage-dev/stowage/internal/runner/protocol"
 )
 
 // planMoreMemory lists the amounts with which a task starts again when it runs out of memory.
@@ -31,7 +30,7 @@ func (p *planner) planMoreMemory() {
 // giveMemory replaces the memory of a Pod's executors. One that reserves none still does not.
 func giveMemory(pod *corev1.PodSpec, amount resource.Quantity) {
 	for _, container := range pod.Containers {
-		if !assigned(&container) || container.Command[1] != string(protocol.VerbExec) {
+		if !isExecutor(container) {
 			continue
 		}
 		container.Resources.Limits[corev1.ResourceMemory] = amount

@@ -89,7 +89,8 @@ func TestEachOwnerGetsARecordThatOutlivesTheReleaseAndOneAgentOnItsHost(t *testi
 	assert.Equal(t, []corev1.PodDNSConfigOption{{Name: "no-reload"}}, agent.Template.Spec.DNSConfig.Options)
 	assert.Equal(t, map[string]string{corev1.LabelHostname: "beta"},
 		decode[appsv1.Deployment](t, manifests, "Deployment/stowage-storage-beta").Spec.Template.Spec.NodeSelector)
-	assert.Equal(t, map[string]string{"volumes.enabled": "true", "volumes.keyNamespace": "lab-keys", "volumes.formerKeyNamespaces": "lab"}, renderDefaults(t, twoOwners))
+	assert.Equal(t, map[string]string{"volumes.enabled": "true", "volumes.keyNamespace": "lab-keys", "volumes.formerKeyNamespaces": "lab"},
+		renderDefaults(t, twoOwners+"tasks: {namespace: lab}"))
 }
 
 func TestAGUIDFromTheCommandLineKeepsEveryDigit(t *testing.T) {

@@ -82,7 +82,10 @@ func TestWhereNetworkPolicyIsEnforcedATaskReachesOnlyWhatTheChartOpens(t *testin
 	r.enforcePolicies(t, host)
 
 	harness.Eventually(t, func(c *assert.CollectT) { assert.Equal(c, []string{"public", "store"}, reached()) })
-	assert.Contains(t, checks(examine(t, r.Stowage), api.VerdictOK), "network policy")
+	// On the emulated host, the enforcer may hear of the doctor's Pod too late.
+	harness.Eventually(t, func(c *assert.CollectT) {
+		assert.Contains(c, checks(examine(t, r.Stowage), api.VerdictOK), "network policy")
+	})
 	tasks.Run(t, r.Script("true"), tes.Complete)
 	tasks.Cancel(t, listener)
 	tasks.Cancel(t, prober)

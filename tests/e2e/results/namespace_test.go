@@ -80,7 +80,7 @@ spec:
 
 		status := in.Run(t, asking(0, 1), tes.SystemError).Status
 		assert.Contains(t, status.Reason, "the task needs 1Gi of memory, and the namespace's LimitRange allows a container at most 256Mi")
-		assert.Zero(t, status.StartTime, "nothing was staged")
+		assert.NotContains(t, harness.Log(status), "the workspace is ready")
 		assert.Contains(t, in.Run(t, asking(3, 0), tes.SystemError).Status.Reason, "maximum cpu usage per Pod is 2")
 	})
 }

@@ -173,7 +173,7 @@ func TestANodeWhoseAttachmentIsRemovedByForceLosesItsAccess(t *testing.T) {
 }
 
 func TestTheDoctorNamesAClaimThatMayHoldTemporalsDatabase(t *testing.T) {
-	n := newTenant(t)
+	n := together(t)
 	n.apply(claim("temporal-db", "stowage-nfs", "8Mi"), claim("other", "stowage-nfs", "8Mi"))
 	n.provisioned("temporal-db")
 	n.provisioned("other")
