@@ -26,7 +26,7 @@ const stopTimeout = commandGrace + 3*time.Second
 
 const self = "/proc/self/exe"
 
-var errUsage = errors.New("usage: " + protocol.Program + " stage DIR | probe | exec | salvage | upload DIR | recover DIR | tidy DIR | wipe DIR | conduct DIR | ready | dial ADDRESS...")
+var errUsage = errors.New("usage: " + protocol.Program + " stage DIR | probe | exec | salvage | upload DIR | recover DIR | tidy DIR | wipe DIR | conduct DIR | ready | dial [ADDRESS...]")
 
 // Dir is the path of a task's directory, or of an attempt's.
 type Dir string
