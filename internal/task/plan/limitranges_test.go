@@ -70,7 +70,7 @@ func TestARestrictedPodTakesOverOnlyTheTasksOwnVolumes(t *testing.T) {
 func TestADefaultLimitThrottlesNoExecutorBelowTheTasksRequest(t *testing.T) {
 	task := simpleTask()
 	task.Executors, task.Resources.CPUCores = slices.Repeat(task.Executors[:1], 2), 8
-	job := &build(t, "", task).Jobs[0].Object
+	job := &build(t, "Kubernetes: {Layout: Pod}", task).Jobs[0].Object
 	small := corev1.LimitRangeItem{Type: corev1.LimitTypeContainer, Default: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("200m")}}
 
 	require.NoError(t, plan.ResourceRules{Ranges: []corev1.LimitRangeItem{small}}.FitPod(&job.Spec.Template.Spec))
