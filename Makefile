@@ -40,7 +40,8 @@ demo: lab-up ## Start the lab and run an example task, or TASK=file
 	@source .lab/env && examples/demo.sh "$(TASK)"
 
 .PHONY: test
-test: setup setup-clients test-unit build build-lab ## Run the tests that need no virtual machine; FULL=1 adds the Jobs layout
+test: setup setup-clients test-unit build build-lab ## Run the tests that need no virtual machine; FULL=1 adds the Jobs layout and Kueue
+	[[ $${FULL:-0} == 0 ]] || scripts/setup.sh kueue
 	scripts/e2e.sh
 
 .PHONY: test-storage
@@ -68,8 +69,9 @@ SAMPLE ?= 0
 
 .PHONY: chaos
 chaos: setup setup-storage build build-lab ## Inject every fault, then run a storm; see docs/chaos.md for SEED and the sizes
+	@scripts/setup.sh kueue
 	@bin/lab up --storage
-	cd tests/chaos && go test -v -timeout 2h -seed $(SEED) -sample $(SAMPLE) -tasks $(TASKS) -operations $(OPERATIONS) -crash-host -patience 15m | grep --line-buffered -Ev '^ *(=== |--- PASS)'
+	cd tests/chaos && go test -v -timeout 2h -seed $(SEED) -sample $(SAMPLE) -tasks $(TASKS) -operations $(OPERATIONS) -crash-host -kueue -patience 15m | grep --line-buffered -Ev '^ *(=== |--- PASS)'
 
 # The storage host comes last, since it takes processor time even when idle.
 measure := go test -v -run '^$$' -benchtime 1x -timeout 2h ./tests/bench

@@ -46,7 +46,8 @@ fi
 
 plain_suites() {
   mapfile -t plain < <(go list ./tests/e2e/... | grep -Ev '/(storage|workspaces)$')
-  suite -short="$short" -p 2 -parallel 4 -skip "NetworkPolicyIsEnforced|$slowest" "${plain[@]}"
+  suite -short="$short" -p 2 -parallel 4 -skip "NetworkPolicyIsEnforced|OnKueue|$slowest" "${plain[@]}"
+  $short || suite -parallel 4 -run OnKueue ./tests/e2e/results
   suite -run Retention ./tests/e2e/workspaces
   suite -tags livelab -skip "$on_storage_host" ./tests/lab/live
 }

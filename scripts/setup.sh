@@ -7,6 +7,7 @@
 #   setup.sh system     the container runtime and network tools (needs root)
 #   setup.sh storage    QEMU, csi-sanity and the storage host's disk (needs root)
 #   setup.sh policies   kube-network-policies
+#   setup.sh kueue      Kueue
 #   setup.sh clients    Prometheus, Cromwell, Snakemake and py-tes (needs root)
 #
 # Everything but Debian's packages goes under $STOWAGE_CACHE, in a folder named
@@ -121,6 +122,12 @@ setup_policies() {
   go_tool kube-network-policies sigs.k8s.io/kube-network-policies/cmd tools/network-policies
 }
 
+setup_kueue() {
+  go_tool kueue sigs.k8s.io/kueue/cmd/kueue tools/kueue
+  # The tests read its CRDs from its source.
+  go -C tools/kueue mod download sigs.k8s.io/kueue
+}
+
 # unpack_snakemake MODULES unpacks Debian's Snakemake with only what it imports, since
 # installing it takes 700 MB. MODULES is the folder with py-tes, which Debian lacks.
 unpack_snakemake() {
@@ -170,6 +177,6 @@ exec 9>"$cache/setup.lock"
 flock 9
 
 for group in "$@"; do
-  declare -F "setup_$group" >/dev/null || die "unknown group $group; choose from linters, generator, programs, system, storage, policies and clients"
+  declare -F "setup_$group" >/dev/null || die "unknown group $group; choose from linters, generator, programs, system, storage, policies, kueue and clients"
   "setup_$group" 9>&-
 done

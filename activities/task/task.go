@@ -44,6 +44,11 @@ func (a *Activities) CreateJob(ctx context.Context, request payload.JobRequest) 
 	return job, failure.Classify(err)
 }
 
+// CheckAdmission returns where a task's queue has admitted it, or says why it has not.
+func (a *Activities) CheckAdmission(ctx context.Context, request payload.AdmissionRequest) (payload.Placement, error) {
+	return failure.Result(a.Cluster.CheckAdmission(ctx, request))
+}
+
 // ProvisionStorage creates a task's PVs and claims, and starts its worker.
 func (a *Activities) ProvisionStorage(ctx context.Context, request payload.ProvisionRequest) error {
 	return failure.Classify(a.Cluster.Provision(ctx, request))

@@ -29,11 +29,15 @@ const (
 	Timeout Parameter = "timeout"
 	// MaxRAMGb is the most memory with which a task that ran out of it starts again.
 	MaxRAMGb Parameter = "max_ram_gb"
+	// Queue is the LocalQueue of Kueue in which the task waits.
+	Queue Parameter = "queue"
+	// Priority is the task's WorkloadPriorityClass in that queue.
+	Priority Parameter = "priority"
 )
 
 // Parameters lists every Parameter.
 func Parameters() []Parameter {
-	return []Parameter{GPUCount, GPUResource, StorageProfile, OptionalOutputs, KeepWorkspaceOnRetry, Timeout, MaxRAMGb}
+	return []Parameter{GPUCount, GPUResource, StorageProfile, OptionalOutputs, KeepWorkspaceOnRetry, Timeout, MaxRAMGb, Queue, Priority}
 }
 
 // Parameter returns the value of a backend parameter, or "".

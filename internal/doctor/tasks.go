@@ -13,6 +13,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/task/jobs"
+	"github.com/stowage-dev/stowage/internal/task/kueue"
 )
 
 // need is some verbs on a resource.
@@ -33,6 +34,11 @@ var (
 		{authorizationv1.ResourceAttributes{Resource: "resourcequotas"}, "list"},
 		{authorizationv1.ResourceAttributes{Resource: "namespaces"}, "get"},
 	}
+	queueNeeds = []need{
+		{authorizationv1.ResourceAttributes{Group: "batch", Resource: "jobs", Subresource: "status"}, "patch"},
+		{authorizationv1.ResourceAttributes{Group: kueue.Group, Resource: "localqueues"}, "get"},
+		{authorizationv1.ResourceAttributes{Group: kueue.Group, Resource: "workloads"}, "list"},
+	}
 	volumeNeeds = []need{{authorizationv1.ResourceAttributes{Resource: "persistentvolumes"}, "create get list delete"}}
 )
 
@@ -51,6 +57,9 @@ func ExamineTasks(ctx context.Context, c *jobs.Cluster, plans []payload.Plan, pr
 		namespace := p.Storage.Namespace
 		once("rights in "+namespace, func() {
 			found.examineRights(ctx, c, namespace, namespaceNeeds, "in the namespace "+namespace, "add "+namespace+" to the chart's rbac.jobsNamespaces")
+			if queues, _ := c.Kueue(ctx); queues != nil { // The check above reports an API server that does not answer.
+				found.examineRights(ctx, c, namespace, queueNeeds, "for Kueue in the namespace "+namespace, "upgrade the chart with rbac.kueue set to true")
+			}
 		})
 		if len(p.PersistentVolumes) > 0 {
 			once("rights to PVs", func() {

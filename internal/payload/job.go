@@ -44,6 +44,23 @@ type Progress struct {
 	Claims map[string]string `json:"claims,omitempty"`
 	// Memory is what the executors get, once they have run out of the planned amount.
 	Memory *resource.Quantity `json:"memory,omitempty"`
+	// Flavor is where its queue has admitted the task. It is nil for a task in no queue.
+	Flavor *Placement `json:"flavor,omitempty"`
+}
+
+// Placement chooses the nodes of a Pod.
+type Placement struct {
+	NodeSelector map[string]string   `json:"nodeSelector,omitempty"`
+	Tolerations  []corev1.Toleration `json:"tolerations,omitempty"`
+}
+
+// AdmissionRequest asks whether a task's queue has admitted it, and where.
+type AdmissionRequest struct {
+	Owner Owner `json:"owner"`
+	// Planned is the placement with which its worker Job was made.
+	Planned Placement `json:"planned,omitzero"`
+	// Starting is set when a Pod is to follow. A preemption then waits until that has stopped.
+	Starting bool `json:"starting,omitempty"`
 }
 
 // Claim returns the claim that now serves for a planned one.
@@ -62,6 +79,8 @@ type Remount struct {
 type JobRef struct {
 	Name string    `json:"name"`
 	UID  types.UID `json:"uid"`
+	// Queue is set for a worker Job that only holds its task's place in that queue.
+	Queue string `json:"queue,omitempty"`
 }
 
 // ProvisionRequest asks for a task's storage, and then for its worker to start.
@@ -69,6 +88,8 @@ type ProvisionRequest struct {
 	Owner             Owner                          `json:"owner"`
 	PersistentVolumes []corev1.PersistentVolume      `json:"persistentVolumes,omitempty"`
 	Claims            []corev1.PersistentVolumeClaim `json:"claims,omitempty"`
+	// Queued is set where Kueue resumes the worker Job.
+	Queued bool `json:"queued,omitempty"`
 }
 
 // RunningJob is a Job with the steps that it has yet to finish.
@@ -90,6 +111,8 @@ type Observation struct {
 	Wait    *api.Wait    `json:"wait,omitempty"`
 	// Lost says how the Pod ended before the step did. The step may run again.
 	Lost string `json:"lost,omitempty"`
+	// Preempted is set with Lost when the task's queue took its place away.
+	Preempted bool `json:"preempted,omitempty"`
 	// NodeFailed is set with Lost when the Pod's node restarted or stopped answering.
 	NodeFailed bool      `json:"nodeFailed,omitempty"`
 	Remounts   []Remount `json:"remounts,omitempty"`

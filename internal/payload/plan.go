@@ -165,6 +165,8 @@ type Job struct {
 	Salvager *corev1.Container `json:"salvager,omitempty"`
 	// LaterRequests is what the executors in the Jobs after this one request.
 	LaterRequests corev1.ResourceList `json:"laterRequests,omitempty"`
+	// PeakRequests is the most that a Pod after the worker Job's own requests.
+	PeakRequests corev1.ResourceList `json:"peakRequests,omitempty"`
 }
 
 // StepKind is what a Step does.

@@ -76,9 +76,15 @@ func (c *checker) placement(k Kubernetes) {
 			c.Add(fault.Path("Kubernetes.Zones").Field(name), "must hold the labels of the zone's nodes, such as {%s: %s}", corev1.LabelTopologyZone, name)
 		}
 	}
-	for i, name := range k.ImagePullSecrets {
+	c.names("Kubernetes.ImagePullSecrets", k.ImagePullSecrets, "Kubernetes Secret")
+	c.names("Kubernetes.Queues", k.Queues, "LocalQueue")
+	c.names("Kubernetes.Priorities", k.Priorities, "WorkloadPriorityClass")
+}
+
+func (c *checker) names(at fault.Path, names []string, kind string) {
+	for i, name := range names {
 		if len(validation.IsDNS1123Subdomain(name)) > 0 {
-			c.Add(fault.Path("Kubernetes.ImagePullSecrets").Index(i), "must be the name of a Kubernetes Secret")
+			c.Add(at.Index(i), "must be the name of a %s", kind)
 		}
 	}
 }

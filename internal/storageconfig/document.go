@@ -72,6 +72,10 @@ type Kubernetes struct {
 	Resources              Resources           `json:"Resources,omitzero"`
 	// ImagePullSecrets name Secrets in the Jobs' namespace.
 	ImagePullSecrets []string `json:"ImagePullSecrets,omitempty"`
+	// Queues and Priorities are the LocalQueues and WorkloadPriorityClasses of Kueue that a task
+	// may name. The first of each is the default. With none listed, it may name any.
+	Queues     []string `json:"Queues,omitempty"`
+	Priorities []string `json:"Priorities,omitempty"`
 	// Zones holds, for each name that a task may give in resources.zones, the labels of that zone's nodes.
 	Zones map[string]map[string]string `json:"Zones,omitempty"`
 	// Preemptible applies to the tasks that set resources.preemptible, and NotPreemptible to the others.

@@ -24,6 +24,7 @@ var (
 	taskCount = flag.Int("tasks", 30, "the storm's tasks")
 	opCount   = flag.Int("operations", 14, "the storm's volume operations")
 	crashHost = flag.Bool("crash-host", false, "let the storm kill the storage host's pools and cut its power, which takes minutes")
+	withKueue = flag.Bool("kueue", false, "include the scenario that needs Kueue, which takes minutes to build")
 	patience  = flag.Duration("patience", harness.Patience, "how long anything may take before it counts as stuck")
 )
 

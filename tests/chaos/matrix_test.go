@@ -19,6 +19,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/stowage-dev/stowage/tests/e2e/harness"
 	"github.com/stowage-dev/stowage/workflows"
 )
 
@@ -56,6 +57,11 @@ func testMatrix(t *testing.T, w *world) {
 	scenarios := clusterScenarios()
 	if w.host != nil {
 		scenarios = append(scenarios, zfsScenarios()...)
+	}
+	if *withKueue {
+		harness.StartKueue(t)
+		w.AddQueue(t, "chaos", w.Namespace, "100")
+		scenarios = append(scenarios, scenario{name: "a task in a queue", play: taskOn("queued", false)})
 	}
 	var clean []*matrixCase
 	for _, scenario := range scenarios {
@@ -197,7 +203,7 @@ func (names *workflowNames) RegisterWorkflowWithOptions(_ any, options workflow.
 
 func assertAllCodeIsReached(t *testing.T, clean []*matrixCase) {
 	t.Helper()
-	reached := map[string]bool{}
+	reached := map[string]bool{"the activity CheckAdmission": !*withKueue}
 	for _, c := range clean {
 		for _, met := range c.met {
 			reached["the workflow "+met.workflow], reached["the activity "+met.activity] = true, true

@@ -51,6 +51,8 @@ type jobRunner struct {
 	tally     *tally
 	tailBytes int
 	progress  payload.Progress
+	// queued is set for a task in a queue, and is the placement with which it asked to be admitted.
+	queued *payload.Placement
 	// started and ended hear of each step. An error from ended stops the Job.
 	started func(workflow.Context, payload.Step, api.Container)
 	ended   func(workflow.Context, payload.Step, payload.StepResult) error
@@ -65,6 +67,8 @@ type jobRunner struct {
 type tally struct {
 	// retries is how many more lost Pods may be replaced.
 	retries int
+	// preemptions counts the Pods that a queue has stopped, which use up no retry.
+	preemptions int
 	// unfinished counts those that may exist, and were not seen to finish.
 	unfinished int
 	finished   payload.Roster
@@ -94,6 +98,9 @@ func (t *tally) roster() payload.Roster {
 // create waits out a full quota or an outage. Each try puts the whole Job in the history,
 // so once the wait is on record Temporal retries by itself, in ever longer retry windows.
 func (r *jobRunner) create(ctx workflow.Context, planned payload.Job) (job payload.JobRef, err error) {
+	if err := r.awaitAdmission(ctx, true); err != nil {
+		return job, err
+	}
 	name := planned.Object.Name
 	request := payload.JobRequest{Owner: r.owner, Job: planned, Attempt: r.tally.made[name], Remounts: r.tally.remounts[name], Progress: r.progress}
 	r.tally.unfinished++
@@ -140,7 +147,7 @@ func (r *jobRunner) finish(ctx workflow.Context, planned payload.Job, job payloa
 				return durable.Do(durable.InCluster(ctx, "stop the sidecars"), clusterPool.StopSidecars, running)
 			})
 		}
-		if final := seen.PodLost || seen.Lost != "" && r.tally.retries == 0; final && len(running.Steps) > 0 && r.abandoned != nil {
+		if final := seen.PodLost || seen.Lost != "" && !seen.Preempted && r.tally.retries == 0; final && len(running.Steps) > 0 && r.abandoned != nil {
 			err = cmp.Or(r.abandoned(ctx, running.Steps, seen), err)
 		}
 		if err != nil {
@@ -158,6 +165,9 @@ func (r *jobRunner) finish(ctx workflow.Context, planned payload.Job, job payloa
 			r.Journal.Note(ctx, "%s: starting again with mounts that hide none of the image's files", name)
 		case len(seen.Remounts) > 0:
 			return api.Permanentf("%s: the image's files differ each time that it starts; pin the image by its digest", name)
+		case seen.Preempted:
+			r.tally.preemptions++
+			r.Journal.Note(ctx, "%s: %s, which uses up none of its retries", name, seen.Lost)
 		case r.tally.retries > 0:
 			r.tally.retries--
 			r.Journal.Note(ctx, "%s: %s; retrying (%d more retries allowed)", name, seen.Lost, r.tally.retries)

@@ -93,7 +93,7 @@ func (t *task) startOver(ctx workflow.Context) error {
 		t.Executors = nil
 		t.Note(ctx, "starting again from fresh inputs and the first executor")
 	}
-	datasets, claims := plan.Replacements(t.plan, from, t.plan.Limits.Retries-t.jobs.tally.retries+t.grown)
+	datasets, claims := plan.Replacements(t.plan, from, t.plan.Limits.Retries-t.jobs.tally.retries+t.jobs.tally.preemptions+t.grown)
 	if len(datasets) == 0 {
 		return nil
 	}

@@ -73,6 +73,9 @@ func (t *task) run(ctx workflow.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := t.awaitQueue(ctx, worker); err != nil {
+		return err
+	}
 	if err := t.provision(ctx, t.plan.Datasets, payload.ProvisionRequest{PersistentVolumes: t.plan.PersistentVolumes, Claims: t.plan.Claims}); err != nil {
 		return err
 	}
@@ -133,7 +136,7 @@ func (t *task) createWorker(ctx workflow.Context) (payload.JobRef, error) {
 
 // provision makes the datasets, and then their PVs and claims along with those of the request.
 func (t *task) provision(ctx workflow.Context, datasets []payload.Dataset, request payload.ProvisionRequest) error {
-	request.Owner = t.jobs.owner
+	request.Owner, request.Queued = t.jobs.owner, t.jobs.queued != nil
 	if err := t.makeDatasets(ctx, datasets, &request); err != nil {
 		return err
 	}
@@ -147,7 +150,12 @@ func (t *task) runJobs(ctx workflow.Context, worker payload.JobRef) error {
 		t.setState(ctx, tes.Running)
 	}
 	t.pending = t.plan.Jobs[1:]
-	err := t.jobs.finish(ctx, t.plan.Jobs[0], worker)
+	var err error
+	if worker.Queue == "" {
+		err = t.jobs.finish(ctx, t.plan.Jobs[0], worker)
+	} else {
+		err = t.jobs.run(ctx, t.plan.Jobs[0])
+	}
 	for err == nil || errors.Is(err, errRescheduled) {
 		if t.outgrown {
 			if err := t.growMemory(ctx); err != nil {

@@ -177,6 +177,8 @@ rbac:
   # The cluster-wide right to read StorageClasses, which tells whether a task's
   # files outlive its claim. Turn it off only to install with no ClusterRole.
   storageClasses: true
+  # The rights that Kueue's queues need: true, false or auto, which grants them if the cluster has Kueue.
+  kueue: auto
   # More namespaces in which tasks run. They must exist.
   jobsNamespaces: []
   # An upgrade keeps what earlier tasks may still need: the rights to PersistentVolumes,

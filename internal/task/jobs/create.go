@@ -40,6 +40,11 @@ func (c *Cluster) CreateJob(ctx context.Context, request payload.JobRequest) (pa
 	}
 	job := plan.Attempt(planned.Object, request.Attempt)
 	plan.Apply(job, request.Progress)
+	if job.Name == string(owner.TaskID) || planned.Steps[0].Kind.Releases() {
+		if err := c.enqueue(ctx, job, planned); err != nil {
+			return payload.JobRef{}, err
+		}
+	}
 	rules, err := c.rulesOf(ctx, owner.Namespace)
 	if err != nil {
 		return payload.JobRef{}, err
@@ -47,13 +52,14 @@ func (c *Cluster) CreateJob(ctx context.Context, request payload.JobRequest) (pa
 	if err := rules.fit(job, planned.LaterRequests); err != nil {
 		return payload.JobRef{}, err
 	}
-	if job, err = c.ensureJob(ctx, owner, job, planned.Steps[0].Kind, rules); err != nil {
+	if job, err = c.ensureJob(ctx, request, job, rules); err != nil {
 		return payload.JobRef{}, err
 	}
-	return payload.JobRef{Name: job.Name, UID: job.UID}, nil
+	return payload.JobRef{Name: job.Name, UID: job.UID, Queue: plan.QueueOf(job)}, nil
 }
 
-func (c *Cluster) ensureJob(ctx context.Context, owner payload.Owner, want *batchv1.Job, first payload.StepKind, rules namespaceRules) (*batchv1.Job, error) {
+func (c *Cluster) ensureJob(ctx context.Context, request payload.JobRequest, want *batchv1.Job, rules namespaceRules) (*batchv1.Job, error) {
+	owner, first := request.Owner, request.Job.Steps[0].Kind
 	jobs, anchor := c.client.BatchV1().Jobs(owner.Namespace), want.Name == string(owner.TaskID)
 	switch {
 	case anchor && first == payload.StepUpload && c.onlyKept(owner.Namespace):
@@ -73,6 +79,9 @@ func (c *Cluster) ensureJob(ctx context.Context, owner payload.Owner, want *batc
 		}
 	}
 	tieToWorker(owner, &want.ObjectMeta)
+	if request.Progress.Flavor != nil {
+		want.OwnerReferences[0].Controller = new(true) // Kueue then counts it under the worker Job's admission.
+	}
 	return ensureAnchored(ctx, c, owner, jobs, "Job", want)
 }
 
@@ -108,7 +117,7 @@ func (c *Cluster) Provision(ctx context.Context, request payload.ProvisionReques
 			}
 		}
 	}
-	return c.startWorker(ctx, owner)
+	return c.startWorker(ctx, owner, request.Queued)
 }
 
 // checkClaimName comes before a PV that is reserved for the name. Kubernetes
@@ -151,15 +160,18 @@ func (c *Cluster) hastenBinding(ctx context.Context, namespace, name string) err
 	return k8s.Failed("bind PersistentVolumeClaim "+name, err)
 }
 
-// startWorker resumes the worker Job, unless that has been done before. The tests in the patch keep a late
+// startWorker resumes the worker Job, unless that is Kueue's to do or has been done before. The tests in the patch keep a late
 // attempt from restarting a Job that has since been stopped.
-func (c *Cluster) startWorker(ctx context.Context, owner payload.Owner) error {
+func (c *Cluster) startWorker(ctx context.Context, owner payload.Owner, queued bool) error {
+	resume := `, {"op": "replace", "path": "/spec/suspend", "value": false}`
+	if queued {
+		resume = ""
+	}
 	patch := fmt.Appendf(nil, `[
 		{"op": "test", "path": "/metadata/uid", "value": %q},
 		{"op": "test", "path": %[2]q, "value": %[3]q},
-		{"op": "replace", "path": %[2]q, "value": %[4]q},
-		{"op": "replace", "path": "/spec/suspend", "value": false}
-	]`, owner.WorkerUID, workspacePointer, payload.WorkspaceNew, payload.WorkspaceUsed)
+		{"op": "replace", "path": %[2]q, "value": %[4]q}%[5]s
+	]`, owner.WorkerUID, workspacePointer, payload.WorkspaceNew, payload.WorkspaceUsed, resume)
 	_, err := c.client.BatchV1().Jobs(owner.Namespace).Patch(ctx, string(owner.TaskID), types.JSONPatchType, patch, metav1.PatchOptions{})
 	if apierrors.IsInvalid(err) || apierrors.IsNotFound(err) {
 		switch worker, err := c.worker(ctx, owner); {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/stowage-dev/stowage/api"
@@ -19,8 +20,10 @@ import (
 func (c *Cluster) Observe(ctx context.Context, running payload.RunningJob, lastTry bool) (payload.Observation, error) {
 	owner := running.Owner
 	c.watcher.Watch(owner.Namespace)
+	var worker *batchv1.Job
 	if running.Job.UID != owner.WorkerUID && !running.Steps[0].Kind.Releases() {
-		if err := c.checkAnchor(ctx, owner); isPermanent(err) {
+		var err error
+		if worker, err = c.liveWorker(ctx, owner); isPermanent(err) {
 			return payload.Observation{Failure: err.Error()}, nil
 		} else if err != nil {
 			return payload.Observation{}, err
@@ -33,6 +36,13 @@ func (c *Cluster) Observe(ctx context.Context, running payload.RunningJob, lastT
 	if job == nil || job.UID != running.Job.UID || job.DeletionTimestamp != nil {
 		return payload.Observation{Failure: jobDeleted(running.Job.Name)}, nil
 	}
+	if queue := plan.QueueOf(worker); queue != "" && (suspended(worker) || suspended(job)) {
+		return c.observePreempted(ctx, job, queue, running, lastTry)
+	}
+	return c.observeJob(ctx, job, running, lastTry)
+}
+
+func (c *Cluster) observeJob(ctx context.Context, job *batchv1.Job, running payload.RunningJob, lastTry bool) (payload.Observation, error) {
 	if c.awaitsPod(job) {
 		return withoutPod(job, c.watcher.warning(job)), nil
 	}

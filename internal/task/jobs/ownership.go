@@ -69,13 +69,13 @@ func (c *Cluster) worker(ctx context.Context, owner payload.Owner) (*batchv1.Job
 	return job, nil
 }
 
-// checkAnchor fails permanently once the worker Job is on its way out.
-func (c *Cluster) checkAnchor(ctx context.Context, owner payload.Owner) error {
+// liveWorker fails permanently once the worker Job is on its way out.
+func (c *Cluster) liveWorker(ctx context.Context, owner payload.Owner) (*batchv1.Job, error) {
 	worker, err := c.worker(ctx, owner)
 	if err == nil && (worker == nil || worker.DeletionTimestamp != nil) {
-		return api.Permanentf("%s", jobDeleted(string(owner.TaskID)))
+		return nil, api.Permanentf("%s", jobDeleted(string(owner.TaskID)))
 	}
-	return err
+	return worker, err
 }
 
 func jobDeleted(name string) string {
@@ -110,7 +110,7 @@ func ensure[T metav1.Object](ctx context.Context, client resource[T], kind strin
 
 // ensureAnchored is ensure for an object that must not outlive the worker Job.
 func ensureAnchored[T metav1.Object](ctx context.Context, c *Cluster, owner payload.Owner, client resource[T], kind string, want T) (T, error) {
-	if err := c.checkAnchor(ctx, owner); err != nil {
+	if _, err := c.liveWorker(ctx, owner); err != nil {
 		return want, err
 	}
 	got, err := ensure(ctx, client, kind, want)
@@ -120,7 +120,7 @@ func ensureAnchored[T metav1.Object](ctx context.Context, c *Cluster, owner payl
 	// The attempt may have timed out by now, and must still take back what it made.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), takeBackTimeout)
 	defer cancel()
-	err = c.checkAnchor(ctx, owner)
+	_, err = c.liveWorker(ctx, owner)
 	if isPermanent(err) {
 		if err := remove(ctx, client, kind, got); err != nil {
 			return got, err

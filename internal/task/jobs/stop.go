@@ -24,10 +24,7 @@ const releaseTimeout = 10 * time.Second
 // what sidecars would hold on to: the node's resources, and a ReadWriteOnce volume.
 // It waits for the steps that have not ended, since their retry must not run beside them.
 func (c *Cluster) StopJob(ctx context.Context, running payload.RunningJob) error {
-	job, err := k8s.Merge(ctx, c.client.BatchV1().Jobs(running.Owner.Namespace), running.Job.Name, k8s.Fields{
-		"metadata": k8s.Fields{"uid": running.Job.UID},
-		"spec":     k8s.Fields{"suspend": true},
-	})
+	job, err := c.suspend(ctx, running)
 	if err != nil || len(running.Steps) == 0 {
 		return k8s.Failed("suspend Job "+running.Job.Name, records.IgnoreNotFound(err))
 	}
@@ -40,6 +37,13 @@ func (c *Cluster) StopJob(ctx context.Context, running payload.RunningJob) error
 			return api.Waitf(api.CauseOther, "the Pod %s is stopping", pod.Name)
 		}
 		return err
+	})
+}
+
+func (c *Cluster) suspend(ctx context.Context, running payload.RunningJob) (*batchv1.Job, error) {
+	return k8s.Merge(ctx, c.client.BatchV1().Jobs(running.Owner.Namespace), running.Job.Name, k8s.Fields{
+		"metadata": k8s.Fields{"uid": running.Job.UID},
+		"spec":     k8s.Fields{"suspend": true},
 	})
 }
 
@@ -65,11 +69,14 @@ func (c *Cluster) stopPods(ctx context.Context, owner payload.Owner, roster payl
 	var worker *batchv1.Job
 	if i := slices.IndexFunc(jobs, func(job batchv1.Job) bool { return isWorker(owner, &job) }); i >= 0 {
 		worker, owner.WorkerUID = &jobs[i], jobs[i].UID
-		// A Job that has had its one Pod makes no other.
-		if len(roster) == 0 {
-			if worker, err = c.suspendWorker(ctx, worker, len(jobs) == 1 && worker.Annotations[plan.AnnotationJobsDeleted] == ""); err != nil {
-				return nil, err
-			}
+		switch {
+		case plan.QueueOf(worker) != "":
+			worker, err = c.markIfUnused(ctx, worker, jobs)
+		case len(roster) == 0: // A Job that has had its one Pod makes no other.
+			worker, err = c.suspendWorker(ctx, worker, len(jobs) == 1 && worker.Annotations[plan.AnnotationJobsDeleted] == "")
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
 	for _, job := range jobs {
@@ -82,8 +89,10 @@ func (c *Cluster) stopPods(ctx context.Context, owner payload.Owner, roster payl
 	pods, err := c.removePods(ctx, owner, roster)
 	if i := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return !podEnded(&pod) && !c.overdue(&pod) }); i >= 0 {
 		return worker, c.whileUnchanged(&pods[i], api.Waitf(api.CauseOther, "the Pod %s is stopping", pods[i].Name))
+	} else if err != nil {
+		return nil, err
 	}
-	return worker, err
+	return worker, c.leaveQueue(ctx, worker)
 }
 
 // removePods deletes a task's Pods, and returns them as they were.
@@ -131,24 +140,34 @@ func (c *Cluster) suspendWorker(ctx context.Context, worker *batchv1.Job, only b
 		if err != nil {
 			return nil, err
 		}
-		container := worker.Spec.Template.Annotations[api.AnnotationWorkerContainer]
-		switch absence := withoutPod(worker, c.watcher.warning(worker)); {
-		case only && pod == nil && (absence.Wait != nil || absence.Failure != ""),
-			only && pod != nil && blocked(pod, container, c.watcher.warning(pod)):
+		if only && c.cannotStart(worker, pod) {
 			state = payload.WorkspaceUnused
-		case jobEnded(worker), pod != nil && podEnded(pod):
+		} else if jobEnded(worker) || pod != nil && podEnded(pod) {
 			return worker, nil
 		}
 	}
+	// Under the other policy, a deleted Pod that has no node stays until Kubernetes next collects Pods.
+	return c.patchWorker(ctx, worker, state, k8s.Fields{"suspend": true, "podReplacementPolicy": batchv1.TerminatingOrFailed})
+}
+
+// cannotStart reports whether a Job has run nothing and is not about to. pod is nil if it has none.
+func (c *Cluster) cannotStart(job *batchv1.Job, pod *corev1.Pod) bool {
+	if pod != nil {
+		return blocked(pod, job.Spec.Template.Annotations[api.AnnotationWorkerContainer], c.watcher.warning(pod))
+	}
+	absence := withoutPod(job, c.watcher.warning(job))
+	return absence.Wait != nil || absence.Failure != ""
+}
+
+func (c *Cluster) patchWorker(ctx context.Context, worker *batchv1.Job, state payload.WorkspaceState, spec k8s.Fields) (*batchv1.Job, error) {
 	patched, err := k8s.Merge(ctx, c.client.BatchV1().Jobs(worker.Namespace), worker.Name, k8s.Fields{
 		"metadata": k8s.Fields{"resourceVersion": worker.ResourceVersion, "annotations": k8s.Fields{api.AnnotationWorkspace: state}},
-		// Under the other policy, a deleted Pod that has no node stays until Kubernetes next collects Pods.
-		"spec": k8s.Fields{"suspend": true, "podReplacementPolicy": batchv1.TerminatingOrFailed},
+		"spec":     spec,
 	})
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return nil, api.Waitf(api.CauseOther, "the Job %s is changing", worker.Name)
 	} else if err != nil {
-		return nil, fmt.Errorf("suspend Job %s: %w", worker.Name, err)
+		return nil, fmt.Errorf("stop Job %s: %w", worker.Name, err)
 	}
 	return patched, nil
 }

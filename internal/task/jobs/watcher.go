@@ -16,6 +16,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/internal/k8s"
+	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
 const (
@@ -119,13 +120,16 @@ func slimPod(pod *corev1.Pod) {
 
 func taskOf(object metav1.Object) api.TaskID { return api.TaskID(object.GetLabels()[api.LabelTaskID]) }
 
-// jobChanged reports deletions. All else about a Job shows on its Pod first.
+// jobChanged reports deletions, admissions and preemptions. All else about a Job shows on its Pod first.
 func (w *Watcher) jobChanged(old, job *batchv1.Job) {
 	switch {
 	case job == nil && old.DeletionTimestamp == nil:
 		w.wake(taskOf(old), progressDelay)
 	case job != nil && job.DeletionTimestamp != nil && (old == nil || old.DeletionTimestamp == nil):
 		w.wake(taskOf(job), progressDelay)
+	case plan.QueueOf(job) != "" && !jobEnded(job) && suspended(job) != (old == nil || suspended(old)),
+		plan.QueueOf(job) != "" && old == nil && job.Status.Active > 0:
+		w.wake(taskOf(job), 0)
 	}
 }
 

@@ -21,7 +21,7 @@ import (
 func Attempt(planned batchv1.Job, attempt int) *batchv1.Job {
 	job := planned.DeepCopy()
 	if attempt > 0 {
-		job.Name = fmt.Sprintf("%s-r%d", job.Name, attempt)
+		job.Name = AttemptName(job.Name, attempt)
 		job.Spec.Suspend = nil
 		job.Finalizers = slices.DeleteFunc(job.Finalizers, func(name string) bool { return name == api.Finalizer })
 		delete(job.Annotations, api.AnnotationPlan)
@@ -30,13 +30,19 @@ func Attempt(planned batchv1.Job, attempt int) *batchv1.Job {
 	return job
 }
 
-// Apply makes a Job follow its task's progress: it gets today's claims, memory and the
+// AttemptName names a later attempt at a Job.
+func AttemptName(planned string, attempt int) string { return fmt.Sprintf("%s-r%d", planned, attempt) }
+
+// Apply makes a Job follow its task's progress: it gets today's claims, memory, nodes and the
 // attempt's directory, and its steps are told of the attempt.
 func Apply(job *batchv1.Job, progress payload.Progress) {
 	pod := &job.Spec.Template.Spec
 	replaceClaims(pod, progress.Claims)
 	if progress.Memory != nil {
 		giveMemory(pod, *progress.Memory)
+	}
+	if progress.Flavor != nil {
+		applyFlavor(pod, *progress.Flavor)
 	}
 	attempt := protocol.Attempt{Number: progress.Attempt.Number, Files: progress.Attempt.Files, Failed: progress.Failed}
 	if attempt == (protocol.Attempt{}) {

@@ -22,6 +22,7 @@ func derive(worker *batchv1.Job, suffix string) *draft {
 	d := &draft{Job: batchv1.Job{TypeMeta: jobKind, Spec: batchv1.JobSpec{BackoffLimit: new(int32(0)), Template: *worker.Spec.Template.DeepCopy()}}}
 	d.Name, d.Namespace = fmt.Sprintf("%s-%s", worker.Name, suffix), worker.Namespace
 	d.Labels, d.Spec.Template.Labels = withoutJobLabels(worker.Labels), withoutJobLabels(worker.Spec.Template.Labels)
+	withoutQueue(&d.Spec.Template)
 	return d
 }
 

@@ -29,6 +29,7 @@ func (p *planner) planJobs(t transfers) {
 	default:
 		p.layOutJobs(worker, t)
 	}
+	p.planQueue()
 	if worker != nil && len(p.plan.Jobs) > 0 {
 		p.plan.Wipe = wipeJob(&p.plan.Jobs[0].Object, p.plan.Storage)
 	}

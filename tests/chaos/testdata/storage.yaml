@@ -27,6 +27,8 @@ Profiles:
   pair: {}
   jobs:
     Kubernetes: {Layout: Jobs}
+  queued:
+    Kubernetes: {Queues: [chaos]}
   kept:
     Kubernetes:
       Retention: {Policy: KeepOnFailure, Expiry: 24h}

@@ -134,6 +134,9 @@ func (in *Installation) grant(t testing.TB, clusterRules []rbacv1.PolicyRule) {
 		rule("", "limitranges", "list"),
 		rule("", "resourcequotas", "list"),
 		rule("", "namespaces", "get"),
+		rule("batch", "jobs/status", "patch"),
+		rule("kueue.x-k8s.io", "localqueues", "get"),
+		rule("kueue.x-k8s.io", "workloads", "list"),
 		rule("", "configmaps", "get", "list", "watch"),
 	}}, create)
 	require.NoError(t, err)

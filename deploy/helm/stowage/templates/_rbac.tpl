@@ -74,6 +74,17 @@ subjects:
 - apiGroups: [""]
   resources: [namespaces]
   verbs: [get]
+{{- if include "stowage.usesKueue" . }}
+- {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}
+- {apiGroups: [kueue.x-k8s.io], resources: [localqueues], verbs: [get]}
+- {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [list]}
+{{- end }}
+{{- end }}
+
+{{/* Whoever installs the chart must hold the rights that it grants, so it grants none for a Kueue that is not there. */}}
+{{- define "stowage.usesKueue" -}}
+{{- $found := or (.Capabilities.APIVersions.Has "kueue.x-k8s.io/v1beta2") (.Capabilities.APIVersions.Has "kueue.x-k8s.io/v1beta1") }}
+{{- if eq (toString .Values.rbac.kueue) "true" | or (and $found (eq (toString .Values.rbac.kueue) "auto")) }}true{{ end }}
 {{- end }}
 
 {{/* Only the sweep lists. */}}
@@ -85,6 +96,9 @@ subjects:
 
 {{- define "stowage.rules.classes" -}}
 - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list]}
+{{- if include "stowage.usesKueue" . }}
+- {apiGroups: [kueue.x-k8s.io], resources: [workloadpriorityclasses], verbs: [get]}
+{{- end }}
 {{- end }}
 
 {{/* Provisioning ZFS volumes for the claims of every namespace. */}}

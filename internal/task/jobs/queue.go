@@ -1,0 +1,141 @@
+package jobs
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/k8s"
+	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/internal/task/kueue"
+	"github.com/stowage-dev/stowage/internal/task/plan"
+)
+
+// This file is the controller of a worker Job that holds a place in a queue. The Job counts as active while its task
+// may have a Pod. Kueue preempts by suspending it, and hands its quota on only once it is inactive, so no preemption goes unseen.
+
+// Kueue returns nil for a cluster without it.
+func (c *Cluster) Kueue(ctx context.Context) (*kueue.Client, error) {
+	return kueue.Find(ctx, c.client.Discovery().RESTClient())
+}
+
+// enqueue prepares a worker Job, or a Job of a release, for the queue that will take it, if one will.
+func (c *Cluster) enqueue(ctx context.Context, job *batchv1.Job, planned payload.Job) error {
+	queues, err := c.Kueue(ctx)
+	if queues == nil {
+		return err
+	}
+	queue, err := queues.Queue(ctx, job.Namespace, job.Labels[plan.LabelQueue])
+	switch {
+	case planned.Steps[0].Kind.Releases() && (err == nil || isPermanent(err)):
+		plan.EnqueueCleanup(job, queue)
+		return nil
+	case err != nil || queue == "":
+		return err
+	}
+	plan.Enqueue(job, queue, planned.PeakRequests)
+	return queues.CheckPriority(ctx, job.Labels[plan.LabelPriority])
+}
+
+// CheckAdmission returns an api.Wait unless the task is admitted. No Pod of the task may be running.
+func (c *Cluster) CheckAdmission(ctx context.Context, request payload.AdmissionRequest) (payload.Placement, error) {
+	c.watcher.Watch(request.Owner.Namespace)
+	worker, err := c.liveWorker(ctx, request.Owner)
+	if err != nil {
+		return payload.Placement{}, err
+	}
+	var active int32
+	if request.Starting && !suspended(worker) {
+		active = 1
+	}
+	if worker.Status.Active != active && !jobEnded(worker) {
+		if err := c.setStatus(ctx, worker, k8s.Fields{"active": active, "ready": active}); err != nil {
+			return payload.Placement{}, k8s.Failed("set the status of Job "+worker.Name, err)
+		}
+	}
+	if !suspended(worker) {
+		return plan.FlavorOf(worker, request.Planned), nil
+	}
+	why := "Kueue is no longer installed"
+	if queues, err := c.Kueue(ctx); err != nil {
+		return payload.Placement{}, err
+	} else if queues != nil {
+		why = queues.Explain(ctx, worker)
+	}
+	return payload.Placement{}, api.Waitf(api.CauseQuota, "the queue %s has not admitted the task: %s", plan.QueueOf(worker), why)
+}
+
+func (c *Cluster) setStatus(ctx context.Context, worker *batchv1.Job, status k8s.Fields) error {
+	patch, err := json.Marshal(k8s.Fields{"metadata": k8s.Fields{"resourceVersion": worker.ResourceVersion}, "status": status})
+	if err == nil {
+		_, err = c.client.BatchV1().Jobs(worker.Namespace).Patch(ctx, worker.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
+	}
+	return err
+}
+
+// observePreempted stops a Job whose task has lost its place. The steps that have ended still count.
+func (c *Cluster) observePreempted(ctx context.Context, job *batchv1.Job, queue string, running payload.RunningJob, lastTry bool) (payload.Observation, error) {
+	if !suspended(job) && !jobEnded(job) {
+		if _, err := c.suspend(ctx, running); err != nil {
+			return payload.Observation{}, fmt.Errorf("suspend Job %s: %w", job.Name, err)
+		}
+	}
+	seen, err := c.observeJob(ctx, job, running, lastTry)
+	preempted := fmt.Sprintf("the queue %s preempted the task", queue)
+	switch {
+	case err != nil, seen.Failure != "", len(seen.Results) == len(running.Steps), len(seen.Remounts) > 0:
+	case seen.Lost != "", seen.Pod == "" && jobCondition(job, batchv1.JobSuspended) != nil:
+		seen.Lost, seen.Preempted, seen.Wait = preempted, true, nil
+	default:
+		seen.Running, seen.Wait = false, api.Waitf(api.CauseOther, "%s, whose Pod is stopping", preempted)
+	}
+	return seen, err
+}
+
+// markIfUnused is suspendWorker for a queued task, whose first attempt is a Job of its own.
+func (c *Cluster) markIfUnused(ctx context.Context, worker *batchv1.Job, jobs []batchv1.Job) (*batchv1.Job, error) {
+	unused := workspaceState(worker) == payload.WorkspaceNew
+	first := slices.IndexFunc(jobs, func(job batchv1.Job) bool {
+		return job.Name == plan.AttemptName(worker.Name, 1) && !suspended(&job) && !jobEnded(&job)
+	})
+	if first >= 0 && len(jobs) == 2 && workspaceState(worker) == payload.WorkspaceUsed {
+		pod, err := c.podOf(ctx, &jobs[first])
+		if err != nil {
+			return nil, err
+		}
+		unused = c.cannotStart(&jobs[first], pod)
+	}
+	if !unused {
+		return worker, nil
+	}
+	return c.patchWorker(ctx, worker, payload.WorkspaceUnused, k8s.Fields{})
+}
+
+// leaveQueue gives a task's quota back, though its worker Job may stay to keep the workspace.
+func (c *Cluster) leaveQueue(ctx context.Context, worker *batchv1.Job) error {
+	if plan.QueueOf(worker) == "" || jobEnded(worker) {
+		return nil
+	}
+	now := metav1.Now()
+	met := batchv1.JobCondition{Type: batchv1.JobSuccessCriteriaMet, Status: corev1.ConditionTrue, LastTransitionTime: now, Message: "The task has ended."}
+	complete := met
+	complete.Type = batchv1.JobComplete
+	switch err := c.setStatus(ctx, worker, k8s.Fields{
+		"active": 0, "ready": 0, "startTime": now, "completionTime": now, "conditions": []batchv1.JobCondition{met, complete},
+	}); {
+	case apierrors.IsConflict(err):
+		return api.Waitf(api.CauseOther, "the Job %s is changing", worker.Name)
+	case err == nil, apierrors.IsNotFound(err), apierrors.IsForbidden(err): // The Job's deletion gives it back too.
+		return nil
+	default:
+		return fmt.Errorf("end Job %s: %w", worker.Name, err)
+	}
+}

@@ -1,0 +1,49 @@
+package plan_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/internal/task/plan"
+)
+
+func TestATaskNamesOnlyAQueueThatItsPolicyLists(t *testing.T) {
+	const listed = "Kubernetes: {Queues: [day, night]}"
+	for _, c := range []struct{ document, asked, want, refusal string }{
+		{document: "", asked: "", want: ""},
+		{document: "", asked: "any", want: "any"},
+		{document: listed, asked: "", want: "day"},
+		{document: listed, asked: "night", want: "night"},
+		{document: listed, asked: "theirs", refusal: `backend_parameters.queue: "theirs" is not one of the configured names`},
+		{document: "", asked: "../theirs", refusal: "backend_parameters.queue"},
+	} {
+		task := simpleTask()
+		task.Resources.BackendParameters = map[string]string{"queue": c.asked}
+		built, err := plan.Build(request(t, c.document, task))
+		if c.refusal != "" {
+			require.ErrorContains(t, err, c.refusal)
+			continue
+		}
+		require.NoError(t, err)
+		assert.Equal(t, c.want, built.Jobs[0].Object.Labels[plan.LabelQueue], c)
+	}
+}
+
+func TestAQueueReservesTheMostThatATaskMayUse(t *testing.T) {
+	task := writing("/out/a")
+	task.Resources.CPUCores, task.Resources.RAMGb, task.Resources.BackendParameters = 4, 1, map[string]string{"max_ram_gb": "8"}
+	inEachLayout(t, classClaim+withS3, task, func(t *testing.T, built payload.Plan) {
+		worker := &built.Jobs[0].Object
+		before := plan.TidyJob(worker, nil).Object.Spec.Template.Spec
+
+		plan.Enqueue(worker, "day", built.Jobs[0].PeakRequests)
+
+		reserved := worker.Spec.Template.Spec.InitContainers[0].Resources.Requests
+		assert.InDelta(t, 4, reserved.Cpu().AsApproximateFloat64(), 0.1)
+		assert.InDelta(t, 8<<30, reserved.Memory().Value(), 128<<20)
+		assert.Len(t, plan.TidyJob(worker, nil).Object.Spec.Template.Spec.InitContainers, len(before.InitContainers))
+	})
+}
