@@ -66,9 +66,9 @@ func TestPathsLeaveOutDevNullAsAStream(t *testing.T) {
 }
 
 func TestParametersMatchInAnyCase(t *testing.T) {
-	resources := tes.Resources{BackendParameters: map[string]string{"Storage_Profile": "fast", "zone": "a", "queue": "b"}}
+	resources := tes.Resources{BackendParameters: map[string]string{"Storage_Profile": "fast", "zone": "a", "rack": "b"}}
 	assert.Equal(t, "fast", resources.Parameter(tes.StorageProfile))
-	assert.Equal(t, []string{"queue", "zone"}, resources.UnsupportedParameters())
+	assert.Equal(t, []string{"rack", "zone"}, resources.UnsupportedParameters())
 }
 
 func TestOnlyFourStatesAreFinal(t *testing.T) {
