@@ -165,8 +165,16 @@ type Job struct {
 	Salvager *corev1.Container `json:"salvager,omitempty"`
 	// LaterRequests is what the executors in the Jobs after this one request.
 	LaterRequests corev1.ResourceList `json:"laterRequests,omitempty"`
-	// PeakRequests is the most that a Pod after the worker Job's own requests.
-	PeakRequests corev1.ResourceList `json:"peakRequests,omitempty"`
+	// Entry is set for the worker Job.
+	Entry QueueEntry `json:"entry,omitzero"`
+}
+
+// QueueEntry is what a task asks of Kueue, where the cluster has it.
+type QueueEntry struct {
+	Queue    string `json:"queue,omitempty"`
+	Priority string `json:"priority,omitempty"`
+	// Extra is how much more the task's largest Pod requests than the worker Job's.
+	Extra corev1.ResourceList `json:"extra,omitempty"`
 }
 
 // StepKind is what a Step does.

@@ -53,6 +53,8 @@ type jobRunner struct {
 	progress  payload.Progress
 	// queued is set for a task in a queue, and is the placement with which it asked to be admitted.
 	queued *payload.Placement
+	// hold is set for a rerun, and keeps its borrowed workspace for as long as an upload may take.
+	hold func(workflow.Context) error
 	// started and ended hear of each step. An error from ended stops the Job.
 	started func(workflow.Context, payload.Step, api.Container)
 	ended   func(workflow.Context, payload.Step, payload.StepResult) error

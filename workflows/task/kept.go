@@ -91,6 +91,9 @@ func (t *task) borrowWorkspace(ctx workflow.Context) error {
 			t.Note(ctx, "the workspace of task %s is retained until %s", keeper, until.UTC().Format(time.RFC3339))
 		}
 	})
-	_, err := keepFor(ctx, longestUpload)
-	return err
+	t.jobs.hold = func(ctx workflow.Context) error {
+		_, err := keepFor(ctx, longestUpload)
+		return err
+	}
+	return t.jobs.hold(ctx)
 }

@@ -40,14 +40,14 @@ func (c *Cluster) CreateJob(ctx context.Context, request payload.JobRequest) (pa
 	}
 	job := plan.Attempt(planned.Object, request.Attempt)
 	plan.Apply(job, request.Progress)
-	if job.Name == string(owner.TaskID) || planned.Steps[0].Kind.Releases() {
-		if err := c.enqueue(ctx, job, planned); err != nil {
-			return payload.JobRef{}, err
-		}
-	}
 	rules, err := c.rulesOf(ctx, owner.Namespace)
 	if err != nil {
 		return payload.JobRef{}, err
+	}
+	if job.Name == string(owner.TaskID) || planned.Steps[0].Kind.Releases() {
+		if err := c.enqueue(ctx, job, planned, rules); err != nil {
+			return payload.JobRef{}, err
+		}
 	}
 	if err := rules.fit(job, planned.LaterRequests); err != nil {
 		return payload.JobRef{}, err
@@ -62,7 +62,7 @@ func (c *Cluster) ensureJob(ctx context.Context, request payload.JobRequest, wan
 	owner, first := request.Owner, request.Job.Steps[0].Kind
 	jobs, anchor := c.client.BatchV1().Jobs(owner.Namespace), want.Name == string(owner.TaskID)
 	switch {
-	case anchor && first == payload.StepUpload && c.onlyKept(owner.Namespace):
+	case anchor && first == payload.StepUpload && plan.QueueOf(want) == "" && c.onlyKept(owner.Namespace):
 		// This rerun may take a quota's last place. Nothing else would free one before its workspace expires.
 		return ensure(ctx, jobs, "Job", want)
 	case anchor:
@@ -73,10 +73,8 @@ func (c *Cluster) ensureJob(ctx context.Context, request payload.JobRequest, wan
 	if first.Releases() {
 		return ensure(ctx, jobs, "Job", want)
 	}
-	if quota, room := rules.tightestJobQuota(); quota != nil && room < 1 {
-		if err := c.deleteEndedJobs(ctx, owner, want.Name); err != nil {
-			return nil, err
-		}
+	if err := c.makeRoom(ctx, owner, want.Name, rules); err != nil {
+		return nil, err
 	}
 	tieToWorker(owner, &want.ObjectMeta)
 	if request.Progress.Flavor != nil {

@@ -62,9 +62,12 @@ func placeholderFor(worker *batchv1.Job) *batchv1.Job {
 	return job
 }
 
-// deleteEndedJobs makes room for a task's next Job. The worker Job says so first, since the
+// makeRoom deletes a task's ended Jobs, except the one named next, if the quota is full. The worker Job says so first, since the
 // others are the evidence of how far the task had come, should its workflow be terminated.
-func (c *Cluster) deleteEndedJobs(ctx context.Context, owner payload.Owner, next string) error {
+func (c *Cluster) makeRoom(ctx context.Context, owner payload.Owner, next string, rules namespaceRules) error {
+	if quota, room := rules.tightestJobQuota(); quota == nil || room > 0 {
+		return nil
+	}
 	jobs := c.client.BatchV1().Jobs(owner.Namespace)
 	all, err := c.jobsOf(ctx, owner, nil)
 	for _, job := range all {

@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -28,21 +29,24 @@ func (c *Cluster) Kueue(ctx context.Context) (*kueue.Client, error) {
 }
 
 // enqueue prepares a worker Job, or a Job of a release, for the queue that will take it, if one will.
-func (c *Cluster) enqueue(ctx context.Context, job *batchv1.Job, planned payload.Job) error {
+func (c *Cluster) enqueue(ctx context.Context, job *batchv1.Job, planned payload.Job, rules namespaceRules) error {
 	queues, err := c.Kueue(ctx)
 	if queues == nil {
 		return err
 	}
-	queue, err := queues.Queue(ctx, job.Namespace, job.Labels[plan.LabelQueue])
+	// A template's labels count too, and a Job of a release has the worker Job's.
+	entry := planned.Entry
+	entry.Priority = cmp.Or(entry.Priority, job.Labels[plan.LabelPriority])
+	entry.Queue, err = queues.Queue(ctx, job.Namespace, cmp.Or(entry.Queue, job.Labels[plan.LabelQueue]))
 	switch {
 	case planned.Steps[0].Kind.Releases() && (err == nil || isPermanent(err)):
-		plan.EnqueueCleanup(job, queue)
+		rules.EnqueueCleanup(job, entry.Queue)
 		return nil
-	case err != nil || queue == "":
+	case err != nil || entry.Queue == "":
 		return err
 	}
-	plan.Enqueue(job, queue, planned.PeakRequests)
-	return queues.CheckPriority(ctx, job.Labels[plan.LabelPriority])
+	plan.Enqueue(job, entry)
+	return queues.CheckPriority(ctx, entry.Priority)
 }
 
 // CheckAdmission returns an api.Wait unless the task is admitted. No Pod of the task may be running.
@@ -63,6 +67,13 @@ func (c *Cluster) CheckAdmission(ctx context.Context, request payload.AdmissionR
 	}
 	if !suspended(worker) {
 		return plan.FlavorOf(worker, request.Planned), nil
+	}
+	if request.Starting {
+		// The task that has taken its place may need room for a Job.
+		rules, err := c.rulesOf(ctx, worker.Namespace)
+		if err := cmp.Or(err, c.makeRoom(ctx, request.Owner, "", rules)); err != nil {
+			return payload.Placement{}, err
+		}
 	}
 	why := "Kueue is no longer installed"
 	if queues, err := c.Kueue(ctx); err != nil {

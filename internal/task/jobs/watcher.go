@@ -127,10 +127,21 @@ func (w *Watcher) jobChanged(old, job *batchv1.Job) {
 		w.wake(taskOf(old), progressDelay)
 	case job != nil && job.DeletionTimestamp != nil && (old == nil || old.DeletionTimestamp == nil):
 		w.wake(taskOf(job), progressDelay)
-	case plan.QueueOf(job) != "" && !jobEnded(job) && suspended(job) != (old == nil || suspended(old)),
-		plan.QueueOf(job) != "" && old == nil && job.Status.Active > 0:
+	case job != nil && queueMoved(old, job):
 		w.wake(taskOf(job), 0)
 	}
+}
+
+// queueMoved reports an admission, a preemption, or that a preempted Job has stopped. old is nil for a Job that is new to the cache.
+func queueMoved(old, job *batchv1.Job) bool {
+	stopped := func(job *batchv1.Job) bool { return job != nil && jobCondition(job, batchv1.JobSuspended) != nil }
+	switch {
+	case plan.QueueOf(job) == "":
+		return metav1.GetControllerOf(job) != nil && stopped(job) && !stopped(old)
+	case old == nil:
+		return !jobEnded(job) && (!suspended(job) || job.Status.Active > 0)
+	}
+	return suspended(job) != suspended(old)
 }
 
 // claimChanged reports a deletion that is no part of a release, which deletes the worker Job first.

@@ -2,6 +2,7 @@
 package kueue
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 
 	"github.com/stowage-dev/stowage/api"
@@ -52,30 +54,43 @@ func (c *Client) get(resource string) *rest.Request {
 	return c.rest.Get().AbsPath("apis", Group, c.version).Resource(resource)
 }
 
+// exists takes a name that no Job's label could hold for that of a missing object.
+func exists(ctx context.Context, request *rest.Request, name string) (bool, error) {
+	if len(validation.IsDNS1123Subdomain(name))+len(validation.IsValidLabelValue(name)) > 0 {
+		return false, nil
+	}
+	err := request.Name(name).Do(ctx).Error()
+	return err == nil, records.IgnoreNotFound(err)
+}
+
 // Queue returns the LocalQueue that takes a Job which asks for this one, or "" if it asks for none and none takes it.
 func (c *Client) Queue(ctx context.Context, namespace, asked string) (string, error) {
-	name := asked
-	if asked == "" {
-		name = defaultQueue
-	}
-	switch err := c.get("localqueues").Namespace(namespace).Name(name).Do(ctx).Error(); {
-	case asked == "" && (apierrors.IsNotFound(err) || apierrors.IsForbidden(err)):
+	name := cmp.Or(asked, defaultQueue)
+	switch found, err := exists(ctx, c.get("localqueues").Namespace(namespace), name); {
+	case found:
+		return name, nil
+	case err != nil && !apierrors.IsForbidden(err):
+		return "", k8s.Failed("get LocalQueue "+name, err)
+	case asked == "":
 		return "", nil
-	case apierrors.IsNotFound(err):
-		return "", api.Permanentf("the namespace %s has no LocalQueue %s; create it, or name another queue", namespace, name)
-	case apierrors.IsForbidden(err):
+	case err != nil:
 		return "", api.Permanentf("the cluster pool may not read the LocalQueue %s/%s; upgrade the chart with rbac.kueue set to true", namespace, name)
-	default:
-		return name, k8s.Failed("get LocalQueue "+name, err)
 	}
+	return "", api.Permanentf("the namespace %s has no LocalQueue %.100q; create it, or name another queue", namespace, name)
 }
 
 // CheckPriority refuses a class that is known not to exist. Kueue would ignore its Job without a word.
 func (c *Client) CheckPriority(ctx context.Context, name string) error {
-	if name != "" && apierrors.IsNotFound(c.get("workloadpriorityclasses").Name(name).Do(ctx).Error()) {
-		return api.Permanentf("there is no WorkloadPriorityClass %s; create it, or name another priority", name)
+	if name == "" {
+		return nil
 	}
-	return nil
+	switch found, err := exists(ctx, c.get("workloadpriorityclasses"), name); {
+	case found, apierrors.IsForbidden(err):
+		return nil
+	case err != nil:
+		return k8s.Failed("get WorkloadPriorityClass "+name, err)
+	}
+	return api.Permanentf("there is no WorkloadPriorityClass %.100q; create it, or name another priority", name)
 }
 
 // Explain says why Kueue has not admitted a Job.
@@ -91,7 +106,7 @@ func (c *Client) Explain(ctx context.Context, job *batchv1.Job) string {
 	if err := read(ctx, request, &workloads); err != nil {
 		return fmt.Sprintf("its Workload cannot be read: %v", err)
 	} else if len(workloads.Items) == 0 {
-		return "Kueue has not taken up its Job yet"
+		return "Kueue has not taken up its Job yet, and will not if it ignores the namespace or the priority class is missing"
 	}
 	if reserved := meta.FindStatusCondition(workloads.Items[0].Status.Conditions, "QuotaReserved"); reserved != nil {
 		return reserved.Message

@@ -9,6 +9,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
@@ -80,10 +81,11 @@ func TerminatedOutcome(task tes.Task, storage payload.StoragePlan, jobs []batchv
 }
 
 // vanishedPods stands in for the Pods of finished Jobs that have been deleted, as
-// happens when an idle node is removed. Each container ends as its Job did.
+// happens when an idle node is removed, and of Jobs that were stopped. Each container ends as its Job did.
 func vanishedPods(jobs []batchv1.Job, pods []corev1.Pod) (vanished []corev1.Pod) {
 	for _, job := range jobs {
-		if job.Status.Succeeded+job.Status.Failed == 0 || slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.Labels[batchv1.JobNameLabel] == job.Name }) {
+		stopped := job.Labels[api.LabelWorkerUID] != "" && ptr.Deref(job.Spec.Suspend, false)
+		if job.Status.Succeeded+job.Status.Failed == 0 && !stopped || slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.Labels[batchv1.JobNameLabel] == job.Name }) {
 			continue
 		}
 		ended := &corev1.ContainerStateTerminated{}

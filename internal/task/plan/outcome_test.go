@@ -8,6 +8,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
@@ -74,4 +75,14 @@ func TestATerminatedTaskIsUnsavedIfTheJobsThatWouldShowOtherwiseWereDeleted(t *t
 
 	assert.True(t, plan.TerminatedOutcome(task, built.Storage, jobs[:1], pods[:1]).Unsaved)
 	assert.False(t, plan.TerminatedOutcome(task, built.Storage, slices.Delete(jobs, 1, 2), slices.Delete(pods, 1, 2)).Unsaved, "its upload succeeded")
+}
+
+func TestATerminatedTaskIsUnsavedIfAStoppedJobsPodTookTheEvidence(t *testing.T) {
+	task := writing("/out/a")
+	built := build(t, classClaim+"  Layout: Pod\n"+withS3, task)
+	worker, stopped := built.Jobs[0].Object, plan.Attempt(built.Jobs[0].Object, 1)
+	stopped.Labels[api.LabelWorkerUID], stopped.Spec.Suspend = "worker", new(true)
+
+	assert.False(t, plan.TerminatedOutcome(task, built.Storage, []batchv1.Job{worker}, nil).Unsaved, "it was never admitted")
+	assert.True(t, plan.TerminatedOutcome(task, built.Storage, []batchv1.Job{worker, *stopped}, nil).Unsaved)
 }

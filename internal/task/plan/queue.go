@@ -1,14 +1,15 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 
 	"github.com/stowage-dev/stowage/api/tes"
@@ -28,50 +29,40 @@ const (
 	LabelPriority = kueuePrefix + "priority-class"
 
 	managedByStowage = "stowage.dev/task"
-	// reservation is an init container, so that the queue counts the larger of it and the Pod.
-	reservation = "stowage-reservation"
 )
 
-// planQueue labels the worker Job, and notes the most that any later Pod requests.
+// planQueue notes the task's queue, and how much more than the worker Job's Pod a later one may request.
 func (p *planner) planQueue() {
 	k := p.policy.Kubernetes
-	queue, priority := p.choose(tes.Queue, k.Queues), p.choose(tes.Priority, k.Priorities)
+	entry := payload.QueueEntry{Queue: p.choose(tes.Queue, k.Queues), Priority: p.choose(tes.Priority, k.Priorities)}
 	if len(p.plan.Jobs) == 0 {
 		return
 	}
-	worker := &p.plan.Jobs[0]
-	for label, value := range map[string]string{LabelQueue: queue, LabelPriority: priority} {
-		if value != "" {
-			metav1.SetMetaDataLabel(&worker.Object.ObjectMeta, label, value)
-		}
-	}
-	for i, job := range p.plan.Jobs {
+	own := totalRequests(&p.plan.Jobs[0].Object.Spec.Template.Spec)
+	for _, job := range p.plan.Jobs {
 		pod := job.Object.Spec.Template.Spec.DeepCopy()
 		if more := p.plan.MoreMemory; len(more) > 0 {
 			giveMemory(pod, more[len(more)-1])
-		} else if i == 0 {
-			continue
 		}
 		for name, amount := range totalRequests(pod) {
-			setAmount(&worker.PeakRequests, name, larger(worker.PeakRequests[name], amount))
+			if amount.Sub(own[name]); amount.Cmp(entry.Extra[name]) > 0 {
+				setAmount(&entry.Extra, name, amount)
+			}
 		}
 	}
+	p.plan.Jobs[0].Entry = entry
 }
 
 // choose returns a parameter, or else the first of those allowed. If none is listed, any is allowed.
 func (p *planner) choose(name tes.Parameter, allowed []string) string {
-	switch asked := p.Task.Resources.Parameter(name); {
-	case asked == "" && len(allowed) > 0:
-		return allowed[0]
-	case len(allowed) > 0 && !slices.Contains(allowed, asked):
-		p.faults.Add(parameterPath(name), "%.100q is not one of the configured names %q%s", asked, allowed, strict.Suggest(asked, allowed))
-		return ""
-	case asked != "":
-		p.checkName(parameterPath(name), asked, validation.IsDNS1123Subdomain)
-		p.checkName(parameterPath(name), asked, validation.IsValidLabelValue)
+	asked := p.Task.Resources.Parameter(name)
+	if len(allowed) == 0 {
 		return asked
 	}
-	return ""
+	if asked != "" && !slices.Contains(allowed, asked) {
+		p.faults.Add(parameterPath(name), "%.100q is not one of the configured names %q%s", asked, allowed, strict.Suggest(asked, allowed))
+	}
+	return cmp.Or(asked, allowed[0])
 }
 
 func totalRequests(pod *corev1.PodSpec) corev1.ResourceList {
@@ -90,15 +81,13 @@ func totalRequests(pod *corev1.PodSpec) corev1.ResourceList {
 }
 
 // Enqueue makes a worker Job hold its task's place in a queue.
-func Enqueue(worker *batchv1.Job, queue string, peak corev1.ResourceList) {
-	metav1.SetMetaDataLabel(&worker.ObjectMeta, LabelQueue, queue)
-	worker.Spec.ManagedBy = new(managedByStowage)
-	if pod, main := &worker.Spec.Template.Spec, workerContainer(worker); len(peak) > 0 {
-		pod.InitContainers = slices.Insert(pod.InitContainers, 0, corev1.Container{
-			Name: reservation, Image: main.Image, SecurityContext: main.SecurityContext,
-			Resources: corev1.ResourceRequirements{Requests: peak.DeepCopy(), Limits: peak.DeepCopy()},
-		})
+func Enqueue(worker *batchv1.Job, entry payload.QueueEntry) {
+	metav1.SetMetaDataLabel(&worker.ObjectMeta, LabelQueue, entry.Queue)
+	if entry.Priority != "" {
+		metav1.SetMetaDataLabel(&worker.ObjectMeta, LabelPriority, entry.Priority)
 	}
+	// Kueue counts a Pod's overhead, and no rule for containers applies to it.
+	worker.Spec.ManagedBy, worker.Spec.Template.Spec.Overhead = new(managedByStowage), entry.Extra
 }
 
 // QueueOf returns the queue in which a worker Job holds a place, or "".
@@ -109,16 +98,25 @@ func QueueOf(job *batchv1.Job) string {
 	return job.Labels[LabelQueue]
 }
 
-// EnqueueCleanup prepares a Job of a release, which comes after its task has left the queue. It requests nothing, so that a
-// full queue admits it too: the tasks in that queue may be waiting for the storage that it frees. An empty queue is none.
-func EnqueueCleanup(job *batchv1.Job, queue string) {
+// EnqueueCleanup prepares a Job of a release, which comes after its task has left the queue. An empty queue is none. The Job requests
+// nothing, so that Kueue binds it to no flavor, and admits it though the queue is full of tasks that wait for the storage that it frees.
+func (r ResourceRules) EnqueueCleanup(job *batchv1.Job, queue string) {
 	delete(job.Labels, LabelPriority)
 	if delete(job.Labels, LabelQueue); queue == "" {
 		return
 	}
 	metav1.SetMetaDataLabel(&job.ObjectMeta, LabelQueue, queue)
-	for _, container := range job.Spec.Template.Spec.Containers {
-		reserveNothing(&container.Resources)
+	var nothing corev1.ResourceRequirements
+	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
+		if r.bounds(corev1.LimitTypeContainer, name).applies {
+			setAmount(&nothing.Requests, name, resource.Quantity{}) // Left out, it would get the namespace's default.
+		}
+	}
+	pod := &job.Spec.Template.Spec
+	for _, containers := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
+		for i := range containers {
+			containers[i].Resources = *nothing.DeepCopy()
+		}
 	}
 }
 
@@ -127,7 +125,7 @@ func withoutQueue(template *corev1.PodTemplateSpec) {
 	kueues := func(key, _ string) bool { return strings.HasPrefix(key, kueuePrefix) }
 	maps.DeleteFunc(template.Labels, kueues)
 	maps.DeleteFunc(template.Annotations, kueues)
-	template.Spec.InitContainers = slices.DeleteFunc(template.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == reservation })
+	template.Spec.Overhead = nil
 }
 
 // FlavorOf returns what an admission has added to the placement of a worker Job.

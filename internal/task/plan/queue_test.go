@@ -18,7 +18,6 @@ func TestATaskNamesOnlyAQueueThatItsPolicyLists(t *testing.T) {
 		{document: listed, asked: "", want: "day"},
 		{document: listed, asked: "night", want: "night"},
 		{document: listed, asked: "theirs", refusal: `backend_parameters.queue: "theirs" is not one of the configured names`},
-		{document: "", asked: "../theirs", refusal: "backend_parameters.queue"},
 	} {
 		task := simpleTask()
 		task.Resources.BackendParameters = map[string]string{"queue": c.asked}
@@ -28,7 +27,7 @@ func TestATaskNamesOnlyAQueueThatItsPolicyLists(t *testing.T) {
 			continue
 		}
 		require.NoError(t, err)
-		assert.Equal(t, c.want, built.Jobs[0].Object.Labels[plan.LabelQueue], c)
+		assert.Equal(t, c.want, built.Jobs[0].Entry.Queue, c)
 	}
 }
 
@@ -37,13 +36,16 @@ func TestAQueueReservesTheMostThatATaskMayUse(t *testing.T) {
 	task.Resources.CPUCores, task.Resources.RAMGb, task.Resources.BackendParameters = 4, 1, map[string]string{"max_ram_gb": "8"}
 	inEachLayout(t, classClaim+withS3, task, func(t *testing.T, built payload.Plan) {
 		worker := &built.Jobs[0].Object
-		before := plan.TidyJob(worker, nil).Object.Spec.Template.Spec
 
-		plan.Enqueue(worker, "day", built.Jobs[0].PeakRequests)
+		plan.Enqueue(worker, built.Jobs[0].Entry)
 
-		reserved := worker.Spec.Template.Spec.InitContainers[0].Resources.Requests
-		assert.InDelta(t, 4, reserved.Cpu().AsApproximateFloat64(), 0.1)
-		assert.InDelta(t, 8<<30, reserved.Memory().Value(), 128<<20)
-		assert.Len(t, plan.TidyJob(worker, nil).Object.Spec.Template.Spec.InitContainers, len(before.InitContainers))
+		pod := worker.Spec.Template.Spec
+		cores, bytes := pod.Overhead.Cpu().AsApproximateFloat64(), pod.Overhead.Memory().Value()
+		for _, container := range pod.Containers {
+			cores, bytes = cores+container.Resources.Requests.Cpu().AsApproximateFloat64(), bytes+container.Resources.Requests.Memory().Value()
+		}
+		assert.InDelta(t, 4, cores, 0.1)
+		assert.InDelta(t, 8<<30, bytes, 128<<20)
+		assert.Empty(t, plan.TidyJob(worker, nil).Object.Spec.Template.Spec.Overhead)
 	})
 }

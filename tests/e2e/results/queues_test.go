@@ -1,6 +1,7 @@
 package results
 
 import (
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -20,8 +21,8 @@ import (
 func TestAQueueHasNoEffectWhereNothingServesIt(t *testing.T) {
 	t.Parallel()
 	s := harness.Shared(t)
-	status := s.Run(t, harness.WithParameter(s.Script("true"), "queue", "night"), tes.Complete).Status
-	assert.Contains(t, harness.Log(status), "the queue night has no effect, since the cluster has no Kueue")
+	status := s.Run(t, harness.WithParameter(s.Script("true"), "queue", "Long jobs"), tes.Complete).Status
+	assert.Contains(t, harness.Log(status), "the queue Long jobs has no effect, since the cluster has no Kueue")
 }
 
 // oneTask is the CPU of a queue that has room for one task from tenth, and not for two.
@@ -40,14 +41,16 @@ func TestOnKueue(t *testing.T) {
 	t.Run("one tenant's 200 tasks do not hold up another's one", testFairness)
 	t.Run("a preempted task starts again cleanly, with no retry left", func(t *testing.T) { inEachLayout(t, testPreemption) })
 	t.Run("the default queue takes each task once", func(t *testing.T) { inEachLayout(t, testDefaultQueue) })
+	t.Run("a rerun of an upload waits in the queue too", func(t *testing.T) { inEachLayout(t, testQueuedRerun) })
+	t.Run("a task that lost its place leaves room under a quota on Jobs", testPreemptionUnderJobQuota)
 	t.Run("a task is refused for what does not exist", func(t *testing.T) {
 		options := optionsFor(t, storageconfig.LayoutPod, "")
 		options.ClusterRules = []rbacv1.PolicyRule{{APIGroups: []string{"kueue.x-k8s.io"}, Resources: []string{"workloadpriorityclasses"}, Verbs: []string{"get"}}}
 		in := harness.Install(t, options)
 		task := harness.WithParameter(in.Script("true"), "queue", "night")
-		assert.Contains(t, in.Run(t, task, tes.SystemError).Status.Reason, "has no LocalQueue night")
+		assert.Contains(t, in.Run(t, task, tes.SystemError).Status.Reason, `has no LocalQueue "night"`)
 		in.AddQueue(t, "night", in.Namespace, "1")
-		assert.Contains(t, in.Run(t, harness.WithParameter(task, "priority", "urgnet"), tes.SystemError).Status.Reason, "no WorkloadPriorityClass urgnet")
+		assert.Contains(t, in.Run(t, harness.WithParameter(task, "priority", "../Top"), tes.SystemError).Status.Reason, `no WorkloadPriorityClass "../Top"`)
 	})
 }
 
@@ -106,7 +109,7 @@ func testDefaultQueue(t *testing.T, layout storageconfig.Layout) {
 	in.AddQueue(t, "default", in.Namespace, oneTask)
 	unsaved := tenth(in, "true")
 	unsaved.Outputs = []tes.Output{{Path: "/out/never", URL: filepath.Join(in.Dir(t), "never")}}
-	kept := in.RunKept(t, unsaved, tes.SystemError).ID
+	kept := in.Kept(t, in.Submit(t, unsaved), tes.SystemError).ID
 
 	// This task fills the queue, so the kept one has left it.
 	id := in.Submit(t, tenth(in, g.pass))
@@ -120,9 +123,54 @@ func testDefaultQueue(t *testing.T, layout storageconfig.Layout) {
 	assert.Equal(t, []string{"Job/" + string(next)}, in.Objects(t, next))
 
 	// Without the right to read its class, the workspace needs a Job that wipes it.
+	if layout == storageconfig.LayoutJobs {
+		in.Apply(t, "{apiVersion: v1, kind: LimitRange, metadata: {name: ordinary}, spec: {limits: [{type: Container, default: {cpu: 100m}, defaultRequest: {cpu: 100m}}]}}")
+	}
 	in.Release(t, kept)
 
 	g.open()
 	in.Finish(t, id, tes.Complete)
 	in.Finish(t, next, tes.Complete)
+}
+
+func testQueuedRerun(t *testing.T, layout storageconfig.Layout) {
+	in, dir := install(t, layout, "Kubernetes: {Queues: [team]}"), harness.Shared(t).Dir(t)
+	in.AddQueue(t, "team", in.Namespace, oneTask)
+	harness.WriteFiles(t, dir, map[string]string{"folder": "a file in its place"})
+	task := tenth(in, "echo once >>/out/r")
+	task.Outputs = []tes.Output{{Path: "/out/r", URL: filepath.Join(dir, "folder/r")}}
+	kept := in.Kept(t, in.Submit(t, task), tes.SystemError).ID
+	require.NoError(t, os.Remove(filepath.Join(dir, "folder")))
+	in.AddQueue(t, "team", in.Namespace, "0")
+
+	rerun := in.Rerun(t, kept)
+	in.Await(t, rerun, harness.Says("the queue team has not admitted the task: couldn't assign flavors"))
+	in.AddQueue(t, "team", in.Namespace, oneTask)
+
+	in.FinishUpload(t, rerun, kept)
+	assert.Equal(t, map[string]string{"folder/r": "once\n"}, harness.ReadFiles(t, dir))
+}
+
+func testPreemptionUnderJobQuota(t *testing.T) {
+	t.Parallel()
+	in, g := install(t, storageconfig.LayoutPod, "Kubernetes: {Queues: [first, second]}"), newGate(t)
+	in.AddQueue(t, "first", in.Namespace+"-1", oneTask)
+	in.AddQueue(t, "second", in.Namespace+"-2", "0")
+	running, waiting := in.Submit(t, tenth(in, g.pass)), in.Submit(t, harness.WithParameter(tenth(in, "true"), "queue", "second"))
+	g.await(t, in, running, 1)
+	in.Await(t, waiting, harness.Says("has not admitted"))
+	in.Quota(t, "team", "count/jobs.batch: 3")
+
+	stopPolicy := func(policy string) {
+		patched := harness.Exec(t, in.Command(harness.Context(t), "kubectl", "patch", "clusterqueue", in.Namespace+"-first",
+			"--type=merge", `--patch={"spec":{"stopPolicy":"`+policy+`"}}`))
+		require.Zero(t, patched.ExitCode, patched.Stderr)
+	}
+	stopPolicy("HoldAndDrain")
+	in.AddQueue(t, "second", in.Namespace+"-2", oneTask)
+
+	in.Finish(t, waiting, tes.Complete)
+	stopPolicy("None")
+	g.open()
+	in.Finish(t, running, tes.Complete)
 }
