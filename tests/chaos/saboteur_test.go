@@ -166,9 +166,14 @@ func runLate(ctx workflow.Context, attempt lateAttempt) error {
 		args[i] = arg
 	}
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
-		TaskQueue: attempt.Queue, StartToCloseTimeout: 5 * time.Minute, RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: 1},
+		TaskQueue: attempt.Queue, StartToCloseTimeout: 3 * time.Minute, RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: 1},
 	})
-	if err := workflow.ExecuteActivity(ctx, attempt.Activity, args...).Get(ctx, nil); temporal.IsTimeoutError(err) || temporal.IsPanicError(err) {
+	err := workflow.ExecuteActivity(ctx, attempt.Activity, args...).Get(ctx, nil)
+	if temporal.IsTimeoutError(err) {
+		// A busy Temporal can record an attempt as started, and never deliver it.
+		err = workflow.ExecuteActivity(ctx, attempt.Activity, args...).Get(ctx, nil)
+	}
+	if temporal.IsTimeoutError(err) || temporal.IsPanicError(err) {
 		return err
 	}
 	return nil

@@ -241,9 +241,14 @@ func (w *Watcher) pods(job *batchv1.Job) []*corev1.Pod {
 
 // unchanged reports whether the cache has this very version of a Pod or a claim.
 func (w *Watcher) unchanged(object metav1.Object) bool {
-	kind := "PersistentVolumeClaim"
-	if _, isPod := object.(*corev1.Pod); isPod {
+	var kind string
+	switch object.(type) {
+	case *corev1.Pod:
 		kind = "Pod"
+	case *corev1.PersistentVolumeClaim:
+		kind = "PersistentVolumeClaim"
+	default:
+		return false // A PV has no namespace, and asking for that one would start a watch on them all.
 	}
 	cached := w.informers(object.GetNamespace()).cached(kind, object.GetNamespace(), object.GetName())
 	return cached != nil && cached.GetResourceVersion() == object.GetResourceVersion()
