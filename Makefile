@@ -53,9 +53,14 @@ test-storage: setup setup-storage build build-lab ## Run the tests that need the
 test-upgrade: setup setup-storage build build-lab ## Upgrade the last release to this build, with work under way
 	scripts/e2e.sh --upgrade
 
+.PHONY: test-postgres
+test-postgres: setup setup-clients build build-lab ## Run the end-to-end tests on Temporal with PostgreSQL and mutual TLS, in a new lab
+	scripts/setup.sh postgres
+	scripts/e2e.sh --postgres
+
 .PHONY: test-full
 test-full: export FULL := 1
-test-full: test test-storage test-upgrade chaos ## Run those three with FULL=1, the whole chaos run, and test-storage on the current guest
+test-full: test test-storage test-upgrade test-postgres chaos ## Run those four with FULL=1, the whole chaos run, and test-storage on the current guest
 	$(MAKE) lab-down test-storage GUEST=current
 
 .PHONY: test-unit

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs the tests that need the lab but not its ZFS storage host, or with --storage
-# those that do need it, or with --upgrade the test of an upgrade. It removes a
-# lab that it started. Without FULL=1, it leaves out the slowest tests.
+# those that do need it, or with --upgrade the test of an upgrade. With --postgres, Temporal
+# runs on PostgreSQL. It removes a lab that it started. Without FULL=1, it leaves out the slowest tests.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -46,7 +46,7 @@ fi
 
 plain_suites() {
   mapfile -t plain < <(go list ./tests/e2e/... | grep -Ev '/(storage|workspaces)$')
-  suite -short="$short" -p 2 -parallel 4 -skip "NetworkPolicyIsEnforced|OnKueue|$slowest" "${plain[@]}"
+  suite -short="$short" -p 2 -parallel 4 -skip "NetworkPolicyIsEnforced|OnKueue|OnPostgres|$slowest" "${plain[@]}"
   $short || suite -parallel 4 -run OnKueue ./tests/e2e/results
   suite -run Retention ./tests/e2e/workspaces
   suite -tags livelab -skip "$on_storage_host" ./tests/lab/live
@@ -67,6 +67,14 @@ if [[ ${1-} == --upgrade ]]; then
   # Bare, so that in a new lab the release is the first Stowage to run.
   bin/lab up --bare --storage
   suite -v -parallel 8 ./tests/upgrade
+  exit "$failed"
+fi
+
+if [[ ${1-} == --postgres ]]; then
+  bin/lab up --postgres
+  # The other tests of the chart give its Pods no certificates. This server cannot pause a workflow.
+  suite -short -p 2 -parallel 4 -skip "OnKueue|Paused|$slowest" ./tests/e2e/{clients,liveconfig,results,tasks,volumeset}
+  suite -run OnPostgres ./tests/e2e/helm
   exit "$failed"
 fi
 

@@ -8,6 +8,7 @@
 #   setup.sh storage    QEMU, csi-sanity and the storage host's disk (needs root)
 #   setup.sh policies   kube-network-policies
 #   setup.sh kueue      Kueue
+#   setup.sh postgres   PostgreSQL, and the Temporal server that runs on it
 #   setup.sh clients    Prometheus, Cromwell, Snakemake and py-tes (needs root)
 #
 # Everything but Debian's packages goes under $STOWAGE_CACHE, in a folder named
@@ -128,6 +129,17 @@ setup_kueue() {
   go -C tools/kueue mod download sigs.k8s.io/kueue
 }
 
+setup_postgres() {
+  have openssl || apt_install openssl
+  conda_env postgres postgresql=18.6
+  local name
+  for name in initdb postgres pg_isready; do
+    link "$name" "$prefix/bin/$name"
+  done
+  go_tool temporal-server go.temporal.io/server/cmd/server tools/temporal
+  go_tool temporal-sql-tool go.temporal.io/server/cmd/tools/sql tools/temporal
+}
+
 # unpack_snakemake MODULES unpacks Debian's Snakemake with only what it imports, since
 # installing it takes 700 MB. MODULES is the folder with py-tes, which Debian lacks.
 unpack_snakemake() {
@@ -177,6 +189,6 @@ exec 9>"$cache/setup.lock"
 flock 9
 
 for group in "$@"; do
-  declare -F "setup_$group" >/dev/null || die "unknown group $group; choose from linters, generator, programs, system, storage, policies, kueue and clients"
+  declare -F "setup_$group" >/dev/null || die "unknown group $group; choose from linters, generator, programs, system, storage, policies, kueue, postgres and clients"
   "setup_$group" 9>&-
 done

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/stowage-dev/stowage/tests/lab/internal/envfile"
 	"github.com/stowage-dev/stowage/tests/lab/internal/layout"
@@ -30,6 +31,8 @@ type Env struct {
 
 	TemporalAddress string
 	TemporalUI      string
+	// TemporalCA, TemporalCert and TemporalKey are files, and are set only where Temporal runs on PostgreSQL.
+	TemporalCA, TemporalCert, TemporalKey string
 	// StowageURL is the TES server.
 	StowageURL string
 
@@ -93,7 +96,7 @@ func load(dir string) (*Env, error) {
 	}
 	env := &Env{}
 	for name, field := range env.fields() {
-		if *field = vars[name]; *field == "" {
+		if *field = vars[name]; *field == "" && !strings.HasPrefix(name, "TEMPORAL_TLS_") {
 			return nil, fmt.Errorf("%s does not set %s; restart the lab with `make lab-down lab-up`", path, name)
 		}
 	}
@@ -104,7 +107,9 @@ func load(dir string) (*Env, error) {
 func (e *Env) Vars() map[string]string {
 	vars := map[string]string{"AWS_EC2_METADATA_DISABLED": "true"}
 	for name, field := range e.fields() {
-		vars[name] = *field
+		if *field != "" {
+			vars[name] = *field
+		}
 	}
 	return vars
 }
@@ -144,5 +149,9 @@ func (e *Env) fields() map[string]*string {
 		"LAB_POD_S3_URL":           &e.PodS3URL,
 		"LAB_S3_KEY":               &e.S3Key,
 		"LAB_S3_SECRET":            &e.S3Secret,
+
+		"TEMPORAL_TLS_SERVER_CA_CERT_PATH": &e.TemporalCA,
+		"TEMPORAL_TLS_CLIENT_CERT_PATH":    &e.TemporalCert,
+		"TEMPORAL_TLS_CLIENT_KEY_PATH":     &e.TemporalKey,
 	}
 }

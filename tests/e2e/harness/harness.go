@@ -8,7 +8,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"log/slog"
 	"net"
 	"os"
 	"os/exec"
@@ -20,7 +19,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/log"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -63,9 +61,9 @@ func connect(t testing.TB, env *lab.Env, namespace, temporalNamespace string) *S
 	s.REST.QPS, s.REST.WarningHandler = -1, rest.NoWarnings{}
 	s.Kube, err = kubernetes.NewForConfig(s.REST)
 	require.NoError(t, err)
-	s.Temporal, err = client.NewLazyClient(client.Options{
-		HostPort: env.TemporalAddress, Namespace: temporalNamespace, Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler)),
-	})
+	options, err := env.TemporalOptions(temporalNamespace)
+	require.NoError(t, err)
+	s.Temporal, err = client.NewLazyClient(options)
 	require.NoError(t, err)
 	t.Cleanup(s.Temporal.Close)
 	s.Client = starter.New(s.Temporal)

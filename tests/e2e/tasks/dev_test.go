@@ -88,7 +88,7 @@ func TestDevRunsWithoutRootAndItsTasksSurviveARestart(t *testing.T) {
 	home := homeOfNobody(t, in)
 	address, stop := startDev(t, in, home)
 	client := func(stdin string, args ...string) string {
-		outcome := in.CLI(t, stdin, append(args, "--set", "temporal.address="+address, "--set", "temporal.namespace=default", "-o", "json")...)
+		outcome := in.CLI(t, stdin, append(args, "--set", "temporal.address="+address, "--set", "temporal.tls.enabled=false", "--set", "temporal.namespace=default", "-o", "json")...)
 		require.Zero(t, outcome.ExitCode, outcome.Stderr)
 		return outcome.Stdout
 	}

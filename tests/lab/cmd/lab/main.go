@@ -72,6 +72,7 @@ func upCommand() *cobra.Command {
 		return up(ctx, options)
 	})
 	cmd.Flags().BoolVar(&options.Bare, "bare", false, "leave out Stowage and its image")
+	cmd.Flags().BoolVar(&options.Postgres, "postgres", false, "run Temporal on PostgreSQL, with mutual TLS and no web UI")
 	cmd.Flags().BoolVar(&options.Storage, "storage", false, "add the ZFS storage host, or refresh the Stowage on it")
 	return cmd
 }
@@ -87,7 +88,9 @@ func up(ctx context.Context, options lifecycle.Options) error {
 		return err
 	}
 	fmt.Fprintf(os.Stderr, "The lab is ready (%.1f s). To use it: source .lab/env\n", time.Since(began).Seconds())
-	fmt.Fprintf(os.Stderr, "  Temporal's web UI  %s\n", env.TemporalUI)
+	if env.TemporalCA == "" {
+		fmt.Fprintf(os.Stderr, "  Temporal's web UI  %s\n", env.TemporalUI)
+	}
 	if !options.Bare {
 		fmt.Fprintf(os.Stderr, "  TES server         %s\n", env.StowageURL)
 	}

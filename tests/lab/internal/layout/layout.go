@@ -5,6 +5,7 @@ package layout
 
 import (
 	"net"
+	"os"
 	"path/filepath"
 	"strconv"
 )
@@ -37,6 +38,18 @@ const (
 	ServingCert = Config + "/apiserver.crt"
 	ServingKey  = Config + "/apiserver.key"
 )
+
+// A lab whose Temporal runs on PostgreSQL has a copy of deploy/temporal, and the certificates that its script makes.
+const (
+	TemporalFiles = Config + "/temporal"
+	TemporalCerts = TemporalFiles + "/certificates"
+)
+
+// OnPostgres reports whether the lab is such a one.
+func OnPostgres() bool {
+	_, err := os.Stat(TemporalFiles)
+	return err == nil
+}
 
 // ClusterKubeconfig is the cluster pool's. It is the administrator's until the
 // chart has made that pool an account.

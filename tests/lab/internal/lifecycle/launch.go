@@ -27,7 +27,7 @@ const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 var supervisorLog = layout.Log("supervisor")
 
 // launch starts a new sandbox, without waiting for anything in it.
-func launch(ctx context.Context) error {
+func (c Checkout) launch(ctx context.Context, postgres bool) error {
 	tools, err := toolsDir()
 	if err != nil {
 		return err
@@ -41,6 +41,11 @@ func launch(ctx context.Context) error {
 	}
 	if err := makeFolders(); err != nil {
 		return err
+	}
+	if postgres {
+		if err := c.copyTemporalFiles(ctx); err != nil {
+			return err
+		}
 	}
 
 	ports, sockets, err := supervisor.OpenSockets(ctx, layout.ControlSocket, layout.UsualPorts())
@@ -113,8 +118,19 @@ func makeFolders() error {
 	return nil
 }
 
+func (c Checkout) copyTemporalFiles(ctx context.Context) error {
+	if err := os.CopyFS(layout.TemporalFiles, os.DirFS(filepath.Join(string(c), "deploy", "temporal"))); err != nil {
+		return err
+	}
+	names := fmt.Sprintf("IP:%s,IP:%s", layout.LoopbackIP, layout.BridgeIP)
+	if output, err := exec.CommandContext(ctx, layout.TemporalFiles+"/certificates.sh", layout.TemporalCerts, names).CombinedOutput(); err != nil {
+		return fmt.Errorf("make Temporal's certificates: %w\n%s", err, output)
+	}
+	return nil
+}
+
 func environment(ports layout.Ports, tools string) *lab.Env {
-	return &lab.Env{
+	env := &lab.Env{
 		Path:               layout.Bin + string(filepath.ListSeparator) + tools,
 		Kubeconfig:         layout.Kubeconfig,
 		Namespace:          layout.Namespace,
@@ -133,4 +149,8 @@ func environment(ports layout.Ports, tools string) *lab.Env {
 		S3Key:              layout.S3Key,
 		S3Secret:           layout.S3Secret,
 	}
+	if layout.OnPostgres() {
+		env.TemporalCA, env.TemporalCert, env.TemporalKey = layout.TemporalCerts+"/ca.crt", layout.TemporalCerts+"/admin.crt", layout.TemporalCerts+"/admin.key"
+	}
+	return env
 }

@@ -30,12 +30,14 @@ type Options struct {
 	Bare bool
 	// Storage adds the storage host. Without it, one that is running is left as it is.
 	Storage bool
+	// Postgres gives a new lab a Temporal on PostgreSQL, with mutual TLS, in place of the dev server.
+	Postgres bool
 }
 
 // Up starts the lab unless it is running, and then runs the checkout's Stowage in it.
 func (c Checkout) Up(ctx context.Context, options Options) error {
 	return exclusively(ctx, func() error {
-		if err := ensureRunning(ctx); err != nil {
+		if err := c.ensureRunning(ctx, options); err != nil {
 			return err
 		}
 		if err := c.link(); err != nil {
@@ -74,13 +76,18 @@ func (c Checkout) Down(ctx context.Context) error {
 	})
 }
 
-func ensureRunning(ctx context.Context) error {
+func (c Checkout) ensureRunning(ctx context.Context, options Options) error {
 	_, err := sandbox.PID()
 	if errors.Is(err, sandbox.ErrDown) {
-		err = launch(ctx)
+		err = c.launch(ctx, options.Postgres)
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
+	case options.Postgres && !layout.OnPostgres():
+		return errors.New("the running lab has Temporal's dev server; take it down first")
+	case options.Storage && layout.OnPostgres():
+		return errors.New("the storage host has no certificate for Temporal; start a lab without --postgres")
 	}
 
 	err = supervisorClient.WaitReady(ctx)

@@ -3,6 +3,7 @@ package supervisor
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 
@@ -43,14 +44,13 @@ func (s *supervisor) stowage(name, kubeconfig string, healthPort int, args ...st
 	return process.Spec{
 		Name: name,
 		Argv: append(argv, "--set", "health.listen="+health),
-		Env: []string{
-			"NAMESPACE=" + layout.Namespace,
-			"KUBECONFIG=" + kubeconfig,
-			"TEMPORAL_ADDRESS=" + layout.Loopback(s.ports.Temporal),
+		Env: append(s.temporalEnv(strings.TrimPrefix(name, "stowage-")),
+			"NAMESPACE="+layout.Namespace,
+			"KUBECONFIG="+kubeconfig,
 			// These are variables because the upgrade test's older build would refuse the settings.
-			"STOWAGE_ALLOWED_NETWORKS=" + layout.BridgeIP,
-			"STOWAGE_DENIED_NETWORKS=" + layout.Bridge(s.ports.Temporal),
-		},
+			"STOWAGE_ALLOWED_NETWORKS="+layout.BridgeIP,
+			"STOWAGE_DENIED_NETWORKS="+layout.Bridge(s.ports.Temporal),
+		),
 		Ready: process.HTTP("http://" + health + "/readyz"),
 	}
 }

@@ -58,7 +58,13 @@ func (s *supervisor) boot(lifetime context.Context) error {
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.startControlPlane(groupCtx) })
 	group.Go(func() error { return s.startNode(groupCtx) })
-	group.Go(func() error { return s.parts.Start(groupCtx, s.temporal(), s.seaweedFS()) })
+	group.Go(func() error { return s.parts.Start(groupCtx, s.seaweedFS()) })
+	group.Go(func() error {
+		if layout.OnPostgres() {
+			return s.startTemporalOnPostgres(groupCtx)
+		}
+		return s.parts.Start(groupCtx, s.temporal())
+	})
 	if err := group.Wait(); err != nil {
 		return err
 	}
