@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/operatorservice/v1"
 	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -19,8 +22,9 @@ import (
 )
 
 const (
-	sweepTimeout = 15 * time.Minute
-	schedulePoll = 3 * time.Second
+	sweepTimeout  = 15 * time.Minute
+	schedulePoll  = 3 * time.Second
+	attributePoll = time.Second
 )
 
 // registerSearchAttributes adds the attributes that the namespace lacks. Where
@@ -41,8 +45,23 @@ func (p *Process) registerSearchAttributes(ctx context.Context) error {
 		p.Logger.WarnContext(ctx, "may not manage search attributes; the namespace must have these", "attributes", missing)
 	case err != nil && !raced:
 		return fmt.Errorf("register the search attributes %v: %w", missing, err)
+	case len(missing) > 0:
+		return p.awaitSearchAttributes(ctx, slices.Collect(maps.Keys(missing)))
 	}
 	return nil
+}
+
+// awaitSearchAttributes waits for Temporal's caches. Until they have new attributes, it refuses every task.
+func (p *Process) awaitSearchAttributes(ctx context.Context, names []string) error {
+	request := &workflowservice.CountWorkflowExecutionsRequest{Query: strings.Join(names, " IS NULL AND ") + " IS NULL"}
+	return wait.PollUntilContextCancel(ctx, attributePoll, true, func(ctx context.Context) (bool, error) {
+		_, err := p.Temporal.CountWorkflow(ctx, request)
+		if _, unknown := errors.AsType[*serviceerror.InvalidArgument](err); unknown {
+			p.Logger.InfoContext(ctx, "waiting for Temporal to take up the search attributes", "error", err)
+			return false, nil
+		}
+		return true, nil // Any other fault is for the pollers to meet.
+	})
 }
 
 // keepSweepScheduled creates the sweep's Schedule, and follows sweep.interval.
