@@ -3,7 +3,6 @@ package helm_test
 import (
 	"fmt"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -57,7 +56,7 @@ func TestOnPostgresTasksOutliveARestartOfTheDatabase(t *testing.T) {
 
 	for _, id := range ids {
 		log := harness.Log(r.tasks.Finish(t, id, tes.Complete).Status)
-		assert.False(t, strings.Contains(log, "retrying"), log)
+		assert.NotContains(t, log, "retrying")
 	}
 	assert.Equal(t, want, harness.ReadFiles(t, dir))
 	assert.Equal(t, before, r.lives(t, "control", "cluster"))
