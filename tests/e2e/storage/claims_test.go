@@ -150,9 +150,9 @@ func TestWhatCannotBeServedIsRefusedWhereItsUserLooks(t *testing.T) {
 }
 
 func TestAChangedEndpointAppliesToLaterMounts(t *testing.T) {
-	n := together(t)
+	n := alone(t)
 	n.made("volume", "create", "data", "--size", "8Mi")
-	// Both addresses are the storage host's, so no other test is disturbed.
+	// Both addresses are the storage host's.
 	before, after := n.owner(alpha).Spec.NFS.Host, n.owner(beta).Spec.NVMe.Host
 	n.patchOwner(alpha, `{"spec": {"nfs": {"host": "`+after+`"}}}`, `{"spec": {"nfs": {"host": "`+before+`"}}}`)
 	n.start(n.pod("later", "data"))
