@@ -72,9 +72,9 @@ fi
 
 if [[ ${1-} == --postgres ]]; then
   bin/lab up --postgres
+  suite -run OnPostgres ./tests/e2e/helm
   # The other tests of the chart give its Pods no certificates. This server cannot pause a workflow.
   suite -short -p 2 -parallel 4 -skip "OnKueue|Paused|$slowest" ./tests/e2e/{clients,liveconfig,results,tasks,volumeset}
-  suite -run OnPostgres ./tests/e2e/helm
   exit "$failed"
 fi
 
