@@ -73,8 +73,8 @@ fi
 if [[ ${1-} == --postgres ]]; then
   bin/lab up --postgres
   suite -run OnPostgres ./tests/e2e/helm
-  # The other tests of the chart give its Pods no certificates. This server cannot pause a workflow.
-  suite -short -p 2 -parallel 4 -skip "OnKueue|Paused|$slowest" ./tests/e2e/{clients,liveconfig,results,tasks,volumeset}
+  # The other tests of the chart give its Pods no certificates, and the Go example takes none. This server cannot pause a workflow.
+  suite -short -p 2 -parallel 4 -skip "OnKueue|GoExample|Paused|$slowest" ./tests/e2e/{clients,liveconfig,results,tasks,volumeset}
   exit "$failed"
 fi
 
