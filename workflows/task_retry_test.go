@@ -23,6 +23,7 @@ import (
 // scripted is a task of one executor in one Pod, whose Jobs are seen as a test says.
 type scripted struct {
 	*testsuite.TestWorkflowEnvironment
+	created  payload.JobRequest
 	released payload.ReleaseRequest
 }
 
@@ -37,7 +38,10 @@ func newScripted(t *testing.T, retries int, observe func(first payload.StepKind)
 	s := &scripted{TestWorkflowEnvironment: workflowenv.New()}
 	Register(s)
 	for name, stand := range map[string]any{
-		"CreateJob":        func(context.Context, payload.JobRequest) (payload.JobRef, error) { return payload.JobRef{}, nil },
+		"CreateJob": func(_ context.Context, request payload.JobRequest) (payload.JobRef, error) {
+			s.created = request
+			return payload.JobRef{}, nil
+		},
 		"CreateWorker":     func(context.Context, payload.WorkerRequest) (payload.JobRef, error) { return payload.JobRef{}, nil },
 		"ProvisionStorage": func(context.Context, payload.ProvisionRequest) error { return nil },
 		"ObserveJob": func(_ context.Context, job payload.RunningJob) (payload.Observation, error) {
@@ -135,16 +139,21 @@ func TestADeferredUploadRunsInAJobOfItsOwnAndIsRetried(t *testing.T) {
 	assert.Equal(t, 2, uploads)
 }
 
-func TestAPodThatGoesWhileItsNewImageIsInspectedCountsForNothing(t *testing.T) {
-	looks := []payload.Observation{
-		{Inspecting: "tool:latest", Wait: api.Waitf(api.CauseOther, "inspecting")},
-		{Results: make([]payload.StepResult, 3)},
-		{Results: []payload.StepResult{{}, {ExecutorResult: api.ExecutorResult{ExitCode: 7}}, {}}},
-	}
-	s := newScripted(t, 0, func(payload.StepKind) (seen payload.Observation) {
-		seen, looks = looks[0], looks[1:]
-		return seen
-	})
+func TestUnconfirmedWorkCountsOnlyIfItsImageWasSeen(t *testing.T) {
+	for want, images := range map[int]map[int]payload.StartedImage{0: {0: {Digest: "sha256:a"}}, 1: nil} {
+		lost := false
+		s := newScripted(t, 1, func(first payload.StepKind) payload.Observation {
+			switch {
+			case first == payload.StepRecover:
+				return payload.Observation{Results: []payload.StepResult{{Resumable: true, Unconfirmed: []int{0}}}}
+			case lost:
+				return payload.Observation{Results: make([]payload.StepResult, 3)}
+			}
+			lost = true
+			return payload.Observation{Lost: "the Pod was deleted", Images: images}
+		})
 
-	require.ErrorContains(t, s.run(), "executor 0 exited with code 7")
+		require.NoError(t, s.run())
+		assert.Equal(t, want, s.created.Progress.Attempt.Files, "the attempt whose files count")
+	}
 }

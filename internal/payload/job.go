@@ -55,6 +55,8 @@ type Progress struct {
 	// Images holds, by the reference that the task gives, the pinned one of each image that has started.
 	Images map[string]string `json:"images,omitempty"`
 	Inputs mounts.Inputs     `json:"inputs,omitzero"`
+	// Architecture is that of the node which staged last.
+	Architecture string `json:"architecture,omitempty"`
 	// Memory is what the executors get, once they have run out of the planned amount.
 	Memory *resource.Quantity `json:"memory,omitempty"`
 	// Flavor is where its queue has admitted the task. It is nil for a task in no queue.
@@ -103,6 +105,8 @@ type ProvisionRequest struct {
 	Owner             Owner                          `json:"owner"`
 	PersistentVolumes []corev1.PersistentVolume      `json:"persistentVolumes,omitempty"`
 	Claims            []corev1.PersistentVolumeClaim `json:"claims,omitempty"`
+	// Submitted is when the task was. A rule of the namespace from before then applies to its claims.
+	Submitted time.Time `json:"submitted,omitzero"`
 	// Queued is set where Kueue resumes the worker Job.
 	Queued bool `json:"queued,omitempty"`
 	// Worker, if set, asks for a first look at the worker Job once that has news.
@@ -137,12 +141,12 @@ type Observation struct {
 	// NodeFailed is set with Lost when the Pod's node restarted or stopped answering.
 	NodeFailed bool      `json:"nodeFailed,omitempty"`
 	Remounts   []Remount `json:"remounts,omitempty"`
-	// Restart is set when the staged inputs need other mounts. No command has run.
+	// Restart is set when the staged inputs, or the node's architecture, need other mounts. No command has run.
 	Restart bool `json:"restart,omitempty"`
 	// Moved names an image whose tag has moved to one that needs other mounts. Nothing that the Pod did counts.
 	Moved string `json:"moved,omitempty"`
-	// Inspecting comes with Wait, and names a tag that has moved to an image which is not yet known.
-	Inspecting string `json:"inspecting,omitempty"`
+	// Inspecting comes with Wait when a tag has moved to an image which is not yet known.
+	Inspecting bool `json:"inspecting,omitempty"`
 	// Images holds, by executor, the image of each container that has started.
 	Images map[int]StartedImage `json:"images,omitempty"`
 	// Failure says why the step can never run.
@@ -178,14 +182,17 @@ type Inspection struct {
 // StepResult is how a step ended.
 type StepResult struct {
 	api.ExecutorResult
-	// Inputs is what staging found.
-	Inputs mounts.Inputs `json:"inputs,omitzero"`
+	// Inputs and Architecture are what staging found.
+	Architecture string        `json:"architecture,omitempty"`
+	Inputs       mounts.Inputs `json:"inputs,omitzero"`
 	// Skipped is set for an executor that did not run, because an earlier one failed.
 	Skipped bool `json:"skipped,omitempty"`
 	// Resumable is set by a recovery that found the task's files fit to go on with.
 	Resumable bool `json:"resumable,omitempty"`
 	// Executors is how they ended, if a recovery found none left to run.
 	Executors []StepResult `json:"executors,omitempty"`
+	// Unconfirmed holds the executors that a recovery found to have begun with mounts that may not suit their image.
+	Unconfirmed []int `json:"unconfirmed,omitempty"`
 	// Deferred is set when the upload did not begin, and needs a Job of its own.
 	Deferred bool `json:"deferred,omitempty"`
 	// Uncopied says which outputs could not be copied out of an executor's container.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 
 	"github.com/stowage-dev/stowage/api/tes"
@@ -83,10 +84,7 @@ func (c Conductor) Conduct(ctx context.Context) protocol.Report {
 		return protocol.Report{Interrupted: true}
 	}
 	c.Attempt.Failed = ending(&c.Manifest.Task, reports) != tes.Complete
-	if len(c.Manifest.Task.Outputs) > 0 && slices.ContainsFunc(reports, c.needsVerdict) {
-		return protocol.Report{Deferred: true}
-	}
-	if !c.Attempt.Failed && slices.ContainsFunc(reports, func(r protocol.Report) bool { return r.Unconfirmed }) && c.mayReplace(ctx, c.Manifest) {
+	if len(c.unconfirmed(c.Manifest)) > 0 || len(c.Manifest.Task.Outputs) > 0 && slices.ContainsFunc(reports, c.needsVerdict) {
 		return protocol.Report{Deferred: true}
 	}
 	return c.Upload(ctx, c.Manifest)
@@ -102,7 +100,7 @@ func (c Conductor) needsVerdict(report protocol.Report) bool {
 }
 
 // stage tells the workflow when it has succeeded. The executors' mounts were
-// made before that, so if an input is not as they assumed, it asks for a new Pod.
+// made before that, so if an input or the node's architecture is not as they assumed, it asks for a new Pod.
 func (c Conductor) stage(ctx context.Context) protocol.Report {
 	points := slices.Concat(c.Lineup.Dirs, c.Lineup.Files)
 	before := whichAreDirs(c.dir(), points)
@@ -110,8 +108,9 @@ func (c Conductor) stage(ctx context.Context) protocol.Report {
 	if !clean(report) || len(c.Lineup.Probes) > 0 {
 		return report
 	}
-	report.Staged = true
-	report.Remount = !slices.Equal(before, whichAreDirs(c.dir(), points)) || slices.ContainsFunc(c.Lineup.Copied, report.Inputs.Has)
+	report.Staged, report.Architecture = true, runtime.GOARCH
+	report.Remount = !slices.Equal(before, whichAreDirs(c.dir(), points)) || slices.ContainsFunc(c.Lineup.Copied, report.Inputs.Has) ||
+		slices.ContainsFunc(c.Lineup.Architectures, func(assumed string) bool { return assumed != runtime.GOARCH })
 	if report.Remount {
 		return report
 	}
@@ -179,7 +178,7 @@ func ExecInTurn(ctx context.Context, c Container, assignment protocol.Assignment
 	}
 	done.open(protocol.Report{
 		ExitCode: report.ExitCode, Error: report.Error, Interrupted: report.Interrupted,
-		Uncopied: report.Uncopied, OOMUnknown: report.OOMUnknown, Unconfirmed: report.Unconfirmed,
+		Uncopied: report.Uncopied, OOMUnknown: report.OOMUnknown,
 	})
 	return report
 }

@@ -5,13 +5,13 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/runner/mounts"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
 )
@@ -165,7 +165,7 @@ func TestAnInputOfAnotherTypeThanItsMountOrCopyAssumedRunsNothing(t *testing.T) 
 		f.script(`touch $ROOT/ran`)
 		f.lineup = lineup
 
-		assert.Equal(t, protocol.Report{Staged: true, Remount: true, Inputs: mounts.Inputs{Mistyped: []int{0}}}, f.pod(t.Context(), nil).worker)
+		assert.Equal(t, protocol.Report{Staged: true, Remount: true, Architecture: runtime.GOARCH, Inputs: mounts.Inputs{Mistyped: []int{0}}}, f.pod(t.Context(), nil).worker)
 		assert.Empty(t, survey(t, f.image))
 
 		f.lineup = protocol.Lineup{Dirs: []string{"/a"}}
@@ -174,30 +174,30 @@ func TestAnInputOfAnotherTypeThanItsMountOrCopyAssumedRunsNothing(t *testing.T) 
 	}
 }
 
-func TestAPodThatMayRunAnotherImageThanWasInspectedReplacesNoFile(t *testing.T) {
+func TestAPodWhoseImageWasInspectedForAnotherArchitectureRunsNothing(t *testing.T) {
+	f := newFixture(t)
+	f.script(`touch $ROOT/ran`)
+	f.lineup.Architectures = []string{runtime.GOARCH, "another"}
+
+	assert.Equal(t, protocol.Report{Staged: true, Remount: true, Architecture: runtime.GOARCH}, f.pod(t.Context(), nil).worker)
+	assert.Empty(t, survey(t, f.image))
+}
+
+func TestAPodThatMayRunAnotherImageThanWasInspectedStoresNothingAndLeavesAMark(t *testing.T) {
 	mountTable := func(layers string) files {
 		return files{"proc/sys/kernel/random/boot_id": "boot", "proc/self/mountinfo": "9 8 0:7 / / rw - overlay overlay rw,lowerdir=" + layers + ",upperdir=/u\n"}
 	}
 	inspected := t.TempDir()
 	plant(t, inspected, mountTable("/2:/1"))
-	for name, c := range map[string]struct {
-		layers      string
-		older, want files
-	}{
-		"the same layers":           {"/2:/1", files{"r": "old"}, files{"r": "new\n"}},
-		"others, and no older file": {"/3:/1", files{"other": "old"}, files{"other": "old", "r": "new\n"}},
-		"others, and an older file": {"/3:/1", files{"r": "old"}, files{"r": "old"}},
-	} {
-		for _, output := range []tes.Output{{Path: "/out/r", URL: "r"}, {Path: "/out/*", PathPrefix: "/out"}} {
-			f := newFixture(t)
-			f.expected = protocol.Expected{Digest: "sha256:a", Layers: Inspect(inspected).Layers}
-			plant(t, f.image, mountTable(c.layers))
-			plant(t, f.store, c.older)
-			f.script(`mkdir -p $ROOT/out; echo new >$ROOT/out/r`)
-			f.output(output.Path, output.URL).PathPrefix = output.PathPrefix
+	for layers, known := range map[string]bool{"/2:/1": true, "/3:/1": false, "": false} {
+		f := newFixture(t)
+		f.expected = protocol.Expected{Digest: "sha256:a", Layers: []string{"", Inspect(inspected).Layers}}
+		plant(t, f.image, mountTable(layers))
+		f.script(`mkdir -p $ROOT/out; echo new >$ROOT/out/r`)
+		f.output("/out/r", "r")
 
-			assert.Equal(t, c.want["r"] == "old", f.pod(t.Context(), nil).worker.Deferred, name)
-			assert.Equal(t, c.want, survey(t, f.store), name)
-		}
+		assert.Equal(t, !known, f.pod(t.Context(), nil).worker.Deferred, layers)
+		assert.Equal(t, known, len(survey(t, f.store)) > 0, layers)
+		assert.Equal(t, !known, len(f.worker().Recover(t.Context()).Unconfirmed) > 0, layers)
 	}
 }

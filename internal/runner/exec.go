@@ -33,6 +33,7 @@ func Exec(ctx context.Context, c Container, assignment protocol.Assignment, log 
 	}
 	finished := resultOf(c.Task, manifest, assignment.Executor)
 	if report := finished.read(); report != nil {
+		report.Layers = "" // They are an earlier container's.
 		return *report
 	}
 	e := execution{
@@ -54,6 +55,10 @@ func Exec(ctx context.Context, c Container, assignment protocol.Assignment, log 
 		}
 		return failed(fmt.Errorf("%s: note that it starts: %w", e.field, err))
 	}
+	layers, err := markIfUnconfirmed(c, assignment)
+	if err != nil {
+		return failed(fmt.Errorf("%s: %w", e.field, err))
+	}
 
 	began := fileClock()
 	report, err := e.run(ctx)
@@ -65,7 +70,7 @@ func Exec(ctx context.Context, c Container, assignment protocol.Assignment, log 
 		report.Notes = e.notes.list()
 		return conclude(ctx, report, err)
 	}
-	report.Unconfirmed = unconfirmed(c, assignment.Expected)
+	report.Layers = layers
 	// The command has finished, so a signal from here on changes nothing.
 	finishing := context.WithoutCancel(ctx)
 	if err := errors.Join(e.copier.copyOut(finishing), e.copier.copyLinked(finishing, began)); err != nil {

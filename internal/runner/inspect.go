@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"runtime"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -24,7 +25,7 @@ const maxDirEntries = 4000
 // since a task's paths part from those of its image near the top.
 func Inspect(root string) mounts.Image {
 	workdir, _ := os.Getwd() // It only informs people.
-	image := mounts.Image{User: os.Geteuid(), Group: os.Getegid(), Workdir: workdir, Layers: layersOf(root)}
+	image := mounts.Image{User: os.Geteuid(), Group: os.Getegid(), Workdir: workdir, Architecture: runtime.GOARCH, Layers: layersOf(root)}
 	image.Dirs = map[string]mounts.Dir{"/": describeDir(root, "/")}
 	room := protocol.MaxImageBytes
 	for queue := []string{"/"}; len(queue) > 0; queue = queue[1:] {

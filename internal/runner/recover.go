@@ -78,7 +78,7 @@ func (w Worker) Recover(ctx context.Context) protocol.Report {
 	for {
 		resumable, err := w.takeOverTurns(manifest)
 		if resumable || err != nil || time.Now().After(deadline) {
-			return conclude(ctx, protocol.Report{Resumable: resumable, Executors: w.recordedEnding(manifest)}, err)
+			return conclude(ctx, protocol.Report{Resumable: resumable, Executors: w.recordedEnding(manifest), Unconfirmed: w.unconfirmed(manifest)}, err)
 		}
 		select {
 		case <-ctx.Done():

@@ -119,7 +119,7 @@ func (s *salvager) await(ctx context.Context, done *os.File, manifest protocol.M
 	case <-time.After(deathGrace):
 	}
 	// If the Pod is lost too, only this record can earn the task more memory, and little else kills a container alone.
-	report := protocol.Report{ExitCode: protocol.ExitKilled, OutOfMemory: manifest.Task.Resources.MaxRAMGb() > 0, Unconfirmed: true}
+	report := protocol.Report{ExitCode: protocol.ExitKilled, OutOfMemory: manifest.Task.Resources.MaxRAMGb() > 0}
 	if root != nil {
 		if err := s.copyOut(ctx, root, &manifest.Task, sent); err != nil {
 			report.Uncopied = err.Error()

@@ -9,6 +9,7 @@ import (
 	"iter"
 	"os"
 	"path"
+	"runtime"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -48,7 +49,7 @@ func (w Worker) Stage(ctx context.Context, program string, manifest protocol.Man
 	}
 	report := protocol.Report{Notes: notes.list()}
 	if err == nil {
-		report.Inputs = surveyInputs(w.dir(), &manifest.Task)
+		report.Inputs, report.Architecture = surveyInputs(w.dir(), &manifest.Task), runtime.GOARCH
 		err = staged.write(report)
 	}
 	return conclude(ctx, report, err)

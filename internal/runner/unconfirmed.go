@@ -1,18 +1,19 @@
 package runner
 
 import (
-	"context"
 	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
 )
 
-// This file keeps a Pod from replacing a file while its mounts may be those of another image. That
-// is so where an executor runs a tag, which may have moved, and only the workflow hears which digest started.
+// An executor that runs a tag may have the mounts of another image, since the tag may have moved. Unless it recognises
+// its layers, it marks its work as unconfirmed before it begins. Only the workflow hears which digest started, so a worker
+// that finds such a mark uploads nothing, and a recovery reports it.
 
 var rootLayers = regexp.MustCompile(`(?m)^\d+ \d+ \S+ / / .* - overlay .*[ ,]lowerdir=([^,\s]+)`)
 
@@ -24,40 +25,26 @@ func layersOf(root string) string {
 	if bootErr != nil || layers == nil {
 		return ""
 	}
-	return fmt.Sprintf("%.12x", sha256.Sum256(append(boot, layers[1]...)))
+	return fmt.Sprintf("%x", sha256.Sum256(append(boot, layers[1]...)))[:protocol.LayersLength]
 }
 
-// unconfirmed reports whether a container may be of another image than its mounts were chosen for.
-func unconfirmed(c Container, expected protocol.Expected) bool {
-	return expected.Digest != "" && (expected.Layers == "" || expected.Layers != layersOf(c.Root))
+func unconfirmedMark(executor int) string { return fmt.Sprint("unconfirmed-", executor) }
+
+// markIfUnconfirmed returns the container's layers.
+func markIfUnconfirmed(c Container, assignment protocol.Assignment) (string, error) {
+	layers, expected := layersOf(c.Root), assignment.Expected
+	if expected.Digest == "" || layers != "" && slices.Contains(expected.Layers, layers) {
+		return layers, nil
+	}
+	return layers, replace(c.Task.results(), unconfirmedMark(assignment.Executor), 0o644, func(*os.File) error { return nil })
 }
 
-// mayReplace reports whether the upload is not known to leave every older file alone.
-func (w Worker) mayReplace(ctx context.Context, manifest protocol.Manifest) bool {
-	files, err := openFiles(w.dir())
-	if err != nil {
-		return true
-	}
-	defer files.Close()
-	client := w.client(manifest)
-	defer client.Close()
-	taken := func(url string) bool {
-		occupied, err := client.Occupied(ctx, url)
-		return occupied || err != nil
-	}
-	for _, planned := range manifest.Task.Outputs {
-		out := &output{Output: planned}
-		if !out.Wildcard() {
-			if taken(out.at("")) {
-				return true
-			}
-			continue
-		}
-		for name, err := range files.Glob(out.Path) {
-			if err == nil && taken(out.at(out.relOfFile(name, out.relOfMatch(name)))) {
-				return true
-			}
+// unconfirmed returns the executors that have left a mark.
+func (w Worker) unconfirmed(manifest protocol.Manifest) (executors []int) {
+	for i := range manifest.Task.Executors {
+		if _, err := os.Lstat(filepath.Join(w.dir().results(), unconfirmedMark(i))); !os.IsNotExist(err) {
+			executors = append(executors, i)
 		}
 	}
-	return false
+	return executors
 }

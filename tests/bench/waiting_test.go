@@ -24,7 +24,6 @@ const (
 	sweepInterval = 5 * time.Minute
 	// recheck is how often the timer of a task that waits for a node fires, at most.
 	recheck = 15 * time.Minute
-	// cancels is how many of the waiting tasks are canceled on the clock.
 	cancels = 2000
 )
 
@@ -32,9 +31,7 @@ const (
 // Their timers fire too seldom for that window to be sure of one, so it wakes
 // them all once, and adds what that costs for each period of the timer.
 func BenchmarkWaiting(b *testing.B) {
-	in, task := installPools(b)
-	task.Resources.CPUCores = 10000
-	c := crowd{b: b, Installation: in, task: task}
+	c := newCrowd(b)
 	idle := c.respond(c.queue(samples))
 
 	ids := c.queue(*crowdSize + samples)
@@ -49,7 +46,7 @@ func BenchmarkWaiting(b *testing.B) {
 	ids = ids[samples:]
 	before = takeProfile(b)
 	each(b, ids, func(ctx context.Context, id api.TaskID) error {
-		return in.Temporal.SignalWorkflow(ctx, string(id), "", api.SignalWake, nil)
+		return c.Temporal.SignalWorkflow(ctx, string(id), "", api.SignalWake, nil)
 	})
 	awaitQuiet(b)
 	woken := profile{}
@@ -66,9 +63,16 @@ func BenchmarkWaiting(b *testing.B) {
 		b.Logf("%s: idle %s; crowded %s", request, spread(idle[request]), spread(crowded[request]))
 		b.ReportMetric(median(crowded[request]).Seconds()/median(idle[request]).Seconds(), request+"/idle")
 	}
-	timed := max(0, len(ids)-cancels)
-	cancelAll(b, in.Stowage, ids[:timed])
-	b.ReportMetric(cancelAll(b, in.Stowage, ids[timed:]), "cancels/s")
+	cancelAll(b, c.Stowage, ids)
+}
+
+// BenchmarkCanceling times the cancellation of tasks that no node can fit, until all are released.
+func BenchmarkCanceling(b *testing.B) {
+	c := newCrowd(b)
+	ids := c.queue(cancels)
+	awaitQuiet(b)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(cancelAll(b, c.Stowage, ids), "cancels/s")
 }
 
 func (p profile) workers() usage {
@@ -81,6 +85,13 @@ type crowd struct {
 	b *testing.B
 	*harness.Installation
 	task tes.Task
+}
+
+func newCrowd(b *testing.B) crowd {
+	b.Helper()
+	in, task := installPools(b)
+	task.Resources.CPUCores = 10000
+	return crowd{b: b, Installation: in, task: task}
 }
 
 // queue submits the task n times, and waits until each says that it fits nowhere.
@@ -140,9 +151,8 @@ func cancelAll(b *testing.B, s *harness.Stowage, ids []api.TaskID) float64 {
 	each(b, ids, s.Client.Cancel)
 	each(b, ids, func(ctx context.Context, id api.TaskID) error { return awaitCanceled(ctx, s, id) })
 	took, used := time.Since(start), profile{}
-	if used.add(before, takeProfile(b)); len(ids) > 0 {
-		fmt.Println(used.beside(profile{}, "", 1, len(ids)))
-	}
+	used.add(before, takeProfile(b))
+	fmt.Println(used.beside(profile{}, "", 1, len(ids)))
 	return float64(len(ids)) / took.Seconds()
 }
 

@@ -33,6 +33,17 @@ func (t *task) noteImages(ctx workflow.Context, started map[int]payload.StartedI
 	}
 }
 
+// noteRecovery accepts what a recovery found, unless that includes the work of an image which was never checked.
+func (r *taskRecord) noteRecovery(ctx workflow.Context, found payload.StepResult) {
+	r.recovered = found
+	for _, i := range found.Unconfirmed {
+		if r.digests[i] == "" && i >= max(len(r.Executors), r.replayed) {
+			r.recovered = payload.StepResult{}
+			r.Note(ctx, "executor %d does not count, since its Pod was gone before its image could be checked", i)
+		}
+	}
+}
+
 // followTag starts the task again, since its Pod had the mounts for what a tag used to name.
 func (t *task) followTag(ctx workflow.Context, tag string) error {
 	if t.moves++; t.moves > maxMoves {

@@ -218,7 +218,6 @@ func (r *jobRunner) finish(ctx workflow.Context, planned payload.Job, job payloa
 func (r *jobRunner) follow(ctx workflow.Context, running *payload.RunningJob, first *payload.Observation) (payload.Observation, error) {
 	defer r.Done(ctx)
 	var seen payload.Observation
-	var unchecked string
 	for ; ; first = nil {
 		ran := seen.Running
 		var err error
@@ -227,12 +226,7 @@ func (r *jobRunner) follow(ctx workflow.Context, running *payload.RunningJob, fi
 		} else if seen, err = r.look(ctx, *running, seen); err != nil {
 			return seen, durable.Prefix(describe(running.Steps[0]), err)
 		}
-		// A Pod that has gone can no longer show that its mounts suited the new image.
-		if len(seen.Images) == 0 && unchecked != "" && (len(seen.Results) > 0 || seen.Lost != "") {
-			seen = payload.Observation{Moved: unchecked}
-		}
-		if unchecked = cmp.Or(seen.Inspecting, unchecked); len(seen.Images) > 0 {
-			unchecked = ""
+		if len(seen.Images) > 0 {
 			r.images(ctx, seen.Images)
 			running.Checked = slices.Concat(running.Checked, slices.Sorted(maps.Keys(seen.Images))) //workflowcheck:ignore The keys are sorted.
 		}
@@ -244,7 +238,7 @@ func (r *jobRunner) follow(ctx workflow.Context, running *payload.RunningJob, fi
 			running.Steps, r.Journal.Live = running.Steps[1:], nil
 			r.Done(ctx)
 			if ended.Kind == payload.StepStage {
-				r.progress.Inputs = result.Inputs
+				r.progress.Inputs, r.progress.Architecture = result.Inputs, result.Architecture
 			}
 			if err := r.ended(ctx, ended, result); err != nil {
 				return seen, err
@@ -275,7 +269,7 @@ func (r *jobRunner) look(ctx workflow.Context, running payload.RunningJob, seen 
 
 func paceAfter(seen payload.Observation, step payload.Step) durable.Pace {
 	switch {
-	case seen.Inspecting != "":
+	case seen.Inspecting:
 		return durable.Attended
 	case seen.Running && (step.Kind == payload.StepStage || step.Kind == payload.StepUpload):
 		return durable.Transferring

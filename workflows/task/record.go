@@ -140,7 +140,7 @@ func (r *taskRecord) stepEnded(ctx workflow.Context, s payload.Step, result payl
 	case payload.StepExecutor:
 		r.executorEnded(ctx, s.Executor, result)
 	case payload.StepRecover:
-		r.recovered = result
+		r.noteRecovery(ctx, result)
 	default:
 		if len(r.task.Outputs) > 0 {
 			r.Note(ctx, "the upload is done")

@@ -83,6 +83,7 @@ func (t *task) growMemory(ctx workflow.Context) error {
 func (t *task) startOver(ctx workflow.Context) error {
 	progress, from := &t.jobs.progress, cmp.Or(t.Checkpoint, t.resume)
 	t.pending, progress.Attempt.Files, t.recovered = t.plan.Jobs, progress.Attempt.Number, payload.StepResult{}
+	clear(t.digests)
 	if from != nil {
 		progress.Attempt = from.Attempt
 	}

@@ -156,7 +156,7 @@ func (t *task) createWorker(ctx workflow.Context) (payload.JobRef, error) {
 
 // provision makes the datasets, and then their PVs and claims along with those of the request. It may return a first look at the worker.
 func (t *task) provision(ctx workflow.Context, datasets []payload.Dataset, request payload.ProvisionRequest) (first *payload.Observation, _ error) {
-	request.Owner, request.Queued = t.jobs.owner, t.jobs.queued != nil
+	request.Owner, request.Submitted, request.Queued = t.jobs.owner, t.jobs.submitted, t.jobs.queued != nil
 	if err := t.makeDatasets(ctx, datasets, &request); err != nil {
 		return nil, err
 	}

@@ -11,6 +11,8 @@ type Image struct {
 	User    int    `json:"user"`
 	Group   int    `json:"group"`
 	Workdir string `json:"workdir"`
+	// Architecture is that of the node that was asked. One digest can name other files on another.
+	Architecture string `json:"architecture"`
 	// Layers tells these files from any others, but only on the node that was asked. It may be empty.
 	Layers string `json:"layers,omitempty"`
 	// Dirs holds the directories by their paths, which lead through no link.

@@ -190,6 +190,8 @@ type Assignment struct {
 	Mounts []string `json:"mounts,omitempty"`
 	// Expected is the image for which they were chosen, if the container names its image by a tag.
 	Expected Expected `json:"expected,omitzero"`
+	// Architecture is that of the node on which that image was inspected.
+	Architecture string `json:"architecture,omitempty"`
 	// Reserved are paths that the Pod or its runtime mounts. They and their
 	// ancestors count as taken, whatever the image holds.
 	Reserved []string `json:"reserved,omitempty"`
@@ -202,9 +204,9 @@ type Assignment struct {
 // Expected is what a tag named when it was last inspected.
 type Expected struct {
 	Digest string `json:"digest"`
-	// Layers is that of mounts.Image, and Key is where the answer for the tag is stored.
-	Layers string `json:"layers,omitempty"`
-	Key    string `json:"key"`
+	// Layers holds that of mounts.Image for each node where it is known, and Key is where the answer for the tag is stored.
+	Layers []string `json:"layers,omitempty"`
+	Key    string   `json:"key"`
 }
 
 // Lineup tells a worker about the other containers of its Pod.
@@ -214,6 +216,8 @@ type Lineup struct {
 	Files []string `json:"files,omitempty"`
 	// Copied holds the inputs that an executor will copy, on the guess that they are small and of the stated type.
 	Copied []int `json:"copied,omitempty"`
+	// Architectures are those of the executors' assignments.
+	Architectures []string `json:"architectures,omitempty"`
 	// Probes holds, in a stored plan of version 1, the first executor of each image.
 	Probes []int `json:"probes,omitempty"`
 }

@@ -15,6 +15,9 @@ const (
 	MaxNoteBytes       = 1 << 10
 )
 
+// LayersLength is that of Report.Layers, unless it is empty.
+const LayersLength = 24
+
 // ExitKilled is the exit code of a process that SIGKILL ended, as when memory runs out.
 const ExitKilled = 137
 
@@ -34,6 +37,8 @@ type Report struct {
 	Resumable bool `json:"resumable,omitempty"`
 	// Executors is set by a recovery that found none left to run. It holds their reports, without streams or notes.
 	Executors []Report `json:"executors,omitempty"`
+	// Unconfirmed is set by a recovery. It holds the executors that began without knowing that their mounts suit their image.
+	Unconfirmed []int `json:"unconfirmed,omitempty"`
 	// Deferred is set by a worker that leaves the upload to a Job of its own.
 	Deferred bool `json:"deferred,omitempty"`
 	// Notes go to the task's system log.
@@ -41,9 +46,10 @@ type Report struct {
 
 	// Staged marks the report of staging in the log of a worker that goes on to other steps.
 	Staged bool `json:"staged,omitempty"`
-	// Inputs is what staging found, and Image what an inspection did.
-	Inputs mounts.Inputs `json:"inputs,omitzero"`
-	Image  *mounts.Image `json:"image,omitempty"`
+	// Inputs and Architecture are what staging found, and Image what an inspection did.
+	Architecture string        `json:"architecture,omitempty"`
+	Inputs       mounts.Inputs `json:"inputs,omitzero"`
+	Image        *mounts.Image `json:"image,omitempty"`
 
 	// Remount is set when the Pod's executors need other mounts. A probe also lists them in
 	// Mounts, and sets Unmounted if they leave an output in the container's own filesystem.
@@ -61,8 +67,8 @@ type Report struct {
 	TimedOut time.Duration `json:"timedOut,omitempty"`
 	// OOMUnknown is set when only the container runtime can tell whether the command ran out of memory.
 	OOMUnknown bool `json:"oomUnknown,omitempty"`
-	// Unconfirmed is set when only the workflow can tell whether the command had the right mounts.
-	Unconfirmed bool `json:"unconfirmed,omitempty"`
+	// Layers is that of mounts.Image, for the executor's container.
+	Layers string `json:"layers,omitempty"`
 	// Uncopied says which outputs could not be copied out of the executor's container.
 	Uncopied string `json:"uncopied,omitempty"`
 

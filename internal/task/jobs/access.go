@@ -44,8 +44,8 @@ func (c *Cluster) Answers(ctx context.Context, owner payload.Owner) bool {
 
 // mayUseAnyVolume reports whether the rights to PVs are known not to be limited by name, so that one check serves many tasks.
 func (c *Cluster) mayUseAnyVolume(ctx context.Context, since time.Time) bool {
-	_, err := c.volumeRights.get("", since, func() (bool, error) { return true, c.checkVolumeRights(ctx, []string{""}) })
-	return err == nil
+	allowed, _ := c.volumeRights.get("", since, func() (bool, error) { return c.checkVolumeRights(ctx, []string{""}) == nil, nil })
+	return allowed
 }
 
 func (c *Cluster) checkVolumeRights(ctx context.Context, names []string) error {

@@ -24,7 +24,8 @@ func (c *Cluster) CreateJob(ctx context.Context, request payload.JobRequest) (pa
 		}
 	}
 	// A Job of a release has no time of submission, and shares no earlier answer.
-	rules, err := c.rulesOf(ctx, owner.Namespace, cmp.Or(request.Submitted, time.Now()))
+	since := cmp.Or(request.Submitted, time.Now())
+	rules, err := c.rulesOf(ctx, owner.Namespace, since)
 	if err != nil {
 		return payload.JobRef{}, err
 	}
@@ -35,9 +36,9 @@ func (c *Cluster) CreateJob(ctx context.Context, request payload.JobRequest) (pa
 	}
 	job := render()
 	if job.Name == string(owner.TaskID) {
-		err = c.enqueue(ctx, job, planned.Entry, request.Submitted)
+		err = c.enqueue(ctx, job, planned.Entry, since)
 	} else if planned.Steps[0].Kind.Releases() {
-		err = c.enqueueCleanup(ctx, job, rules)
+		err = c.enqueueCleanup(ctx, job, rules, since)
 	}
 	if err := cmp.Or(err, rules.fit(job, planned.LaterRequests)); err != nil {
 		return payload.JobRef{}, err
@@ -78,9 +79,10 @@ func (c *Cluster) ensureJob(ctx context.Context, request payload.JobRequest, wan
 	if err := c.makeRoom(ctx, owner, want.Name, rules); err != nil {
 		return nil, err
 	}
-	tieToWorker(owner, &want.ObjectMeta)
 	if request.Progress.Flavor != nil {
-		want.OwnerReferences[0].Controller = new(true) // Kueue then counts it under the worker Job's admission.
+		admitWithWorker(owner, &want.ObjectMeta)
+	} else {
+		tieToWorker(owner, &want.ObjectMeta)
 	}
 	return ensureAnchored(ctx, c, owner, jobs, "Job", want)
 }

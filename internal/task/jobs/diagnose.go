@@ -64,13 +64,17 @@ func anyAlive(pod *corev1.Pod) bool {
 	return !podEnded(pod) && (len(statuses) == 0 || slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool { return s.State.Terminated == nil }))
 }
 
-func containerState(pod *corev1.Pod, name string) corev1.ContainerState {
+func containerStatus(pod *corev1.Pod, name string) corev1.ContainerStatus {
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if status.Name == name {
-			return status.State
+			return status
 		}
 	}
-	return corev1.ContainerState{}
+	return corev1.ContainerStatus{}
+}
+
+func containerState(pod *corev1.Pod, name string) corev1.ContainerState {
+	return containerStatus(pod, name).State
 }
 
 // disruption says how Kubernetes took a Pod away, or "".

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"path"
 	"slices"
 	"time"
 
@@ -48,6 +47,11 @@ func (c *Cluster) mountFiles(ctx context.Context, request payload.JobRequest, jo
 		err = cmp.Or(c.abandonInspections(ctx, request.Owner), errPreempted)
 	default:
 		mounted, err = in.choose(ctx, request)
+		// One digest can name an image for each architecture. The task's own needs another answer, and its Pod must keep to that.
+		if own := request.Progress.Architecture; err == nil && own != "" && slices.ContainsFunc(plan.Architectures(mounted), func(a string) bool { return a != own }) {
+			request.Job.Object, in.job = *plan.OnArchitecture(&request.Job.Object, own), plan.OnArchitecture(job, own)
+			mounted, err = in.choose(ctx, request)
+		}
 	}
 	if err != nil {
 		return payload.Job{}, err
@@ -63,16 +67,20 @@ func (in *inspector) choose(ctx context.Context, request payload.JobRequest) (ma
 	pod := &in.job.Spec.Template.Spec
 	mounted, images := map[string]plan.Mounted{}, map[string]mounts.Image{}
 	for _, executor := range plan.Executors(pod) {
+		if _, known := images[executor.Image]; known {
+			continue
+		}
 		found, key, err := in.inspect(ctx, executor, executor.Image)
 		if err != nil {
 			return nil, err
 		}
-		chosen := plan.Mounted{Image: executor.Image}
+		chosen := plan.Mounted{Image: executor.Image, Architecture: found.Image.Architecture}
 		if !found.Time.Before(request.Submitted) {
 			chosen.Image = plan.Pin(executor.Image, found.ID)
 		}
-		if plan.DigestOf(chosen.Image) == "" {
-			chosen.Expected = protocol.Expected{Digest: plan.DigestOf(found.ID), Layers: found.Image.Layers, Key: key}
+		if digest := plan.DigestOf(found.ID); plan.DigestOf(chosen.Image) == "" {
+			in.layers.add(in.job.Namespace, digest, found.Image.Layers)
+			chosen.Expected = protocol.Expected{Digest: digest, Layers: in.layers.of(in.job.Namespace, digest), Key: key}
 		}
 		mounted[executor.Image], images[executor.Image] = chosen, found.Image
 	}
@@ -93,7 +101,7 @@ func (in *inspector) choose(ctx context.Context, request payload.JobRequest) (ma
 func (c *Cluster) checkImages(ctx context.Context, job *batchv1.Job, pod *corev1.Pod, running payload.RunningJob) (payload.Observation, error) {
 	seen := payload.Observation{Images: map[int]payload.StartedImage{}}
 	for _, executor := range plan.Executors(&job.Spec.Template.Spec) {
-		id := imageID(pod, executor.Name)
+		id := containerStatus(pod, executor.Name).ImageID
 		assignment, err := plan.AssignmentOf(&executor)
 		if err != nil || plan.DigestOf(id) == "" || slices.Contains(running.Checked, assignment.Executor) {
 			continue
@@ -108,7 +116,7 @@ func (c *Cluster) checkImages(ctx context.Context, job *batchv1.Job, pod *corev1
 		suit, err := c.mountsSuit(ctx, job, running, executor, assignment, started)
 		switch wait, _ := errors.AsType[*api.Wait](err); {
 		case wait != nil && wait.Cause == api.CauseOther:
-			return payload.Observation{Wait: wait, Inspecting: executor.Image}, nil
+			return payload.Observation{Wait: wait, Inspecting: true}, nil
 		case err != nil && wait == nil && !isPermanent(err):
 			return seen, err
 		// An inspection that is held up may wait for this very Pod's room. The task's next Job begins another.
@@ -119,11 +127,19 @@ func (c *Cluster) checkImages(ctx context.Context, job *batchv1.Job, pod *corev1
 	return seen, nil
 }
 
+// needsImageCheck reports whether a Job's success counts only once its image has been checked.
+// That of a Pod with a worker does not need it, since the worker fails rather than upload unconfirmed work.
+func needsImageCheck(job *batchv1.Job, running payload.RunningJob) bool {
+	last := running.Steps[len(running.Steps)-1]
+	return last.Kind == payload.StepExecutor && !slices.Contains(running.Checked, last.Executor) &&
+		plan.MountsOf(&job.Spec.Template.Spec)[last.Container].Expected.Digest != ""
+}
+
 // mountsSuit reports whether the image to which a tag has moved needs the mounts that its executor has. It notes the move for later tasks.
 func (c *Cluster) mountsSuit(
 	ctx context.Context, job *batchv1.Job, running payload.RunningJob, executor corev1.Container, assignment protocol.Assignment, started payload.StartedImage,
 ) (bool, error) {
-	rules, err := c.rulesOf(ctx, job.Namespace, time.Time{})
+	rules, err := c.readRules(ctx, job.Namespace)
 	if err != nil {
 		return false, err
 	}
@@ -141,11 +157,9 @@ func (c *Cluster) mountsSuit(
 		return false, err
 	}
 	// An input that it mounts for the sake of another image in its Pod may stay mounted.
-	for i, input := range in.task.Inputs {
-		in.task.Inputs[i].Streamable = input.Streamable || slices.Contains(points, path.Clean(input.Path))
-	}
+	plan.KeepMounted(in.task, points)
 	needed, err := plan.ChooseMounts(&job.Spec.Template.Spec, in.task, map[string]mounts.Image{tag: found.Image})
-	return err == nil && slices.Equal(needed[tag], points), nil
+	return err == nil && slices.Equal(needed[tag], points) && found.Image.Architecture == assignment.Architecture, nil
 }
 
 // moveTag makes found the answer for a tag, unless that has been seen to move on already.
@@ -156,14 +170,4 @@ func (c *Cluster) moveTag(ctx context.Context, tag string, before protocol.Expec
 	}
 	// It has no time, since it was asked for by its digest.
 	return c.Inspections.Save(ctx, before.Key, &payload.Inspection{Reference: tag, ID: found.ID, Image: found.Image})
-}
-
-// imageID returns "" until the container has been made.
-func imageID(pod *corev1.Pod, container string) string {
-	for _, status := range pod.Status.ContainerStatuses {
-		if status.Name == container {
-			return status.ImageID
-		}
-	}
-	return ""
 }

@@ -152,8 +152,7 @@ func (in *inspector) create(ctx context.Context, job *batchv1.Job) error {
 	}
 	if plan.QueueOf(in.worker) != "" {
 		// The task is admitted by now. In the queue by itself, the Job could wait behind a task that waits for this one.
-		tieToWorker(in.owner, &job.ObjectMeta)
-		job.OwnerReferences[0].Controller = new(true)
+		admitWithWorker(in.owner, &job.ObjectMeta)
 	}
 	metav1.SetMetaDataAnnotation(&job.ObjectMeta, annotationBegun, time.Now().UTC().Format(time.RFC3339Nano))
 	_, err := in.client.BatchV1().Jobs(job.Namespace).Create(ctx, job, metav1.CreateOptions{})
@@ -186,7 +185,7 @@ func (in *inspector) read(ctx context.Context, job *batchv1.Job) (*payload.Inspe
 	}
 	report := end.log.Report
 	if report != nil && report.Image != nil {
-		return &payload.Inspection{Reference: main.Image, ID: imageID(pod, main.Name), Time: begunAt(job), Image: *report.Image}, payload.Observation{}, nil
+		return &payload.Inspection{Reference: main.Image, ID: containerStatus(pod, main.Name).ImageID, Time: begunAt(job), Image: *report.Image}, payload.Observation{}, nil
 	}
 	why := end.crash()
 	if report != nil && report.Error != "" {

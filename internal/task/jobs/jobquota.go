@@ -33,33 +33,36 @@ func (r namespaceRules) tightestJobQuota() (tightest *corev1.ResourceQuota, room
 
 // checkRoomForTwo returns an api.Wait if one more Job would take the last place in a quota that can hold two.
 func (r namespaceRules) checkRoomForTwo() error {
-	if quota, room := r.tightestJobQuota(); quota != nil && room < 2 && quota.Status.Hard.Name(jobCount, "").Value() >= 2 {
+	if quota, room := r.tightestJobQuota(); holdsTwoJobs(quota) && room < 2 {
 		return api.Waitf(api.CauseQuota, "exceeded quota: %s has no room for two more of %s, and the task may need both", quota.Name, jobCount)
 	}
 	return nil
 }
 
+func holdsTwoJobs(quota *corev1.ResourceQuota) bool {
+	return quota != nil && quota.Status.Hard.Name(jobCount, "").Value() >= 2
+}
+
 // ensureWorker creates a worker Job, and leaves room for one more Job if the quota can hold two.
 func (c *Cluster) ensureWorker(ctx context.Context, owner payload.Owner, want *batchv1.Job, rules namespaceRules) (*batchv1.Job, error) {
 	jobs := c.client.BatchV1().Jobs(owner.Namespace)
-	quota, room := rules.tightestJobQuota()
-	if quota == nil || quota.Status.Hard.Name(jobCount, "").Value() < 2 {
+	if quota, _ := rules.tightestJobQuota(); !holdsTwoJobs(quota) {
 		return ensure(ctx, jobs, "Job", want)
 	}
-	switch existing, err := c.worker(ctx, owner); {
-	case err != nil:
+	if existing, err := c.worker(ctx, owner); err != nil {
 		return nil, err
-	case existing != nil:
-	case room < 2:
-		return nil, rules.checkRoomForTwo()
-	default:
-		// Other tasks have seen the same room. Only a Job can hold the second place against them.
-		placeholder, err := jobs.Create(ctx, placeholderFor(want), metav1.CreateOptions{})
-		if err != nil {
-			return nil, k8s.Failed("hold a place for the task's second Job", err)
-		}
-		defer func() { _ = remove(context.WithoutCancel(ctx), jobs, "Job", placeholder) }() // Its time to live stands behind this.
+	} else if existing != nil {
+		return ensure(ctx, jobs, "Job", want)
 	}
+	if err := rules.checkRoomForTwo(); err != nil {
+		return nil, err
+	}
+	// Other tasks have seen the same room. Only a Job can hold the second place against them.
+	placeholder, err := jobs.Create(ctx, placeholderFor(want), metav1.CreateOptions{})
+	if err != nil {
+		return nil, k8s.Failed("hold a place for the task's second Job", err)
+	}
+	defer func() { _ = remove(context.WithoutCancel(ctx), jobs, "Job", placeholder) }() // Its time to live stands behind this.
 	return ensure(ctx, jobs, "Job", want)
 }
 

@@ -33,6 +33,7 @@ type Cluster struct {
 	// Inspections must be set before a task with paths is run.
 	Inspections Inspections
 	inspecting  singleflight.Group
+	layers      *knownLayers
 	binding     atomic.Int32
 
 	rules        recent[namespaceRules]
@@ -42,7 +43,7 @@ type Cluster struct {
 
 // New returns a Cluster that reads Events, and finds Pods, through the watcher.
 func New(client kubernetes.Interface, watcher *Watcher) *Cluster {
-	return &Cluster{client: client, watcher: watcher, StopTimeout: func() time.Duration { return 0 }}
+	return &Cluster{client: client, watcher: watcher, layers: newKnownLayers(), StopTimeout: func() time.Duration { return 0 }}
 }
 
 // idleError is a wait that is not worth checking again for as long as it lasts.

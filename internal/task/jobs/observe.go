@@ -52,6 +52,8 @@ func (c *Cluster) observeJob(ctx context.Context, job *batchv1.Job, running payl
 	}
 	var seen payload.Observation
 	switch {
+	case pod == nil && jobSucceeded(job) && needsImageCheck(job, running):
+		seen.Lost = "the Pod succeeded, but was deleted before its image was checked"
 	case pod == nil && jobSucceeded(job):
 		seen = succeededUnseen(running.Steps)
 	case pod == nil:
@@ -135,6 +137,9 @@ func (c *Cluster) observeEnding(ctx context.Context, pod *corev1.Pod, step paylo
 	worker := containerState(pod, pod.Annotations[api.AnnotationWorkerContainer]).Terminated
 	if end.log.Report == nil && end.disruption != "" && worker != nil && worker.ExitCode != 0 {
 		return payload.Observation{Lost: end.disruption}, nil
+	}
+	if report := end.log.Report; report != nil {
+		c.layers.add(pod.Namespace, plan.DigestOf(containerStatus(pod, container).ImageID), report.Layers)
 	}
 	seen := end.judge()
 	if note := plan.ExplainUser(pod); note != "" && step.Kind == payload.StepExecutor && len(seen.Results) > 0 && seen.Results[0].ExitCode != 0 {

@@ -60,6 +60,12 @@ func tieToWorker(owner payload.Owner, meta *metav1.ObjectMeta) {
 	meta.OwnerReferences = []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Name: string(owner.TaskID), UID: owner.WorkerUID}}
 }
 
+// admitWithWorker is tieToWorker for a Job of a queued task, which Kueue then counts under the worker Job's admission.
+func admitWithWorker(owner payload.Owner, meta *metav1.ObjectMeta) {
+	tieToWorker(owner, meta)
+	meta.OwnerReferences[0].Controller = new(true)
+}
+
 // worker returns the owner's anchor, or nil when there is none.
 func (c *Cluster) worker(ctx context.Context, owner payload.Owner) (*batchv1.Job, error) {
 	job, err := find(ctx, c.client.BatchV1().Jobs(owner.Namespace), "Job", string(owner.TaskID))

@@ -60,7 +60,7 @@ func (c *Cluster) createStorage(ctx context.Context, request payload.ProvisionRe
 			return err
 		}
 	}
-	rules, err := c.rulesOf(ctx, owner.Namespace, time.Time{})
+	rules, err := c.rulesOf(ctx, owner.Namespace, request.Submitted)
 	if err != nil {
 		return err
 	}

@@ -47,8 +47,8 @@ func (c *Cluster) enqueue(ctx context.Context, job *batchv1.Job, entry payload.Q
 }
 
 // enqueueCleanup is enqueue for a Job of a release, which has the worker Job's labels.
-func (c *Cluster) enqueueCleanup(ctx context.Context, job *batchv1.Job, rules namespaceRules) error {
-	queues, err := c.recentKueue(ctx, time.Time{})
+func (c *Cluster) enqueueCleanup(ctx context.Context, job *batchv1.Job, rules namespaceRules, since time.Time) error {
+	queues, err := c.recentKueue(ctx, since)
 	if queues == nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func (c *Cluster) CheckAdmission(ctx context.Context, request payload.AdmissionR
 		}
 	}
 	why := "Kueue is no longer installed"
-	if queues, err := c.recentKueue(ctx, time.Time{}); err != nil {
+	if queues, err := c.recentKueue(ctx, worker.CreationTimestamp.Time); err != nil {
 		return payload.Placement{}, err
 	} else if queues != nil {
 		why = queues.Explain(ctx, worker)

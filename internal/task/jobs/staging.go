@@ -30,7 +30,9 @@ func (c *Cluster) observeStaging(ctx context.Context, pod *corev1.Pod, step payl
 	log, err := c.readLog(reading, pod, corev1.PodLogOptions{Container: step.Container}, 0)
 	switch staged := log.Staged; {
 	case staged != nil:
-		return payload.Observation{Results: []payload.StepResult{{Notes: staged.Notes, Inputs: staged.Inputs}}, Restart: staged.Remount}, nil
+		return payload.Observation{
+			Results: []payload.StepResult{{Notes: staged.Notes, Inputs: staged.Inputs, Architecture: staged.Architecture}}, Restart: staged.Remount,
+		}, nil
 	case ended == nil:
 		c.watcher.wakeOnReport(pod, step.Container)
 	case err != nil && !lastTry && disruption(pod) == "":

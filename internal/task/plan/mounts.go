@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/stowage-dev/stowage/api/tes"
@@ -25,7 +26,27 @@ type Mounted struct {
 	// Image is the reference that they run. Unless it is pinned, Expected is what it should name.
 	Image    string
 	Expected protocol.Expected
-	Points   []string
+	// Points suit that image on nodes of the Architecture.
+	Points       []string
+	Architecture string
+}
+
+// Architectures returns each that some executors are set up for.
+func Architectures(mounted map[string]Mounted) (all []string) {
+	for _, m := range mounted {
+		if m.Architecture != "" && !slices.Contains(all, m.Architecture) {
+			all = append(all, m.Architecture)
+		}
+	}
+	slices.Sort(all)
+	return all
+}
+
+// OnArchitecture returns a Job that runs only on nodes of one architecture.
+func OnArchitecture(job *batchv1.Job, architecture string) *batchv1.Job {
+	job = job.DeepCopy()
+	applyFlavor(&job.Spec.Template.Spec, payload.Placement{NodeSelector: map[string]string{corev1.LabelArchStable: architecture}})
+	return job
 }
 
 // Executors returns the containers of a Pod that run executors.
@@ -47,12 +68,17 @@ func ChooseMounts(pod *corev1.PodSpec, task *tes.Task, images map[string]mounts.
 			if points[name], err = mounts.Choose(task, images[name], assignment.Reserved); err != nil {
 				return nil, fmt.Errorf("in the image %s, %w", name, err)
 			}
-			for i, in := range task.Inputs {
-				task.Inputs[i].Streamable = in.Streamable || slices.Contains(points[name], path.Clean(in.Path))
-			}
+			KeepMounted(task, points[name])
 		}
 	}
 	return points, nil
+}
+
+// KeepMounted marks the inputs that are at mount points, so that no other choice of mounts copies them.
+func KeepMounted(task *tes.Task, points []string) {
+	for i, in := range task.Inputs {
+		task.Inputs[i].Streamable = in.Streamable || slices.Contains(points, path.Clean(in.Path))
+	}
 }
 
 // MountsOf reads back what Mount has set, by the names of the executors' containers.
@@ -60,7 +86,7 @@ func MountsOf(pod *corev1.PodSpec) map[string]Mounted {
 	found := map[string]Mounted{}
 	for _, container := range Executors(pod) {
 		assignment, _ := AssignmentOf(&container) // One that cannot be read will not match.
-		found[container.Name] = Mounted{Image: container.Image, Expected: assignment.Expected, Points: assignment.Mounts}
+		found[container.Name] = Mounted{Image: container.Image, Expected: assignment.Expected, Points: assignment.Mounts, Architecture: assignment.Architecture}
 	}
 	return found
 }
@@ -84,7 +110,9 @@ func Mount(job payload.Job, task *tes.Task, mounted map[string]Mounted, progress
 			chosen = own
 		}
 		container.Image = cmp.Or(chosen.Image, container.Image)
-		if err := reassign(container, func(a *protocol.Assignment) { a.Mounts, a.Expected = chosen.Points, chosen.Expected }); err != nil {
+		if err := reassign(container, func(a *protocol.Assignment) {
+			a.Mounts, a.Expected, a.Architecture = chosen.Points, chosen.Expected, chosen.Architecture
+		}); err != nil {
 			return job, err
 		}
 	}
@@ -98,6 +126,7 @@ func Mount(job payload.Job, task *tes.Task, mounted map[string]Mounted, progress
 
 // lineupFor tells a worker what the executors of its Pod mount, and which inputs they take to be small files.
 func lineupFor(task *tes.Task, mounted map[string]Mounted, known mounts.Inputs) (lineup protocol.Lineup) {
+	lineup.Architectures = Architectures(mounted)
 	// points counts the executors that have each.
 	points, dirs := map[string]int{}, map[string]bool{}
 	for _, m := range mounted {

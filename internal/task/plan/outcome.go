@@ -42,9 +42,15 @@ func TerminatedOutcome(task tes.Task, storage payload.StoragePlan, jobs []batchv
 	results := make([]*api.ExecutorResult, len(task.Executors))
 	// last is the latest upload, if there has been one.
 	var last podStep
+	// unchecked is set if an executor of the latest Pod may have had the mounts of another image. The workflow had checked any Pod before that.
+	var unchecked bool
 	pods = slices.Concat(pods, vanishedPods(jobs, pods))
 	for _, pod := range slices.SortedFunc(slices.Values(pods), func(a, b corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) }) {
-		for _, step := range stepsOf(&pod) {
+		steps := stepsOf(&pod)
+		if slices.ContainsFunc(steps, func(s podStep) bool { return s.uploads() || s.verb == protocol.VerbExec }) {
+			unchecked = slices.ContainsFunc(steps, func(s podStep) bool { return s.otherImage })
+		}
+		for _, step := range steps {
 			if step.attempt.Files > upload.Attempt.Files {
 				clear(results)
 			}
@@ -72,7 +78,9 @@ func TerminatedOutcome(task tes.Task, storage payload.StoragePlan, jobs []batchv
 	case failed:
 		outcome.Unsaved = true // Its upload, if there was one, may have held outputs back.
 	case succeeded && (last.ended == nil || last.ended.ExitCode != 0):
-		outcome.Unsaved, outcome.Upload = true, &upload
+		if outcome.Unsaved = true; !unchecked {
+			outcome.Upload = &upload
+		}
 	case !succeeded:
 		// The Jobs that would show otherwise may be gone.
 		outcome.Unsaved = slices.ContainsFunc(jobs, func(job batchv1.Job) bool { return job.Annotations[AnnotationJobsDeleted] != "" })
@@ -118,6 +126,8 @@ type podStep struct {
 	executor int
 	attempt  protocol.Attempt
 	ended    *corev1.ContainerStateTerminated
+	// otherImage is set if it runs a tag, and is not known to have started the digest that its mounts are for.
+	otherImage bool
 }
 
 func (s podStep) uploads() bool {
@@ -135,6 +145,7 @@ func stepsOf(pod *corev1.Pod) (steps []podStep) {
 		for _, status := range pod.Status.ContainerStatuses {
 			if status.Name == container.Name {
 				step.ended = status.State.Terminated
+				step.otherImage = assignment.Expected.Digest != "" && assignment.Expected.Digest != DigestOf(status.ImageID)
 			}
 		}
 		steps = append(steps, step)

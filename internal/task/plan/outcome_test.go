@@ -2,14 +2,17 @@ package plan_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/internal/runner/protocol"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
@@ -89,4 +92,28 @@ func TestATerminatedTaskIsUnsavedIfAStoppedJobsPodTookTheEvidence(t *testing.T) 
 
 	assert.False(t, plan.TerminatedOutcome(task, built.Storage, []batchv1.Job{worker}, nil).Unsaved, "it was never admitted")
 	assert.True(t, plan.TerminatedOutcome(task, built.Storage, []batchv1.Job{worker, *stopped}, nil).Unsaved)
+}
+
+func TestATerminatedTaskOffersNoUploadOfWhatAnUncheckedImageWrote(t *testing.T) {
+	task, inspected := writing("/out/a"), "sha256:"+strings.Repeat("a", 64)
+	inEachLayout(t, classClaim+withS3, task, func(t *testing.T, built payload.Plan) {
+		t.Helper()
+		built.Jobs = slices.Clone(built.Jobs)
+		for i, job := range built.Jobs {
+			for _, executor := range plan.Executors(&job.Object.Spec.Template.Spec) {
+				var err error
+				built.Jobs[i], err = plan.Mount(job, &task, map[string]plan.Mounted{executor.Name: {Expected: protocol.Expected{Digest: inspected}}}, payload.Progress{})
+				require.NoError(t, err)
+			}
+		}
+		for _, started := range []string{inspected, "sha256:" + strings.Repeat("b", 64), ""} {
+			jobs, pods := leftBy(built, exits{payload.StepStage: 0, payload.StepExecutor: 0})
+			pods[len(pods)-1].Status.ContainerStatuses[0].ImageID = started
+
+			outcome := plan.TerminatedOutcome(task, built.Storage, jobs, pods)
+
+			assert.True(t, outcome.Unsaved)
+			assert.Equal(t, started == inspected, outcome.Upload != nil, started)
+		}
+	})
 }

@@ -12,6 +12,8 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -25,6 +27,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
+	activities "github.com/stowage-dev/stowage/activities/task"
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/deploy/image"
@@ -130,6 +133,12 @@ func logJobs(t *testing.T, in *harness.Installation) *jobLog {
 	return l
 }
 
+func (l *jobLog) has(name string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.ContainsFunc(l.jobs, func(job *batchv1.Job) bool { return job.Name == name })
+}
+
 // pods returns the Pods of the Jobs that run a task's executors or, for "inspection", that inspect images.
 func (l *jobLog) pods(id api.TaskID) (pods []corev1.PodSpec) {
 	l.mu.Lock()
@@ -207,12 +216,13 @@ func TestATaskRunsWhatItsTagNamesNowWithMountsThatHideNothingOfIt(t *testing.T) 
 				assert.Contains(t, log, "has moved from "+first)
 				assert.Len(t, images, 1, "the same mounts suit it")
 
-				// The Pod that hides the new file must not replace the last result, though its command succeeds.
+				// The Pod that hides the new file must store nothing, though its command succeeds.
 				publish(shellImage(t, map[string]string{"/version": "broken ", "/data/shipped": ""}))
 				failing := task
-				failing.Executors = []tes.Executor{{Image: tag, Command: []string{"sh", "-ec", "cat /version >/out/seen; test ! -e /data/shipped"}}}
-				in.RunKept(t, failing, tes.ExecutorError)
-				assert.Equal(t, "2 given", harness.ReadFiles(t, dir)["seen"])
+				failing.Outputs = []tes.Output{{Path: "/out/hidden", URL: dir + "/hidden"}}
+				failing.Executors = []tes.Executor{{Image: tag, Command: []string{"sh", "-ec", "test ! -e /data/shipped; cat /version >/out/hidden"}}}
+				in.Run(t, failing, tes.ExecutorError)
+				assert.Equal(t, map[string]string{"seen": "2 given"}, harness.ReadFiles(t, dir))
 
 				publish(shellImage(t, map[string]string{"/version": "3 ", "/data/shipped": " shipped", "/out/shipped": ""}))
 				third, _, images := run("3 given shipped")
@@ -225,6 +235,99 @@ func TestATaskRunsWhatItsTagNamesNowWithMountsThatHideNothingOfIt(t *testing.T) 
 				assert.Len(t, made.pods("inspection"), 4, "one for each digest")
 			})
 		}
+	})
+}
+
+// readsAll returns a task that stores what its image and its input put in /data, and the folder where it does.
+func readsAll(t *testing.T, in *harness.Installation) (task tes.Task, dir string) {
+	t.Helper()
+	dir = in.Dir(t)
+	return tes.Task{
+		Inputs:    []tes.Input{inline("/data/given", "given")},
+		Outputs:   []tes.Output{{Path: "/out/seen", URL: dir + "/seen"}},
+		Executors: []tes.Executor{{Image: "lab.invalid/" + in.Namespace + ":1", Command: []string{"sh", "-ec", "cat /data/* >/out/seen"}}},
+	}, dir
+}
+
+func TestAPodThatIsDeletedUnseenCountsOnlyIfItsTagHadNotMoved(t *testing.T) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
+		in := install(t, layout, "")
+		task, dir := readsAll(t, in)
+		putOnNode(t, in, task.Executors[0].Image, shellImage(t, nil))
+		in.Run(t, task, tes.Complete)
+
+		// Kubelet cannot start the executor until the pools are down.
+		untag := in.Lab.Command(harness.Context(t), "ctr", "--namespace=k8s.io", "images", "rm", task.Executors[0].Image)
+		require.Zero(t, harness.Exec(t, untag).ExitCode)
+		id := in.Submit(t, task)
+		in.Await(t, id, harness.Says("cannot be pulled"))
+		in.Kill(t)
+		putOnNode(t, in, task.Executors[0].Image, shellImage(t, map[string]string{"/data/shipped": " shipped"}))
+		harness.Eventually(t, func(c *assert.CollectT) {
+			jobs, err := in.Kube.BatchV1().Jobs(in.Namespace).List(t.Context(), metav1.ListOptions{})
+			require.NoError(c, err)
+			for _, job := range jobs.Items {
+				assert.NotZero(c, job.Status.Succeeded+job.Status.Failed, job.Name)
+			}
+		})
+		require.NoError(t, in.Kube.CoreV1().Pods(in.Namespace).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+		harness.Eventually(t, func(c *assert.CollectT) { assert.Empty(c, in.Pods(t, id)) })
+		assert.Equal(t, "given", harness.ReadFiles(t, dir)["seen"])
+		in.Start(t)
+
+		record := in.Finish(t, id, tes.Complete)
+
+		assert.Contains(t, harness.Log(record.Status), "executor 0 does not count")
+		assert.Equal(t, "given shipped", harness.ReadFiles(t, dir)["seen"])
+	})
+}
+
+// editAnswer has a task's image inspected, and changes the answer into one that another node could have given.
+func editAnswer(t *testing.T, in *harness.Installation, made *jobLog, task tes.Task, edit func(*mounts.Image)) {
+	t.Helper()
+	in.Run(t, task, tes.Complete)
+	pod := made.pods(in.Run(t, task, tes.Complete).ID)[0]
+	assignment, err := plan.AssignmentOf(&plan.Executors(&pod)[0])
+	require.NoError(t, err)
+	in.Kill(t)
+	answers := activities.NewInspections(in.Temporal)
+	found, err := answers.Load(t.Context(), assignment.Expected.Key)
+	require.NoError(t, err)
+	edit(&found.Image)
+	require.NoError(t, answers.Save(t.Context(), assignment.Expected.Key, found))
+	in.Start(t)
+}
+
+func TestOnlyTheFirstPodOnAnotherNodeLeavesItsUploadToASecondJob(t *testing.T) {
+	t.Parallel()
+	in := install(t, storageconfig.LayoutPod, "")
+	made := logJobs(t, in)
+	task, dir := readsAll(t, in)
+	putOnNode(t, in, task.Executors[0].Image, shellImage(t, nil))
+	editAnswer(t, in, made, task, func(image *mounts.Image) { image.Layers = strings.Repeat("0", len(image.Layers)) })
+
+	for _, second := range []bool{true, false} {
+		require.NoError(t, os.Remove(dir+"/seen"))
+		id := in.Run(t, task, tes.Complete).ID
+		assert.Equal(t, "given", harness.ReadFiles(t, dir)["seen"])
+		assert.Equal(t, second, made.has(string(id)+"-upload"))
+	}
+}
+
+func TestAnImageIsInspectedAgainForAnotherArchitecture(t *testing.T) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
+		in := install(t, layout, "")
+		made := logJobs(t, in)
+		task, dir := readsAll(t, in)
+		putOnNode(t, in, task.Executors[0].Image, shellImage(t, map[string]string{"/data/shipped": " shipped"}))
+		editAnswer(t, in, made, task, func(image *mounts.Image) { image.Architecture, image.Dirs["/data"] = "another", mounts.Dir{} })
+		require.NoError(t, os.Remove(dir+"/seen"))
+
+		pods := made.pods(in.Run(t, task, tes.Complete).ID)
+
+		assert.Equal(t, "given shipped", harness.ReadFiles(t, dir)["seen"])
+		assert.Equal(t, runtime.GOARCH, pods[len(pods)-1].NodeSelector[corev1.LabelArchStable])
+		assert.Len(t, made.pods("inspection"), 2)
 	})
 }
 
