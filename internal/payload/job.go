@@ -138,6 +138,8 @@ type Observation struct {
 	Lost string `json:"lost,omitempty"`
 	// Preempted is set with Lost when the task's queue took its place away.
 	Preempted bool `json:"preempted,omitempty"`
+	// Unchecked is set with Lost when the Pod succeeded, but only the task's files can tell whether that counts.
+	Unchecked bool `json:"unchecked,omitempty"`
 	// NodeFailed is set with Lost when the Pod's node restarted or stopped answering.
 	NodeFailed bool      `json:"nodeFailed,omitempty"`
 	Remounts   []Remount `json:"remounts,omitempty"`

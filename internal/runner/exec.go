@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -35,6 +36,9 @@ func Exec(ctx context.Context, c Container, assignment protocol.Assignment, log 
 	if report := finished.read(); report != nil {
 		report.Layers = "" // They are an earlier container's.
 		return *report
+	}
+	if assignment.Architecture != "" && assignment.Architecture != runtime.GOARCH {
+		return failed(fmt.Errorf("its mounts are for a node of the architecture %s; run the task again", assignment.Architecture))
 	}
 	e := execution{
 		container: c,

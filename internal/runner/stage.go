@@ -29,6 +29,7 @@ func (w Worker) Stage(ctx context.Context, program string, manifest protocol.Man
 	if report := staged.read(); report != nil {
 		if manifest.Resumed {
 			// The directory is an earlier task's, and so are its program and its routes.
+			report.Architecture = runtime.GOARCH
 			return conclude(ctx, *report, w.prepare(ctx, program, manifest))
 		}
 		return *report

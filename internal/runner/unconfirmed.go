@@ -17,7 +17,7 @@ import (
 
 var rootLayers = regexp.MustCompile(`(?m)^\d+ \d+ \S+ / / .* - overlay .*[ ,]lowerdir=([^,\s]+)`)
 
-// layersOf names the layers of a container's root on its node, or returns "". Two containers with one name have the same files.
+// layersOf names the layers of a container's root on its node, or returns "". Two containers with one name have the same files and user.
 func layersOf(root string) string {
 	boot, bootErr := os.ReadFile(filepath.Join(root, "proc/sys/kernel/random/boot_id"))
 	table, _ := os.ReadFile(filepath.Join(root, "proc/self/mountinfo")) // Nothing matches then.
@@ -25,7 +25,7 @@ func layersOf(root string) string {
 	if bootErr != nil || layers == nil {
 		return ""
 	}
-	return fmt.Sprintf("%x", sha256.Sum256(append(boot, layers[1]...)))[:protocol.LayersLength]
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(boot, "%s %d:%d", layers[1], os.Geteuid(), os.Getegid())))[:protocol.LayersLength]
 }
 
 func unconfirmedMark(executor int) string { return fmt.Sprint("unconfirmed-", executor) }

@@ -65,6 +65,8 @@ type jobRunner struct {
 	// have started, and the other of a tag that has moved to an image with other mounts.
 	images func(workflow.Context, map[int]payload.StartedImage)
 	moved  func(workflow.Context, string) error
+	// digests is the task's. A new Pod clears its executors' entries, so that none vouches for an image that was never seen.
+	digests map[int]string
 	// lost, if set, hears of a lost Pod with the steps that it had left. Unless
 	// it returns an error, the same Job is made again.
 	lost func(workflow.Context, []payload.Step, payload.Observation) error
@@ -76,8 +78,8 @@ type jobRunner struct {
 type tally struct {
 	// retries is how many more lost Pods may be replaced.
 	retries int
-	// preemptions counts the Pods that a queue has stopped, which use up no retry.
-	preemptions int
+	// excused counts the lost Pods that use up no retry, such as those that a queue has stopped.
+	excused int
 	// unfinished counts those that may exist, and were not seen to finish.
 	unfinished int
 	finished   payload.Roster
@@ -172,7 +174,7 @@ func (r *jobRunner) finish(ctx workflow.Context, planned payload.Job, job payloa
 				return durable.Do(durable.InCluster(ctx, "stop the sidecars"), clusterPool.StopSidecars, running)
 			})
 		}
-		if final := seen.PodLost || seen.Lost != "" && !seen.Preempted && r.tally.retries == 0; final && len(running.Steps) > 0 && r.abandoned != nil {
+		if final := seen.PodLost || seen.Lost != "" && !seen.Preempted && !seen.Unchecked && r.tally.retries == 0; final && len(running.Steps) > 0 && r.abandoned != nil {
 			err = cmp.Or(r.abandoned(ctx, running.Steps, seen), err)
 		}
 		if err != nil {
@@ -192,8 +194,8 @@ func (r *jobRunner) finish(ctx workflow.Context, planned payload.Job, job payloa
 			r.Journal.Note(ctx, "%s: starting again with mounts that suit the inputs and the image", name)
 		case seen.Void():
 			return api.Permanentf("%s: it needs other mounts each time that it starts", name)
-		case seen.Preempted:
-			r.tally.preemptions++
+		case seen.Preempted, seen.Unchecked:
+			r.tally.excused++
 			r.Journal.Note(ctx, "%s: %s, which uses up none of its retries", name, seen.Lost)
 		case r.tally.retries > 0:
 			r.tally.retries--
@@ -210,6 +212,11 @@ func (r *jobRunner) finish(ctx workflow.Context, planned payload.Job, job payloa
 			return err
 		}
 		running.Inputs, running.Checked = r.progress.Inputs, nil
+		for _, step := range running.Steps {
+			if step.Kind == payload.StepExecutor {
+				delete(r.digests, step.Executor)
+			}
+		}
 	}
 }
 

@@ -91,10 +91,10 @@ func (t *task) startOver(ctx workflow.Context) error {
 		t.pending, t.Executors = t.plan.Jobs[1+from.Executor:], slices.Clone(t.Executors[:from.Executor])
 		t.Note(ctx, "starting again from the snapshot before executor %d", from.Executor)
 	} else {
-		t.Executors = nil
+		t.Executors, progress.Architecture = nil, ""
 		t.Note(ctx, "starting again from fresh inputs and the first executor")
 	}
-	datasets, claims := plan.Replacements(t.plan, from, t.plan.Limits.Retries-t.jobs.tally.retries+t.jobs.tally.preemptions+t.grown+t.moves)
+	datasets, claims := plan.Replacements(t.plan, from, t.plan.Limits.Retries-t.jobs.tally.retries+t.jobs.tally.excused+t.grown+t.moves)
 	if len(datasets) == 0 {
 		return nil
 	}

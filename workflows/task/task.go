@@ -111,6 +111,7 @@ func (t *task) makePlan(ctx workflow.Context) error {
 		progress:  payload.Progress{Images: map[string]string{}},
 		started:   t.stepStarted,
 		ended:     t.stepEnded,
+		digests:   t.digests,
 		images:    t.noteImages,
 		moved:     t.followTag,
 		lost:      t.recover,
@@ -184,7 +185,7 @@ func (t *task) runJobs(ctx workflow.Context, worker payload.JobRef, first *paylo
 				return err
 			}
 		}
-		if t.uploadDeferred {
+		if t.uploadDeferred && len(t.task.Outputs) > 0 {
 			t.pending, t.uploadDeferred = []payload.Job{t.uploadJob()}, false
 		}
 		if len(t.pending) == 0 {

@@ -29,12 +29,7 @@ func (c *Cluster) CreateJob(ctx context.Context, request payload.JobRequest) (pa
 	if err != nil {
 		return payload.JobRef{}, err
 	}
-	render := func() *batchv1.Job {
-		job := plan.Attempt(planned.Object, request.Attempt)
-		plan.Apply(job, request.Progress)
-		return job
-	}
-	job := render()
+	job := render(planned, request)
 	if job.Name == string(owner.TaskID) {
 		err = c.enqueue(ctx, job, planned.Entry, since)
 	} else if planned.Steps[0].Kind.Releases() {
@@ -45,20 +40,40 @@ func (c *Cluster) CreateJob(ctx context.Context, request payload.JobRequest) (pa
 	}
 	// A Job that holds a place in a queue runs no Pod.
 	if planned.Inspect && plan.QueueOf(job) == "" {
-		if planned, err = c.mountFiles(ctx, request, job, rules); errors.Is(err, errPreempted) {
-			return payload.JobRef{Preempted: true}, nil
-		} else if err != nil {
-			return payload.JobRef{}, err
-		}
-		job = render()
-		if err := rules.fit(job, nil); err != nil {
-			return payload.JobRef{}, err
-		}
+		job, err = c.ensureWithMounts(ctx, request, job, rules)
+	} else {
+		job, err = c.ensureJob(ctx, request, job, rules)
 	}
-	if job, err = c.ensureJob(ctx, request, job, rules); err != nil {
+	if errors.Is(err, errPreempted) {
+		return payload.JobRef{Preempted: true}, nil
+	} else if err != nil {
 		return payload.JobRef{}, err
 	}
 	return payload.JobRef{Name: job.Name, UID: job.UID, Queue: plan.QueueOf(job)}, nil
+}
+
+func render(planned payload.Job, request payload.JobRequest) *batchv1.Job {
+	job := plan.Attempt(planned.Object, request.Attempt)
+	plan.Apply(job, request.Progress)
+	return job
+}
+
+// ensureWithMounts is ensureJob for a Job whose executors have no mounts yet. It tries again after a
+// refusal, since a late try may just have made the Job with other choices, which then stand.
+func (c *Cluster) ensureWithMounts(ctx context.Context, request payload.JobRequest, bare *batchv1.Job, rules namespaceRules) (*batchv1.Job, error) {
+	for again := false; ; again = true {
+		planned, err := c.mountFiles(ctx, request, bare, rules)
+		if err != nil {
+			return nil, err
+		}
+		job := render(planned, request)
+		if err := rules.fit(job, nil); err != nil {
+			return nil, err
+		}
+		if job, err = c.ensureJob(ctx, request, job, rules); again || !isPermanent(err) {
+			return job, err
+		}
+	}
 }
 
 func (c *Cluster) ensureJob(ctx context.Context, request payload.JobRequest, want *batchv1.Job, rules namespaceRules) (*batchv1.Job, error) {

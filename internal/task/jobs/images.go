@@ -47,10 +47,12 @@ func (c *Cluster) mountFiles(ctx context.Context, request payload.JobRequest, jo
 		err = cmp.Or(c.abandonInspections(ctx, request.Owner), errPreempted)
 	default:
 		mounted, err = in.choose(ctx, request)
-		// One digest can name an image for each architecture. The task's own needs another answer, and its Pod must keep to that.
-		if own := request.Progress.Architecture; err == nil && own != "" && slices.ContainsFunc(plan.Architectures(mounted), func(a string) bool { return a != own }) {
+		// One digest can name an image for each architecture, so a task keeps to that on which it was staged.
+		if own := request.Progress.Architecture; err == nil && own != "" && job.Spec.Template.Spec.NodeSelector[corev1.LabelArchStable] == "" {
 			request.Job.Object, in.job = *plan.OnArchitecture(&request.Job.Object, own), plan.OnArchitecture(job, own)
-			mounted, err = in.choose(ctx, request)
+			if !slices.Equal(plan.Architectures(mounted), []string{own}) {
+				mounted, err = in.choose(ctx, request)
+			}
 		}
 	}
 	if err != nil {

@@ -53,7 +53,7 @@ func (c *Cluster) observeJob(ctx context.Context, job *batchv1.Job, running payl
 	var seen payload.Observation
 	switch {
 	case pod == nil && jobSucceeded(job) && needsImageCheck(job, running):
-		seen.Lost = "the Pod succeeded, but was deleted before its image was checked"
+		seen.Lost, seen.Unchecked = "the Pod succeeded, but was deleted before its image was checked", true
 	case pod == nil && jobSucceeded(job):
 		seen = succeededUnseen(running.Steps)
 	case pod == nil:

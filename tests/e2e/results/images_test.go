@@ -253,31 +253,39 @@ func TestAPodThatIsDeletedUnseenCountsOnlyIfItsTagHadNotMoved(t *testing.T) {
 	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		in := install(t, layout, "")
 		task, dir := readsAll(t, in)
-		putOnNode(t, in, task.Executors[0].Image, shellImage(t, nil))
+		tag, first := task.Executors[0].Image, shellImage(t, nil)
+		putOnNode(t, in, tag+"-kept", first)
+		putOnNode(t, in, tag, first)
 		in.Run(t, task, tes.Complete)
 
-		// Kubelet cannot start the executor until the pools are down.
-		untag := in.Lab.Command(harness.Context(t), "ctr", "--namespace=k8s.io", "images", "rm", task.Executors[0].Image)
-		require.Zero(t, harness.Exec(t, untag).ExitCode)
-		id := in.Submit(t, task)
-		in.Await(t, id, harness.Says("cannot be pulled"))
-		in.Kill(t)
-		putOnNode(t, in, task.Executors[0].Image, shellImage(t, map[string]string{"/data/shipped": " shipped"}))
-		harness.Eventually(t, func(c *assert.CollectT) {
-			jobs, err := in.Kube.BatchV1().Jobs(in.Namespace).List(t.Context(), metav1.ListOptions{})
-			require.NoError(c, err)
-			for _, job := range jobs.Items {
-				assert.NotZero(c, job.Status.Succeeded+job.Status.Failed, job.Name)
+		// runUnseen takes the tag away, so that kubelet cannot start the executor until the pools are down.
+		runUnseen := func(next image.Spec) (log string) {
+			require.NoError(t, os.Remove(dir+"/seen"))
+			require.Zero(t, harness.Exec(t, in.Lab.Command(harness.Context(t), "ctr", "--namespace=k8s.io", "images", "rm", tag)).ExitCode)
+			id := in.Submit(t, task)
+			in.Await(t, id, harness.Says("cannot be pulled"))
+			in.Kill(t)
+			putOnNode(t, in, tag, next)
+			harness.Eventually(t, func(c *assert.CollectT) {
+				jobs, err := in.Kube.BatchV1().Jobs(in.Namespace).List(t.Context(), metav1.ListOptions{})
+				require.NoError(c, err)
+				for _, job := range jobs.Items {
+					assert.NotZero(c, job.Status.Succeeded+job.Status.Failed, job.Name)
+				}
+			})
+			require.NoError(t, in.Kube.CoreV1().Pods(in.Namespace).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+			harness.Eventually(t, func(c *assert.CollectT) { assert.Empty(c, in.Pods(t, id)) })
+			if next.Cmd[0] != first.Cmd[0] {
+				assert.NoFileExists(t, dir+"/seen")
 			}
-		})
-		require.NoError(t, in.Kube.CoreV1().Pods(in.Namespace).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
-		harness.Eventually(t, func(c *assert.CollectT) { assert.Empty(c, in.Pods(t, id)) })
+			in.Start(t)
+			return harness.Log(in.Finish(t, id, tes.Complete).Status)
+		}
+
+		assert.NotRegexp(t, "does not count|retrying", runUnseen(first))
 		assert.Equal(t, "given", harness.ReadFiles(t, dir)["seen"])
-		in.Start(t)
 
-		record := in.Finish(t, id, tes.Complete)
-
-		assert.Contains(t, harness.Log(record.Status), "executor 0 does not count")
+		assert.Contains(t, runUnseen(shellImage(t, map[string]string{"/data/shipped": " shipped"})), "executor 0 does not count")
 		assert.Equal(t, "given shipped", harness.ReadFiles(t, dir)["seen"])
 	})
 }
@@ -291,10 +299,14 @@ func editAnswer(t *testing.T, in *harness.Installation, made *jobLog, task tes.T
 	require.NoError(t, err)
 	in.Kill(t)
 	answers := activities.NewInspections(in.Temporal)
-	found, err := answers.Load(t.Context(), assignment.Expected.Key)
-	require.NoError(t, err)
-	edit(&found.Image)
-	require.NoError(t, answers.Save(t.Context(), assignment.Expected.Key, found))
+	inspection := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: in.Namespace}}
+	inspection.Spec.Template.Spec = made.pods("inspection")[0]
+	for _, key := range []string{assignment.Expected.Key, plan.InspectionKey(inspection, assignment.Expected.Digest)} {
+		found, err := answers.Load(t.Context(), key)
+		require.NoError(t, err)
+		edit(&found.Image)
+		require.NoError(t, answers.Save(t.Context(), key, found))
+	}
 	in.Start(t)
 }
 
