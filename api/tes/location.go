@@ -29,6 +29,8 @@ type Location struct {
 	Scheme Scheme
 	// Host is the bucket of an S3 URL, the server of an HTTP one, or a snapshot's name.
 	Host string
+	// Server is the HOST:PORT of an S3 URL that names one before its bucket.
+	Server string
 	// Path is a clean absolute path for a file, and the object's key for S3.
 	Path string
 }
@@ -88,14 +90,21 @@ func parseFile(rest string) (Location, error) {
 	return Location{Scheme: SchemeFile, Path: path.Clean(rest)}, nil
 }
 
+var s3Server = regexp.MustCompile(`^([\w.-]+|\[[[:xdigit:]:.]+\]):\d+$`)
+
 func parseS3(rest string) (Location, error) {
 	rest, ok := strings.CutPrefix(rest, "//")
 	bucket, key, _ := strings.Cut(rest, "/")
+	var server string
+	if s3Server.MatchString(bucket) {
+		server = strings.ToLower(bucket)
+		bucket, key, _ = strings.Cut(key, "/")
+	}
 	if !ok || bucket == "" {
 		return Location{}, errors.New("must name a bucket, as in s3://bucket/key")
 	}
 	if slices.ContainsFunc(strings.Split(key, "/"), func(part string) bool { return part == "." || part == ".." }) {
 		return Location{}, errors.New(`must not have "." or ".." as part of its key`)
 	}
-	return Location{Scheme: SchemeS3, Host: bucket, Path: key}, nil
+	return Location{Scheme: SchemeS3, Server: server, Host: bucket, Path: key}, nil
 }

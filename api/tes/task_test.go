@@ -29,13 +29,14 @@ func TestALocationIsTakenAsWritten(t *testing.T) {
 		"FILE://localhost/a":     {Scheme: tes.SchemeFile, Path: "/a"},
 		"file:/a":                {Scheme: tes.SchemeFile, Path: "/a"},
 		"s3://bucket/a//b?c":     {Scheme: tes.SchemeS3, Host: "bucket", Path: "a//b?c"},
+		"s3://Host:9000/b/a/c":   {Scheme: tes.SchemeS3, Server: "host:9000", Host: "b", Path: "a/c"},
 		"https://host:8443/a?b=": {Scheme: tes.SchemeHTTPS, Host: "host:8443", Path: "/a"},
 	} {
 		got, err := tes.ParseLocation(raw)
 		require.NoError(t, err, raw)
 		assert.Equal(t, want, got, raw)
 	}
-	for _, raw := range []string{"", "data/a", "file://data/a", "file:a", "s3:///a", "s3://b/../a", "https:///a", "gs://b/a", "/a\x00"} {
+	for _, raw := range []string{"", "data/a", "file://data/a", "file:a", "s3:///a", "s3://host:9000/", "s3://b/../a", "https:///a", "gs://b/a", "/a\x00"} {
 		_, err := tes.ParseLocation(raw)
 		assert.Error(t, err, raw)
 	}

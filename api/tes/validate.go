@@ -245,8 +245,8 @@ func (v *validator) output(at fault.Path, out Output) {
 		v.Add(at.Field("url"), "is required")
 	case err != nil:
 		v.Add(at.Field("url"), "%q %v", out.URL, err)
-	case location.Scheme != SchemeFile && location.Scheme != SchemeS3:
-		v.Add(at.Field("url"), "%q cannot be written; an output needs a file:// or s3:// URL", out.URL)
+	case location.Scheme == SchemeSnapshot:
+		v.Add(at.Field("url"), "%q cannot be written; an output needs the URL of a file or an S3 object", out.URL)
 	}
 	switch {
 	case !out.Wildcard():

@@ -75,7 +75,7 @@ func TestEachMistakeIsOneFaultAtItsField(t *testing.T) {
 		{func(t *tes.Task) { t.Inputs = append(t.Inputs, tes.Input{Path: "/in//note", URL: "/b"}) }, "inputs[1].path:"},
 		{func(t *tes.Task) { t.Outputs[0].URL = "" }, "outputs[0].url: is required"},
 		{func(t *tes.Task) { t.Outputs[0].URL = "/results/\xff" }, "outputs[0].url:"},
-		{func(t *tes.Task) { t.Outputs[0].URL = "https://example.org/a" }, "outputs[0].url:"},
+		{func(t *tes.Task) { t.Outputs[0].URL = "snapshot://a" }, "outputs[0].url:"},
 		{func(t *tes.Task) { t.Outputs[0].Path = "/out/*" }, "outputs[0].path_prefix: is required"},
 		{func(t *tes.Task) { t.Outputs[0].Path, t.Outputs[0].PathPrefix = "/out/*", "/in" }, "outputs[0].path_prefix:"},
 		{func(t *tes.Task) { t.Volumes = []string{"//"} }, "volumes[0]:"},

@@ -53,7 +53,7 @@ func (w Worker) Upload(ctx context.Context, manifest protocol.Manifest) protocol
 	}
 	u.running.SetLimit(client.Window())
 	for i, out := range manifest.Task.Outputs {
-		u.output(ctx, &output{Output: out, index: i})
+		u.output(ctx, &output{Output: out, index: i, destination: manifest.Transfers.Destination(out)})
 	}
 	err = cmp.Or(u.running.Wait(), client.Flush())
 	for _, a := range u.absences {
@@ -121,18 +121,20 @@ func fingerprintOfURL(raw string) fingerprint {
 
 type output struct {
 	tes.Output
-	index          int
+	index int
+	// destination is the URL, to be taken as written.
+	destination    string
 	failuresInARow atomic.Int32
 	// unwritten is set for a directory that is as staging made it.
 	unwritten bool
 }
 
 // at returns the URL of a path below the output's own, to be taken as written.
-func (out *output) at(rel string) string { return below(out.Destination(), rel) }
+func (out *output) at(rel string) string { return below(out.destination, rel) }
 
 // listed is at, in the form in which the task gave the URL.
 func (out *output) listed(rel string) string {
-	if out.Destination() != out.URL {
+	if out.destination != out.URL {
 		rel = (&url.URL{Path: rel}).EscapedPath()
 	}
 	return below(out.URL, rel)

@@ -120,6 +120,7 @@ type Transfers struct {
 
 // HTTP governs http:// and https:// inputs.
 type HTTP struct {
+	Disabled bool `json:"disabled,omitempty"`
 	// Timeout bounds each silence of the server, not the whole transfer.
 	Timeout        time.Duration `json:"timeout,omitempty"`
 	AllowLinkLocal bool          `json:"allowLinkLocal,omitempty"`

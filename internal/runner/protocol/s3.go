@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/stowage-dev/stowage/api/tes"
 )
 
 // Access is what is done to an object.
@@ -18,13 +20,14 @@ const (
 // Endpoint returns the index in t.S3 of the endpoint that allows an access to an object, or -1.
 // If any endpoint names the bucket, no other is used. Of several, the first with
 // the shortest prefix is used, so that every key below this one gets the same.
-func (t Transfers) Endpoint(bucket, key string, access Access) int {
+func (t Transfers) Endpoint(object tes.Location, access Access) int {
+	bucket, key := object.Host, object.Path
 	if !slices.ContainsFunc(t.S3, func(e S3Endpoint) bool { return e.Bucket == bucket }) {
 		bucket = ""
 	}
 	best, shortest := -1, math.MaxInt
 	for i, e := range t.S3 {
-		if e.Bucket != bucket || e.ReadOnly && access == Write {
+		if e.Bucket != bucket || e.ReadOnly && access == Write || object.Server != "" && object.Server != e.Server() {
 			continue
 		}
 		if len(e.Prefixes) == 0 {

@@ -8,14 +8,16 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/stowage-dev/stowage/api/tes"
 )
 
 func TestABucketGoesToItsOwnEndpointOrAGeneralOneAndNeverToAnothers(t *testing.T) {
 	transfers := Transfers{S3: []S3Endpoint{{Bucket: "a"}, {}, {Bucket: "b", ReadOnly: true}}}
-	assert.Equal(t, 2, transfers.Endpoint("b", "key", Read))
-	assert.Equal(t, -1, transfers.Endpoint("b", "key", Write))
-	assert.Equal(t, 1, transfers.Endpoint("c", "key", Write))
-	assert.Equal(t, -1, Transfers{S3: transfers.S3[:1]}.Endpoint("c", "key", Read))
+	assert.Equal(t, 2, transfers.Endpoint(tes.Location{Host: "b", Path: "key"}, Read))
+	assert.Equal(t, -1, transfers.Endpoint(tes.Location{Host: "b", Path: "key"}, Write))
+	assert.Equal(t, 1, transfers.Endpoint(tes.Location{Host: "c", Path: "key"}, Write))
+	assert.Equal(t, -1, Transfers{S3: transfers.S3[:1]}.Endpoint(tes.Location{Host: "c", Path: "key"}, Read))
 }
 
 func TestAnEndpointServesOnlyItsFoldersAndEveryKeyBelowAnAllowedOne(t *testing.T) {
@@ -32,12 +34,12 @@ func TestAnEndpointServesOnlyItsFoldersAndEveryKeyBelowAnAllowedOne(t *testing.T
 			return !e.ReadOnly && (len(e.Prefixes) == 0 || slices.ContainsFunc(e.Prefixes, holds))
 		}
 
-		chosen := transfers.Endpoint("b", key, Write)
+		chosen := transfers.Endpoint(tes.Location{Host: "b", Path: key}, Write)
 
 		require.Equal(t, slices.ContainsFunc(transfers.S3, allows), chosen >= 0)
 		if chosen >= 0 {
 			assert.True(t, allows(transfers.S3[chosen]))
-			assert.Equal(t, chosen, transfers.Endpoint("b", key+"/"+keys.Draw(t, "below"), Write))
+			assert.Equal(t, chosen, transfers.Endpoint(tes.Location{Host: "b", Path: key + "/" + keys.Draw(t, "below")}, Write))
 		}
 	})
 }

@@ -22,6 +22,7 @@ const (
 
 // upload names a multipart upload. Its ID is empty until the server has given it.
 type upload struct {
+	Server string `json:"server,omitempty"`
 	Bucket string `json:"bucket"`
 	Key    string `json:"key"`
 	ID     string `json:"id"`

@@ -26,6 +26,8 @@ const (
 	streams = 8
 )
 
+var errNoCredentials = errors.New("no credentials")
+
 type object struct{ bucket, key string }
 
 // endpoint is one S3 service.
@@ -101,7 +103,7 @@ func connect(index int, settings protocol.S3Endpoint, transport http.RoundTrippe
 	}
 	signer, err := identity(index, settings.Identity)
 	if err != nil {
-		return nil, fmt.Errorf("no credentials for %s: %w", address.Host, err)
+		return nil, fmt.Errorf("%w for %s: %w", errNoCredentials, address.Host, err)
 	}
 	return minio.NewCore(address.Host, &minio.Options{
 		Creds:     signer,

@@ -90,7 +90,7 @@ func (e *endpoint) putParts(ctx context.Context, u multipart, metadata map[strin
 	}
 	options.UserMetadata[crcHeader] = u.crc
 	// An upload may be begun and its ID never arrive, so the key is noted first.
-	unnamed := upload{Bucket: u.bucket, Key: u.key}
+	unnamed := upload{Server: e.settings.Server(), Bucket: u.bucket, Key: u.key}
 	var requests atomic.Int32
 	counted := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { requests.Add(1) }})
 	if err = e.journal.started(unnamed); err == nil {
@@ -103,7 +103,7 @@ func (e *endpoint) putParts(ctx context.Context, u multipart, metadata map[strin
 	if err != nil {
 		return err
 	}
-	named := upload{Bucket: u.bucket, Key: u.key, ID: u.id}
+	named := upload{Server: e.settings.Server(), Bucket: u.bucket, Key: u.key, ID: u.id}
 	if err = e.journal.started(named); err == nil {
 		err = u.send(ctx)
 	}

@@ -37,7 +37,7 @@ func (c *Client) abortUploads(ctx context.Context) error {
 	var group errgroup.Group
 	for _, u := range uploads {
 		group.Go(func() error {
-			e, err := c.endpoint(u.Bucket, u.Key, protocol.Write)
+			e, err := c.endpoint(tes.Location{Server: u.Server, Host: u.Bucket, Path: u.Key}, protocol.Write)
 			if err == nil {
 				err = e.abort(ctx, u)
 			}

@@ -94,6 +94,9 @@ func (c *Client) Notes() []string { return c.hosts.notes() }
 // object and a prefix of one name. An error for which tree.Unreadable holds is
 // about one entry of a directory; the caller should stop at any other.
 func (c *Client) List(ctx context.Context, url string, hint tes.FileType) iter.Seq2[Item, error] {
+	if object := c.settings.AsS3(url, protocol.Read); object != url {
+		return c.listEither(ctx, object, url, hint)
+	}
 	return c.list(ctx, url, hint, protocol.Read)
 }
 
@@ -114,7 +117,7 @@ func (c *Client) list(ctx context.Context, url string, hint tes.FileType, access
 		}
 		return c.local.list(location.Path)
 	case tes.SchemeS3:
-		e, err := c.endpoint(location.Host, location.Path, access)
+		e, err := c.endpoint(location, access)
 		if err != nil {
 			return only(Item{}, err)
 		}
@@ -186,12 +189,12 @@ func (c *Client) destination(url string) (tes.Location, *endpoint, error) {
 	if location.Scheme != tes.SchemeS3 {
 		return location, nil, fmt.Errorf("%s URLs cannot be written", location.Scheme)
 	}
-	e, err := c.endpoint(location.Host, location.Path, protocol.Write)
+	e, err := c.endpoint(location, protocol.Write)
 	return location, e, err
 }
 
-func (c *Client) endpoint(bucket, key string, access protocol.Access) (*endpoint, error) {
-	i := c.settings.Endpoint(bucket, key, access)
+func (c *Client) endpoint(object tes.Location, access protocol.Access) (*endpoint, error) {
+	i := c.settings.Endpoint(object, access)
 	if i < 0 {
 		return nil, fmt.Errorf("no entry of GenericS3 lets tasks %s there", access)
 	}

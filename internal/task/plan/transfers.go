@@ -39,7 +39,7 @@ func (p *planner) planTransfers() transfers {
 		Parallel:    p.policy.Worker.MaxParallelTransfers,
 		RetryWindow: p.policy.Worker.TransferRetryWindow.Duration,
 		HTTP: protocol.HTTP{
-			Timeout: p.policy.HTTPStorage.Timeout.Duration, AllowLinkLocal: p.policy.HTTPStorage.AllowLinkLocal,
+			Disabled: p.policy.HTTPStorage.Disabled, Timeout: p.policy.HTTPStorage.Timeout.Duration, AllowLinkLocal: p.policy.HTTPStorage.AllowLinkLocal,
 			DenyPrivate: true, Allowed: p.AllowedNetworks, Denied: p.DeniedNetworks,
 		},
 	}}
@@ -112,7 +112,7 @@ func (p *planner) allowedDirs() []string {
 
 // reach checks that a URL can be served, and notes what that takes.
 func (p *planner) reach(at fault.Path, url string, allowed []string, t protocol.Transfers, needs *access) {
-	location, err := tes.ParseLocation(url)
+	location, err := tes.ParseLocation(t.AsS3(url, needs.kind))
 	if err != nil {
 		return // Task.Validate has said so.
 	}
@@ -128,7 +128,7 @@ func (p *planner) reach(at fault.Path, url string, allowed []string, t protocol.
 			p.faults.Add(at, "%q is not allowed: it holds or is inside a task's directory on the shared workspace", url)
 		}
 	case tes.SchemeS3:
-		i := t.Endpoint(location.Host, location.Path, needs.kind)
+		i := t.Endpoint(location, needs.kind)
 		if i < 0 {
 			p.faults.Add(at, "%q is not allowed: no entry of GenericS3 lets tasks %s there", url, needs.kind)
 		} else if !slices.Contains(needs.endpoints, i) {
@@ -136,7 +136,9 @@ func (p *planner) reach(at fault.Path, url string, allowed []string, t protocol.
 		}
 	case tes.SchemeSnapshot: // It is mounted, not transferred.
 	case tes.SchemeHTTP, tes.SchemeHTTPS:
-		if p.policy.HTTPStorage.Disabled {
+		if needs.kind == protocol.Write {
+			p.faults.Add(at, "cannot be written: an HTTP URL of an output must have no query, and name an object that an entry of GenericS3 lets tasks write")
+		} else if t.HTTP.Disabled {
 			p.faults.Add(at, "is an HTTP URL, and HTTPStorage.Disabled is set")
 		}
 	}

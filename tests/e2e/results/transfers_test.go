@@ -50,6 +50,26 @@ func TestS3FilesDirectoriesAndWildcardsGoInAndOut(t *testing.T) {
 	})
 }
 
+func TestS3URLsAsEnginesWriteThemReachTheirEntry(t *testing.T) {
+	t.Parallel()
+	b := newBucket(t, map[string]string{"in/a b": "a\n", "in/dir/c": "c\n"})
+	in := install(t, storageconfig.LayoutPod, "HTTPStorage: {Disabled: true}\nGenericS3: ["+labS3+"]")
+	addSecret(t, in, "s3", b.lab.S3Key, b.lab.S3Secret)
+	own := in.Expand("${S3}") + "/" + b.name
+	amazon, withServer := "https://"+b.name+".s3.us-east-1.amazonaws.com", strings.Replace(own, "http://", "s3://", 1)
+	task := in.Script(`mkdir -p /data/out; cat /data/a /data/dir/c /data/again >"/data/out/100% all"`)
+	task.Inputs = []tes.Input{{Path: "/data/a", URL: amazon + "/in/a%20b"}, {Path: "/data/dir", URL: own + "/in/dir"}, {Path: "/data/again", URL: withServer + "/in/a b"}}
+	task.Outputs = []tes.Output{{Path: "/data/out", URL: amazon + "/out/my%20run"}, {Path: "/data/a", URL: own + "/out/a"}, {Path: "/data/dir/c", URL: withServer + "/out/c"}}
+
+	record := in.Run(t, task, tes.Complete)
+
+	assert.Equal(t, map[string]string{"my run/100% all": "a\nc\na\n", "a": "a\n", "c": "c\n"}, b.objects(t, "out/"))
+	assert.Contains(t, record.Status.Outputs, tes.OutputFileLog{Path: "/data/out/100% all", URL: amazon + "/out/my%20run/100%25%20all", SizeBytes: "6"})
+
+	task.Inputs, task.Outputs = nil, []tes.Output{{Path: "/data/a", URL: "https://elsewhere.invalid/" + b.name + "/a"}}
+	assert.Contains(t, in.Run(t, task, tes.SystemError).Status.Reason, "outputs[0].url: cannot be written")
+}
+
 func TestEachBucketIsReachedAtItsOwnEndpointWithItsOwnKeys(t *testing.T) {
 	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		const held = "from the partner\n"
