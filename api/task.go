@@ -54,6 +54,8 @@ type Status struct {
 	EndTime   time.Time `json:"endTime,omitzero"`
 	// Executors holds the executors that have finished, in order.
 	Executors []ExecutorResult `json:"executors,omitempty"`
+	// CachedBytes is how much of the inputs came from the cache. It is nil for a task that had none.
+	CachedBytes *int64 `json:"cachedBytes,omitempty"`
 	// Live is where the next executor runs, while it does.
 	Live *Container `json:"live,omitempty"`
 	// Outputs lists the uploaded files; the log says so when it is cut short.

@@ -101,6 +101,7 @@ setup_system() {
   [[ -x /usr/lib/cni/bridge ]] || missing+=(containernetworking-plugins)
   [[ -e /etc/ssl/certs/ca-certificates.crt ]] || missing+=(ca-certificates)
   # The lab's images hold no C library, and ldd succeeds only on a dynamic program.
+  have mkfs.xfs || missing+=(xfsprogs)
   if ! have busybox || ldd "$(command -v busybox)" &>/dev/null; then
     missing+=(busybox-static)
   fi

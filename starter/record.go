@@ -3,6 +3,7 @@ package starter
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -40,6 +41,9 @@ func (r Record) TES() tes.Task {
 		log.Outputs = []tes.OutputFileLog{}
 	}
 	metadata := map[string]string{}
+	if cached := r.Status.CachedBytes; cached != nil {
+		metadata["cached_bytes"] = strconv.FormatInt(*cached, 10)
+	}
 	for i, result := range r.Status.Executors {
 		log.Logs[i] = tes.ExecutorLog{
 			StartTime: result.StartTime,
@@ -50,8 +54,10 @@ func (r Record) TES() tes.Task {
 		}
 		if result.ImageDigest != "" {
 			metadata[fmt.Sprintf("image_digest:%d", i)] = result.ImageDigest
-			log.Metadata = metadata
 		}
+	}
+	if len(metadata) > 0 {
+		log.Metadata = metadata
 	}
 	task := r.Task
 	task.ID, task.State, task.CreationTime = string(r.ID), r.Status.State, r.Created

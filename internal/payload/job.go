@@ -11,6 +11,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/runner/mounts"
+	"github.com/stowage-dev/stowage/internal/runner/protocol"
 )
 
 // Owner is the identity that a task's objects carry, and that must match
@@ -57,6 +58,8 @@ type Progress struct {
 	Inputs mounts.Inputs     `json:"inputs,omitzero"`
 	// Architecture is that of the node which staged last.
 	Architecture string `json:"architecture,omitempty"`
+	// NoCache is set once a Pod could not mount the cache.
+	NoCache bool `json:"noCache,omitempty"`
 	// Memory is what the executors get, once they have run out of the planned amount.
 	Memory *resource.Quantity `json:"memory,omitempty"`
 	// Flavor is where its queue has admitted the task. It is nil for a task in no queue.
@@ -127,7 +130,7 @@ type RunningJob struct {
 
 // Observation is where a RunningJob stands. Results holds its leading steps
 // that have ended. The other fields describe the step after those, and at most
-// one of Running, Lost, Restart, Moved, Remounts and Failure is set. Wait comes
+// one of Running, Lost, Restart, NoCache, Moved, Remounts and Failure is set. Wait comes
 // alone, or with Running when a transfer waits for its host.
 type Observation struct {
 	Pod     string       `json:"pod,omitempty"`
@@ -145,6 +148,8 @@ type Observation struct {
 	Remounts   []Remount `json:"remounts,omitempty"`
 	// Restart is set when the staged inputs, or the node's architecture, need other mounts. No command has run.
 	Restart bool `json:"restart,omitempty"`
+	// NoCache says why the Pod cannot start with the cache.
+	NoCache string `json:"noCache,omitempty"`
 	// Moved names an image whose tag has moved to one that needs other mounts. Nothing that the Pod did counts.
 	Moved string `json:"moved,omitempty"`
 	// Inspecting comes with Wait when a tag has moved to an image which is not yet known.
@@ -160,7 +165,9 @@ type Observation struct {
 }
 
 // Void reports whether the Pod's mounts were wrong, so that its Job must be made again.
-func (o Observation) Void() bool { return o.Restart || o.Moved != "" || len(o.Remounts) > 0 }
+func (o Observation) Void() bool {
+	return o.Restart || o.NoCache != "" || o.Moved != "" || len(o.Remounts) > 0
+}
 
 // StartedImage is the image that a container has started with.
 type StartedImage struct {
@@ -184,9 +191,10 @@ type Inspection struct {
 // StepResult is how a step ended.
 type StepResult struct {
 	api.ExecutorResult
-	// Inputs and Architecture are what staging found.
-	Architecture string        `json:"architecture,omitempty"`
-	Inputs       mounts.Inputs `json:"inputs,omitzero"`
+	// Inputs, Architecture and Cache are what staging found.
+	Architecture string               `json:"architecture,omitempty"`
+	Inputs       mounts.Inputs        `json:"inputs,omitzero"`
+	Cache        *protocol.CacheUsage `json:"cache,omitempty"`
 	// Skipped is set for an executor that did not run, because an earlier one failed.
 	Skipped bool `json:"skipped,omitempty"`
 	// Resumable is set by a recovery that found the task's files fit to go on with.

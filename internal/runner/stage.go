@@ -35,12 +35,14 @@ func (w Worker) Stage(ctx context.Context, program string, manifest protocol.Man
 		return *report
 	}
 	var notes messages
+	client := w.client(manifest)
+	defer client.Close()
 	err := discardEarlier(w.Root, w.Attempt.Files)
 	if err == nil {
 		err = w.prepare(ctx, program, manifest)
 	}
 	if err == nil {
-		err = w.fill(ctx, manifest, &notes)
+		err = w.fill(ctx, client, manifest, &notes)
 	}
 	if err == nil && len(manifest.Task.Outputs) > 0 {
 		err = transfer.Reserve(w.journal())
@@ -48,7 +50,8 @@ func (w Worker) Stage(ctx context.Context, program string, manifest protocol.Man
 	if err == nil {
 		err = cmp.Or(inDir(w.dir().files(), tree.Place.SyncAll), inDir(string(w.dir()), tree.Place.SyncEntry), inDir(string(w.Root), tree.Place.SyncEntry))
 	}
-	report := protocol.Report{Notes: notes.list()}
+	notes.addAll(client.Notes())
+	report := protocol.Report{Notes: notes.list(), Cache: client.CacheUsage()}
 	if err == nil {
 		report.Inputs, report.Architecture = surveyInputs(w.dir(), &manifest.Task), runtime.GOARCH
 		err = staged.write(report)
@@ -95,15 +98,12 @@ func (w Worker) client(manifest protocol.Manifest) *transfer.Client {
 	return transfer.New(manifest.Transfers, transfer.Options{Task: manifest.Task.ID, Journal: w.journal(), Waits: w.Log.Waiting})
 }
 
-func (w Worker) fill(ctx context.Context, manifest protocol.Manifest, notes *messages) error {
+func (w Worker) fill(ctx context.Context, client *transfer.Client, manifest protocol.Manifest, notes *messages) error {
 	files, err := openFiles(w.dir())
 	if err != nil {
 		return err
 	}
 	defer files.Close()
-	client := w.client(manifest)
-	defer client.Close()
-	defer func() { notes.addAll(client.Notes()) }()
 
 	s := stager{files: files, client: client, notes: notes, layout: layOut(manifest.Task.Inputs)}
 	if err := s.fetchAll(ctx, manifest.Task.Inputs, max(1, manifest.Transfers.Parallel)); err != nil {

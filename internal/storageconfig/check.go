@@ -42,6 +42,7 @@ func checkPolicy(p Policy) fault.List {
 		c.Add("Kubernetes.Resources.Defaults.Timeout", "%s is above the limit of %s; lower it, or raise Kubernetes.Resources.Limits.Timeout",
 			defaults.Timeout.Duration, limits.Timeout.Duration)
 	}
+	c.cache(p.Cache)
 	for i, service := range p.GenericS3 {
 		c.s3(fault.Path("GenericS3").Index(i), service)
 	}
@@ -79,6 +80,18 @@ func (c *checker) placement(k Kubernetes) {
 	c.names("Kubernetes.ImagePullSecrets", k.ImagePullSecrets, "Kubernetes Secret")
 	c.names("Kubernetes.Queues", k.Queues, "LocalQueue")
 	c.names("Kubernetes.Priorities", k.Priorities, "WorkloadPriorityClass")
+}
+
+func (c *checker) cache(cache Cache) {
+	if cache.Claim == "" {
+		return
+	}
+	if len(validation.IsDNS1123Subdomain(cache.Claim)) > 0 {
+		c.Add("Cache.Claim", "must be the name of a PersistentVolumeClaim")
+	}
+	if cache.MaxSize.Cmp(resource.MustParse("1Mi")) < 0 {
+		c.Add("Cache.MaxSize", `is required with Cache.Claim, and must be at least 1Mi; give it a unit, as in "500Gi"`)
+	}
 }
 
 func (c *checker) names(at fault.Path, names []string, kind string) {

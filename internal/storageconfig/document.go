@@ -27,6 +27,15 @@ type Policy struct {
 	LocalStorage LocalStorage `json:"LocalStorage,omitzero"`
 	HTTPStorage  HTTPStorage  `json:"HTTPStorage,omitzero"`
 	GenericS3    []GenericS3  `json:"GenericS3,omitempty"`
+	Cache        Cache        `json:"Cache,omitzero"`
+}
+
+// Cache keeps remote inputs for later tasks. It is off without a Claim.
+type Cache struct {
+	Disabled bool `json:"Disabled,omitempty"`
+	// Claim names one in the Jobs' namespace that every node can mount.
+	Claim   string            `json:"Claim,omitempty"`
+	MaxSize resource.Quantity `json:"MaxSize,omitzero"`
 }
 
 // Worker governs staging and uploads.

@@ -7,6 +7,9 @@ const (
 	TaskStates = "stowage_task_states"
 	// StepTime times each kind of step, from the end of the one before.
 	StepTime = "stowage_step_time"
+	// CacheFiles and CacheBytes count the inputs' files that the cache could hold, by whether it did.
+	CacheFiles = "stowage_cache_files"
+	CacheBytes = "stowage_cache_bytes"
 	// UndoFailures counts the tries of an undo that did not finish it.
 	UndoFailures = "stowage_undo_failures"
 	// UndoOverdue counts each time that an undo is found still blocked, after ten minutes.

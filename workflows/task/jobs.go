@@ -188,6 +188,9 @@ func (r *jobRunner) finish(ctx workflow.Context, planned payload.Job, job payloa
 		switch {
 		case seen.Moved != "":
 			return r.moved(ctx, seen.Moved)
+		case seen.NoCache != "" && !r.progress.NoCache:
+			r.progress.NoCache = true
+			r.Journal.Note(ctx, "%s: starting again without the cache: %s", name, seen.NoCache)
 		case seen.Void() && remounts < maxRemounts:
 			remounts++
 			r.tally.remounts[planned.Object.Name] = append(r.tally.remounts[planned.Object.Name], seen.Remounts...)

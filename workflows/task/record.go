@@ -13,6 +13,7 @@ import (
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/clip"
 	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/internal/runner/protocol"
 	"github.com/stowage-dev/stowage/workflows/internal/durable"
 	"github.com/stowage-dev/stowage/workflows/metric"
 )
@@ -43,6 +44,7 @@ type taskRecord struct {
 	recovered payload.StepResult
 	// uploadDeferred is set when a Pod that runs every step has left out the upload.
 	uploadDeferred bool
+	cache          protocol.CacheUsage
 	// lastStep is when the step before the current one ended.
 	lastStep time.Time
 }
@@ -136,6 +138,7 @@ func (r *taskRecord) stepEnded(ctx workflow.Context, s payload.Step, result payl
 	switch s.Kind {
 	case payload.StepStage:
 		r.Note(ctx, "the workspace is ready, with %s", count(len(r.task.Inputs), "input"))
+		r.noteCache(ctx, result.Cache)
 		r.advance(ctx, r.staging())
 	case payload.StepExecutor:
 		r.executorEnded(ctx, s.Executor, result)
@@ -147,6 +150,21 @@ func (r *taskRecord) stepEnded(ctx workflow.Context, s payload.Step, result payl
 		}
 	}
 	return nil
+}
+
+// noteCache counts a staging once, though a Pod that starts again repeats its report.
+func (r *taskRecord) noteCache(ctx workflow.Context, usage *protocol.CacheUsage) {
+	if usage == nil || *usage == r.cache && r.CachedBytes != nil {
+		return
+	}
+	r.cache, r.CachedBytes = *usage, &usage.HitBytes
+	count := func(result string, files, bytes int64) {
+		metrics := workflow.GetMetricsHandler(ctx).WithTags(map[string]string{"result": result})
+		metrics.Counter(metric.CacheFiles).Inc(files)
+		metrics.Counter(metric.CacheBytes).Inc(bytes)
+	}
+	count("hit", usage.Hits, usage.HitBytes)
+	count("miss", usage.Misses, usage.MissBytes)
 }
 
 func (r *taskRecord) executorEnded(ctx workflow.Context, index int, result payload.StepResult) {

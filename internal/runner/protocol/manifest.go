@@ -116,6 +116,15 @@ type Transfers struct {
 	AllowedDirs []string     `json:"allowedDirs,omitempty"`
 	HTTP        HTTP         `json:"http,omitzero"`
 	S3          []S3Endpoint `json:"s3,omitempty"`
+	Cache       *Cache       `json:"cache,omitempty"`
+}
+
+// Cache is where the worker keeps remote files for other tasks.
+type Cache struct {
+	Dir      string `json:"dir"`
+	MaxBytes int64  `json:"maxBytes"`
+	// Scope is the same for the tasks that may share an entry.
+	Scope string `json:"scope"`
 }
 
 // HTTP governs http:// and https:// inputs.

@@ -24,6 +24,14 @@ const ExitKilled = 137
 // ExitTimedOut is the exit code of a command that ran past its timeout, as timeout(1) has it.
 const ExitTimedOut = 124
 
+// CacheUsage counts the inputs' files that were in the cache, and those that could have been.
+type CacheUsage struct {
+	Hits      int64 `json:"hits,omitempty"`
+	HitBytes  int64 `json:"hitBytes,omitempty"`
+	Misses    int64 `json:"misses,omitempty"`
+	MissBytes int64 `json:"missBytes,omitempty"`
+}
+
 // Report is the last thing that a step writes.
 type Report struct {
 	// Error says why the step could not do its work. A command that fails, or
@@ -44,6 +52,8 @@ type Report struct {
 	// Notes go to the task's system log.
 	Notes []string `json:"notes,omitempty"`
 
+	// Cache is set by staging that had a cache.
+	Cache *CacheUsage `json:"cache,omitempty"`
 	// Staged marks the report of staging in the log of a worker that goes on to other steps.
 	Staged bool `json:"staged,omitempty"`
 	// Inputs and Architecture are what staging found, and Image what an inspection did.

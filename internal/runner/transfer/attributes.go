@@ -21,6 +21,8 @@ type Attributes struct {
 	Executable bool
 	// ModTime is zero when it is unknown.
 	ModTime time.Time
+	// version is that of a cache.File.
+	version string
 }
 
 func fileAttributes(info fs.FileInfo) Attributes {
@@ -34,6 +36,7 @@ func httpAttributes(header http.Header) Attributes {
 
 func s3Attributes(header http.Header) Attributes {
 	attributes := httpAttributes(header)
+	attributes.version = s3Version(header)
 	// A duration keeps the nanoseconds that a float would round.
 	if since, err := time.ParseDuration(header.Get(mtimeHeader) + "s"); err == nil {
 		attributes.ModTime = time.Unix(0, int64(since))

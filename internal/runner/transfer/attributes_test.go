@@ -35,7 +35,7 @@ func TestAFilesTimeAndExecutableBitComeBack(t *testing.T) {
 
 			require.NoError(t, c.Put(t.Context(), url, src))
 
-			assert.Equal(t, Attributes{Executable: mode == 0o700, ModTime: modified}, attributesAt(t, c, url), url)
+			assert.EqualExportedValues(t, Attributes{Executable: mode == 0o700, ModTime: modified}, attributesAt(t, c, url), url)
 		}
 	}
 }

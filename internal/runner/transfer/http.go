@@ -46,7 +46,7 @@ func checkRedirect(next *http.Request, before []*http.Request) error {
 }
 
 func (w *web) item(from *host, url string) Item {
-	return Item{Rel: ".", Fetch: func(ctx context.Context, dst *os.File) (Attributes, error) {
+	return Item{Rel: ".", lookup: w.lookup(from, url), Fetch: func(ctx context.Context, dst *os.File) (Attributes, error) {
 		d := download{client: w.client, url: url, dst: dst}
 		err := from.retry(ctx, true, d.try)
 		if err != nil && secretParts.MatchString(err.Error()) {
@@ -100,13 +100,21 @@ func (d *download) try(ctx context.Context) error {
 
 func (d *download) resumable() bool { return d.version != "" && d.have > 0 && d.have < d.size }
 
-func (d *download) request(ctx context.Context) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, d.url, nil)
+func newRequest(ctx context.Context, method, url string) (*http.Request, error) {
+	request, err := http.NewRequestWithContext(ctx, method, url, nil)
 	if err != nil {
 		return nil, err
 	}
 	request.Header.Set("User-Agent", protocol.Program)
 	request.Header.Set("Accept-Encoding", "identity")
+	return request, nil
+}
+
+func (d *download) request(ctx context.Context) (*http.Response, error) {
+	request, err := newRequest(ctx, http.MethodGet, d.url)
+	if err != nil {
+		return nil, err
+	}
 	if d.resumable() {
 		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", d.have))
 		request.Header.Set("If-Range", d.version)
@@ -120,7 +128,7 @@ func (d *download) accept(response *http.Response) error {
 	case status == http.StatusOK || status == http.StatusNonAuthoritativeInfo:
 		d.have, d.size = 0, response.ContentLength
 		d.version, d.digests = version(response.Header), httpDigests(response.Header)
-		d.attributes = httpAttributes(response.Header)
+		d.attributes = responseAttributes(response)
 		return d.dst.Truncate(0)
 	case !d.resumable() || status != http.StatusPartialContent && status != http.StatusRequestedRangeNotSatisfiable:
 		return newStatusError(response)

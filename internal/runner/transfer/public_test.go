@@ -53,5 +53,5 @@ func TestAPublicURLIsFetchedWithoutCredentialsIfAGeneralEntryCannotGetAtItsBucke
 	_, err = get(t, s3Client(t, general), general.URL+"/denied/private", tes.File)
 	require.ErrorContains(t, err, "through GenericS3, Access Denied")
 	_, err = get(t, newClient(t, protocol.Transfers{S3: []protocol.S3Endpoint{general}, HTTP: protocol.HTTP{Disabled: true}}), general.URL+"/denied/public", tes.File)
-	require.ErrorContains(t, err, "403")
+	require.ErrorContains(t, err, "Access Denied")
 }

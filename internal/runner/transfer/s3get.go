@@ -110,7 +110,7 @@ func (e *endpoint) listed(bucket, prefix string, info minio.ObjectInfo) (Item, e
 }
 
 func (e *endpoint) item(rel string, o object, size int64) Item {
-	return Item{Rel: rel, Fetch: func(ctx context.Context, dst *os.File) (Attributes, error) {
+	return Item{Rel: rel, lookup: e.lookup(o, size), Fetch: func(ctx context.Context, dst *os.File) (Attributes, error) {
 		if size <= e.partBytes {
 			return e.getWhole(ctx, o, dst)
 		}

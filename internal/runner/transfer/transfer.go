@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/runner/cache"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
 )
 
@@ -31,6 +32,8 @@ type Item struct {
 	Dir bool
 	// Fetch fills an empty file that is open for reading and writing.
 	Fetch func(ctx context.Context, dst *os.File) (Attributes, error)
+	// lookup is nil for a file that is never cached.
+	lookup lookup
 }
 
 // Options are what a client knows of its task.
@@ -54,6 +57,7 @@ type Client struct {
 	slots    *semaphore.Weighted
 	hosts    *hosts
 	journal  *journal
+	cache    *cache.Cache
 }
 
 // New returns a client for a task. It connects to nothing until it is used.
@@ -67,6 +71,9 @@ func New(settings protocol.Transfers, options Options) *Client {
 		local:    newLocal(options.Task, settings.AllowedDirs, journal),
 		web:      newWeb(settings.HTTP),
 		slots:    semaphore.NewWeighted(int64(settings.Parallel)),
+	}
+	if settings.Cache != nil {
+		c.cache = cache.New(*settings.Cache)
 	}
 	for i, s3 := range settings.S3 {
 		c.s3 = append(c.s3, newEndpoint(i, s3, hosts, journal))
@@ -87,17 +94,17 @@ func (c *Client) Close() {
 	}
 }
 
-// Notes returns a line for each host that was waited for at some length.
-func (c *Client) Notes() []string { return c.hosts.notes() }
+// Notes returns a line for each host that was waited for at some length, and one if the cache failed.
+func (c *Client) Notes() []string { return append(c.hosts.notes(), c.cacheNotes()...) }
 
 // List yields what a URL holds. The hint matters only where S3 has both an
 // object and a prefix of one name. An error for which tree.Unreadable holds is
 // about one entry of a directory; the caller should stop at any other.
 func (c *Client) List(ctx context.Context, url string, hint tes.FileType) iter.Seq2[Item, error] {
 	if object := c.settings.AsS3(url, protocol.Read); object != url {
-		return c.listEither(ctx, object, url, hint)
+		return c.throughCache(c.listEither(ctx, object, url, hint))
 	}
-	return c.list(ctx, url, hint, protocol.Read)
+	return c.throughCache(c.list(ctx, url, hint, protocol.Read))
 }
 
 // ListOutput is List for the directory at an output's URL. It uses the credentials that write there.
@@ -156,7 +163,13 @@ func (c *Client) put(ctx context.Context, url string, src *os.File, keepOld bool
 	target := object{bucket: location.Host, key: location.Path}
 	name, mounted := e.write.serves(target)
 	if !mounted {
-		return c.inSlot(ctx, func() error { return e.put(ctx, target, src, keepOld) })
+		return c.inSlot(ctx, func() error {
+			err := e.put(ctx, target, src, keepOld)
+			if err == nil {
+				c.cacheOutput(ctx, e, target, src)
+			}
+			return err
+		})
 	}
 	if err := c.inSlot(ctx, func() error { return e.write.put(ctx, name, src) }); err != nil {
 		return err

@@ -74,6 +74,7 @@ func (e ending) reported(report *protocol.Report) payload.StepResult {
 		Inputs:       report.Inputs,
 		Architecture: report.Architecture,
 		Unconfirmed:  report.Unconfirmed,
+		Cache:        report.Cache,
 		Skipped:      report.Skipped,
 		Resumable:    report.Resumable,
 		Deferred:     report.Deferred,

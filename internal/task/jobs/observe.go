@@ -74,6 +74,9 @@ func (c *Cluster) observeJob(ctx context.Context, job *batchv1.Job, running payl
 }
 
 func (c *Cluster) observePod(ctx context.Context, job *batchv1.Job, pod *corev1.Pod, running payload.RunningJob, lastTry bool) (payload.Observation, error) {
+	if why, err := c.cacheTrouble(ctx, pod); why != "" || err != nil {
+		return payload.Observation{Pod: pod.Name, NoCache: why, Sidecars: true}, err
+	}
 	images, err := c.checkImages(ctx, job, pod, running)
 	if err != nil || images.Void() || images.Wait != nil {
 		images.Pod, images.Sidecars = pod.Name, anyAlive(pod)

@@ -42,6 +42,9 @@ func Apply(job *batchv1.Job, progress payload.Progress) {
 	for _, container := range assignedIn(pod) {
 		container.Image = cmp.Or(progress.Images[container.Image], container.Image)
 	}
+	if progress.NoCache {
+		removeCache(pod)
+	}
 	if progress.Memory != nil {
 		giveMemory(pod, *progress.Memory)
 	}

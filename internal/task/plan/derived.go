@@ -35,6 +35,9 @@ func workerAlone(worker *batchv1.Job, suffix string, verb protocol.Verb) *draft 
 	if slices.Contains(main.Command, string(protocol.VerbConduct)) {
 		main.Lifecycle.PostStart = nil
 	}
+	if verb != protocol.VerbUpload {
+		removeCache(d.pod())
+	}
 	main.Command = []string{protocol.Program, string(verb), main.Command[len(main.Command)-1]}
 	main.Env = slices.DeleteFunc(main.Env, func(e corev1.EnvVar) bool {
 		return e.Name == api.EnvPlan || protocol.Carries(protocol.EnvLineup, e.Name) || verb == protocol.VerbRecover && protocol.Carries(protocol.EnvManifest, e.Name)

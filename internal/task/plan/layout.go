@@ -29,6 +29,9 @@ func (p *planner) planJobs(t transfers) {
 	default:
 		p.layOutJobs(worker, t)
 	}
+	for i := range p.plan.Jobs {
+		p.checkCacheClaim(&p.plan.Jobs[i].Object.Spec.Template.Spec)
+	}
 	p.planQueue()
 	if worker != nil && len(p.plan.Jobs) > 0 {
 		p.plan.Wipe = wipeJob(&p.plan.Jobs[0].Object, p.plan.Storage)
@@ -147,7 +150,7 @@ func (p *planner) workspaceName(d *draft) string {
 func (p *planner) equipConductor(d *draft) {
 	main := d.container()
 	for _, mount := range main.VolumeMounts {
-		if paths.Overlap(mount.MountPath, protocol.ExecutorRoot) {
+		if paths.Overlap(mount.MountPath, protocol.ExecutorRoot) && mount.Name != CacheVolume {
 			p.faults.Add(d.at, "the worker's mount at %q overlaps %s, which is reserved", mount.MountPath, protocol.ExecutorRoot)
 		}
 	}

@@ -63,7 +63,7 @@ func TerminatedOutcome(task tes.Task, storage payload.StoragePlan, jobs []batchv
 				continue
 			}
 			upload.Attempt = api.Attempt{Number: step.attempt.Number, Files: step.attempt.Files}
-			upload.Claim = cmp.Or(claimOf(&pod, workspace.Name), upload.Claim)
+			upload.Claim = cmp.Or(claimOf(&pod.Spec, workspace.Name), upload.Claim)
 		}
 	}
 	upload.Executors = leadingSuccesses(task, results)
@@ -164,8 +164,8 @@ func resultOf(ended *corev1.ContainerStateTerminated) *api.ExecutorResult {
 	return result
 }
 
-func claimOf(pod *corev1.Pod, volume string) string {
-	for _, v := range pod.Spec.Volumes {
+func claimOf(pod *corev1.PodSpec, volume string) string {
+	for _, v := range pod.Volumes {
 		if v.Name == volume && v.PersistentVolumeClaim != nil {
 			return v.PersistentVolumeClaim.ClaimName
 		}

@@ -32,6 +32,8 @@ type access struct {
 	kind      protocol.Access
 	dirs      []string
 	endpoints []int
+	// remote is set if a URL is of a server.
+	remote bool
 }
 
 func (p *planner) planTransfers() transfers {
@@ -65,7 +67,7 @@ func (p *planner) planTransfers() transfers {
 	for i, out := range p.Task.Outputs {
 		p.reach(fault.Path("outputs").Index(i).Field("url"), out.Destination(), allowed, t.Transfers, &t.outputs)
 	}
-	t.AllowedDirs = distinct(t.inputs.dirs, t.outputs.dirs)
+	t.AllowedDirs, t.Cache = distinct(t.inputs.dirs, t.outputs.dirs), p.planCache(t)
 	return t
 }
 
@@ -116,6 +118,7 @@ func (p *planner) reach(at fault.Path, url string, allowed []string, t protocol.
 	if err != nil {
 		return // Task.Validate has said so.
 	}
+	needs.remote = needs.remote || location.Scheme != tes.SchemeFile && location.Scheme != tes.SchemeSnapshot
 	switch location.Scheme {
 	case tes.SchemeFile:
 		i := slices.IndexFunc(allowed, func(dir string) bool { return paths.Within(dir, location.Path) })

@@ -151,6 +151,9 @@ func (p *planner) grant(d *draft, t transfers, reads, writes access) {
 		main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: dir, ReadOnly: !slices.Contains(writes.dirs, dir)})
 	}
 	p.checkOutputsKept(main.VolumeMounts, writes.dirs)
+	if t.Cache != nil && (reads.remote || writes.remote) {
+		p.mountCache(d)
+	}
 }
 
 // checkOutputsKept refuses a file output that none of the worker's mounts would keep.

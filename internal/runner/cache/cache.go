@@ -1,0 +1,209 @@
+// Package cache keeps copies of remote files in a directory that the workers of many tasks share.
+//
+// An entry is two files. Its data appears by rename, and never changes. Its record describes the data and is
+// also its lock: shared by those who read the data, and exclusive for one who fetches or evicts it. The locks save
+// work, but no result depends on them, since data is served only if it matches its record. Whatever goes wrong
+// here, the caller fetches the file as if there were no cache.
+package cache
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/stowage-dev/stowage/internal/runner/protocol"
+)
+
+// MinBytes is the size below which asking a source for a file's version costs as much as fetching the file.
+const MinBytes = 64 << 10
+
+const defaultTimeout = 30 * time.Second
+
+var errTimeout = errors.New("it has stopped answering, or so has a task that fetches the same file")
+
+// File is one version of a remote file.
+type File struct {
+	// URL says where it lies, and holds no signature.
+	URL     string
+	Version string
+	Size    int64
+}
+
+// Cache is one worker's use of the directory. It is safe for concurrent use.
+type Cache struct {
+	dir      string
+	settings protocol.Cache
+	// timeout is for how long an operation may make no progress. After that, the cache is not used again.
+	timeout time.Duration
+
+	mu      sync.Mutex
+	usage   protocol.CacheUsage
+	failure error
+	hung    bool
+}
+
+// New returns the cache below a directory. It touches nothing until it is used.
+func New(settings protocol.Cache) *Cache {
+	return &Cache{dir: filepath.Join(settings.Dir, "entries"), settings: settings, timeout: defaultTimeout}
+}
+
+// Usage returns what Get has done so far, and the first thing that went wrong.
+func (c *Cache) Usage() (protocol.CacheUsage, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.usage, c.failure
+}
+
+// Holds reports whether a file of this size can have an entry.
+func (c *Cache) Holds(size int64) bool { return size >= MinBytes && size <= c.settings.MaxBytes }
+
+// Get fills dst with a file that the caller has just seen at its source. Unless the file is in the cache, or
+// another worker is fetching it, Get calls fetch, which reports whether it got that very version.
+func (c *Cache) Get(ctx context.Context, file File, dst *os.File, fetch func() (same bool, err error)) error {
+	locked, unlock := context.WithCancel(ctx)
+	defer unlock()
+	copied := &output{file: dst}
+	mine, err := c.bounded(locked, func(ctx context.Context, progress func()) (*entry, error) {
+		return c.readOrClaim(ctx, locked, file, copied, progress)
+	})
+	copied.stop()
+	if c.count(file, err == nil && mine == nil); err == nil && mine == nil {
+		return nil
+	}
+	if err != nil {
+		unlock()
+	} else {
+		go mine.heartbeat(locked, dst, c.timeout/10)
+	}
+	if err := dst.Truncate(0); err != nil {
+		return err
+	}
+	same, fetchErr := fetch()
+	if err == nil && fetchErr == nil {
+		_, _ = c.bounded(locked, func(ctx context.Context, progress func()) (*entry, error) { // Usage has the error.
+			return nil, mine.store(ctx, dst, same, progress)
+		})
+	}
+	return fetchErr
+}
+
+// Put adds a file that the caller has just stored at its source.
+func (c *Cache) Put(ctx context.Context, file File, src *os.File) {
+	ctx, unlock := context.WithCancel(ctx)
+	defer unlock()
+	_, _ = c.bounded(ctx, func(ctx context.Context, progress func()) (*entry, error) { // Usage has the error.
+		e, err := c.lock(ctx, c.keyOf(file), exclusive)
+		if err != nil || e.holds(file) {
+			return nil, err
+		}
+		if err := c.reserve(ctx, e, file, progress); err != nil {
+			return nil, err
+		}
+		return nil, e.store(ctx, src, true, progress)
+	})
+}
+
+// readOrClaim copies a file out of the cache, or else returns the entry for it, locked until held ends and with room set aside.
+func (c *Cache) readOrClaim(ctx, held context.Context, file File, dst *output, progress func()) (*entry, error) {
+	var heartbeat time.Time
+	for how, damaged := shared, false; ; {
+		e, err := c.lock(held, c.keyOf(file), how)
+		switch {
+		case errors.Is(err, errLocked):
+			if !e.used.Equal(heartbeat) {
+				heartbeat = e.used
+				progress()
+			}
+			if how = shared; damaged {
+				how = exclusive
+			}
+			if err := pause(ctx, c.timeout/200); err != nil {
+				return nil, err
+			}
+			continue
+		case err != nil:
+			return nil, err
+		case e.holds(file):
+			if err = e.read(ctx, dst, progress); err == nil || ctx.Err() != nil {
+				return nil, err
+			}
+			damaged = true
+			c.fail(fmt.Errorf("an entry is fetched again, since it cannot be read: %w", err))
+		case time.Since(e.Abandoned) < abandonedFor:
+			return nil, errAbandoned
+		}
+		if how == exclusive {
+			return e, c.reserve(ctx, e, file, progress)
+		}
+		e.unlock()
+		how = exclusive
+	}
+}
+
+func (c *Cache) keyOf(file File) string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q %d", c.settings.Scope, file.URL, file.Version, file.Size)))
+}
+
+func (c *Cache) count(file File, hit bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if hit {
+		c.usage.Hits, c.usage.HitBytes = c.usage.Hits+1, c.usage.HitBytes+file.Size
+	} else {
+		c.usage.Misses, c.usage.MissBytes = c.usage.Misses+1, c.usage.MissBytes+file.Size
+	}
+}
+
+func (c *Cache) fail(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.failure == nil && !errors.Is(err, errLocked) && !errors.Is(err, errAbandoned) && !errors.Is(err, context.Canceled) {
+		c.failure = err
+	}
+	c.hung = c.hung || errors.Is(err, errTimeout)
+}
+
+// bounded runs work until that makes no progress for the cache's timeout. It then leaves it behind, as
+// nothing interrupts a call to a filesystem whose server is down.
+func (c *Cache) bounded(ctx context.Context, work func(ctx context.Context, progress func()) (*entry, error)) (*entry, error) {
+	c.mu.Lock()
+	hung := c.hung
+	c.mu.Unlock()
+	if hung {
+		return nil, errTimeout
+	}
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	timer := time.AfterFunc(c.timeout, func() { stop(errTimeout) })
+	defer timer.Stop()
+	var found *entry
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		found, err = work(ctx, func() { timer.Reset(c.timeout) })
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		c.fail(err)
+		return found, err
+	case <-ctx.Done():
+		c.fail(context.Cause(ctx))
+		return nil, context.Cause(ctx)
+	}
+}
+
+func pause(ctx context.Context, about time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(about/2 + rand.N(about)):
+		return nil
+	}
+}

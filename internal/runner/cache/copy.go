@@ -1,0 +1,75 @@
+package cache
+
+import (
+	"context"
+	"hash/crc32"
+	"io"
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	chunkBytes = 1 << 20
+	// syncBytes keeps each sync short enough not to look like a filesystem that hangs.
+	syncBytes = 256 << 20
+)
+
+// clone gives dst the blocks of src, where their filesystem can share them until one is written.
+func clone(dst, src *os.File) error { return unix.IoctlFileClone(int(dst.Fd()), int(src.Fd())) }
+
+// copyAndSum copies the first size bytes of src, and returns their CRC-32C.
+func copyAndSum(ctx context.Context, dst io.Writer, src io.ReaderAt, size int64, progress func()) (uint32, error) {
+	sum, chunk := crc32.New(crc32.MakeTable(crc32.Castagnoli)), make([]byte, min(size, chunkBytes))
+	both := io.MultiWriter(dst, sum)
+	for at := int64(0); at < size && ctx.Err() == nil; at += chunkBytes {
+		chunk = chunk[:min(size-at, chunkBytes)]
+		if _, err := src.ReadAt(chunk, at); err != nil {
+			return 0, err
+		}
+		if _, err := both.Write(chunk); err != nil {
+			return 0, err
+		}
+		progress()
+	}
+	return sum.Sum32(), ctx.Err()
+}
+
+type syncingWriter struct {
+	file     *os.File
+	unsynced int
+}
+
+func (w *syncingWriter) Write(chunk []byte) (int, error) {
+	n, err := w.file.Write(chunk)
+	if w.unsynced += n; err == nil && w.unsynced >= syncBytes {
+		w.unsynced, err = 0, w.file.Sync()
+	}
+	return n, err
+}
+
+// output is a task's file, which an operation that was left behind must not write to later.
+type output struct {
+	mu   sync.Mutex
+	file *os.File
+}
+
+// stop returns once no write is under way, and refuses all others.
+func (o *output) stop() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.file = nil
+}
+
+func (o *output) WriteAt(chunk []byte, at int64) (int, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.file.WriteAt(chunk, at)
+}
+
+func (o *output) clone(src *os.File) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return clone(o.file, src)
+}
