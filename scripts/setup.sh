@@ -100,8 +100,8 @@ setup_system() {
   have fusermount3 || missing+=(fuse3)
   [[ -x /usr/lib/cni/bridge ]] || missing+=(containernetworking-plugins)
   [[ -e /etc/ssl/certs/ca-certificates.crt ]] || missing+=(ca-certificates)
-  # The lab's images hold no C library, and ldd succeeds only on a dynamic program.
   have mkfs.xfs || missing+=(xfsprogs)
+  # The lab's images hold no C library, and ldd succeeds only on a dynamic program.
   if ! have busybox || ldd "$(command -v busybox)" &>/dev/null; then
     missing+=(busybox-static)
   fi

@@ -11,7 +11,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"sync"
@@ -45,7 +44,8 @@ type Cache struct {
 	mu      sync.Mutex
 	usage   protocol.CacheUsage
 	failure error
-	hung    bool
+	// down is set once the directory has hung, or is missing.
+	down bool
 }
 
 // New returns the cache below a directory. It touches nothing until it is used.
@@ -60,8 +60,12 @@ func (c *Cache) Usage() (protocol.CacheUsage, error) {
 	return c.usage, c.failure
 }
 
-// Holds reports whether a file of this size can have an entry.
-func (c *Cache) Holds(size int64) bool { return size >= MinBytes && size <= c.settings.MaxBytes }
+// Holds reports whether a file of this size is worth a call to Get or Put.
+func (c *Cache) Holds(size int64) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return !c.down && size >= MinBytes && size <= c.settings.MaxBytes
+}
 
 // Get fills dst with a file that the caller has just seen at its source. Unless the file is in the cache, or
 // another worker is fetching it, Get calls fetch, which reports whether it got that very version.
@@ -78,16 +82,14 @@ func (c *Cache) Get(ctx context.Context, file File, dst *os.File, fetch func() (
 	}
 	if err != nil {
 		unlock()
-	} else {
-		go mine.heartbeat(locked, dst, c.timeout/10)
 	}
 	if err := dst.Truncate(0); err != nil {
 		return err
 	}
 	same, fetchErr := fetch()
-	if err == nil && fetchErr == nil {
+	if err == nil && ctx.Err() == nil {
 		_, _ = c.bounded(locked, func(ctx context.Context, progress func()) (*entry, error) { // Usage has the error.
-			return nil, mine.store(ctx, dst, same, progress)
+			return nil, mine.store(ctx, dst, same && fetchErr == nil, progress)
 		})
 	}
 	return fetchErr
@@ -111,29 +113,25 @@ func (c *Cache) Put(ctx context.Context, file File, src *os.File) {
 
 // readOrClaim copies a file out of the cache, or else returns the entry for it, locked until held ends and with room set aside.
 func (c *Cache) readOrClaim(ctx, held context.Context, file File, dst *output, progress func()) (*entry, error) {
-	var heartbeat time.Time
-	for how, damaged := shared, false; ; {
+	// damaged is when the data that could not be read was written.
+	var damaged time.Time
+	others := waiter{progress: progress, pause: c.timeout / 200}
+	for how := shared; ; {
 		e, err := c.lock(held, c.keyOf(file), how)
 		switch {
 		case errors.Is(err, errLocked):
-			if !e.used.Equal(heartbeat) {
-				heartbeat = e.used
-				progress()
-			}
-			if how = shared; damaged {
-				how = exclusive
-			}
-			if err := pause(ctx, c.timeout/200); err != nil {
+			if err := others.await(ctx, e); err != nil {
 				return nil, err
 			}
+			how = shared
 			continue
 		case err != nil:
 			return nil, err
-		case e.holds(file):
-			if err = e.read(ctx, dst, progress); err == nil || ctx.Err() != nil {
+		case e.holds(file) && !e.Written.Equal(damaged):
+			if err = e.read(ctx, dst, progress); err == nil || ctx.Err() != nil || errors.Is(err, errOutput) {
 				return nil, err
 			}
-			damaged = true
+			damaged = e.Written
 			c.fail(fmt.Errorf("an entry is fetched again, since it cannot be read: %w", err))
 		case time.Since(e.Abandoned) < abandonedFor:
 			return nil, errAbandoned
@@ -166,18 +164,12 @@ func (c *Cache) fail(err error) {
 	if c.failure == nil && !errors.Is(err, errLocked) && !errors.Is(err, errAbandoned) && !errors.Is(err, context.Canceled) {
 		c.failure = err
 	}
-	c.hung = c.hung || errors.Is(err, errTimeout)
+	c.down = c.down || errors.Is(err, errTimeout) || errors.Is(err, errNotMounted)
 }
 
 // bounded runs work until that makes no progress for the cache's timeout. It then leaves it behind, as
 // nothing interrupts a call to a filesystem whose server is down.
 func (c *Cache) bounded(ctx context.Context, work func(ctx context.Context, progress func()) (*entry, error)) (*entry, error) {
-	c.mu.Lock()
-	hung := c.hung
-	c.mu.Unlock()
-	if hung {
-		return nil, errTimeout
-	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	timer := time.AfterFunc(c.timeout, func() { stop(errTimeout) })
@@ -196,14 +188,5 @@ func (c *Cache) bounded(ctx context.Context, work func(ctx context.Context, prog
 	case <-ctx.Done():
 		c.fail(context.Cause(ctx))
 		return nil, context.Cause(ctx)
-	}
-}
-
-func pause(ctx context.Context, about time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(about/2 + rand.N(about)):
-		return nil
 	}
 }

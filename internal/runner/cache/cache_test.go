@@ -136,7 +136,7 @@ func TestADamagedEntryIsFetchedAgainAndMended(t *testing.T) {
 		},
 		"a torn record": func(_, record string) error { return os.Truncate(record, 10) },
 		"a torn total": func(data, _ string) error {
-			return errors.Join(os.Remove(data), os.WriteFile(filepath.Join(filepath.Dir(data), totalFile), []byte("?"), 0o600))
+			return errors.Join(os.Remove(data), os.WriteFile(filepath.Join(filepath.Dir(data), totalKey+recordSuffix), []byte("?"), 0o600))
 		},
 	} {
 		c := newCluster(t, 10)
@@ -160,9 +160,9 @@ func TestACacheThatIsMissingOrHangsCostsOnlyTime(t *testing.T) {
 	hung.timeout = 50 * time.Millisecond
 	c.settings.Dir = filepath.Join(c.settings.Dir, "absent")
 
-	for worker, want := range map[*Cache]error{hung: errTimeout, New(c.settings): os.ErrNotExist} {
+	for worker, want := range map[*Cache]error{hung: errTimeout, New(c.settings): errNotMounted} {
 		assert.False(t, c.get(worker, named("a")))
-		assert.False(t, c.get(worker, named("a")))
+		assert.False(t, worker.Holds(MinBytes))
 		_, err := worker.Usage()
 		assert.ErrorIs(t, err, want)
 	}
@@ -178,11 +178,42 @@ func TestAFetcherThatIsFrozenOrKilledHoldsNobodyUp(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, worker.reserve(alive, frozen, named("a"), func() {}))
 
-	worker.timeout = 50 * time.Millisecond
-	assert.False(t, c.get(worker, named("a")))
+	// To a worker in such haste, the other's heartbeat has stopped.
+	hasty := New(c.settings)
+	hasty.timeout = 50 * time.Millisecond
+	assert.False(t, c.get(hasty, named("a")))
 
 	kill()
 	assert.False(t, c.hits(named("a")))
+	assert.True(t, c.hits(named("a")))
+}
+
+func TestRoomThatAKilledFetcherSetAsideServesTheNext(t *testing.T) {
+	c, large := newCluster(t, 5), File{URL: "s3://bucket/large", Version: "1", Size: 3 * MinBytes}
+	c.hits(named("small"))
+	worker := New(c.settings)
+	killed, err := worker.lock(t.Context(), worker.keyOf(large), exclusive)
+	require.NoError(t, err)
+	require.NoError(t, worker.reserve(t.Context(), killed, large, func() {}))
+	require.NoError(t, os.WriteFile(killed.path+".1.part", make([]byte, large.Size), 0o600))
+	killed.unlock()
+
+	assert.False(t, c.hits(large))
+
+	assert.True(t, c.hits(large))
+	assert.True(t, c.hits(named("small")))
+	assert.NoFileExists(t, killed.path+".1.part")
+}
+
+func TestATaskThatCannotWriteItsFileLeavesTheEntryAlone(t *testing.T) {
+	c := newCluster(t, 5)
+	c.hits(named("a"))
+	readOnly, err := os.Open(c.newFile().Name())
+	require.NoError(t, err)
+	defer readOnly.Close()
+
+	require.Error(t, New(c.settings).Get(t.Context(), named("a"), readOnly, nil))
+
 	assert.True(t, c.hits(named("a")))
 }
 

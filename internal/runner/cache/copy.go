@@ -2,6 +2,8 @@ package cache
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"hash/crc32"
 	"io"
 	"os"
@@ -15,6 +17,8 @@ const (
 	// syncBytes keeps each sync short enough not to look like a filesystem that hangs.
 	syncBytes = 256 << 20
 )
+
+var errOutput = errors.New("the task's file cannot be written")
 
 // clone gives dst the blocks of src, where their filesystem can share them until one is written.
 func clone(dst, src *os.File) error { return unix.IoctlFileClone(int(dst.Fd()), int(src.Fd())) }
@@ -65,7 +69,11 @@ func (o *output) stop() {
 func (o *output) WriteAt(chunk []byte, at int64) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.file.WriteAt(chunk, at)
+	n, err := o.file.WriteAt(chunk, at)
+	if err != nil {
+		err = fmt.Errorf("%w: %w", errOutput, err)
+	}
+	return n, err
 }
 
 func (o *output) clone(src *os.File) error {

@@ -99,31 +99,31 @@ func s3Version(header http.Header) string {
 	return fmt.Sprintf("%q", []string{header.Get("ETag"), header.Get("Last-Modified"), header.Get("X-Amz-Version-Id")})
 }
 
-// lookup asks for one byte where HEAD is refused, as it is for a URL that was signed for GET.
-func (w *web) lookup(from *host, raw string) lookup {
-	return func(ctx context.Context) (file cache.File, attributes Attributes, err error) {
-		err = from.retry(ctx, true, func(ctx context.Context) error {
-			response, err := w.head(ctx, http.MethodHead, raw)
-			if err != nil || response.StatusCode != http.StatusOK {
-				response, err = w.head(ctx, http.MethodGet, raw)
+// lookup tries once, as the download that follows a failure has all the patience. It asks for
+// one byte where HEAD is refused, and for a URL with a query, which may be signed for HEAD alone.
+func (w *web) lookup(raw string) lookup {
+	return func(ctx context.Context) (file cache.File, _ Attributes, err error) {
+		var response *http.Response
+		if !strings.Contains(raw, "?") {
+			response, _ = w.head(ctx, http.MethodHead, raw)
+		}
+		if response == nil || response.StatusCode != http.StatusOK {
+			if response, err = w.head(ctx, http.MethodGet, raw); err != nil {
+				return file, Attributes{}, err
 			}
-			if err != nil {
-				return err
-			}
-			switch file.Size = response.ContentLength; response.StatusCode {
-			case http.StatusOK:
-			case http.StatusPartialContent:
-				_, total, _ := strings.Cut(response.Header.Get("Content-Range"), "/")
-				file.Size, _ = strconv.ParseInt(total, 10, 64) // An unknown size is not cached.
-			default:
-				return newStatusError(response)
-			}
-			attributes = responseAttributes(response)
-			address, _ := url.Parse(raw) // The request has checked it.
-			file.URL, file.Version = unsigned(*address), attributes.version
-			return nil
-		})
-		return file, attributes, err
+		}
+		switch file.Size = response.ContentLength; response.StatusCode {
+		case http.StatusOK:
+		case http.StatusPartialContent:
+			_, total, _ := strings.Cut(response.Header.Get("Content-Range"), "/")
+			file.Size, _ = strconv.ParseInt(total, 10, 64) // An unknown size is not cached.
+		default:
+			return file, Attributes{}, newStatusError(response)
+		}
+		attributes := responseAttributes(response)
+		address, _ := url.Parse(raw) // The request has checked it.
+		file.URL, file.Version = unsigned(*address), attributes.version
+		return file, attributes, nil
 	}
 }
 

@@ -137,6 +137,25 @@ func TestAnHTTPFileIsCachedOnlyIfAChangeWouldShow(t *testing.T) {
 	}
 }
 
+func TestOnlyTheAnswerToAGetDecidesForASignedURLOrAServerThatFailsHead(t *testing.T) {
+	task, data := sharingCache(t), noise(1, cache.MinBytes)
+	address, _ := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		switch signed := r.URL.Query().Get("sig"); {
+		case signed == "" && r.Method == http.MethodHead:
+			w.WriteHeader(http.StatusBadGateway)
+		case signed != "" && signed != r.Method:
+			w.WriteHeader(http.StatusForbidden)
+		default:
+			content(data, "ETag", `"1"`)(w, r)
+		}
+	})
+
+	assert.False(t, hit(t, task(), address+"/a", data))
+	assert.True(t, hit(t, task(), address+"/a?sv=1&sig=GET", data))
+	_, err := get(t, task(), address+"/a?sv=1&sig=HEAD", tes.File)
+	assert.ErrorContains(t, err, "403")
+}
+
 func TestARedirectToAnotherFileWithTheSameETagIsAMiss(t *testing.T) {
 	task, files := sharingCache(t), map[string]string{"/1": noise(1, cache.MinBytes), "/2": noise(2, cache.MinBytes)}
 	var latest atomic.Value

@@ -46,7 +46,7 @@ func checkRedirect(next *http.Request, before []*http.Request) error {
 }
 
 func (w *web) item(from *host, url string) Item {
-	return Item{Rel: ".", lookup: w.lookup(from, url), Fetch: func(ctx context.Context, dst *os.File) (Attributes, error) {
+	return Item{Rel: ".", lookup: w.lookup(url), Fetch: func(ctx context.Context, dst *os.File) (Attributes, error) {
 		d := download{client: w.client, url: url, dst: dst}
 		err := from.retry(ctx, true, d.try)
 		if err != nil && secretParts.MatchString(err.Error()) {

@@ -7,6 +7,8 @@ import (
 	"iter"
 	"net/http"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/minio/minio-go/v7"
 
@@ -21,7 +23,8 @@ func (c *Client) listEither(ctx context.Context, object, url string, hint tes.Fi
 	mayBePublic := !c.settings.HTTP.Disabled && c.settings.S3[c.settings.Endpoint(location, protocol.Read)].Bucket == ""
 	return func(yield func(Item, error) bool) {
 		for item, err := range c.list(ctx, object, hint, protocol.Read) {
-			if mayBePublic && outOfReach(err) {
+			// Amazon reads a plus sign in a URL as a space, and engines mean it as it stands.
+			if mayBePublic && (outOfReach(err) || errors.Is(err, ErrNoObject) && strings.Contains(url, "+")) {
 				yield(c.publicItem(url, err), nil)
 				return
 			}
@@ -48,5 +51,7 @@ func (c *Client) publicItem(url string, refusal error) Item {
 
 func outOfReach(err error) bool {
 	response, _ := errors.AsType[minio.ErrorResponse](err)
-	return errors.Is(err, errNoCredentials) || response.StatusCode == http.StatusForbidden || response.Code == minio.NoSuchBucket
+	return errors.Is(err, errNoCredentials) || response.Code == minio.NoSuchBucket ||
+		// The last two are for a bucket in another region than the entry's.
+		slices.Contains([]int{http.StatusForbidden, http.StatusMovedPermanently, http.StatusBadRequest}, response.StatusCode)
 }

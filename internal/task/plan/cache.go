@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"path"
 	"slices"
 
@@ -25,12 +26,16 @@ func (p *planner) planCache(t transfers) *protocol.Cache {
 	return &protocol.Cache{Dir: cacheDir, MaxBytes: cache.MaxSize.Value(), Scope: p.JobsNamespace + "/" + p.Task.Resources.Parameter(tes.StorageProfile)}
 }
 
-// checkCacheClaim refuses a claim that a task could reach in another way, and so read or plant an entry.
-func (p *planner) checkCacheClaim(pod *corev1.PodSpec) {
-	cache := p.policy.Cache
-	for _, volume := range pod.Volumes {
-		if source := volume.PersistentVolumeClaim; source != nil && source.ClaimName == cache.Claim && !cache.Disabled && volume.Name != CacheVolume {
-			p.faults.Add("Cache.Claim", "%q is also the claim of the volume %q; the cache needs one of its own, which no task can reach", cache.Claim, volume.Name)
+// checkCacheClaims refuses a volume through which a task could reach the cache of any profile, and so read or plant an entry.
+func (p *planner) checkCacheClaims(pod *corev1.PodSpec) {
+	for _, policy := range append(slices.Collect(maps.Values(p.Document.Profiles)), p.Document.Policy) {
+		if policy.Cache.Disabled || JobsNamespace(policy, p.usualNamespace) != p.JobsNamespace {
+			continue
+		}
+		for _, volume := range pod.Volumes {
+			if source := volume.PersistentVolumeClaim; source != nil && source.ClaimName == policy.Cache.Claim && volume.Name != CacheVolume {
+				p.faults.Add("Cache.Claim", "%q is also the claim of the volume %q; the cache needs one of its own, which no task can reach", source.ClaimName, volume.Name)
+			}
 		}
 	}
 }

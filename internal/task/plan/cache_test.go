@@ -33,12 +33,21 @@ func TestOnlyAWorkerThatMovesRemoteFilesMountsTheCache(t *testing.T) {
 	assert.Empty(t, plan.CacheClaim(&build(t, classClaim+withCache, simpleTask()).Jobs[0].Object.Spec.Template.Spec))
 }
 
-func TestTheCacheCannotShareAClaimWithATasksVolume(t *testing.T) {
+func TestNoProfileCanGiveTasksTheClaimOfACache(t *testing.T) {
 	_, err := plan.Build(request(t, `
+Profiles: {other: {Cache: {Claim: cache, MaxSize: 1Gi}}}
 Kubernetes:
   Storage:
     WorkspaceVolume: shared
-    volumes: [{name: shared, persistentVolumeClaim: {claimName: cache}}]`+withCache, simpleTask()))
+    volumes: [{name: shared, persistentVolumeClaim: {claimName: cache}}]`, simpleTask()))
 
 	assertFault(t, err, "Cache.Claim", "needs one of its own")
+}
+
+func TestACacheLeavesARestrictedPodItsGroup(t *testing.T) {
+	template := &build(t, classClaim+withS3+withCache, writing("/out/a")).Jobs[0].Object.Spec.Template
+	plan.Restrict(template)
+
+	assert.NotEmpty(t, plan.CacheClaim(&template.Spec))
+	assert.NotNil(t, template.Spec.SecurityContext.FSGroup)
 }

@@ -30,7 +30,7 @@ func (p *planner) planJobs(t transfers) {
 		p.layOutJobs(worker, t)
 	}
 	for i := range p.plan.Jobs {
-		p.checkCacheClaim(&p.plan.Jobs[i].Object.Spec.Template.Spec)
+		p.checkCacheClaims(&p.plan.Jobs[i].Object.Spec.Template.Spec)
 	}
 	p.planQueue()
 	if worker != nil && len(p.plan.Jobs) > 0 {

@@ -102,6 +102,7 @@ func Build(request Request) (payload.Plan, error) {
 func Check(document storageconfig.Document, namespace string) fault.List {
 	sample := Request{
 		ID:           "sample-task-id",
+		Document:     document,
 		Task:         tes.Task{Executors: []tes.Executor{{Image: "sample", Command: []string{"true"}}}},
 		Namespace:    cmp.Or(namespace, "default"),
 		WorkerImage:  "sample",
@@ -170,6 +171,8 @@ type planner struct {
 	// Request has the policy's namespaces and WorkerImage, where that names them.
 	Request
 	policy storageconfig.Policy
+	// usualNamespace is where tasks run unless their policy names another.
+	usualNamespace string
 	// unborrowed is the claim that a rerun of an upload would have had. A template may name it.
 	unborrowed string
 
@@ -187,14 +190,16 @@ type planner struct {
 }
 
 func newPlanner(request Request, effective storageconfig.Policy) *planner {
-	request.JobsNamespace = JobsNamespace(effective, cmp.Or(request.JobsNamespace, request.Namespace))
+	usualNamespace := cmp.Or(request.JobsNamespace, request.Namespace)
+	request.JobsNamespace = JobsNamespace(effective, usualNamespace)
 	request.Namespace = cmp.Or(effective.Kubernetes.Namespace, request.Namespace)
 	request.WorkerImage = cmp.Or(effective.Kubernetes.WorkerImage, request.WorkerImage)
 	return &planner{
-		Request: request,
-		policy:  effective,
-		uses:    request.Task.Paths(),
-		plan:    payload.Plan{Limits: request.Limits, Recovers: true, SavesStatus: true, ChecksWithWorker: true},
+		Request:        request,
+		usualNamespace: usualNamespace,
+		policy:         effective,
+		uses:           request.Task.Paths(),
+		plan:           payload.Plan{Limits: request.Limits, Recovers: true, SavesStatus: true, ChecksWithWorker: true},
 	}
 }
 

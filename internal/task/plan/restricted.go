@@ -48,11 +48,11 @@ func Restrict(template *corev1.PodTemplateSpec) {
 	}
 }
 
-// writesToOthersClaims goes by the rule that a task's own claims have its ID in their names.
+// writesToOthersClaims goes by the rule that a task's own claims have its ID in their names. The cache holds nobody's files.
 func writesToOthersClaims(template *corev1.PodTemplateSpec) bool {
 	return slices.ContainsFunc(template.Spec.Volumes, func(volume corev1.Volume) bool {
 		claim := volume.PersistentVolumeClaim
-		return claim != nil && !claim.ReadOnly && !strings.Contains(claim.ClaimName, template.Labels[api.LabelTaskID])
+		return claim != nil && !claim.ReadOnly && volume.Name != CacheVolume && !strings.Contains(claim.ClaimName, template.Labels[api.LabelTaskID])
 	})
 }
 

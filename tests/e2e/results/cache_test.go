@@ -133,7 +133,7 @@ func TestATaskRunsWithoutACacheThatCannotBeMountedOrIsFull(t *testing.T) {
 		bindClaim(t, in, "unmountable", filepath.Join(small, "absent"))
 
 		says := map[api.TaskID]string{}
-		for profile, why := range map[string]string{"": "its claim cache does not exist", "unmountable": "starting again without the cache", "full": "it has no room"} {
+		for profile, why := range map[string]string{"": "its claim cache does not exist", "unmountable": "without the cache: MountVolume.SetUp failed", "full": "it has no room"} {
 			says[in.Submit(t, harness.InProfile(ref.task(in), profile))] = why
 		}
 
