@@ -85,12 +85,12 @@ bench: lab-up setup-storage ## Measure each figure beside its baseline; BENCH_UR
 ifdef BENCH_URL
 	$(measure) -bench 'AtATime|AtOnce'
 else
-	$(measure) -bench . -skip 'Clone|StandIn'
+	$(measure) -bench . -skip 'Clone|StandIn|Reads'
 	@bin/lab up --storage
 	$(measure) -bench Clone
 	scripts/setup.sh postgres kwok
 	@bin/lab down && bin/lab up --postgres
-	$(measure) -bench StandIn
+	$(measure) -bench 'Reads|StandIn'
 endif
 
 .PHONY: fuzz

@@ -18,7 +18,7 @@ const (
 	// stopTimeout is longer than a step takes, so that a rolling update fails none.
 	stopTimeout = 20 * time.Second
 	// cachedWorkflows bounds the control pool's memory. A task that has left the cache is replayed when it next has news.
-	cachedWorkflows = 1000
+	cachedWorkflows = 600
 )
 
 // Service is something that a Process runs until ctx ends: a pool or a server.

@@ -23,47 +23,37 @@ const (
 	// sweepInterval is the default one.
 	sweepInterval = 5 * time.Minute
 	// recheck is how often the timer of a task that waits for a node fires, at most.
-	recheck = 15 * time.Minute
+	recheck = time.Hour
 	cancels = 2000
 )
 
-// BenchmarkWaiting measures a crowd of tasks that no node can fit, over one sweep.
-// Their timers fire too seldom for that window to be sure of one, so it wakes
-// them all once, and adds what that costs for each period of the timer.
+// BenchmarkWaiting measures a crowd of tasks that no node can fit, over one sweep. Their timers
+// need not fire in that window, so it wakes as many tasks as timers would if they were spread evenly.
 func BenchmarkWaiting(b *testing.B) {
 	c := newCrowd(b)
 	idle := c.respond(c.queue(samples))
 
+	// The oldest come first, and are the likeliest to have left the workers' caches.
 	ids := c.queue(*crowdSize + samples)
-	awaitQuiet(b)
-	before := takeProfile(b)
-	time.Sleep(sweepInterval)
-	resting := profile{}
-	resting.add(before, takeProfile(b))
-
-	// The oldest are the likeliest to have left the workers' caches.
-	crowded := c.respond(ids[:samples])
-	ids = ids[samples:]
-	before = takeProfile(b)
-	each(b, ids, func(ctx context.Context, id api.TaskID) error {
+	before, over := takeProfile(b), time.After(sweepInterval)
+	each(b, ids[samples:][:*crowdSize/int(recheck/sweepInterval)], func(ctx context.Context, id api.TaskID) error {
 		return c.Temporal.SignalWorkflow(ctx, string(id), "", api.SignalWake, nil)
 	})
-	awaitQuiet(b)
-	woken := profile{}
-	woken.add(before, takeProfile(b))
+	<-over
+	used := profile{}
+	used.add(before, takeProfile(b))
+	crowded := c.respond(ids[:samples])
 
-	rest, wake := 100*resting.workers().seconds/sweepInterval.Seconds(), 100*woken.workers().seconds/recheck.Seconds()
-	mebibytes := float64(max(resting.workers().resident, woken.workers().resident)) / (1 << 20)
-	b.Logf("workers: %.1f%% of a core at rest, and %.1f%% for the timers; %.0f MiB, of which the control pool has %d",
-		rest, wake, mebibytes, woken["stowage control"].resident>>20)
+	share, mebibytes := 100*used.workers().seconds/sweepInterval.Seconds(), used.workers().resident>>20
+	b.Logf("workers: %.1f%% of a core; %d MiB, of which the control pool has %d", share, mebibytes, used["stowage control"].resident>>20)
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(rest+wake, "%core")
-	b.ReportMetric(mebibytes, "MiB")
+	b.ReportMetric(share, "%core")
+	b.ReportMetric(float64(mebibytes), "MiB")
 	for _, request := range []string{"get", "cancel", "canceled"} {
 		b.Logf("%s: idle %s; crowded %s", request, spread(idle[request]), spread(crowded[request]))
 		b.ReportMetric(median(crowded[request]).Seconds()/median(idle[request]).Seconds(), request+"/idle")
 	}
-	cancelAll(b, c.Stowage, ids)
+	cancelAll(b, c.Stowage, ids[samples:])
 }
 
 // BenchmarkCanceling times the cancellation of tasks that no node can fit, until all are released.

@@ -85,7 +85,7 @@ func (w *Watcher) informers(namespace string) *informers {
 	ours, core := api.LabelInstallation+"="+w.installation, w.client.CoreV1()
 	i := &informers{
 		jobs:   k8s.NewCache(w.client.BatchV1().Jobs(namespace), k8s.CacheOptions[*batchv1.Job]{LabelSelector: ours, Slim: slimJob}),
-		claims: k8s.NewCache(core.PersistentVolumeClaims(namespace), k8s.CacheOptions[*corev1.PersistentVolumeClaim]{LabelSelector: ours}),
+		claims: k8s.NewCache(core.PersistentVolumeClaims(namespace), k8s.CacheOptions[*corev1.PersistentVolumeClaim]{LabelSelector: ours, Slim: slimClaim}),
 		pods: k8s.NewCache(core.Pods(namespace), k8s.CacheOptions[*corev1.Pod]{
 			LabelSelector: ours, Slim: slimPod, Index: func(pod *corev1.Pod) []string { return []string{pod.Labels[batchv1.ControllerUidLabel]} },
 		}),
@@ -114,13 +114,18 @@ func (i *informers) cached(kind, namespace, name string) metav1.Object {
 }
 
 func slimJob(job *batchv1.Job) {
-	job.Spec.Template = corev1.PodTemplateSpec{}
+	job.Spec.Template, job.Spec.Selector = corev1.PodTemplateSpec{}, nil
 	maps.DeleteFunc(job.Annotations, func(key, _ string) bool { return key != api.AnnotationRetainUntil && key != api.AnnotationOutcome })
 }
 
 func slimPod(pod *corev1.Pod) {
 	pod.Spec = corev1.PodSpec{NodeName: pod.Spec.NodeName}
 	pod.Annotations = nil
+}
+
+func slimClaim(claim *corev1.PersistentVolumeClaim) {
+	claim.Spec, claim.Status = corev1.PersistentVolumeClaimSpec{}, corev1.PersistentVolumeClaimStatus{}
+	claim.Annotations, claim.OwnerReferences, claim.Finalizers = nil, nil, nil
 }
 
 func taskOf(object metav1.Object) api.TaskID { return api.TaskID(object.GetLabels()[api.LabelTaskID]) }

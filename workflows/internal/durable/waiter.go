@@ -29,8 +29,8 @@ var (
 	Attended = Pace{least: time.Second, most: time.Minute, share: 8}
 	// Transferring suits a running transfer, which says only in its log that it waits for a host.
 	Transferring = Pace{least: 4 * time.Second, most: 2 * time.Minute, share: 4}
-	// Queued suits a Pod that waits for a node, as thousands may at once.
-	Queued = Pace{least: 15 * time.Minute, most: time.Hour, share: 1}
+	// Queued suits a Pod that waits for a node, as thousands may at once. Each step of its start sends a wake, so all of those must be lost for the timer to matter.
+	Queued = Pace{least: time.Hour, most: time.Hour, share: 1}
 	// Expectant suits a Pod that should be about to start. A Pod that nothing
 	// acts on makes no news, and must still be explained within seconds.
 	Expectant = Pace{least: 4 * time.Second, most: time.Hour, share: 1}
