@@ -30,6 +30,10 @@ var errPreempted = errors.New("the task has lost its place in its queue")
 
 // mountFiles returns a planned Job with its executors' mounts. job is that Job as it would be made without them.
 func (c *Cluster) mountFiles(ctx context.Context, request payload.JobRequest, job *batchv1.Job, rules namespaceRules) (payload.Job, error) {
+	// One digest can name an image for each architecture, so a task keeps to that on which it was staged.
+	if own := request.Progress.Architecture; own != "" && job.Spec.Template.Spec.NodeSelector[corev1.LabelArchStable] == "" {
+		request.Job.Object, job = *plan.OnArchitecture(&request.Job.Object, own), plan.OnArchitecture(job, own)
+	}
 	in, err := c.newInspector(ctx, request.Owner, job, request.Progress.Inputs, rules)
 	if err != nil {
 		return payload.Job{}, err
@@ -47,13 +51,6 @@ func (c *Cluster) mountFiles(ctx context.Context, request payload.JobRequest, jo
 		err = cmp.Or(c.abandonInspections(ctx, request.Owner), errPreempted)
 	default:
 		mounted, err = in.choose(ctx, request)
-		// One digest can name an image for each architecture, so a task keeps to that on which it was staged.
-		if own := request.Progress.Architecture; err == nil && own != "" && job.Spec.Template.Spec.NodeSelector[corev1.LabelArchStable] == "" {
-			request.Job.Object, in.job = *plan.OnArchitecture(&request.Job.Object, own), plan.OnArchitecture(job, own)
-			if !slices.Equal(plan.Architectures(mounted), []string{own}) {
-				mounted, err = in.choose(ctx, request)
-			}
-		}
 	}
 	if err != nil {
 		return payload.Job{}, err

@@ -70,19 +70,37 @@ func (in *inspector) inspect(ctx context.Context, executor corev1.Container, ima
 	if err := in.rules.fit(want, nil); err != nil {
 		return nil, "", err
 	}
-	key = plan.InspectionKey(want, image)
+	found, key, err := in.answer(ctx, question{job: want, image: image})
+	if own := want.Spec.Template.Spec.NodeSelector[corev1.LabelArchStable]; found != nil && own != "" && found.Image.Architecture != own {
+		return in.answer(ctx, question{job: want, image: image, architecture: own})
+	}
+	return found, key, err
+}
+
+// question asks what an image holds. It has an architecture only if the general answer is for another.
+type question struct {
+	job                 *batchv1.Job
+	image, architecture string
+}
+
+func (q question) keyOf(image string) string {
+	return plan.InspectionKey(q.job, image) + q.architecture
+}
+
+func (in *inspector) answer(ctx context.Context, q question) (_ *payload.Inspection, key string, _ error) {
+	key = q.keyOf(q.image)
 	if found, err := in.Inspections.Load(ctx, key); found != nil || err != nil {
 		return found, key, err
 	}
-	found, err, _ := in.inspecting.Do(fmt.Sprint(want.Namespace, want.Name, key, in.longest), func() (any, error) { return in.await(ctx, want, key) })
+	found, err, _ := in.inspecting.Do(fmt.Sprint(q.job.Namespace, q.job.Name, key, in.longest), func() (any, error) { return in.await(ctx, q) })
 	return found.(*payload.Inspection), key, err
 }
 
 // await sits out a quick inspection. A wait with a cause comes back at once, to be shown and to meet its deadline.
-func (in *inspector) await(ctx context.Context, want *batchv1.Job, key string) (found *payload.Inspection, err error) {
+func (in *inspector) await(ctx context.Context, q question) (found *payload.Inspection, err error) {
 	var explained error
 	err = poll(ctx, time.Until(in.deadline), func() (err error) {
-		found, err = in.advance(ctx, want, key)
+		found, err = in.advance(ctx, q)
 		if wait, ok := errors.AsType[*api.Wait](err); ok && wait.Cause != api.CauseOther {
 			explained = err
 			return nil
@@ -93,7 +111,8 @@ func (in *inspector) await(ctx context.Context, want *batchv1.Job, key string) (
 }
 
 // advance makes the Job if it is needed and missing. Once that has ended, it stores the answer and then deletes the Job.
-func (in *inspector) advance(ctx context.Context, want *batchv1.Job, key string) (*payload.Inspection, error) {
+func (in *inspector) advance(ctx context.Context, q question) (*payload.Inspection, error) {
+	want := q.job
 	jobs, image := in.client.BatchV1().Jobs(want.Namespace), want.Spec.Template.Spec.Containers[0].Image
 	underWay := api.Waitf(api.CauseOther, "the Job %s inspects the image %s", want.Name, image)
 	job, err := find(ctx, jobs, "Job", want.Name)
@@ -101,7 +120,7 @@ func (in *inspector) advance(ctx context.Context, want *batchv1.Job, key string)
 		return nil, err
 	}
 	// Read after the Job, so that one which another worker has finished with is not made again.
-	found, err := in.Inspections.Load(ctx, key)
+	found, err := in.Inspections.Load(ctx, q.keyOf(q.image))
 	var seen payload.Observation
 	switch {
 	case err != nil, job == nil && found != nil:
@@ -112,7 +131,7 @@ func (in *inspector) advance(ctx context.Context, want *batchv1.Job, key string)
 		return nil, api.Permanentf("inspect the image %s: the Job %s exists already and is not Stowage's", image, job.Name)
 	case found == nil:
 		if found, seen, err = in.read(ctx, job); found != nil {
-			err = in.store(ctx, want, found)
+			err = in.store(ctx, q, found)
 		}
 	}
 	if in.longest > 0 && (time.Since(begunAt(job)) > in.longest || seen.Wait != nil && seen.Wait.Cause != api.CauseOther) {
@@ -133,8 +152,8 @@ func (in *inspector) advance(ctx context.Context, want *batchv1.Job, key string)
 }
 
 // store keeps an answer under the reference that the node was given, and under the digest that it found.
-func (in *inspector) store(ctx context.Context, want *batchv1.Job, found *payload.Inspection) error {
-	for _, key := range slices.Compact([]string{plan.InspectionKey(want, found.Reference), plan.InspectionKey(want, cmp.Or(found.ID, found.Reference))}) {
+func (in *inspector) store(ctx context.Context, q question, found *payload.Inspection) error {
+	for _, key := range slices.Compact([]string{q.keyOf(found.Reference), q.keyOf(cmp.Or(found.ID, found.Reference))}) {
 		if err := in.Inspections.Save(ctx, key, found); err != nil {
 			return err
 		}

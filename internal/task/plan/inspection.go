@@ -72,11 +72,11 @@ func InspectionKey(inspection *batchv1.Job, image string) string {
 		image = digest
 	}
 	return fingerprint(struct {
-		Namespace, Image, Architecture string
-		Pod                            corev1.PodSecurityContext
-		Container                      corev1.SecurityContext
+		Namespace, Image string
+		Pod              corev1.PodSecurityContext
+		Container        corev1.SecurityContext
 	}{
-		inspection.Namespace, image, pod.NodeSelector[corev1.LabelArchStable],
+		inspection.Namespace, image,
 		// A stored Job has an empty context where a planned one has none.
 		ptr.Deref(pod.SecurityContext, corev1.PodSecurityContext{}), ptr.Deref(pod.Containers[0].SecurityContext, corev1.SecurityContext{}),
 	})

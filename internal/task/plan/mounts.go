@@ -31,8 +31,8 @@ type Mounted struct {
 	Architecture string
 }
 
-// Architectures returns each that some executors are set up for.
-func Architectures(mounted map[string]Mounted) (all []string) {
+// architectures returns each that some executors are set up for.
+func architectures(mounted map[string]Mounted) (all []string) {
 	for _, m := range mounted {
 		if m.Architecture != "" && !slices.Contains(all, m.Architecture) {
 			all = append(all, m.Architecture)
@@ -126,7 +126,7 @@ func Mount(job payload.Job, task *tes.Task, mounted map[string]Mounted, progress
 
 // lineupFor tells a worker what the executors of its Pod mount, and which inputs they take to be small files.
 func lineupFor(task *tes.Task, mounted map[string]Mounted, known mounts.Inputs) (lineup protocol.Lineup) {
-	lineup.Architectures = Architectures(mounted)
+	lineup.Architectures = architectures(mounted)
 	// points counts the executors that have each.
 	points, dirs := map[string]int{}, map[string]bool{}
 	for _, m := range mounted {
