@@ -184,27 +184,11 @@ func (r *jobRunner) finish(ctx workflow.Context, planned payload.Job, job payloa
 			r.tally.finish(running.Job, seen.Pod)
 			return nil
 		}
-		name := describe(running.Steps[0])
-		switch {
-		case seen.Moved != "":
+		if seen.Moved != "" {
 			return r.moved(ctx, seen.Moved)
-		case seen.NoCache != "" && !r.progress.NoCache:
-			r.progress.NoCache = true
-			r.Journal.Note(ctx, "%s: starting again without the cache: %s", name, seen.NoCache)
-		case seen.Void() && remounts < maxRemounts:
-			remounts++
-			r.tally.remounts[planned.Object.Name] = append(r.tally.remounts[planned.Object.Name], seen.Remounts...)
-			r.Journal.Note(ctx, "%s: starting again with mounts that suit the inputs and the image", name)
-		case seen.Void():
-			return api.Permanentf("%s: it needs other mounts each time that it starts", name)
-		case seen.Preempted, seen.Unchecked:
-			r.tally.excused++
-			r.Journal.Note(ctx, "%s: %s, which uses up none of its retries", name, seen.Lost)
-		case r.tally.retries > 0:
-			r.tally.retries--
-			r.Journal.Note(ctx, "%s: %s; retrying (%d more retries allowed)", name, seen.Lost, r.tally.retries)
-		default:
-			return api.Permanentf("%s: %s, and service.maxRetries allows no more retries", name, seen.Lost)
+		}
+		if err := r.allowAnother(ctx, planned, running.Steps[0], seen, &remounts); err != nil {
+			return err
 		}
 		if seen.Lost != "" && r.lost != nil {
 			if err := r.lost(ctx, running.Steps, seen); err != nil {
@@ -221,6 +205,31 @@ func (r *jobRunner) finish(ctx workflow.Context, planned payload.Job, job payloa
 			}
 		}
 	}
+}
+
+// allowAnother counts and explains a Pod that has ended before a step did. It fails if no other may follow.
+func (r *jobRunner) allowAnother(ctx workflow.Context, planned payload.Job, step payload.Step, seen payload.Observation, remounts *int) error {
+	name := describe(step)
+	switch {
+	case seen.NoCache != "" && !r.progress.NoCache:
+		r.progress.NoCache = true
+		r.Journal.Note(ctx, "%s: starting again without the cache: %s", name, seen.NoCache)
+	case seen.Void() && *remounts < maxRemounts:
+		*remounts++
+		r.tally.remounts[planned.Object.Name] = append(r.tally.remounts[planned.Object.Name], seen.Remounts...)
+		r.Journal.Note(ctx, "%s: starting again with mounts that suit the inputs and the image", name)
+	case seen.Void():
+		return api.Permanentf("%s: it needs other mounts each time that it starts", name)
+	case seen.Preempted, seen.Unchecked:
+		r.tally.excused++
+		r.Journal.Note(ctx, "%s: %s, which uses up none of its retries", name, seen.Lost)
+	case r.tally.retries > 0:
+		r.tally.retries--
+		r.Journal.Note(ctx, "%s: %s; retrying (%d more retries allowed)", name, seen.Lost, r.tally.retries)
+	default:
+		return api.Permanentf("%s: %s, and service.maxRetries allows no more retries", name, seen.Lost)
+	}
+	return nil
 }
 
 // follow watches one attempt until its steps have ended or it must be

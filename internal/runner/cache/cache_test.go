@@ -59,7 +59,7 @@ func (c *cluster) get(worker *Cache, file File) (hit bool) {
 	}))
 	got, err := os.ReadFile(dst.Name())
 	assert.NoError(c.t, err)
-	assert.True(c.t, contentOf(file) == string(got), "the task was given other content")
+	assert.Zero(c.t, strings.Compare(contentOf(file), string(got)), "the task was given other content")
 	_, err = dst.WriteAt([]byte("the task writes to its input"), 0)
 	assert.NoError(c.t, err)
 	return hit

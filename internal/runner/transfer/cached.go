@@ -102,45 +102,38 @@ func s3Version(header http.Header) string {
 // lookup tries once, as the download that follows a failure has all the patience. It asks for
 // one byte where HEAD is refused, and for a URL with a query, which may be signed for HEAD alone.
 func (w *web) lookup(raw string) lookup {
-	return func(ctx context.Context) (file cache.File, _ Attributes, err error) {
-		var response *http.Response
+	return func(ctx context.Context) (cache.File, Attributes, error) {
 		if !strings.Contains(raw, "?") {
-			response, _ = w.head(ctx, http.MethodHead, raw)
-		}
-		if response == nil || response.StatusCode != http.StatusOK {
-			if response, err = w.head(ctx, http.MethodGet, raw); err != nil {
-				return file, Attributes{}, err
+			if file, attributes, err := w.describe(ctx, http.MethodHead, raw); err == nil {
+				return file, attributes, nil
 			}
 		}
-		switch file.Size = response.ContentLength; response.StatusCode {
-		case http.StatusOK:
-		case http.StatusPartialContent:
-			_, total, _ := strings.Cut(response.Header.Get("Content-Range"), "/")
-			file.Size, _ = strconv.ParseInt(total, 10, 64) // An unknown size is not cached.
-		default:
-			return file, Attributes{}, newStatusError(response)
-		}
-		attributes := responseAttributes(response)
-		address, _ := url.Parse(raw) // The request has checked it.
-		file.URL, file.Version = unsigned(*address), attributes.version
-		return file, attributes, nil
+		return w.describe(ctx, http.MethodGet, raw)
 	}
 }
 
-// head returns a response whose body is closed.
-func (w *web) head(ctx context.Context, method, url string) (*http.Response, error) {
-	request, err := newRequest(ctx, method, url)
+func (w *web) describe(ctx context.Context, method, raw string) (cache.File, Attributes, error) {
+	request, err := newRequest(ctx, method, raw)
 	if err != nil {
-		return nil, err
+		return cache.File{}, Attributes{}, err
 	}
 	if method == http.MethodGet {
 		request.Header.Set("Range", "bytes=0-0")
 	}
 	response, err := w.client.Do(request)
 	if err != nil {
-		return nil, err
+		return cache.File{}, Attributes{}, err
 	}
-	return response, response.Body.Close()
+	defer response.Body.Close()
+	attributes := responseAttributes(response)
+	file := cache.File{URL: unsigned(*request.URL), Version: attributes.version, Size: response.ContentLength}
+	if response.StatusCode == http.StatusPartialContent {
+		_, total, _ := strings.Cut(response.Header.Get("Content-Range"), "/")
+		file.Size, _ = strconv.ParseInt(total, 10, 64) // An unknown size is not cached.
+	} else if response.StatusCode != http.StatusOK {
+		err = newStatusError(response)
+	}
+	return file, attributes, err
 }
 
 func responseAttributes(response *http.Response) Attributes {
