@@ -65,7 +65,7 @@ type jobRunner struct {
 	// have started, and the other of a tag that has moved to an image with other mounts.
 	images func(workflow.Context, map[int]payload.StartedImage)
 	moved  func(workflow.Context, string) error
-	// digests is the task's. A new Pod clears its executors' entries, so that none vouches for an image that was never seen.
+	// digests is that of the task's record.
 	digests map[int]string
 	// lost, if set, hears of a lost Pod with the steps that it had left. Unless
 	// it returns an error, the same Job is made again.
@@ -198,11 +198,16 @@ func (r *jobRunner) finish(ctx workflow.Context, planned payload.Job, job payloa
 		if running.Job, err = r.create(ctx, planned, createJob); err != nil {
 			return err
 		}
-		running.Inputs, running.Checked = r.progress.Inputs, nil
-		for _, step := range running.Steps {
-			if step.Kind == payload.StepExecutor {
-				delete(r.digests, step.Executor)
-			}
+		r.forgetPod(&running)
+	}
+}
+
+// forgetPod drops what was known of a Pod that has been replaced, so that no image of the next counts as checked.
+func (r *jobRunner) forgetPod(running *payload.RunningJob) {
+	running.Inputs, running.Checked = r.progress.Inputs, nil
+	for _, step := range running.Steps {
+		if step.Kind == payload.StepExecutor {
+			delete(r.digests, step.Executor)
 		}
 	}
 }
