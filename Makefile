@@ -63,7 +63,7 @@ test-full: test test-storage test-upgrade test-postgres chaos ## Run those four 
 	$(MAKE) lab-down test-storage GUEST=current
 
 .PHONY: test-unit
-test-unit: setup-programs ## Run the tests that need no lab; they need fuse3, and root or user namespaces
+test-unit: setup-programs setup-stores ## Run the tests that need no lab; they need fuse3, and root or user namespaces
 	packages=$$(go list ./... | grep -Ev '^$(MODULE)/tests/(chaos|e2e|host|upgrade)(/|$$)') && go test $$packages
 
 SEED ?= $(shell date +%s)
@@ -115,8 +115,8 @@ generate: setup-generator ## Write the CRDs and deep-copy methods from api/v1alp
 	scripts/generate.sh
 
 .PHONY: build
-build: have-go ## Build stowage and stowage-step into bin/
-	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/stowage ./cmd/stowage-step
+build: have-go ## Build stowage and the programs of task Pods into bin/
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
 
 .PHONY: image
 image: build ## Write the container image to dist/stowage-image.tar
@@ -126,8 +126,8 @@ image: build ## Write the container image to dist/stowage-image.tar
 # those who want it: GOFLAGS=-trimpath make dist.
 .PHONY: dist
 dist: setup-programs ## Build the release binaries, image and chart into dist/, or DIST=folder
-	go build -ldflags '$(LDFLAGS)' -o $(DIST)/ ./cmd/stowage ./cmd/stowage-step
-	for arch in $(ARCHITECTURES); do GOOS=linux GOARCH=$$arch go build -ldflags '$(LDFLAGS)' -o $(DIST)/linux/$$arch/ ./cmd/stowage ./cmd/stowage-step; done
+	go build -ldflags '$(LDFLAGS)' -o $(DIST)/ ./cmd/...
+	for arch in $(ARCHITECTURES); do GOOS=linux GOARCH=$$arch go build -ldflags '$(LDFLAGS)' -o $(DIST)/linux/$$arch/ ./cmd/...; done
 	go run ./deploy/image/cmd/image -binaries $(DIST) -tag $(IMAGE) -o $(DIST)/stowage-image.tar -index $(DIST)/stowage-image $(ARCHITECTURES:%=$(DIST)/linux/%)
 	helm package $(CHART) --app-version $(VERSION) --destination $(DIST)
 
@@ -142,8 +142,8 @@ lab-down: build-lab ## Remove the lab and all that it made
 .PHONY: setup
 setup: setup-system setup-programs $(if $(with_storage),setup-storage) ## Install what the lab needs
 
-.PHONY: setup-system setup-programs setup-storage setup-linters setup-generator setup-clients
-setup-system setup-programs setup-storage setup-linters setup-generator setup-clients: setup-%: have-go
+.PHONY: setup-system setup-programs setup-storage setup-linters setup-generator setup-stores setup-clients
+setup-system setup-programs setup-storage setup-linters setup-generator setup-stores setup-clients: setup-%: have-go
 	@scripts/setup.sh $*
 
 .PHONY: build-lab

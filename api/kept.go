@@ -65,6 +65,8 @@ type KeptWorkspace struct {
 	// Outcome is set in full only in the answer about one task, and Task only there.
 	Outcome Outcome  `json:"outcome,omitzero"`
 	Task    tes.Task `json:"task,omitzero"`
+	// Archived is set in place of the inputs of a large task.
+	Archived *ArchivedInputs `json:"archived,omitempty"`
 }
 
 // KeptPageSize is the length of every page of kept workspaces but the last.

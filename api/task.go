@@ -41,6 +41,10 @@ type Submission struct {
 	Resume *Checkpoint `json:"resume,omitempty"`
 	// Upload makes the task a rerun that only uploads, from a kept workspace.
 	Upload *PendingUpload `json:"upload,omitempty"`
+	// Archived is set in place of the inputs of a large task.
+	Archived *ArchivedInputs `json:"archived,omitempty"`
+	// Operation makes the task one of Stowage's own. Task then has only a name and resources.
+	Operation *Operation `json:"operation,omitempty"`
 }
 
 // Status is all that has happened to a task so far. It stays below 1 MiB.
@@ -56,6 +60,8 @@ type Status struct {
 	Executors []ExecutorResult `json:"executors,omitempty"`
 	// CachedBytes is how much of the inputs came from the cache. It is nil for a task that had none.
 	CachedBytes *int64 `json:"cachedBytes,omitempty"`
+	// CacheEntries lists the files that an Operation found, added or removed; the log says so when it is cut short.
+	CacheEntries []CacheEntry `json:"cacheEntries,omitempty"`
 	// Live is where the next executor runs, while it does.
 	Live *Container `json:"live,omitempty"`
 	// Outputs lists the uploaded files; the log says so when it is cut short.

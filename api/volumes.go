@@ -131,6 +131,10 @@ type VolumeRequest struct {
 	Maker string `json:"maker,omitempty"`
 	// Patient waits for room, with CauseClaim, rather than be refused for lack of it.
 	Patient bool `json:"patient,omitempty"`
+	// From is the URL of a file or a directory with which to fill the volume, as a task of Profile would fetch it.
+	// The volume needs a claim, in the namespace of that profile's tasks.
+	From    string `json:"from,omitempty"`
+	Profile string `json:"profile,omitempty"`
 }
 
 // SnapshotRequest asks for a snapshot. Its fields are like a VolumeRequest's.

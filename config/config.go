@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/stowage-dev/stowage/api"
@@ -52,6 +53,7 @@ func (c *Config) JobsNamespaces() []string {
 func (c *Config) PlanRequest(id api.TaskID, task tes.Task) plan.Request {
 	return plan.Request{
 		ID: id, Task: task, Document: c.Document, Namespace: c.Namespace, JobsNamespace: c.Service.JobsNamespace,
+		Archive: plan.Archive(c.Archive), Cache: storageconfig.Cache{Claim: c.Cache.Claim, StorageClass: c.Cache.StorageClass, MaxSize: *resource.NewQuantity(c.Cache.MaxSize, resource.BinarySI)},
 		AllowedNetworks: c.Service.AllowedNetworks, DeniedNetworks: c.Service.DeniedNetworks, ExcludedNodes: c.Service.ExcludedNodes,
 	}
 }
@@ -61,6 +63,8 @@ type Settings struct {
 	Log                 Log
 	Kubernetes          Kubernetes
 	Service             Service
+	Cache               Cache
+	Archive             Archive
 	Sweep               Sweep
 	VolumeSets          VolumeSets
 	Volumes             Volumes
@@ -101,6 +105,19 @@ type Service struct {
 	JobsNamespace string
 	// OtherJobsNamespaces are searched for tasks, beside those that the storage document names.
 	OtherJobsNamespaces []string
+}
+
+// Cache is the input cache of each policy that names none.
+type Cache struct {
+	Claim, StorageClass string
+	MaxSize             int64
+}
+
+// Archive is where the inputs of large tasks are kept.
+type Archive struct {
+	api.Archive
+	// CredentialsSecret and Claim are how a task's worker reaches it.
+	CredentialsSecret, Claim string
 }
 
 // Sweep governs the search for orphans.

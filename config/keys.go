@@ -1,5 +1,7 @@
 package config
 
+import "github.com/stowage-dev/stowage/api"
+
 // The keys that the loader itself looks at.
 const (
 	keyPolicyGroup = "service.policyGroup"
@@ -70,6 +72,30 @@ func keys(s *Settings) []key {
 			help: "The namespace in which tasks run, unless the storage document names one. Empty means the installation's own. With the chart, use tasks.namespace instead."},
 		{name: "service.otherJobsNamespaces", field: namespaces(&s.Service.OtherJobsNamespaces),
 			help: "The namespaces in which tasks may still have storage, though the storage document no longer names them. With the chart, use rbac.jobsNamespaces instead."},
+		{name: "cache.claim", field: optional(objectName(&s.Cache.Claim)),
+			env:  []string{"STOWAGE_CACHE_CLAIM"},
+			help: "The claim that holds the input cache in each namespace of tasks, unless the storage document names a cache."},
+		{name: "cache.storageClass", field: optional(objectName(&s.Cache.StorageClass)),
+			env:  []string{"STOWAGE_CACHE_STORAGE_CLASS"},
+			help: "The class from which that claim is made if it is missing. With neither, there is no cache. With the chart, use its values under cache instead."},
+		{name: "cache.maxSize", field: size(&s.Cache.MaxSize), standard: "100Gi",
+			env:  []string{"STOWAGE_CACHE_MAX_SIZE"},
+			help: "The most that the files in that cache may add up to."},
+		{name: "archive.url", field: optional(archiveURL(&s.Archive.URL)), restart: true,
+			env:  []string{api.EnvArchiveURL},
+			help: "The bucket or folder that holds the inputs of large tasks. With the chart, use its values under archive instead."},
+		{name: "archive.endpoint", field: optional(webURL(&s.Archive.Endpoint)), restart: true,
+			env:  []string{api.EnvArchiveEndpoint},
+			help: "The S3 server of that bucket. Empty means Amazon's."},
+		{name: "archive.region", field: text(&s.Archive.Region), restart: true,
+			env:  []string{api.EnvArchiveRegion},
+			help: "The bucket's region. If it is empty, the server is asked."},
+		{name: "archive.credentialsSecret", field: optional(objectName(&s.Archive.CredentialsSecret)), restart: true,
+			env:  []string{api.EnvArchivePrefix + "CREDENTIALS_SECRET"},
+			help: "A Secret in each namespace of tasks, with keys that can read the bucket. Empty means the worker Pod's own identity."},
+		{name: "archive.claim", field: optional(objectName(&s.Archive.Claim)), restart: true,
+			env:  []string{api.EnvArchivePrefix + "CLAIM"},
+			help: "A claim in each namespace of tasks, whose root is the archive's folder. Empty means that every node has the folder."},
 		{name: "sweep.interval", field: interval(&s.Sweep.Interval), standard: "5m",
 			help: "How often to search for what ended tasks left behind."},
 		{name: "sweep.grace", field: duration(&s.Sweep.Grace), standard: "1m",
@@ -97,8 +123,8 @@ func keys(s *Settings) []key {
 			help: "The PEM key of server.tlsCertFile."},
 		{name: "server.allowUnauthenticated", field: boolean(&s.Server.AllowUnauthenticated), standard: "false", restart: true,
 			help: "Serves beyond the loopback interface even when the storage document sets up no authentication."},
-		{name: "server.maxBodyBytes", field: size(&s.Server.MaxBodyBytes), standard: "4Mi", restart: true,
-			help: "The largest request body. A replica holds at most eight times this in request bodies, and half of that for one user."},
+		{name: "server.maxBodyBytes", field: size(&s.Server.MaxBodyBytes), standard: "32Mi", restart: true,
+			help: "The largest request body. A replica holds at most eight times this in bodies, and past 64Mi only twice this. One user gets half of that."},
 		{name: "server.requestsPerSecond", field: rate(&s.Server.RequestsPerSecond), standard: "1000", restart: true,
 			help: "How many requests one user may send to one replica each second."},
 		{name: "server.requestTimeout", field: interval(&s.Server.RequestTimeout), standard: "30s", restart: true,

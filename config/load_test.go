@@ -30,7 +30,7 @@ func TestNothingHasToBeConfigured(t *testing.T) {
 		PolicyGroup: "storage", EnableConfigHotRefresh: true, StopTimeout: 2 * time.Minute, MaxRetries: 3, ScheduleTimeout: 24 * time.Hour,
 		VolumeBindTimeout: 10 * time.Minute, ImagePullTimeout: 10 * time.Minute, MountTimeout: 10 * time.Minute,
 	}, config.Service)
-	assert.Equal(t, Server{Listen: "127.0.0.1:8000", MaxBodyBytes: 4 << 20, RequestsPerSecond: 1000, RequestTimeout: 30 * time.Second}, config.Server)
+	assert.Equal(t, Server{Listen: "127.0.0.1:8000", MaxBodyBytes: 32 << 20, RequestsPerSecond: 1000, RequestTimeout: 30 * time.Second}, config.Server)
 	assert.Equal(t, Temporal{Address: "127.0.0.1:7233", Namespace: "default"}, config.Temporal)
 	assert.Equal(t, config, fetched(t, Source{}).Current())
 

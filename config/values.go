@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
 )
 
@@ -183,6 +184,17 @@ func namespaceName(text string) (string, bool) {
 
 func namespace(field *string) binding {
 	return bind(field, "name", "the name of a namespace", namespaceName)
+}
+
+func objectName(field *string) binding {
+	return bind(field, "name", "the name of a Kubernetes object", func(raw string) (string, bool) { return raw, len(validation.IsDNS1123Subdomain(raw)) == 0 })
+}
+
+func archiveURL(field *string) binding {
+	return bind(field, "URL", "like s3://bucket/folder or file:///folder", func(raw string) (string, bool) {
+		root, err := tes.ParseLocation(raw)
+		return raw, err == nil && root.Server == "" && (root.Scheme == tes.SchemeS3 || root.Scheme == tes.SchemeFile)
+	})
 }
 
 func namespaces(field *[]string) binding {

@@ -9,7 +9,8 @@
 #   setup.sh kueue      Kueue
 #   setup.sh kwok       KWOK, for the benchmark of scale
 #   setup.sh postgres   PostgreSQL, and the Temporal server that runs on it
-#   setup.sh clients    Prometheus, Cromwell, Snakemake and py-tes (needs root)
+#   setup.sh stores     an FTP server, and emulators of Google Cloud Storage and Azure
+#   setup.sh clients    Prometheus, Cromwell, Snakemake, Sprocket and py-tes (needs root)
 #
 # Everything but Debian's packages goes under $STOWAGE_CACHE, in a folder named
 # after its recipe, so a changed pin installs afresh and nothing goes stale.
@@ -142,6 +143,24 @@ setup_postgres() {
   go_tool temporal-sql-tool go.temporal.io/server/cmd/tools/sql tools/temporal
 }
 
+setup_stores() {
+  go_tool fake-gcs-server github.com/fsouza/fake-gcs-server tools/gcs
+  # Later versions of Python lack a module that it imports.
+  conda_env ftp pyftpdlib=2.2.0 python=3.11
+  link ftp-python "$prefix/bin/python"
+
+  have npm || apt_install npm
+  prefix=$cache/envs/azurite-$(digest <tools/azurite/package-lock.json)
+  if [[ ! -e $prefix/.complete ]]; then
+    say "installing azurite"
+    mkdir -p "$prefix"
+    cp tools/azurite/package{,-lock}.json "$prefix"
+    npm ci --prefix "$prefix" --ignore-scripts --no-audit --no-fund --loglevel=error >/dev/null
+    touch "$prefix/.complete"
+  fi
+  link azurite-blob "$prefix/node_modules/.bin/azurite-blob"
+}
+
 # unpack_snakemake MODULES unpacks Debian's Snakemake with only what it imports, since
 # installing it takes 700 MB. MODULES is the folder with py-tes, which Debian lacks.
 unpack_snakemake() {
@@ -173,6 +192,9 @@ setup_clients() {
   link tes-python "$prefix/bin/python"
   unpack_snakemake "$prefix"/lib/python3.??/site-packages
 
+  conda_env sprocket sprocket=0.17.1
+  link sprocket "$prefix/bin/sprocket"
+
   have java || apt_install default-jre-headless
   conda_env cromwell --no-deps cromwell=89
   # The package's own launcher wants the Python and Java that --no-deps leaves out.
@@ -191,6 +213,6 @@ exec 9>"$cache/setup.lock"
 flock 9
 
 for group in "$@"; do
-  declare -F "setup_$group" >/dev/null || die "unknown group $group; choose from linters, generator, programs, system, storage, kueue, kwok, postgres and clients"
+  declare -F "setup_$group" >/dev/null || die "unknown group $group; choose from linters, generator, programs, system, storage, kueue, kwok, postgres, stores and clients"
   "setup_$group" 9>&-
 done

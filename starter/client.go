@@ -14,6 +14,9 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/log"
 	"golang.org/x/time/rate"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/task/archive"
 )
 
 // A Temporal namespace allows ten visibility calls a second in production, and
@@ -31,15 +34,27 @@ type Client struct {
 	dialed     bool
 	history    *history
 	visibility *rate.Limiter
+	archive    archive.Archive
 }
+
+// Option adjusts a Client.
+type Option func(*Client)
+
+// WithArchive names the installation's archive, which a client needs in order to submit
+// a large task, or to read its inputs. Without it, the variables of [api.EnvArchiveURL] and its like do.
+func WithArchive(a api.Archive) Option { return func(c *Client) { c.archive = archive.Archive(a) } }
 
 // New returns a Client that uses an existing connection, which must have
 // Temporal's default data converter. The caller still owns the connection.
-func New(temporal client.Client) *Client {
+func New(temporal client.Client, options ...Option) *Client {
 	c := &Client{
 		temporal:   temporal,
 		history:    newHistory(temporal),
 		visibility: rate.NewLimiter(visibilityRate, visibilityBurst),
+		archive:    archive.FromEnv(),
+	}
+	for _, apply := range options {
+		apply(c)
 	}
 	c.follower = follower{c}
 	return c
@@ -47,7 +62,7 @@ func New(temporal client.Client) *Client {
 
 // Dial connects to Temporal and returns a Client that owns the connection. The
 // zero options select localhost:7233 and the namespace "default".
-func Dial(ctx context.Context, options client.Options) (*Client, error) {
+func Dial(ctx context.Context, options client.Options, own ...Option) (*Client, error) {
 	if options.Logger == nil {
 		// Temporal's own default writes to stdout, among the program's data.
 		options.Logger = log.NewStructuredLogger(slog.Default())
@@ -56,7 +71,7 @@ func Dial(ctx context.Context, options client.Options) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect to Temporal: %w", err)
 	}
-	c := New(temporal)
+	c := New(temporal, own...)
 	c.dialed = true
 	return c, nil
 }

@@ -91,6 +91,7 @@ func (c *Client) read(ctx context.Context, task Summary, ask bool) (Record, erro
 		ID:       task.ID,
 		Task:     submission.Task,
 		Warnings: submission.Warnings,
+		Archived: submission.Archived,
 		Owner:    submission.Owner,
 		Created:  task.Created,
 	}

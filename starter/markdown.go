@@ -21,6 +21,9 @@ const (
 
 // staticSummary is the line of Markdown that stands for a task in Temporal's web UI.
 func staticSummary(task tes.Task) string {
+	if len(task.Executors) == 0 {
+		return codeSpan(task.Name, summarySpanBytes) // It is an operation.
+	}
 	first := task.Executors[0]
 	title := task.Name
 	if strings.TrimSpace(title) == "" {

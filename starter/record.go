@@ -15,11 +15,13 @@ import (
 type Record struct {
 	ID api.TaskID `json:"id"`
 	// Task is the task as [Prepare] left it, and Warnings say what it dropped.
-	Task     tes.Task   `json:"task"`
-	Warnings []string   `json:"warnings,omitempty"`
-	Owner    string     `json:"owner,omitempty"`
-	Created  time.Time  `json:"created"`
-	Status   api.Status `json:"status"`
+	Task     tes.Task `json:"task"`
+	Warnings []string `json:"warnings,omitempty"`
+	// Archived is set in place of the inputs of a large task. [Client.WithInputs] fetches them.
+	Archived *api.ArchivedInputs `json:"archived,omitempty"`
+	Owner    string              `json:"owner,omitempty"`
+	Created  time.Time           `json:"created"`
+	Status   api.Status          `json:"status"`
 	// Closed is set once the task's workflow has ended, and nothing can change.
 	Closed bool `json:"closed,omitempty"`
 	// Partial is set when no worker answered, so that Status holds only State
@@ -41,6 +43,9 @@ func (r Record) TES() tes.Task {
 		log.Outputs = []tes.OutputFileLog{}
 	}
 	metadata := map[string]string{}
+	if r.Archived != nil {
+		metadata["archived_inputs"] = strconv.Itoa(r.Archived.Count)
+	}
 	if cached := r.Status.CachedBytes; cached != nil {
 		metadata["cached_bytes"] = strconv.FormatInt(*cached, 10)
 	}

@@ -47,10 +47,10 @@ func (c *Client) Rerun(ctx context.Context, id api.TaskID, options ...SubmitOpti
 		from.Upload.Executors = record.Status.Executors
 	}
 	if record.ID != "" {
-		kept.Task, from.Owner = record.Task, record.Owner
+		kept.Task, kept.Archived, from.Owner = record.Task, record.Archived, record.Owner
 	}
 	resume := func(o *submitOptions) {
-		o.resume, o.upload = from.Checkpoint, from.Upload
+		o.resume, o.upload, o.archived = from.Checkpoint, from.Upload, kept.Archived
 		o.note = fmt.Sprintf("this is a rerun of task %s", id)
 	}
 	return c.Submit(ctx, kept.Task, append([]SubmitOption{WithOwner(from.Owner), resume}, options...)...)

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"time"
 	"unicode/utf8"
 
@@ -36,9 +37,10 @@ type submitOptions struct {
 	key, owner string
 	check      func(tes.Task) error
 	// These are set for a rerun.
-	resume *api.Checkpoint
-	upload *api.PendingUpload
-	note   string
+	resume   *api.Checkpoint
+	upload   *api.PendingUpload
+	archived *api.ArchivedInputs
+	note     string
 }
 
 // WithIdempotencyKey makes a submission safe to repeat. For as long as the
@@ -76,6 +78,9 @@ func (c *Client) Submit(ctx context.Context, task tes.Task, options ...SubmitOpt
 	if err == nil && o.check != nil {
 		err = o.check(submission.Task)
 	}
+	if submission.Archived = o.archived; err == nil {
+		err = c.archiveInputs(ctx, &submission)
+	}
 	if err != nil {
 		return "", err
 	}
@@ -83,11 +88,13 @@ func (c *Client) Submit(ctx context.Context, task tes.Task, options ...SubmitOpt
 	if o.note != "" {
 		submission.Warnings = append(submission.Warnings, o.note)
 	}
+	return c.start(ctx, newID(o.owner, o.key), submission)
+}
 
-	id := newID(o.owner, o.key)
-	_, err = c.temporal.ExecuteWorkflow(ctx, startOptions(id, submission), api.WorkflowTask, submission)
+func (c *Client) start(ctx context.Context, id api.TaskID, submission api.Submission) (api.TaskID, error) {
+	_, err := c.temporal.ExecuteWorkflow(ctx, startOptions(id, submission), api.WorkflowTask, submission)
 	if is[*serviceerror.WorkflowExecutionAlreadyStarted](err) {
-		err = c.checkRepeat(ctx, id, submission.Task)
+		err = c.checkRepeat(ctx, id, submission)
 	} else {
 		err = classify(ctx, err)
 	}
@@ -160,7 +167,7 @@ func startOptions(id api.TaskID, submission api.Submission) client.StartWorkflow
 }
 
 // checkRepeat reports whether the existing task with this ID is the given one.
-func (c *Client) checkRepeat(ctx context.Context, id api.TaskID, task tes.Task) error {
+func (c *Client) checkRepeat(ctx context.Context, id api.TaskID, again api.Submission) error {
 	existing, err := c.Describe(ctx, id)
 	if errors.Is(err, ErrNotFound) {
 		return taskError(id, ErrKeyReused)
@@ -171,7 +178,7 @@ func (c *Client) checkRepeat(ctx context.Context, id api.TaskID, task tes.Task) 
 	if err != nil {
 		return taskError(id, err)
 	}
-	if !bytes.Equal(canonical(first.Task), canonical(task)) {
+	if !bytes.Equal(canonical(first.Task), canonical(again.Task)) || !reflect.DeepEqual(first.Archived, again.Archived) {
 		return taskError(id, ErrKeyReused)
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 	tasks "github.com/stowage-dev/stowage/activities/task"
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/task/archive"
 	"github.com/stowage-dev/stowage/internal/task/jobs"
 )
 
@@ -33,6 +34,7 @@ func clusterPool(ctx context.Context, p *Process, ready func()) error {
 
 	cluster := jobs.New(p.Kubernetes, watcher)
 	cluster.Inspections = tasks.NewInspections(p.Temporal)
+	cluster.ArchivedInputs = archive.Archive(p.Config.Current().Archive.Archive).HoldInputs
 	cluster.StopTimeout = func() time.Duration { return p.Config.Current().Service.StopTimeout }
 	p.Metrics.MustRegister(prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) {
 		reportKept(ctx, cluster, p.Config.Current().JobsNamespaces(), metrics)

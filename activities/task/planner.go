@@ -10,6 +10,7 @@ import (
 	"github.com/stowage-dev/stowage/config"
 	"github.com/stowage-dev/stowage/internal/doctor"
 	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/internal/task/archive"
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
@@ -23,9 +24,17 @@ type Planner struct {
 
 // PlanTask freezes today's configuration into a task's plan.
 func (a *Planner) PlanTask(ctx context.Context, request payload.PlanRequest) (payload.Plan, error) {
+	ctx, release := context.WithCancel(ctx)
+	defer release()
 	current := a.Config.Current()
 	build := current.PlanRequest(request.ID, request.Task)
 	build.Resume, build.Upload, build.Installation, build.Limits = request.Resume, request.Upload, a.Installation, Limits(current.Service)
+	if build.Archived, build.Operation = request.Archived, request.Operation; request.Archived != nil {
+		var err error
+		if build.Task.Inputs, err = archive.Archive(current.Archive.Archive).HoldInputs(ctx, *request.Archived); err != nil {
+			return payload.Plan{}, failure.Classify(err)
+		}
+	}
 	if current.Document.Kubernetes.WorkerImage == "" {
 		var err error
 		if build.WorkerImage, err = a.OwnImage(ctx); err != nil {

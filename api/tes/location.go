@@ -20,24 +20,34 @@ const (
 	SchemeS3    Scheme = "s3"
 	SchemeHTTP  Scheme = "http"
 	SchemeHTTPS Scheme = "https"
+	SchemeGCS   Scheme = "gs"
+	SchemeAzure Scheme = "az"
+	// SchemeFTP and SchemeDRS are for inputs.
+	SchemeFTP Scheme = "ftp"
+	SchemeDRS Scheme = "drs"
 	// SchemeSnapshot is for inputs: snapshot://NAME is a private, writable clone of a Snapshot.
 	SchemeSnapshot Scheme = "snapshot"
 )
 
+// HasBuckets reports whether the scheme is that of an object store.
+func (s Scheme) HasBuckets() bool { return s == SchemeS3 || s == SchemeGCS || s == SchemeAzure }
+
 // Location is the parsed URL of an input or output.
 type Location struct {
 	Scheme Scheme
-	// Host is the bucket of an S3 URL, the server of an HTTP one, or a snapshot's name.
+	// Host is a bucket or an Azure container, a server, the prefix of a compact DRS identifier, or a snapshot's name.
 	Host string
-	// Server is the HOST:PORT of an S3 URL that names one before its bucket.
+	// Server is the HOST:PORT of a URL that names one before its bucket.
 	Server string
-	// Path is a clean absolute path for a file, and the object's key for S3.
+	// Account is the storage account of an Azure URL.
+	Account string
+	// Path is a clean absolute path for a file, an object's key, a path below an FTP user's home, or a DRS ID.
 	Path string
 }
 
 // ParseLocation parses a URL. A bare absolute path is a file. File paths and
-// S3 keys are taken as written, with no percent-decoding, as TES clients and
-// S3 tools write them.
+// objects' keys are taken as written, with no percent-decoding, as TES clients and
+// the stores' own tools write them.
 func ParseLocation(raw string) (Location, error) {
 	if strings.ContainsRune(raw, 0) || !utf8.ValidString(raw) {
 		return Location{}, errors.New("must be UTF-8 text with no NUL byte")
@@ -49,8 +59,12 @@ func ParseLocation(raw string) (Location, error) {
 	switch scheme := Scheme(strings.ToLower(name)); scheme {
 	case SchemeFile:
 		return parseFile(rest)
-	case SchemeS3:
-		return parseS3(rest)
+	case SchemeS3, SchemeGCS, SchemeAzure:
+		return parseObject(scheme, rest)
+	case SchemeFTP:
+		return parseFTP(raw)
+	case SchemeDRS:
+		return parseDRS(rest)
 	case SchemeSnapshot:
 		if match := snapshotURL.FindStringSubmatch(rest); match != nil {
 			return Location{Scheme: scheme, Host: match[1]}, nil
@@ -63,7 +77,7 @@ func ParseLocation(raw string) (Location, error) {
 		}
 		return Location{Scheme: scheme, Host: parsed.Host, Path: parsed.Path}, nil
 	}
-	return Location{}, errors.New("must be an absolute path, or a file://, s3://, http://, https:// or snapshot:// URL")
+	return Location{}, errors.New("must be an absolute path, or a file://, s3://, gs://, az://, http://, https://, ftp://, drs:// or snapshot:// URL")
 }
 
 var snapshotURL = regexp.MustCompile(`^//([a-z0-9](?:[-a-z0-9.]{0,251}[a-z0-9])?)/?$`)
@@ -90,21 +104,61 @@ func parseFile(rest string) (Location, error) {
 	return Location{Scheme: SchemeFile, Path: path.Clean(rest)}, nil
 }
 
-var s3Server = regexp.MustCompile(`^([\w.-]+|\[[[:xdigit:]:.]+\]):\d+$`)
+var hostAndPort = regexp.MustCompile(`^([\w.-]+|\[[[:xdigit:]:.]+\]):\d+$`)
 
-func parseS3(rest string) (Location, error) {
+var (
+	azureContainer = regexp.MustCompile(`^\$?[a-z0-9-]+$`)
+	renamedByAzure = regexp.MustCompile(`\\|\.(/|$)`)
+)
+
+var errDots = errors.New(`must not have "." or ".." as part of its key`)
+
+func hasDots(key string) bool {
+	return slices.ContainsFunc(strings.Split(key, "/"), func(part string) bool { return part == "." || part == ".." })
+}
+
+func parseObject(scheme Scheme, rest string) (Location, error) {
+	object := Location{Scheme: scheme}
 	rest, ok := strings.CutPrefix(rest, "//")
-	bucket, key, _ := strings.Cut(rest, "/")
-	var server string
-	if s3Server.MatchString(bucket) {
-		server = strings.ToLower(bucket)
-		bucket, key, _ = strings.Cut(key, "/")
+	if first, after, _ := strings.Cut(rest, "/"); hostAndPort.MatchString(first) {
+		object.Server, rest = strings.ToLower(first), after
 	}
-	if !ok || bucket == "" {
-		return Location{}, errors.New("must name a bucket, as in s3://bucket/key")
+	if scheme == SchemeAzure {
+		object.Account, rest, _ = strings.Cut(rest, "/")
 	}
-	if slices.ContainsFunc(strings.Split(key, "/"), func(part string) bool { return part == "." || part == ".." }) {
-		return Location{}, errors.New(`must not have "." or ".." as part of its key`)
+	object.Host, object.Path, _ = strings.Cut(rest, "/")
+	switch {
+	case scheme == SchemeAzure && (!ok || object.Account == "" || !azureContainer.MatchString(object.Host)):
+		return Location{}, errors.New("must name an account and a container, as in az://account/container/key")
+	case !ok || object.Host == "":
+		return Location{}, fmt.Errorf("must name a bucket, as in %s://bucket/key", scheme)
+	case hasDots(object.Path), hasDots(object.Host):
+		return Location{}, errDots
+	case scheme == SchemeAzure && renamedByAzure.MatchString(object.Path):
+		return Location{}, errors.New("must have no backslash, and no part that ends in a dot, since Azure would take it for another key")
 	}
-	return Location{Scheme: SchemeS3, Server: server, Host: bucket, Path: key}, nil
+	return object, nil
+}
+
+func parseFTP(raw string) (Location, error) {
+	parsed, err := url.Parse(raw)
+	switch {
+	case err != nil || parsed.Hostname() == "" || strings.ContainsAny(raw, "?#") || strings.ContainsAny(parsed.Path, "\r\n\x00\\"):
+		return Location{}, errors.New("must be like ftp://host/path, with any ? or # percent-encoded, and no line break or backslash")
+	case hasDots(parsed.Path):
+		return Location{}, errDots
+	}
+	return Location{Scheme: SchemeFTP, Host: strings.TrimSuffix(strings.ToLower(parsed.Host), ":21"), Path: strings.Trim(parsed.Path, "/")}, nil
+}
+
+// drsURL matches a host and an ID, or else a compact identifier.
+var drsURL = regexp.MustCompile(`^//(?:([\w.-]+(?::\d+)?)/|([\w.-]+):)([^?#]+)$`)
+
+func parseDRS(rest string) (Location, error) {
+	if match := drsURL.FindStringSubmatch(rest); match != nil {
+		if id, err := url.PathUnescape(match[3]); err == nil && !hasDots(id) {
+			return Location{Scheme: SchemeDRS, Host: strings.ToLower(match[1] + match[2]), Path: id}, nil
+		}
+	}
+	return Location{}, errors.New("must be like drs://host/id or drs://prefix:accession")
 }

@@ -24,19 +24,24 @@ func TestJSONLeavesOutDefaultsButKeepsEmptyContent(t *testing.T) {
 
 func TestALocationIsTakenAsWritten(t *testing.T) {
 	for raw, want := range map[string]tes.Location{
-		"/data//a%20b":           {Scheme: tes.SchemeFile, Path: "/data/a%20b"},
-		"file:///data/a#b":       {Scheme: tes.SchemeFile, Path: "/data/a#b"},
-		"FILE://localhost/a":     {Scheme: tes.SchemeFile, Path: "/a"},
-		"file:/a":                {Scheme: tes.SchemeFile, Path: "/a"},
-		"s3://bucket/a//b?c":     {Scheme: tes.SchemeS3, Host: "bucket", Path: "a//b?c"},
-		"s3://Host:9000/b/a/c":   {Scheme: tes.SchemeS3, Server: "host:9000", Host: "b", Path: "a/c"},
-		"https://host:8443/a?b=": {Scheme: tes.SchemeHTTPS, Host: "host:8443", Path: "/a"},
+		"/data//a%20b":             {Scheme: tes.SchemeFile, Path: "/data/a%20b"},
+		"file:///data/a#b":         {Scheme: tes.SchemeFile, Path: "/data/a#b"},
+		"FILE://localhost/a":       {Scheme: tes.SchemeFile, Path: "/a"},
+		"file:/a":                  {Scheme: tes.SchemeFile, Path: "/a"},
+		"s3://bucket/a//b?c":       {Scheme: tes.SchemeS3, Host: "bucket", Path: "a//b?c"},
+		"s3://Host:9000/b/a/c":     {Scheme: tes.SchemeS3, Server: "host:9000", Host: "b", Path: "a/c"},
+		"gs://b/a%20c":             {Scheme: tes.SchemeGCS, Host: "b", Path: "a%20c"},
+		"az://account/c/a/b":       {Scheme: tes.SchemeAzure, Account: "account", Host: "c", Path: "a/b"},
+		"ftp://u:p@Host:21/a%20b/": {Scheme: tes.SchemeFTP, Host: "host", Path: "a b"},
+		"drs://host/a%2Fb":         {Scheme: tes.SchemeDRS, Host: "host", Path: "a/b"},
+		"drs://dg.4DFC:a/b":        {Scheme: tes.SchemeDRS, Host: "dg.4dfc", Path: "a/b"},
+		"https://host:8443/a?b=":   {Scheme: tes.SchemeHTTPS, Host: "host:8443", Path: "/a"},
 	} {
 		got, err := tes.ParseLocation(raw)
 		require.NoError(t, err, raw)
 		assert.Equal(t, want, got, raw)
 	}
-	for _, raw := range []string{"", "data/a", "file://data/a", "file:a", "s3:///a", "s3://host:9000/", "s3://b/../a", "https:///a", "gs://b/a", "/a\x00"} {
+	for _, raw := range []string{"", "data/a", "file://data/a", "file:a", "s3:///a", "s3://host:9000/", "s3://b/../a", "https:///a", "swift://b/a", "az://account", "gs://../a", `az://a/c/ours/..\theirs`, "az://a/c/a./b", "az://a/re%66/x", "ftp://h/a/..%5Cb", "ftp://h/a%0D%0ADELE%20b", "ftp://h/%2E%2E/a", "drs://host", "drs://host/..", "/a\x00"} {
 		_, err := tes.ParseLocation(raw)
 		assert.Error(t, err, raw)
 	}

@@ -16,11 +16,14 @@ import (
 	"github.com/stowage-dev/stowage/api/fault"
 )
 
-// The limits of a task. They keep it inside one Temporal payload, one
+// The limits of a task. They keep all but its inputs inside one Temporal payload, one
 // Kubernetes object and one exec call.
 const (
-	// MaxTaskBytes bounds the task's JSON form, inline content included.
+	// MaxTaskBytes bounds the task's JSON form, inline content included. A larger task is Large.
 	MaxTaskBytes = 1 << 20
+	// MaxLargeTaskBytes bounds the JSON form of a Large task, and MaxInputs its inputs. Without those, it must be within MaxTaskBytes.
+	MaxLargeTaskBytes = 32 << 20
+	MaxInputs         = 64_000
 	// MaxExecutors bounds the number of executors.
 	MaxExecutors = 64
 	// MaxNameBytes bounds the task's name.
@@ -47,8 +50,7 @@ var extendedResource = regexp.MustCompile(`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?/[A-Za
 func (t *Task) Validate() error {
 	var v validator
 	v.resources(t.Resources)
-	if encoded, err := json.Marshal(t); err == nil && len(encoded) > MaxTaskBytes {
-		v.Add("", "the task is %d bytes as JSON, and the limit is %d; pass large content by URL", len(encoded), MaxTaskBytes)
+	if !v.fits(*t) {
 		return v.Err()
 	}
 	v.description(t)
@@ -63,6 +65,32 @@ func (t *Task) Validate() error {
 }
 
 type validator struct{ fault.List }
+
+// Large reports whether the task's inputs must go to the installation's archive, rather than into its history.
+func (t *Task) Large() bool { return t.jsonBytes() > MaxTaskBytes }
+
+func (t *Task) jsonBytes() int {
+	encoded, _ := json.Marshal(t) // Only a number that is refused in any case has no JSON form.
+	return len(encoded)
+}
+
+func (v *validator) fits(t Task) bool {
+	if len(t.Inputs) > MaxInputs {
+		v.Add("inputs", "holds %d inputs, and the limit is %d; pass a directory by its URL", len(t.Inputs), MaxInputs)
+		return false
+	}
+	size := t.jsonBytes()
+	t.Inputs = nil
+	switch {
+	case size > MaxLargeTaskBytes:
+		v.Add("", "the task is %d bytes as JSON, and the limit is %d; pass large content by URL", size, MaxLargeTaskBytes)
+	case size > MaxTaskBytes && t.jsonBytes() > MaxTaskBytes:
+		v.Add("", "without its inputs the task is %d bytes as JSON, and the limit is %d; pass large content as an input", t.jsonBytes(), MaxTaskBytes)
+	default:
+		return true
+	}
+	return false
+}
 
 func (v *validator) description(t *Task) {
 	if len(t.Name) > MaxNameBytes {
@@ -245,8 +273,8 @@ func (v *validator) output(at fault.Path, out Output) {
 		v.Add(at.Field("url"), "is required")
 	case err != nil:
 		v.Add(at.Field("url"), "%q %v", out.URL, err)
-	case location.Scheme == SchemeSnapshot:
-		v.Add(at.Field("url"), "%q cannot be written; an output needs the URL of a file or an S3 object", out.URL)
+	case slices.Contains([]Scheme{SchemeSnapshot, SchemeFTP, SchemeDRS}, location.Scheme):
+		v.Add(at.Field("url"), "%q cannot be written; an output needs the URL of a file, or of an object in a bucket", out.URL)
 	}
 	switch {
 	case !out.Wildcard():

@@ -49,7 +49,7 @@ func TestEachMistakeIsOneFaultAtItsField(t *testing.T) {
 		change func(*tes.Task)
 		want   string
 	}{
-		{func(t *tes.Task) { t.Description = long(tes.MaxTaskBytes) }, "the task is"},
+		{func(t *tes.Task) { t.Description = long(tes.MaxTaskBytes) }, "without its inputs the task is"},
 		{func(t *tes.Task) { t.Name = long(tes.MaxNameBytes) }, "name: is"},
 		{func(t *tes.Task) { t.Tags = map[string]string{"k": long(tes.MaxTagBytes)} }, "tags: hold"},
 		{func(t *tes.Task) { t.Resources.CPUCores = -1 }, "resources.cpu_cores:"},

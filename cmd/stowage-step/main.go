@@ -3,16 +3,9 @@
 package main
 
 import (
-	"context"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/stowage-dev/stowage/internal/runner"
 )
 
-func main() {
-	// The handler stays until exit, so that a second signal cannot cut the report short.
-	ctx, _ := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
-	os.Exit(runner.Main(ctx, os.Args[1:], os.Stdout))
-}
+func main() { os.Exit(runner.Run(nil)) }

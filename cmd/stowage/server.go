@@ -29,7 +29,7 @@ func serverCommand() *cobra.Command {
 
 func tesServer(ctx context.Context, p *workers.Process, ready func()) error {
 	settings := p.Config.Current().Server
-	return server.Serve(ctx, starter.New(p.Temporal), server.Options{
+	return server.Serve(ctx, starter.New(p.Temporal, starter.WithArchive(p.Config.Current().Archive.Archive)), server.Options{
 		Access:               func() storageconfig.Server { return p.Config.Current().Document.Server },
 		Admit:                func(task tes.Task) error { return admit(p, task) },
 		Storage:              func(profile string) []string { return locations(p.Config.Current().Document, profile) },
@@ -61,16 +61,24 @@ func locations(document storageconfig.Document, profile string) []string {
 			urls = append(urls, "file://"+dir)
 		}
 	}
+	add := func(root string, entry storageconfig.Buckets) {
+		if len(entry.Prefixes) == 0 && !entry.Disabled {
+			urls = append(urls, root+entry.Bucket)
+		}
+		for _, prefix := range entry.Prefixes {
+			if !entry.Disabled {
+				urls = append(urls, root+path.Join(entry.Bucket, prefix))
+			}
+		}
+	}
 	for _, s3 := range p.GenericS3 {
-		if s3.Disabled {
-			continue
-		}
-		if len(s3.Prefixes) == 0 {
-			urls = append(urls, "s3://"+s3.Bucket)
-		}
-		for _, prefix := range s3.Prefixes {
-			urls = append(urls, "s3://"+path.Join(s3.Bucket, prefix))
-		}
+		add("s3://", s3.Buckets())
+	}
+	for _, gcs := range p.GCS {
+		add("gs://", gcs)
+	}
+	for _, azure := range p.AzureBlob {
+		add("az://"+azure.Account+"/", azure.Buckets)
 	}
 	return urls
 }

@@ -39,6 +39,7 @@ func TestTheArchiveHoldsStowageAndNothingElse(t *testing.T) {
 		"tmp 1777 0",
 		"usr 755 0", "usr/local 755 0", "usr/local/bin 755 0",
 		"usr/local/bin/stowage 755 0",
+		"usr/local/bin/stowage-cloud 755 0",
 		"usr/local/bin/stowage-step 755 0",
 	}, listing(t, img))
 
@@ -99,7 +100,7 @@ func TestAProgramThatCouldNotRunIsRefused(t *testing.T) {
 func inputs(t *testing.T) string {
 	t.Helper()
 	dir := t.TempDir()
-	for _, name := range []string{"stowage", "stowage-step"} {
+	for _, name := range []string{"stowage", "stowage-step", "stowage-cloud"} {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), executable(t, elf.PT_LOAD), 0o755))
 	}
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "roots.pem"), []byte("roots"), 0o644))

@@ -15,8 +15,11 @@ const CABundle = "/etc/ssl/certs/ca-certificates.crt"
 
 const binDir = "/usr/local/bin"
 
-// Stowage describes the product's image, given the folder that holds its two
-// binaries and a file of trusted roots. It sets no user, because the same image
+// Programs are those in the product's image.
+var Programs = []string{"stowage", "stowage-step", "stowage-cloud"}
+
+// Stowage describes the product's image, given the folder that holds its
+// Programs and a file of trusted roots. It sets no user, because the same image
 // serves unprivileged pools and steps that must write to a root-owned volume.
 func Stowage(binaries, caBundle string) (Spec, error) {
 	roots, err := os.ReadFile(caBundle)
@@ -24,7 +27,7 @@ func Stowage(binaries, caBundle string) (Spec, error) {
 		return Spec{}, fmt.Errorf("read the CA certificates: %w", err)
 	}
 	entries := []Entry{File(CABundle, 0o644, roots), Dir("/tmp", 0o1777)}
-	for _, name := range []string{"stowage", "stowage-step"} {
+	for _, name := range Programs {
 		program, err := Program(path.Join(binDir, name), filepath.Join(binaries, name))
 		if err != nil {
 			return Spec{}, err

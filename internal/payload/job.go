@@ -195,6 +195,8 @@ type StepResult struct {
 	Architecture string               `json:"architecture,omitempty"`
 	Inputs       mounts.Inputs        `json:"inputs,omitzero"`
 	Cache        *protocol.CacheUsage `json:"cache,omitempty"`
+	// Entries are the files that an operation on the cache dealt with.
+	Entries []protocol.CacheEntry `json:"entries,omitempty"`
 	// Skipped is set for an executor that did not run, because an earlier one failed.
 	Skipped bool `json:"skipped,omitempty"`
 	// Resumable is set by a recovery that found the task's files fit to go on with.

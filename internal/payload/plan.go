@@ -16,10 +16,12 @@ import (
 
 // PlanRequest asks for the Plan of a task.
 type PlanRequest struct {
-	ID     api.TaskID         `json:"id"`
-	Task   tes.Task           `json:"task"`
-	Resume *api.Checkpoint    `json:"resume,omitempty"`
-	Upload *api.PendingUpload `json:"upload,omitempty"`
+	ID        api.TaskID          `json:"id"`
+	Task      tes.Task            `json:"task"`
+	Resume    *api.Checkpoint     `json:"resume,omitempty"`
+	Upload    *api.PendingUpload  `json:"upload,omitempty"`
+	Archived  *api.ArchivedInputs `json:"archived,omitempty"`
+	Operation *api.Operation      `json:"operation,omitempty"`
 }
 
 // Samples holds the plan of a trivial task under each policy of the storage document.
@@ -74,6 +76,8 @@ type StoragePlan struct {
 	WorkDir      string     `json:"workDir"`
 	// Workspace names the volume that holds the task's directory.
 	Workspace string `json:"workspace"`
+	// NoWorkspace is set instead for an api.Operation.
+	NoWorkspace bool `json:"noWorkspace,omitempty"`
 	// Dir is the name of that directory. It is the TaskID, except in a rerun.
 	Dir       string    `json:"dir"`
 	Retention Retention `json:"retention,omitzero"`
@@ -171,6 +175,8 @@ type Job struct {
 	Salvager *corev1.Container `json:"salvager,omitempty"`
 	// LaterRequests is what the executors in the Jobs after this one request.
 	LaterRequests corev1.ResourceList `json:"laterRequests,omitempty"`
+	// Cache is a claim that its Pod mounts, and that is to be made if it is missing.
+	Cache *corev1.PersistentVolumeClaim `json:"cache,omitempty"`
 	// Entry is set for the worker Job.
 	Entry QueueEntry `json:"entry,omitzero"`
 }

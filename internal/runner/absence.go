@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/runner/protocol"
 	"github.com/stowage-dev/stowage/internal/runner/transfer"
 )
 
@@ -26,12 +27,12 @@ func (u *uploader) remarks() *messages {
 }
 
 // excuse says why an output need not be written, or "" if it must be.
-func (u *uploader) excuse() string {
-	task := &u.manifest.Task
+func excuse(manifest protocol.Manifest) string {
+	task := &manifest.Task
 	if task.Resources.Enabled(tes.OptionalOutputs) {
 		return "which " + string(tes.OptionalOutputs) + " allows"
 	}
-	if engine := task.Engine(); engine != "" && !u.manifest.RequireOutputs {
+	if engine := task.Engine(); engine != "" && !manifest.RequireOutputs {
 		return "which is allowed, since this is a task of " + engine + ", and that checks its outputs itself"
 	}
 	return ""
@@ -45,7 +46,7 @@ type absence struct {
 
 // missing judges an output that was never written.
 func (u *uploader) missing(out *output, name string) {
-	if u.excuse() == "" || u.afterFailure {
+	if u.excuse == "" || u.afterFailure {
 		u.faults().add("outputs[%d]: %s was never written", out.index, name)
 		return
 	}
@@ -62,6 +63,6 @@ func (u *uploader) checkAbsence(ctx context.Context, a absence) {
 	case err != nil:
 		u.failures.add("outputs[%d]: %s was never written, and whether an older file is at %s is unknown: %v", a.out.index, a.name, transfer.Redact(target), err)
 	default:
-		u.notes.add("outputs[%d]: %s was never written, %s", a.out.index, a.name, u.excuse())
+		u.notes.add("outputs[%d]: %s was never written, %s", a.out.index, a.name, u.excuse)
 	}
 }

@@ -4,10 +4,13 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path"
 	"runtime"
 	"slices"
 
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/runner/cache"
+	"github.com/stowage-dev/stowage/internal/runner/paths"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
 )
 
@@ -30,7 +33,7 @@ func gateTurn(executor int) string { return fmt.Sprintf("turn-%d", executor) }
 func gateDone(executor int) string { return fmt.Sprintf("done-%d", executor) }
 
 func clean(report protocol.Report) bool {
-	return report.Error == "" && !report.Interrupted && !report.Remount
+	return report.Error == "" && !report.Interrupted && !report.Remount && report.NoCache == ""
 }
 
 // Conductor is the worker of a Pod that runs every step.
@@ -71,6 +74,12 @@ func (c Conductor) Conduct(ctx context.Context) protocol.Report {
 	}
 	defer s.close()
 	report := conclude(ctx, protocol.Report{}, makeSources(c.dir(), c.Lineup))
+	if release, err := c.leaseCache(ctx); err != nil {
+		report.NoCache = err.Error()
+	} else if release != nil {
+		defer release()
+		c.mayLink = c.canBeLink
+	}
 	ready.open(protocol.Report{})
 	if clean(report) {
 		report = c.stage(ctx)
@@ -88,6 +97,26 @@ func (c Conductor) Conduct(ctx context.Context) protocol.Report {
 		return protocol.Report{Deferred: true}
 	}
 	return c.Upload(ctx, c.Manifest)
+}
+
+// leaseCache makes the source of the executors' mount of the cache. It returns nil if they have none.
+func (c Conductor) leaseCache(ctx context.Context) (release func(), _ error) {
+	settings := c.Manifest.Transfers.Cache
+	if settings == nil || settings.Links == "" {
+		return nil, nil
+	}
+	release, err := cache.New(*settings).Lease(ctx)
+	if cache.Absent(err) {
+		return nil, nil
+	}
+	return release, err
+}
+
+// canBeLink leaves out what a container mounts by itself, and what the worker may have to upload.
+func (c Conductor) canBeLink(name string) bool {
+	return !slices.Contains(c.Lineup.Files, name) && !slices.Contains(c.Lineup.Dirs, name) && !slices.ContainsFunc(c.Manifest.Task.Outputs, func(out tes.Output) bool {
+		return out.Wildcard() && paths.Within(out.Dir(), name) || paths.Within(path.Clean(out.Path), name)
+	})
 }
 
 // needsVerdict reports whether the upload must wait for the workflow. Only that hears whether the runtime
@@ -109,7 +138,7 @@ func (c Conductor) stage(ctx context.Context) protocol.Report {
 		return report
 	}
 	report.Staged, report.Architecture = true, runtime.GOARCH
-	report.Remount = !slices.Equal(before, whichAreDirs(c.dir(), points)) || slices.ContainsFunc(c.Lineup.Copied, report.Inputs.Has) ||
+	report.Remount = !slices.Equal(before, whichAreDirs(c.dir(), points)) || report.Inputs.Overlaps(c.Lineup.Copied) ||
 		slices.ContainsFunc(c.Lineup.Architectures, func(assumed string) bool { return assumed != runtime.GOARCH })
 	if report.Remount {
 		return report

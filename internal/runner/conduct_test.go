@@ -158,14 +158,14 @@ func TestAFileThatIsMountedBeforeStagingIsFilledInPlace(t *testing.T) {
 }
 
 func TestAnInputOfAnotherTypeThanItsMountOrCopyAssumedRunsNothing(t *testing.T) {
-	for _, lineup := range []protocol.Lineup{{Files: []string{"/a"}}, {Copied: []int{0}}} {
+	for _, lineup := range []protocol.Lineup{{Files: []string{"/a"}}, {Copied: mounts.SetOf(0)}} {
 		f := newFixture(t)
 		plant(t, f.store, files{"dir/b": "b"})
 		f.input("/a", "dir")
 		f.script(`touch $ROOT/ran`)
 		f.lineup = lineup
 
-		assert.Equal(t, protocol.Report{Staged: true, Remount: true, Architecture: runtime.GOARCH, Inputs: mounts.Inputs{Mistyped: []int{0}}}, f.pod(t.Context(), nil).worker)
+		assert.Equal(t, protocol.Report{Staged: true, Remount: true, Architecture: runtime.GOARCH, Inputs: mounts.Inputs{Mistyped: mounts.SetOf(0)}}, f.pod(t.Context(), nil).worker)
 		assert.Empty(t, survey(t, f.image))
 
 		f.lineup = protocol.Lineup{Dirs: []string{"/a"}}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io/fs"
 	"path"
-	"slices"
 	"time"
 
 	"github.com/stowage-dev/stowage/api/tes"
@@ -56,12 +55,13 @@ func holdsOnly(files *tree.Tree, name string, test func(fs.FileInfo) bool) bool 
 
 func asStaged(info fs.FileInfo) bool { return info.IsDir() && info.ModTime().Equal(unwrittenTime) }
 
-// mayStayEmpty reports whether a directory output need not be written. A working
-// directory or an input is there for another reason than to be an output.
-func (u *uploader) mayStayEmpty(name string) bool {
-	return u.excuse() != "" || slices.ContainsFunc(u.manifest.Task.Paths(), func(use tes.PathUse) bool {
-		return use.Path == name && (use.Role == tes.RoleWorkdir || use.Role == tes.RoleInput)
-	})
+// otherwiseNeeded returns the paths that are there for another reason than to be an output, and so may stay empty.
+func otherwiseNeeded(task *tes.Task) map[string]bool {
+	needed := map[string]bool{}
+	for _, use := range task.Paths() {
+		needed[use.Path] = needed[use.Path] || use.Role == tes.RoleWorkdir || use.Role == tes.RoleInput
+	}
+	return needed
 }
 
 // findOlderFiles says of each directory that landed among older files that it

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stowage-dev/stowage/internal/runner/mounts"
 	"github.com/stowage-dev/stowage/internal/runner/paths"
+	"github.com/stowage-dev/stowage/internal/runner/protocol"
 	"github.com/stowage-dev/stowage/internal/runner/tree"
 )
 
@@ -120,7 +121,7 @@ func (c *linkCopier) isTheTasks(place tree.Place, info fs.FileInfo) bool {
 	switch {
 	case !info.IsDir() && !info.Mode().IsRegular():
 		return false
-	case c.mounted(place.Path), mounts.Covers(c.clones(), place.Path):
+	case c.mounted(place.Path), paths.Within(protocol.LinkedInputs, place.Path), mounts.Covers(c.clones(), place.Path):
 		return true
 	case mounts.Covers(slices.Concat(c.assignment.Reserved, runtimeDirs), place.Path) && !paths.Within("/dev/shm", place.Path):
 		return false

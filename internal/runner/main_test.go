@@ -26,7 +26,7 @@ func TestMain(m *testing.M) {
 		os.Exit(m.Run())
 	}
 	if os.Args[1] != string(protocol.VerbExec) {
-		os.Exit(Main(context.Background(), os.Args[1:], os.Stdout))
+		os.Exit(Main(context.Background(), os.Args[1:], os.Stdout, nil))
 	}
 	index, _ := strconv.Atoi(os.Args[4])
 	log := protocol.NewLogWriter(os.Stdout)
@@ -130,7 +130,7 @@ func TestMainStagesFromTheEnvironmentAndUploads(t *testing.T) {
 
 	for _, verb := range []protocol.Verb{protocol.VerbStage, protocol.VerbUpload, protocol.VerbWipe} {
 		var log bytes.Buffer
-		assert.Zero(t, Main(t.Context(), []string{string(verb), string(f.dir)}, &log))
+		assert.Zero(t, Main(t.Context(), []string{string(verb), string(f.dir)}, &log, nil))
 		assert.Empty(t, lastReport(t, log.Bytes()).Error)
 	}
 	assert.Equal(t, files{"a": "a"}, survey(t, f.store))
@@ -144,7 +144,7 @@ func TestMainRefusesALaterVersionAndNamesTheWayOut(t *testing.T) {
 	t.Setenv(variables[0].Name, variables[0].Value)
 
 	var log bytes.Buffer
-	assert.Equal(t, 1, Main(t.Context(), []string{string(protocol.VerbStage), string(f.dir)}, &log))
+	assert.Equal(t, 1, Main(t.Context(), []string{string(protocol.VerbStage), string(f.dir)}, &log, nil))
 
 	assert.Contains(t, lastReport(t, log.Bytes()).Error, "WorkerImage")
 	assert.NoDirExists(t, string(f.dir))
@@ -156,7 +156,7 @@ func TestMainReportsEvenWhenItIsMisused(t *testing.T) {
 		"stage " + t.TempDir(): "WorkerImage", "upload " + t.TempDir(): "not staged",
 	} {
 		var log bytes.Buffer
-		assert.Equal(t, 1, Main(t.Context(), strings.Fields(args), &log))
+		assert.Equal(t, 1, Main(t.Context(), strings.Fields(args), &log, nil))
 		assert.Contains(t, lastReport(t, log.Bytes()).Error, says)
 	}
 }

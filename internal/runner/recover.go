@@ -67,7 +67,8 @@ func (w Worker) Recover(ctx context.Context) protocol.Report {
 	if _, torn := errors.AsType[*json.SyntaxError](err); err != nil && !torn && !errors.Is(err, fs.ErrNotExist) {
 		return failed(err)
 	}
-	if err != nil || stagedRecord(dir, manifest).read() == nil {
+	staged := stagedRecord(dir, manifest).read()
+	if err != nil || staged == nil {
 		return protocol.Report{}
 	}
 	// A command that is still stopping will put its turn back.
@@ -78,7 +79,10 @@ func (w Worker) Recover(ctx context.Context) protocol.Report {
 	for {
 		resumable, err := w.takeOverTurns(manifest)
 		if resumable || err != nil || time.Now().After(deadline) {
-			return conclude(ctx, protocol.Report{Resumable: resumable, Executors: w.recordedEnding(manifest), Unconfirmed: w.unconfirmed(manifest)}, err)
+			// Links into the cache went with their Pod, and no executor may run without them.
+			ended := w.recordedEnding(manifest)
+			resumable = resumable && (!staged.Linked || len(ended) > 0)
+			return conclude(ctx, protocol.Report{Resumable: resumable, Executors: ended, Unconfirmed: w.unconfirmed(manifest)}, err)
 		}
 		select {
 		case <-ctx.Done():

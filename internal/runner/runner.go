@@ -13,20 +13,33 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"time"
 
+	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
+	"github.com/stowage-dev/stowage/internal/runner/transfer"
 )
 
 // stopTimeout bounds the wait for a verb that was told to stop. It may be
 // stuck in a call that nothing interrupts, such as a read from a dead mount.
 const stopTimeout = commandGrace + 3*time.Second
 
-const self = "/proc/self/exe"
+// stepProgram returns the path of what executors run. A worker that is the CloudProgram has it beside itself.
+func stepProgram() string {
+	if own, err := os.Executable(); err == nil && filepath.Base(own) == protocol.CloudProgram {
+		return filepath.Join(filepath.Dir(own), protocol.Program)
+	}
+	return "/proc/self/exe"
+}
 
-var errUsage = errors.New("usage: " + protocol.Program + " stage DIR | install | inspect | prepare | probe | exec | salvage | upload DIR | recover DIR | tidy DIR | wipe DIR | conduct DIR | ready | dial [ADDRESS...]")
+// Stores holds the kinds of object store that a program has besides S3.
+type Stores = map[tes.Scheme]transfer.Connect
+
+var errUsage = errors.New("usage: " + protocol.Program + " stage DIR | install | inspect | prepare | probe | exec | salvage | upload DIR | recover DIR | tidy DIR | wipe DIR | conduct DIR | cache-list DIR | cache-warm DIR | cache-drop DIR | fill DIR | ready | dial [ADDRESS...]")
 
 // Dir is the path of a task's directory, or of an attempt's.
 type Dir string
@@ -42,6 +55,9 @@ type Worker struct {
 	Root    Dir
 	Attempt protocol.Attempt
 	Log     *protocol.LogWriter
+	Stores  Stores
+	// mayLink is set while the task has a lease on the cache. It tells which paths can be links.
+	mayLink func(name string) bool
 }
 
 func (w Worker) dir() Dir { return Dir(filepath.Join(string(w.Root), w.Attempt.Dir())) }
@@ -60,12 +76,19 @@ type Container struct {
 	Env []string
 }
 
+// Run is Main for a whole process.
+func Run(stores Stores) int {
+	// The handler stays until exit, so that a second signal cannot cut the report short.
+	ctx, _ := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	return Main(ctx, os.Args[1:], os.Stdout, stores)
+}
+
 // Main runs the verb in args, writes its report to stdout, and returns the
 // status to exit with. Cancelling ctx interrupts the verb.
-func Main(ctx context.Context, args []string, stdout io.Writer) int {
+func Main(ctx context.Context, args []string, stdout io.Writer, stores Stores) int {
 	log := protocol.NewLogWriter(stdout)
 	finished := make(chan protocol.Report, 1)
-	go func() { finished <- dispatch(ctx, args, log) }()
+	go func() { finished <- dispatch(ctx, args, log, stores) }()
 
 	var report protocol.Report
 	select {
@@ -81,13 +104,13 @@ func Main(ctx context.Context, args []string, stdout io.Writer) int {
 	switch {
 	case report.ExitCode != 0:
 		return int(report.ExitCode)
-	case err != nil || report.Error != "" || report.Interrupted || report.Remount || report.Deferred:
+	case err != nil || report.Error != "" || report.Interrupted || report.Remount || report.Deferred || report.NoCache != "":
 		return 1
 	}
 	return 0
 }
 
-func dispatch(ctx context.Context, args []string, log *protocol.LogWriter) protocol.Report {
+func dispatch(ctx context.Context, args []string, log *protocol.LogWriter, stores Stores) protocol.Report {
 	var attempt protocol.Attempt
 	if err := json.Unmarshal([]byte(cmp.Or(os.Getenv(protocol.EnvAttempt), "{}")), &attempt); err != nil {
 		return failed(fmt.Errorf("decode %s: %w", protocol.EnvAttempt, err))
@@ -98,7 +121,7 @@ func dispatch(ctx context.Context, args []string, log *protocol.LogWriter) proto
 	case len(args) == 1:
 		return inExecutor(ctx, protocol.Verb(args[0]), Container{Root: "/", Task: protocol.ExecutorRoot, Attempt: attempt, Env: os.Environ()}, log)
 	case len(args) == 2:
-		return inWorker(ctx, protocol.Verb(args[0]), Worker{Root: Dir(args[1]), Attempt: attempt, Log: log})
+		return inWorker(ctx, protocol.Verb(args[0]), Worker{Root: Dir(args[1]), Attempt: attempt, Log: log, Stores: stores})
 	}
 	return failed(errUsage)
 }
@@ -119,19 +142,22 @@ func inWorker(ctx context.Context, verb protocol.Verb, w Worker) protocol.Report
 			return failed(err)
 		}
 		return w.Upload(ctx, manifest)
-	case !slices.Contains([]protocol.Verb{protocol.VerbStage, protocol.VerbConduct, protocol.VerbUpload, protocol.VerbTidy}, verb):
+	}
+	do, known := map[protocol.Verb]func(context.Context, protocol.Manifest) protocol.Report{
+		protocol.VerbStage: func(ctx context.Context, m protocol.Manifest) protocol.Report { return w.Stage(ctx, stepProgram(), m) },
+		protocol.VerbConduct: func(ctx context.Context, m protocol.Manifest) protocol.Report {
+			return Conductor{Worker: w, Shared: Dir(protocol.ExecutorRoot).shared(), Program: stepProgram(), Manifest: m, Lineup: lineup}.Conduct(ctx)
+		},
+		protocol.VerbUpload: w.Upload, protocol.VerbTidy: w.Tidy,
+		protocol.VerbListCache: w.ListCache, protocol.VerbWarmCache: w.WarmCache, protocol.VerbDropCache: w.DropCache, protocol.VerbFill: w.Fill,
+	}[verb]
+	switch {
+	case !known:
 		return failed(errUsage)
 	case err != nil:
 		return failed(fmt.Errorf("%w; %s", err, useMatchingImage))
-	case verb == protocol.VerbStage:
-		return w.Stage(ctx, self, manifest)
-	case verb == protocol.VerbConduct:
-		return Conductor{Worker: w, Shared: Dir(protocol.ExecutorRoot).shared(), Program: self, Manifest: manifest, Lineup: lineup}.Conduct(ctx)
-	case verb == protocol.VerbTidy:
-		return w.Tidy(ctx, manifest)
-	default:
-		return w.Upload(ctx, manifest)
 	}
+	return do(ctx, manifest)
 }
 
 func inExecutor(ctx context.Context, verb protocol.Verb, container Container, log *protocol.LogWriter) protocol.Report {
@@ -139,7 +165,7 @@ func inExecutor(ctx context.Context, verb protocol.Verb, container Container, lo
 	case verb == protocol.VerbReady:
 		return AwaitReady(ctx, container.Task.shared())
 	case verb == protocol.VerbInstall:
-		return conclude(ctx, protocol.Report{}, shareProgram(ctx, container.Task.shared(), self))
+		return conclude(ctx, protocol.Report{}, shareProgram(ctx, container.Task.shared(), stepProgram()))
 	case verb == protocol.VerbInspect:
 		return protocol.Report{Image: new(Inspect(container.Root))}
 	case !slices.Contains([]protocol.Verb{protocol.VerbPrepare, protocol.VerbProbe, protocol.VerbExec, protocol.VerbSalvage}, verb):

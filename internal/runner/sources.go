@@ -103,7 +103,7 @@ func surveyInputs(dir Dir, task *tes.Task) (known mounts.Inputs) {
 			continue
 		}
 		if info.IsDir() != (in.Type == tes.Directory) {
-			known.Mistyped = append(known.Mistyped, i)
+			known.Mistyped.Add(i)
 		}
 		if !info.IsDir() {
 			sizes[i] = info.Size()

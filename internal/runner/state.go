@@ -93,6 +93,13 @@ func (r record) write(report protocol.Report) error {
 	return replace(r.dir, r.name, 0o644, func(file *os.File) error { return protocol.NewLogWriter(file).Report(report) })
 }
 
+func (r record) remove() error {
+	if err := os.Remove(filepath.Join(r.dir, r.name)); !tree.Absent(err) {
+		return err
+	}
+	return nil
+}
+
 // read returns nil unless the file is there and holds a whole Report.
 func (r record) read() (report *protocol.Report) {
 	_ = inDir(r.dir, func(dir tree.Place) error {

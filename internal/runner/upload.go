@@ -27,9 +27,11 @@ const maxFailuresInARow = 50
 // becomes of the others. Its report has no error only if all of them are stored,
 // held back after a failure, or allowed to be absent.
 func (w Worker) Upload(ctx context.Context, manifest protocol.Manifest) protocol.Report {
-	if _, err := readManifest(w.dir()); err != nil {
+	staged, err := readManifest(w.dir())
+	if err != nil {
 		return failed(err)
 	}
+	manifest.Task.Inputs = staged.Task.Inputs // A large task's own manifest has none.
 	files, err := openFiles(w.dir())
 	if err != nil {
 		return failed(err)
@@ -39,6 +41,7 @@ func (w Worker) Upload(ctx context.Context, manifest protocol.Manifest) protocol
 	defer client.Close()
 
 	u := uploader{files: files, client: client, manifest: manifest, afterFailure: w.Attempt.Failed, sources: map[fingerprint]fingerprint{}}
+	u.excuse, u.mayStayEmpty = excuse(manifest), otherwiseNeeded(&manifest.Task)
 	if err := client.Tidy(ctx, destinations(manifest)); err != nil {
 		u.notes.add("what an earlier upload left could not be removed: %v", err)
 	}
@@ -93,6 +96,8 @@ type uploader struct {
 	manifest protocol.Manifest
 	// afterFailure is set when the files may be half written, and must replace nothing.
 	afterFailure bool
+	excuse       string
+	mayStayEmpty map[string]bool
 
 	running errgroup.Group
 	// sources holds the file behind each URL so far, as outputs may overlap.
@@ -116,7 +121,7 @@ func fingerprintOf(text string) fingerprint {
 // fingerprintOfURL is the same for every spelling of a location.
 func fingerprintOfURL(raw string) fingerprint {
 	location, _ := tes.ParseLocation(raw) // Put reports a bad URL.
-	return fingerprintOf(location.Host + ":" + cmp.Or(location.Path, raw))
+	return fingerprintOf(string(location.Scheme) + location.Account + "/" + location.Host + ":" + cmp.Or(location.Path, raw))
 }
 
 type output struct {
@@ -190,7 +195,7 @@ func (u *uploader) output(ctx context.Context, out *output) {
 func (u *uploader) walk(ctx context.Context, out *output, name, rel string) bool {
 	_, info, err := u.files.Stat(name)
 	isDir, found := err == nil && info.IsDir(), false
-	if out.unwritten = isDir && !out.Wildcard() && asStaged(info) && holdsOnly(u.files, name, asStaged); out.unwritten && !u.mayStayEmpty(name) {
+	if out.unwritten = isDir && !out.Wildcard() && asStaged(info) && holdsOnly(u.files, name, asStaged); out.unwritten && u.excuse == "" && !u.mayStayEmpty[name] {
 		u.faults().add("outputs[%d]: the directory %s was never written; if it is meant to be empty, touch it", out.index, name)
 		return true
 	}

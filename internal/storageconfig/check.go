@@ -1,7 +1,6 @@
 package storageconfig
 
 import (
-	"io/fs"
 	"maps"
 	"net/url"
 	"regexp"
@@ -43,9 +42,7 @@ func checkPolicy(p Policy) fault.List {
 			defaults.Timeout.Duration, limits.Timeout.Duration)
 	}
 	c.cache(p.Cache)
-	for i, service := range p.GenericS3 {
-		c.s3(fault.Path("GenericS3").Index(i), service)
-	}
+	c.stores(p)
 	return c.List
 }
 
@@ -83,14 +80,17 @@ func (c *checker) placement(k Kubernetes) {
 }
 
 func (c *checker) cache(cache Cache) {
-	if cache.Claim == "" {
-		return
-	}
-	if len(validation.IsDNS1123Subdomain(cache.Claim)) > 0 {
-		c.Add("Cache.Claim", "must be the name of a PersistentVolumeClaim")
-	}
-	if cache.MaxSize.Cmp(resource.MustParse("1Mi")) < 0 {
+	c.name("Cache.Claim", cache.Claim, "PersistentVolumeClaim")
+	c.name("Cache.StorageClass", cache.StorageClass, "StorageClass")
+	if (cache.Claim != "" || !cache.MaxSize.IsZero()) && cache.MaxSize.Cmp(resource.MustParse("1Mi")) < 0 {
 		c.Add("Cache.MaxSize", `is required with Cache.Claim, and must be at least 1Mi; give it a unit, as in "500Gi"`)
+	}
+}
+
+// name allows the empty name too.
+func (c *checker) name(at fault.Path, name, kind string) {
+	if name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
+		c.Add(at, "must be the name of a %s", kind)
 	}
 }
 
@@ -134,41 +134,6 @@ func (c *checker) amount(name string, standard, limit resource.Quantity) {
 	if limit.Sign() > 0 && standard.Cmp(limit) > 0 {
 		c.Add(atDefault, "%s is above the limit of %s; lower it, or raise %s", &standard, &limit, atLimit)
 	}
-}
-
-func (c *checker) s3(at fault.Path, service GenericS3) {
-	if service.Endpoint != "" && !validEndpoint(service.Endpoint) {
-		// The value is not repeated, since it may hold credentials.
-		c.Add(at.Field("Endpoint"), `must be a host such as "s3.example.org:9000" or an http(s) URL, with no user, path or query`)
-	}
-	if secret := service.CredentialsSecret; secret != "" && len(validation.IsDNS1123Subdomain(secret)) > 0 {
-		c.Add(at.Field("CredentialsSecret"), "must be the name of a Kubernetes Secret")
-	}
-	if service.Anonymous && service.CredentialsSecret != "" {
-		c.Add(at.Field("Anonymous"), "contradicts CredentialsSecret; keep only one")
-	}
-	if len(service.Prefixes) > 0 && service.Bucket == "" {
-		c.Add(at.Field("Bucket"), "is required with Prefixes")
-	}
-	for i, prefix := range service.Prefixes {
-		if folder := strings.Trim(prefix, "/"); folder == "." || !fs.ValidPath(folder) || strings.Contains(folder, "*") {
-			c.Add(at.Field("Prefixes").Index(i), `%q must be a folder of the bucket, such as "results/lab", with no wildcard and no empty, "." or ".." part`, prefix)
-		}
-	}
-	if service.ReadOnly && service.MountedWrite != nil {
-		c.Add(at.Field("ReadOnly"), "contradicts MountedWrite; keep only one")
-	}
-	if service.MountedWrite != nil {
-		c.notNegative(at.Field("MountedWrite.Timeout"), int64(service.MountedWrite.Timeout.Duration))
-	}
-}
-
-func validEndpoint(endpoint string) bool {
-	if !strings.Contains(endpoint, "://") {
-		endpoint = "https://" + endpoint
-	}
-	parsed, ok := parseWebURL(endpoint)
-	return ok && strings.Trim(parsed.Path, "/") == "" && parsed.RawQuery == "" && parsed.Fragment == ""
 }
 
 func parseWebURL(raw string) (*url.URL, bool) {

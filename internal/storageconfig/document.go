@@ -27,15 +27,20 @@ type Policy struct {
 	LocalStorage LocalStorage `json:"LocalStorage,omitzero"`
 	HTTPStorage  HTTPStorage  `json:"HTTPStorage,omitzero"`
 	GenericS3    []GenericS3  `json:"GenericS3,omitempty"`
+	GCS          []Buckets    `json:"GCS,omitempty"`
+	AzureBlob    []AzureBlob  `json:"AzureBlob,omitempty"`
+	DRS          []DRS        `json:"DRS,omitempty"`
+	FTP          []FTP        `json:"FTP,omitempty"`
 	Cache        Cache        `json:"Cache,omitzero"`
 }
 
-// Cache keeps remote inputs for later tasks. It is off without a Claim.
+// Cache keeps remote inputs for later tasks. Without a Claim or a StorageClass, the settings say where.
 type Cache struct {
 	Disabled bool `json:"Disabled,omitempty"`
-	// Claim names one in the Jobs' namespace that every node can mount.
-	Claim   string            `json:"Claim,omitempty"`
-	MaxSize resource.Quantity `json:"MaxSize,omitzero"`
+	// Claim names one in the Jobs' namespace that every node can mount. With a StorageClass, it is made if it is missing.
+	Claim        string            `json:"Claim,omitempty"`
+	StorageClass string            `json:"StorageClass,omitempty"`
+	MaxSize      resource.Quantity `json:"MaxSize,omitzero"`
 }
 
 // Worker governs staging and uploads.
@@ -155,54 +160,6 @@ type Storage struct {
 	Datasets []Dataset `json:"Datasets,omitempty"`
 	// AllowedSnapshots are the names, or patterns, of the Snapshots that a task may clone.
 	AllowedSnapshots []string `json:"AllowedSnapshots,omitempty"`
-}
-
-// LocalStorage governs file URLs.
-type LocalStorage struct {
-	Disabled    bool     `json:"Disabled,omitempty"`
-	AllowedDirs []string `json:"AllowedDirs,omitempty"`
-}
-
-// HTTPStorage governs http:// and https:// inputs.
-type HTTPStorage struct {
-	Disabled bool `json:"Disabled,omitempty"`
-	// Timeout bounds each silence of the server.
-	Timeout        metav1.Duration `json:"Timeout,omitzero"`
-	AllowLinkLocal bool            `json:"AllowLinkLocal,omitempty"`
-}
-
-// GenericS3 is one S3 service. With neither CredentialsSecret nor Anonymous,
-// the worker Pod's own identity signs.
-type GenericS3 struct {
-	Disabled bool `json:"Disabled,omitempty"`
-	// Endpoint is a URL, or a host that is reached by HTTPS. The default is Amazon's.
-	Endpoint string `json:"Endpoint,omitempty"`
-	Region   string `json:"Region,omitempty"`
-	// Bucket, Prefixes and ReadOnly limit the URLs that tasks may name.
-	Bucket   string   `json:"Bucket,omitempty"`
-	Prefixes []string `json:"Prefixes,omitempty"`
-	ReadOnly bool     `json:"ReadOnly,omitempty"`
-	KmsKeyID string   `json:"KmsKeyID,omitempty"`
-	// CredentialsSecret names a Secret in the Jobs' namespace.
-	CredentialsSecret string        `json:"CredentialsSecret,omitempty"`
-	Anonymous         bool          `json:"Anonymous,omitempty"`
-	MountedRead       *MountedRead  `json:"MountedRead,omitempty"`
-	MountedWrite      *MountedWrite `json:"MountedWrite,omitempty"`
-}
-
-// MountedRead serves the objects below Prefix from one of the worker's mounts.
-type MountedRead struct {
-	Volume string `json:"Volume,omitempty"`
-	// SubPath picks among several mounts of Volume; "" picks the root mount.
-	SubPath *string `json:"SubPath,omitempty"`
-	Prefix  string  `json:"Prefix,omitempty"`
-}
-
-// MountedWrite writes the objects below Prefix through one of the worker's mounts.
-type MountedWrite struct {
-	MountedRead
-	// Timeout bounds the wait for a written object to show through the S3 API.
-	Timeout metav1.Duration `json:"Timeout,omitzero"`
 }
 
 // TaskAccess says whose tasks a user of the TES server may see and cancel.

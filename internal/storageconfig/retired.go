@@ -40,7 +40,9 @@ func foreignSections[T any]() []strict.Option {
 		strict.Unused[T](noMeaning+"task Pods never call the server", "RPCClient"),
 		strict.Unused[T](noMeaning+"use the settings log.level and log.format", "Logger"),
 		strict.Unused[T](noMeaning+"use a GenericS3 entry", "AmazonS3"),
-		strict.Unused[T](noMeaning+"files move by file://, s3://, http:// and https:// URLs", "GoogleStorage", "Swift", "FTPStorage"),
+		strict.Unused[T](noMeaning+"use a GCS entry", "GoogleStorage"),
+		strict.Unused[T](noMeaning+"ftp:// inputs need no setting, and a login goes in an FTP entry", "FTPStorage"),
+		strict.Unused[T](noMeaning+"reach Swift through its S3 API, with a GenericS3 entry", "Swift"),
 	}
 }
 

@@ -21,7 +21,9 @@ var (
 // IsJSON reports whether Parse takes normalized text for JSON, which it decides
 // by the first key. Broken JSON is never retried as YAML, which would accept
 // some of it with another meaning.
-func IsJSON(text string) bool { return jsonStart.Match(jsonc.ToJSON(slashComments(text))) }
+func IsJSON(text string) bool {
+	return jsonStart.Match(jsonc.ToJSON(slashComments(text[:min(len(text), maxYAMLBytes)])))
+}
 
 // slashComments respells # comments, since jsonc knows only // and /* */.
 func slashComments(text string) []byte {

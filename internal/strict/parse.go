@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/stowage-dev/stowage/api/tes"
 )
 
 // The limits of a document. Values and text are counted with aliases expanded.
 const (
 	// MaxBytes bounds a document.
-	MaxBytes = 4 << 20
+	MaxBytes = tes.MaxLargeTaskBytes
 	// maxYAMLBytes is lower because the YAML parser builds its whole tree, at
 	// up to 200 bytes for each byte read, before a value can be counted.
 	maxYAMLBytes = 3 << 19

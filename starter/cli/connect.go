@@ -44,7 +44,7 @@ func connected(cmd *cobra.Command, work func(s session, args []string) error) *c
 			return fmt.Errorf("cannot reach Temporal at %s: %w\nSet TEMPORAL_ADDRESS, or start one with \"stowage dev\"", settings.Temporal.Address, err)
 		}
 		defer temporal.Close()
-		return work(session{Client: starter.New(temporal), temporal: settings.Temporal, namespace: settings.Namespace}, args)
+		return work(session{Client: starter.New(temporal, starter.WithArchive(settings.Archive.Archive)), temporal: settings.Temporal, namespace: settings.Namespace}, args)
 	}
 	return cmd
 }

@@ -36,7 +36,7 @@ func (s taskSession) getWithWorkspace(ctx context.Context, id api.TaskID) (start
 		if upload := kept.Outcome.Upload; upload != nil {
 			status.Executors = upload.Executors
 		}
-		return starter.Record{ID: id, Task: kept.Task, Owner: kept.Outcome.Owner, Created: kept.Created, Status: status, Closed: true}, nil
+		return starter.Record{ID: id, Task: kept.Task, Archived: kept.Archived, Owner: kept.Outcome.Owner, Created: kept.Created, Status: status, Closed: true}, nil
 	}
 	return record, err
 }

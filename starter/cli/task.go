@@ -73,6 +73,9 @@ func getCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if direct, ok := s.taskClient.(*starter.Client); ok {
+			record = direct.WithInputs(cmd.Context(), record)
+		}
 		return format.Print(cmd.OutOrStdout(), record.TES(), func(t *Table) {
 			s.drawResult(t, record)
 			drawLog(t, record.Status.Log)

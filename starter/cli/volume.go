@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/starter"
 )
@@ -76,15 +77,24 @@ func volumeCreateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "create NAME --size SIZE",
 		Short:   "Create a volume, and a claim of the same name",
-		Example: "  stowage volume create genome --size 200Gi",
+		Example: "  stowage volume create genome --size 200Gi --from s3://references/genome/",
 		Args:    takes(cobra.ExactArgs(1)),
 	}
 	f := bindVolumeFlags(cmd).bindContent(cmd, "such as 10Gi").bindKind(cmd)
 	cmd.Flags().StringVar(&f.spec.Pool, "pool", "", "only a pool with this `NAME` or GUID")
 	cmd.Flags().BoolVar(&f.spec.Encrypted, "encrypted", false, "encrypt it, with a key that is kept in a Secret")
-	cmd.PreRunE = func(*cobra.Command, []string) error { return requireSize(f.size) }
+	from := cmd.Flags().String("from", "", "fill it with the file or directory at this `URL`")
+	profile := cmd.Flags().String("profile", "", "the storage `PROFILE` whose stores and credentials --from uses")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if _, err := tes.ParseLocation(*from); *from != "" && err != nil {
+			return misuse("--from %v", err)
+		}
+		return requireSize(f.size)
+	}
 	return showing(cmd, drawVolume, func(s session, args []string) (*v1alpha1.Volume, error) {
-		return s.CreateVolume(cmd.Context(), f.request(s.ref(cmd, args[0])), showWaits(cmd))
+		request := f.request(s.ref(cmd, args[0]))
+		request.From, request.Profile = *from, *profile
+		return s.CreateVolume(cmd.Context(), request, showWaits(cmd))
 	})
 }
 

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"io"
 	"math"
 	"net/http"
@@ -9,12 +10,16 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 	"k8s.io/utils/lru"
+
+	"github.com/stowage-dev/stowage/api/tes"
 )
 
 const (
 	// The bodies in memory at once may be as large as this many of the largest.
 	// One user gets half of that, so that stalled requests leave room for others'.
 	bodiesInFlight = 8
+	// maxInFlight bounds that, as long as it leaves room for two.
+	maxInFlight = 64 << 20
 	// burstSeconds is for how long a user may save up their rate.
 	burstSeconds = 2
 	// rememberedUsers bounds the limits that are kept. A user who is forgotten starts afresh.
@@ -28,6 +33,8 @@ type limits struct {
 	bytes    *semaphore.Weighted
 	// parsing admits one body at a time, since parsing one can take a hundred times its size.
 	parsing *semaphore.Weighted
+	// replies counts the archived inputs that are on their way to clients.
+	replies *semaphore.Weighted
 
 	mu    sync.Mutex
 	users *lru.Cache
@@ -39,10 +46,10 @@ type userLimits struct {
 }
 
 func newLimits(options Options) *limits {
-	maxBytes := bodiesInFlight * options.MaxBodyBytes
+	maxBytes := min(bodiesInFlight*options.MaxBodyBytes, max(maxInFlight, 2*options.MaxBodyBytes))
 	return &limits{
 		rate: rate.Limit(options.RequestsPerSecond), maxBytes: maxBytes, bytes: semaphore.NewWeighted(maxBytes),
-		parsing: semaphore.NewWeighted(1), users: lru.New(rememberedUsers),
+		parsing: semaphore.NewWeighted(1), replies: semaphore.NewWeighted(tes.MaxLargeTaskBytes), users: lru.New(rememberedUsers),
 	}
 }
 
@@ -70,6 +77,16 @@ func (l *limits) admit(r *http.Request, who caller) (release func(), _ error) {
 		body.user.Release(body.held)
 		body.all.Release(body.held)
 	}, nil
+}
+
+// holdReply waits for room for a large task's inputs, and keeps that until the request's reply has been written.
+func (l *limits) holdReply(ctx context.Context, r *http.Request, bytes int64) error {
+	bytes = min(bytes, tes.MaxLargeTaskBytes)
+	if err := l.replies.Acquire(ctx, bytes); err != nil {
+		return err
+	}
+	context.AfterFunc(r.Context(), func() { l.replies.Release(bytes) })
+	return nil
 }
 
 // countedBody counts the bytes that have arrived, and not those that were

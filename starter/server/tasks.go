@@ -96,7 +96,7 @@ func (h *handler) get(id api.TaskID) endpoint {
 		if err != nil {
 			return nil, err
 		}
-		tasks, err := h.show(ctx, r, view, []starter.Summary{found})
+		tasks, err := h.show(ctx, r, view, []starter.Summary{found}, true)
 		if err != nil {
 			return nil, err
 		}
@@ -135,7 +135,7 @@ func (h *handler) list(ctx context.Context, r request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	tasks, err := h.show(ctx, r, view, page.Tasks)
+	tasks, err := h.show(ctx, r, view, page.Tasks, false)
 	if err != nil {
 		return nil, err
 	}
@@ -165,8 +165,8 @@ func (h *handler) find(ctx context.Context, r request, id api.TaskID) (starter.S
 	return task, nil
 }
 
-// show returns tasks as this request's client should see them.
-func (h *handler) show(ctx context.Context, r request, v view, found []starter.Summary) ([]tes.Task, error) {
+// show returns tasks as this request's client should see them. Unless whole is set, a large task lacks its inputs.
+func (h *handler) show(ctx context.Context, r request, v view, found []starter.Summary, whole bool) ([]tes.Task, error) {
 	tasks := make([]tes.Task, 0, len(found))
 	if v == viewMinimal {
 		for _, task := range found {
@@ -179,6 +179,12 @@ func (h *handler) show(ctx context.Context, r request, v view, found []starter.S
 		}
 		for _, record := range records {
 			h.states.advance(starter.Summary{ID: record.ID, Created: record.Created, State: record.Status.State})
+			if whole && record.Archived != nil {
+				if err := h.limits.holdReply(ctx, r.Request, record.Archived.Bytes); err != nil {
+					return nil, err
+				}
+				record = h.client.WithInputs(ctx, record)
+			}
 			tasks = append(tasks, v.of(record))
 		}
 	}

@@ -141,11 +141,11 @@ func (r s3Race) stepTrip(trips *s3Trips, bucket, dir string) string {
 
 func (r s3Race) step(verb protocol.Verb, dir string, task tes.Task) *exec.Cmd {
 	variables, err := protocol.Encode(protocol.EnvManifest, protocol.Manifest{Version: protocol.Version, Task: task, RequireOutputs: true, Transfers: protocol.Transfers{
-		Parallel: r.parallel, S3: []protocol.S3Endpoint{{URL: r.server.URL, Region: seaweed.Region, Identity: protocol.IdentitySecret}},
+		Parallel: r.parallel, Endpoints: []protocol.Endpoint{{URL: r.server.URL, Region: seaweed.Region, Identity: protocol.IdentitySecret}},
 	}})
 	require.NoError(r, err)
 	cmd := exec.CommandContext(r.Context(), r.program, string(verb), dir)
-	cmd.Env = []string{protocol.S3Env(0, protocol.AccessKeyID) + "=" + seaweed.AccessKey, protocol.S3Env(0, protocol.SecretAccessKey) + "=" + seaweed.SecretKey}
+	cmd.Env = []string{protocol.Endpoint{}.Variable(0, protocol.AccessKeyID) + "=" + seaweed.AccessKey, protocol.Endpoint{}.Variable(0, protocol.SecretAccessKey) + "=" + seaweed.SecretKey}
 	for _, variable := range variables {
 		cmd.Env = append(cmd.Env, variable.Name+"="+variable.Value)
 	}

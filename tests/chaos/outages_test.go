@@ -102,6 +102,7 @@ func (s *storm) deal(rounds int) (deck []outage) {
 				s.SetClusterRules(s.t, allRights)
 			}, rightsMissing},
 		)
+		deck = append(deck, s.cacheOutages()...)
 		if s.host != nil {
 			deck = append(deck, outage{"fill the pool", s.onHost(s.fillPool), poolFull})
 		}

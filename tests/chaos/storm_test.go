@@ -127,6 +127,7 @@ func (s *storm) drawTask(index int, random *rand.Rand) *task {
 			k.refusal = http.StatusForbidden
 		}
 	}
+	k.shares = k.profile != "zfs" && oneIn(2)
 	return k
 }
 
@@ -154,6 +155,9 @@ func (s *storm) runTask(ctx context.Context, index int) error {
 // an outage explains. The caller holds the task's lock.
 func (s *storm) judgeEnding(k *task, status api.Status, harm harm, begun time.Time) error {
 	s.outcomes.add("task " + string(status.State))
+	if status.CachedBytes != nil && *status.CachedBytes > 0 {
+		s.outcomes.add("task with a hit in the cache")
+	}
 	if harm.found != nil && harm.found(k) {
 		s.faults.add(harm.name)
 	}

@@ -33,6 +33,8 @@ type task struct {
 	fails bool
 	// inBucket sends the output to S3, and large makes that a multipart upload.
 	inBucket, large bool
+	// shares makes it read the reference, through the cache.
+	shares bool
 	// older puts a file at the output's URL first.
 	older bool
 	// during, if set, is called for each run of an executor, which waits for it.
@@ -154,6 +156,9 @@ func (w *world) submit(ctx context.Context, k *task) error {
 	spec := w.Script(scripts[:]...)
 	spec.Name, spec.Volumes = k.name, []string{"/between"}
 	spec.Inputs = []tes.Input{{Path: "/in/text", Content: new(k.input())}}
+	if k.shares {
+		w.shareReference(&spec)
+	}
 	spec.Outputs = []tes.Output{{Path: "/out/loud", URL: w.outputURL(k)}}
 	spec.Resources.BackendParameters = map[string]string{string(tes.StorageProfile): k.profile}
 	return persevere(ctx, func(ctx context.Context) error {

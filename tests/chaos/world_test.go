@@ -40,7 +40,7 @@ type world struct {
 	records *records.Client
 	// host is nil without ZFS.
 	host *storagehost.Host
-	// dir holds the folders workspaces, which is behind every hostPath PV, and outputs.
+	// dir holds the folders workspaces, which is behind every task's hostPath PV, outputs and cache.
 	dir     string
 	witness string
 	metrics string
@@ -89,7 +89,7 @@ func newWorld(t *testing.T) *world {
 	}
 	w.records, err = records.New(shared.REST)
 	require.NoError(t, err)
-	for _, folder := range []string{"workspaces", "outputs"} {
+	for _, folder := range []string{"workspaces", "outputs", "cache"} {
 		require.NoError(t, os.Mkdir(filepath.Join(w.dir, folder), 0o777))
 	}
 	document, err := os.ReadFile("testdata/storage.yaml")
@@ -118,6 +118,7 @@ func newWorld(t *testing.T) *world {
 	w.restart(t, api.PoolControl)
 	w.restart(t, api.PoolCluster)
 	w.serveWitness(t)
+	w.mountCache(t)
 	w.plantBystanders(t)
 	return w
 }

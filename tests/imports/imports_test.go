@@ -43,7 +43,7 @@ var mayImport = map[string][]string{
 	"activities": {"api", "config", "internal"},
 	"workflows":  append([]string{"api", "activities"}, pure...),
 	"workers":    {"api", "activities", "config", "internal", "workflows"},
-	"starter":    append([]string{"api", "config", "internal/httpserver"}, pure...),
+	"starter":    append([]string{"api", "config", "internal/httpserver", "internal/task/archive"}, pure...),
 	"cmd":        {"api", "config", "internal", "starter", "workers"},
 	"deploy":     {"api"},
 	"examples":   {"api", "config", "starter"},

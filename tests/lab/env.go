@@ -105,7 +105,8 @@ func load(dir string) (*Env, error) {
 
 // Vars returns the variables of .lab/env. PATH holds only the lab's folders.
 func (e *Env) Vars() map[string]string {
-	vars := map[string]string{"AWS_EC2_METADATA_DISABLED": "true"}
+	vars := layout.ArchiveEnv(e.S3URL)
+	vars["AWS_EC2_METADATA_DISABLED"] = "true"
 	for name, field := range e.fields() {
 		if *field != "" {
 			vars[name] = *field

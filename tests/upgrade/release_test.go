@@ -30,6 +30,8 @@ func buildRelease(t *testing.T) tree {
 	t.Helper()
 	releases := filepath.Join(cacheDir(t), "releases")
 	built := filepath.Join(releases, release)
+	// The lab's image must have this program, which the release lacks and never runs. The link may be there already.
+	defer os.Link(tree(built).program("stowage-step"), tree(built).program("stowage-cloud")) //nolint:errcheck // The lab says if it is missing.
 	if _, err := os.Stat(built); err == nil {
 		return tree(built)
 	}

@@ -8,6 +8,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
@@ -25,6 +26,9 @@ const maxReasonBytes = 16 << 10
 type taskRecord struct {
 	*durable.Journal
 	task tes.Task
+	// archived and operation are those of the submission.
+	archived  *api.ArchivedInputs
+	operation *api.Operation
 	// failed is set once an executor has failed without ignore_error.
 	failed bool
 	// grown counts the amounts of moreMemory that have been tried, and outgrown is set when the next is due.
@@ -51,7 +55,7 @@ type taskRecord struct {
 
 func newTaskRecord(ctx workflow.Context, submission api.Submission) (*taskRecord, error) {
 	j, err := durable.NewJournal(ctx)
-	r := &taskRecord{Journal: j, task: submission.Task, digests: map[int]string{}, lastStep: workflow.Now(ctx)}
+	r := &taskRecord{Journal: j, task: submission.Task, archived: submission.Archived, operation: submission.Operation, digests: map[int]string{}, lastStep: workflow.Now(ctx)}
 	// The client sets the search attribute, so this state costs no event.
 	r.State, r.StartTime = tes.Queued, workflow.Now(ctx)
 	r.countState(ctx)
@@ -129,6 +133,9 @@ func (r *taskRecord) stepEnded(ctx workflow.Context, s payload.Step, result payl
 		r.Note(ctx, "%s: %s", name, note)
 	}
 	r.Outputs = append(r.Outputs, result.Outputs...)
+	for _, entry := range result.Entries {
+		r.CacheEntries = append(r.CacheEntries, api.CacheEntry(entry))
+	}
 	if s.Kind == payload.StepUpload {
 		r.uploaded = &result
 	}
@@ -137,7 +144,9 @@ func (r *taskRecord) stepEnded(ctx workflow.Context, s payload.Step, result payl
 	}
 	switch s.Kind {
 	case payload.StepStage:
-		r.Note(ctx, "the workspace is ready, with %s", count(len(r.task.Inputs), "input"))
+		if r.operation == nil {
+			r.Note(ctx, "the workspace is ready, with %s", count(ptr.Deref(r.archived, api.ArchivedInputs{Count: len(r.task.Inputs)}).Count, "input"))
+		}
 		r.noteCache(ctx, result.Cache)
 		r.advance(ctx, r.staging())
 	case payload.StepExecutor:

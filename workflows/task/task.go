@@ -91,12 +91,17 @@ func (t *task) run(ctx workflow.Context) error {
 }
 
 func (t *task) makePlan(ctx workflow.Context) error {
+	timeout := 5 * time.Second
+	if t.archived != nil {
+		timeout = time.Minute
+	}
+	request := payload.PlanRequest{ID: t.id, Task: t.task, Resume: t.resume, Upload: t.upload, Archived: t.archived, Operation: t.operation}
 	ctx = workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{
-		Summary: "plan the task", StartToCloseTimeout: 5 * time.Second, RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: 1},
+		Summary: "plan the task", StartToCloseTimeout: timeout, RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: 1},
 	})
 	w := &durable.Waiter{Journal: t.Journal}
 	err := w.Retry(ctx, func() error {
-		return workflow.ExecuteLocalActivity(ctx, planner.PlanTask, payload.PlanRequest{ID: t.id, Task: t.task, Resume: t.resume, Upload: t.upload}).Get(ctx, &t.plan)
+		return workflow.ExecuteLocalActivity(ctx, planner.PlanTask, request).Get(ctx, &t.plan)
 	})
 	if t.plan.SavesStatus {
 		t.StartSaving()

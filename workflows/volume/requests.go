@@ -14,6 +14,9 @@ import (
 // CreateVolume asks for an empty volume, a clone, a restored snapshot or an adoption. If it
 // fails or is canceled, it leaves nothing but the dataset that it was to adopt.
 func CreateVolume(ctx workflow.Context, request api.VolumeRequest) (*v1alpha1.Volume, error) {
+	if request.From != "" && (request.Spec.Claim == nil || request.Spec.Raw || request.Adopt != "" || request.Ref.UID != "") {
+		return nil, api.Permanentf("only a new volume with a filesystem and a claim can be filled from a URL")
+	}
 	if request.Adopt != "" {
 		return createVolume(ctx, request, payload.FindDataset, payload.RecordVolume, payload.AssignDataset, payload.ConfirmVolume, payload.AwaitVolume)
 	}
@@ -23,6 +26,7 @@ func CreateVolume(ctx workflow.Context, request api.VolumeRequest) (*v1alpha1.Vo
 // ImportVolume asks for an existing dataset to be given a record, an export, a PV
 // and a claim. Neither it nor its undo changes the dataset.
 func ImportVolume(ctx workflow.Context, request api.VolumeRequest) (*v1alpha1.Volume, error) {
+	request.From = "" // An import is never changed.
 	return createVolume(ctx, request, payload.LocateImport, payload.InspectImport, payload.RecordVolume, payload.PlaceImport, payload.AwaitVolume)
 }
 
@@ -103,7 +107,11 @@ func (o *operation) request(ctx workflow.Context, steps []payload.VolumeStep, un
 	if err != nil {
 		return err
 	}
-	if err = o.finish(ctx, &durable.Waiter{Journal: j, Pace: durable.Attended}, nil, steps...); err != nil && undo != nil {
+	err = o.finish(ctx, &durable.Waiter{Journal: j, Pace: durable.Attended}, nil, steps...)
+	if err == nil && o.volumeRequest.From != "" {
+		err = fill(ctx, j, o.volumeRequest)
+	}
+	if err != nil && undo != nil {
 		undo.finishRegardless(ctx, j, undo.Steps...)
 		if o.retained.ID != "" {
 			o.finishRegardless(ctx, j, payload.UnassignDataset)

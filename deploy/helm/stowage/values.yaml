@@ -67,6 +67,24 @@ tasks:
   # No policy keeps a task from the ports of its own node.
   onStorageHosts: false
 
+# The input cache. Stowage makes its claim in each namespace of tasks. See docs/cache.md.
+cache:
+  enabled: true
+  # A class of ReadWriteMany filesystems. Empty means the chart's first NFS class, if it has a storage owner.
+  storageClass: ""
+  maxSize: 100Gi
+
+# Holds the inputs of tasks that are too large for Temporal. See docs/large-tasks.md.
+archive:
+  # A bucket, as s3://BUCKET/FOLDER.
+  url: ""
+  endpoint: ""
+  region: ""
+  # A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, in this namespace and in each of tasks.
+  credentialsSecret: ""
+  # In place of a bucket: a claim of one shared folder, in this namespace and in each of tasks.
+  claim: ""
+
 # Runs the workflows.
 control:
   replicas: 2

@@ -7,13 +7,16 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
@@ -24,14 +27,27 @@ const MinBytes = 64 << 10
 
 const defaultTimeout = 30 * time.Second
 
-var errTimeout = errors.New("it has stopped answering, or so has a task that fetches the same file")
+var (
+	errTimeout  = errors.New("it has stopped answering, or so has a task that fetches the same file")
+	errTooLarge = errors.New("the file is larger than the cache")
+	errChanged  = errors.New("the file changed while it was being fetched")
+)
 
 // File is one version of a remote file.
 type File struct {
-	// URL says where it lies, and holds no signature.
-	URL     string
-	Version string
-	Size    int64
+	// URL says where it lies, and holds no signature. Name is the same for people to read, and holds no secret of any kind.
+	URL, Name  string
+	Version    string
+	Size       int64
+	ModTime    time.Time
+	Executable bool
+}
+
+// Target is where a task wants a file.
+type Target struct {
+	File *os.File
+	// Link, if set, is a path below the task's Lease. A link there serves in place of a copy in File.
+	Link string
 }
 
 // Cache is one worker's use of the directory. It is safe for concurrent use.
@@ -40,6 +56,8 @@ type Cache struct {
 	settings protocol.Cache
 	// timeout is for how long an operation may make no progress. After that, the cache is not used again.
 	timeout time.Duration
+
+	fullAt atomic.Pointer[time.Time]
 
 	mu      sync.Mutex
 	usage   protocol.CacheUsage
@@ -67,32 +85,61 @@ func (c *Cache) Holds(size int64) bool {
 	return !c.down && size >= MinBytes && size <= c.settings.MaxBytes
 }
 
-// Get fills dst with a file that the caller has just seen at its source. Unless the file is in the cache, or
-// another worker is fetching it, Get calls fetch, which reports whether it got that very version.
-func (c *Cache) Get(ctx context.Context, file File, dst *os.File, fetch func() (same bool, err error)) error {
+// Get gives a target a file that the caller has just seen at its source, and reports whether it did so by a link. Unless the
+// file is in the cache, or another worker is fetching it, Get calls fetch, which reports whether it got that very version.
+func (c *Cache) Get(ctx context.Context, file File, dst Target, fetch func() (same bool, err error)) (linked bool, _ error) {
 	locked, unlock := context.WithCancel(ctx)
 	defer unlock()
-	copied := &output{file: dst}
+	out := &output{file: dst.File}
+	if dst.Link != "" {
+		out.link = filepath.Join(c.settings.Dir, c.settings.Links, dst.Link)
+	}
 	mine, err := c.bounded(locked, func(ctx context.Context, progress func()) (*entry, error) {
-		return c.readOrClaim(ctx, locked, file, copied, progress)
+		return c.readOrClaim(ctx, locked, file, out, progress)
 	})
-	copied.stop()
+	out.stop()
 	if c.count(file, err == nil && mine == nil); err == nil && mine == nil {
-		return nil
+		return out.linked, nil
 	}
 	if err != nil {
 		unlock()
 	}
-	if err := dst.Truncate(0); err != nil {
-		return err
+	if err := dst.File.Truncate(0); err != nil {
+		return false, err
 	}
 	same, fetchErr := fetch()
-	if err == nil && ctx.Err() == nil {
-		_, _ = c.bounded(locked, func(ctx context.Context, progress func()) (*entry, error) { // Usage has the error.
-			return nil, mine.store(ctx, dst, same && fetchErr == nil, progress)
-		})
+	if err != nil || ctx.Err() != nil {
+		return false, fetchErr
 	}
-	return fetchErr
+	_, err = c.bounded(locked, func(ctx context.Context, progress func()) (*entry, error) { // Usage has the error.
+		err := mine.store(ctx, file, dst.File, same && fetchErr == nil, progress)
+		if err == nil {
+			out.tryLink(mine.path + dataSuffix)
+		}
+		return nil, err
+	})
+	return err == nil && out.linked, fetchErr
+}
+
+// Fill is Get for no task. It fetches straight into the cache, and returns whatever goes wrong.
+func (c *Cache) Fill(ctx context.Context, file File, fetch func(dst *os.File) (same bool, err error)) error {
+	ctx, unlock := context.WithCancel(ctx)
+	defer unlock()
+	if file.Size > c.settings.MaxBytes {
+		return errTooLarge
+	}
+	mine, err := c.bounded(ctx, func(bounded context.Context, progress func()) (*entry, error) {
+		return c.readOrClaim(bounded, ctx, file, nil, progress)
+	})
+	if c.count(file, err == nil && mine == nil); err != nil || mine == nil {
+		return err
+	}
+	return mine.publish(ctx, file, func(part *os.File) (uint32, error) {
+		if same, err := fetch(part); err != nil || !same {
+			return 0, cmp.Or(err, errChanged)
+		}
+		return copyAndSum(ctx, io.Discard, part, file.Size, func() {})
+	})
 }
 
 // Put adds a file that the caller has just stored at its source.
@@ -107,13 +154,14 @@ func (c *Cache) Put(ctx context.Context, file File, src *os.File) {
 		if err := c.reserve(ctx, e, file, progress); err != nil {
 			return nil, err
 		}
-		return nil, e.store(ctx, src, true, progress)
+		return nil, e.store(ctx, file, src, true, progress)
 	})
 }
 
-// readOrClaim copies a file out of the cache, or else returns the entry for it, locked until held ends and with room set aside.
+// readOrClaim gives dst a file from the cache, or with no dst checks it. Failing that, it
+// returns the entry for it, locked until held ends and with room set aside.
 func (c *Cache) readOrClaim(ctx, held context.Context, file File, dst *output, progress func()) (*entry, error) {
-	// damaged is when the data that could not be read was written.
+	// damaged is when the data that could not be read was stored.
 	var damaged time.Time
 	others := waiter{progress: progress, pause: c.timeout / 200}
 	for how := shared; ; {
@@ -127,11 +175,11 @@ func (c *Cache) readOrClaim(ctx, held context.Context, file File, dst *output, p
 			continue
 		case err != nil:
 			return nil, err
-		case e.holds(file) && !e.Written.Equal(damaged):
+		case e.holds(file) && !e.Stored.Equal(damaged):
 			if err = e.read(ctx, dst, progress); err == nil || ctx.Err() != nil || errors.Is(err, errOutput) {
 				return nil, err
 			}
-			damaged = e.Written
+			damaged = e.Stored
 			c.fail(fmt.Errorf("an entry is fetched again, since it cannot be read: %w", err))
 		case time.Since(e.Abandoned) < abandonedFor:
 			return nil, errAbandoned

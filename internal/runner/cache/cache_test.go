@@ -33,7 +33,9 @@ func newCluster(t *testing.T, files int64) *cluster {
 	return &cluster{t: t, settings: protocol.Cache{Dir: t.TempDir(), MaxBytes: files * MinBytes, Scope: "scope"}}
 }
 
-func named(name string) File { return File{URL: "s3://bucket/" + name, Version: "1", Size: MinBytes} }
+func named(name string) File {
+	return File{URL: "s3://bucket/" + name, Name: name, Version: "1", Size: MinBytes}
+}
 
 func contentOf(file File) string {
 	line := file.URL + file.Version
@@ -51,12 +53,13 @@ func (c *cluster) newFile() *os.File {
 func (c *cluster) get(worker *Cache, file File) (hit bool) {
 	dst := c.newFile()
 	hit = true
-	assert.NoError(c.t, worker.Get(c.t.Context(), file, dst, func() (bool, error) {
+	_, err := worker.Get(c.t.Context(), file, Target{File: dst}, func() (bool, error) {
 		hit = false
 		c.fetches.Add(1)
 		_, err := dst.WriteAt([]byte(contentOf(file)), 0)
 		return true, err
-	}))
+	})
+	assert.NoError(c.t, err)
 	got, err := os.ReadFile(dst.Name())
 	assert.NoError(c.t, err)
 	assert.Zero(c.t, strings.Compare(contentOf(file), string(got)), "the task was given other content")
@@ -116,11 +119,12 @@ func TestAFetchThatFailsOrGetsAnotherVersionLeavesNothingToServe(t *testing.T) {
 		c := newCluster(t, 10)
 		dst := c.newFile()
 
-		assert.Equal(t, failure, New(c.settings).Get(t.Context(), named("a"), dst, func() (bool, error) {
+		_, err := New(c.settings).Get(t.Context(), named("a"), Target{File: dst}, func() (bool, error) {
 			assert.NoError(t, dst.Truncate(MinBytes))
 			return failure != nil, failure
-		}))
+		})
 
+		assert.Equal(t, failure, err)
 		assert.Empty(t, c.data())
 		assert.False(t, c.hits(named("a")))
 	}
@@ -212,8 +216,9 @@ func TestATaskThatCannotWriteItsFileLeavesTheEntryAlone(t *testing.T) {
 	require.NoError(t, err)
 	defer readOnly.Close()
 
-	require.Error(t, New(c.settings).Get(t.Context(), named("a"), readOnly, nil))
+	_, err = New(c.settings).Get(t.Context(), named("a"), Target{File: readOnly}, nil)
 
+	require.Error(t, err)
 	assert.True(t, c.hits(named("a")))
 }
 

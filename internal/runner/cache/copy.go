@@ -7,9 +7,8 @@ import (
 	"hash/crc32"
 	"io"
 	"os"
+	"path/filepath"
 	"sync"
-
-	"golang.org/x/sys/unix"
 )
 
 const (
@@ -19,9 +18,6 @@ const (
 )
 
 var errOutput = errors.New("the task's file cannot be written")
-
-// clone gives dst the blocks of src, where their filesystem can share them until one is written.
-func clone(dst, src *os.File) error { return unix.IoctlFileClone(int(dst.Fd()), int(src.Fd())) }
 
 // copyAndSum copies the first size bytes of src, and returns their CRC-32C.
 func copyAndSum(ctx context.Context, dst io.Writer, src io.ReaderAt, size int64, progress func()) (uint32, error) {
@@ -57,6 +53,9 @@ func (w *syncingWriter) Write(chunk []byte) (int, error) {
 type output struct {
 	mu   sync.Mutex
 	file *os.File
+	// link is where a link would serve instead. Only the operation that set linked may be asked for it, once that has ended.
+	link   string
+	linked bool
 }
 
 // stop returns once no write is under way, and refuses all others.
@@ -76,8 +75,21 @@ func (o *output) WriteAt(chunk []byte, at int64) (int, error) {
 	return n, err
 }
 
-func (o *output) clone(src *os.File) error {
+func (o *output) clone(ctx context.Context, src *os.File, size int64, progress func()) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return clone(o.file, src)
+	if o.file == nil {
+		return errOutput
+	}
+	return clone(ctx, o.file, src, size, progress)
+}
+
+// tryLink reports whether a link is wanted, and could be made.
+func (o *output) tryLink(data string) bool {
+	if o.link == "" {
+		return false
+	}
+	_ = os.Remove(o.link) // An earlier Pod may have left one.
+	o.linked = os.MkdirAll(filepath.Dir(o.link), 0o755) == nil && os.Link(data, o.link) == nil
+	return o.linked
 }

@@ -5,7 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -15,7 +17,8 @@ import (
 
 const (
 	recordSuffix, dataSuffix = ".json", ".data"
-	maxRecordBytes           = 4 << 10
+	maxRecordBytes           = 16 << 10
+	maxNameRunes             = 2000
 	// abandonedFor is for how long nobody waits for a file that could not be stored. Its fetchers would otherwise run one after another.
 	abandonedFor = 30 * time.Second
 )
@@ -28,9 +31,12 @@ var (
 // record describes an entry's data. One that cannot be read is empty.
 type record struct {
 	Size int64 `json:"size"`
-	// Written is the data's modification time. It is zero until the data is there.
-	Written   time.Time `json:"written,omitzero"`
+	// Stored is zero until the data is there. ModTime is the data's, which is its source's, so any write changes it.
+	Stored    time.Time `json:"stored,omitzero"`
+	ModTime   time.Time `json:"modTime,omitzero"`
 	CRC32C    uint32    `json:"crc32c,omitempty"`
+	Scope     string    `json:"scope,omitempty"`
+	Name      string    `json:"name,omitempty"`
 	Abandoned time.Time `json:"abandoned,omitzero"`
 }
 
@@ -38,15 +44,15 @@ type record struct {
 type entry struct {
 	record
 	// path lacks a suffix.
-	path string
-	file *os.File
+	path, scope string
+	file        *os.File
 	// used is the record's modification time: that of the last hit, or of the last heartbeat of one who holds the lock.
 	used time.Time
 	// unlock may be called more than once.
 	unlock func()
 }
 
-func (e *entry) holds(file File) bool { return !e.Written.IsZero() && e.Size == file.Size }
+func (e *entry) holds(file File) bool { return !e.Stored.IsZero() && e.Size == file.Size }
 
 func (e *entry) write(r record) error {
 	e.record = r
@@ -55,7 +61,7 @@ func (e *entry) write(r record) error {
 	return cmp.Or(err, e.file.Truncate(int64(len(encoded))))
 }
 
-// read checks a copy against its checksum. A clone is never read, so it is checked only for having been written to.
+// read checks a copy against its checksum. A link or a clone is never read, so it is checked only for having been written to.
 func (e *entry) read(ctx context.Context, dst *output, progress func()) error {
 	data, err := os.OpenFile(e.path+dataSuffix, os.O_RDONLY|unix.O_NOFOLLOW, 0)
 	if err != nil {
@@ -66,24 +72,34 @@ func (e *entry) read(ctx context.Context, dst *output, progress func()) error {
 	if err != nil {
 		return err
 	}
-	if info.Size() != e.Size || !info.ModTime().Equal(e.Written) {
+	if info.Size() != e.Size || !info.ModTime().Equal(e.ModTime) {
 		return errDamaged
 	}
-	if e.touch(); dst.clone(data) == nil {
-		return nil
+	copied := io.Discard
+	if e.touch(); dst != nil {
+		if dst.tryLink(data.Name()) || dst.clone(ctx, data, e.Size, progress) == nil {
+			return nil
+		}
+		copied = io.NewOffsetWriter(dst, 0)
 	}
-	sum, err := copyAndSum(ctx, io.NewOffsetWriter(dst, 0), data, e.Size, progress)
+	sum, err := copyAndSum(ctx, copied, data, e.Size, progress)
 	if err == nil && sum != e.CRC32C {
 		err = errDamaged
 	}
 	return err
 }
 
-// store makes src the data, if it is the version for which room was set aside. The record is written last, once the data is on disk.
-func (e *entry) store(ctx context.Context, src *os.File, same bool, progress func()) error {
+// store makes src the data, if it is the version for which room was set aside.
+func (e *entry) store(ctx context.Context, file File, src *os.File, same bool, progress func()) error {
 	err := errAbandoned
 	if info, statErr := src.Stat(); statErr == nil && same && info.Size() == e.Size {
-		err = e.storeData(ctx, src, progress)
+		err = e.publish(ctx, file, func(part *os.File) (uint32, error) {
+			var dst io.Writer = &syncingWriter{file: part}
+			if clone(ctx, part, src, e.Size, progress) == nil {
+				dst = io.Discard
+			}
+			return copyAndSum(ctx, dst, src, e.Size, progress)
+		})
 	}
 	if err != nil && ctx.Err() == nil {
 		_ = e.write(record{Abandoned: time.Now()}) // Without it, the next worker tries too.
@@ -91,23 +107,25 @@ func (e *entry) store(ctx context.Context, src *os.File, same bool, progress fun
 	return err
 }
 
-func (e *entry) storeData(ctx context.Context, src *os.File, progress func()) error {
+// publish has fill write the data and return its checksum. The record is written last, once the data is on disk.
+func (e *entry) publish(ctx context.Context, file File, fill func(part *os.File) (uint32, error)) error {
 	part, err := os.CreateTemp(filepath.Dir(e.path), filepath.Base(e.path)+".*.part")
 	if err != nil {
 		return err
 	}
 	defer os.Remove(part.Name())
 	defer part.Close()
-	_ = part.Chmod(0o444) // A filesystem with fixed modes refuses this, and may still serve.
-	var dst io.Writer = &syncingWriter{file: part}
-	if clone(part, src) == nil {
-		dst = io.Discard
-	}
-	sum, err := copyAndSum(ctx, dst, src, e.Size, progress)
-	// Once ctx has ended, the caller may have let an executor at src.
+	sum, err := fill(part)
+	// Once ctx has ended, the caller may have let an executor at what fill read.
 	if err := cmp.Or(err, part.Sync(), ctx.Err()); err != nil {
 		return err
 	}
+	mode := fs.FileMode(0o444)
+	if file.Executable {
+		mode |= 0o111
+	}
+	// A link shows both. A filesystem that refuses them may still serve.
+	_, _ = part.Chmod(mode), os.Chtimes(part.Name(), time.Time{}, file.ModTime)
 	info, err := part.Stat()
 	if err == nil {
 		err = os.Rename(part.Name(), e.path+dataSuffix)
@@ -115,5 +133,5 @@ func (e *entry) storeData(ctx context.Context, src *os.File, progress func()) er
 	if err != nil {
 		return err
 	}
-	return e.write(record{Size: e.Size, Written: info.ModTime(), CRC32C: sum})
+	return e.write(record{Size: e.Size, Stored: time.Now(), ModTime: info.ModTime(), CRC32C: sum, Scope: e.scope, Name: fmt.Sprintf("%.*s", maxNameRunes, file.Name)})
 }

@@ -29,7 +29,7 @@ const (
 // lock returns an entry that stays locked until ctx ends, and gives a heartbeat meanwhile.
 // With errLocked, it returns one that has only its time of use.
 func (c *Cache) lock(ctx context.Context, key string, how lockKind) (*entry, error) {
-	e := &entry{path: filepath.Join(c.dir, key)}
+	e := &entry{path: filepath.Join(c.dir, key), scope: c.settings.Scope}
 	file, err := c.open(key + recordSuffix)
 	if err != nil {
 		return nil, err
@@ -62,6 +62,19 @@ func (c *Cache) lock(ctx context.Context, key string, how lockKind) (*entry, err
 		e.record = record{}
 	}
 	return e, nil
+}
+
+// await is lock for a record that nobody keeps locked for long. The lock lasts until held ends.
+func (c *Cache) await(ctx, held context.Context, key string, how lockKind, progress func()) (*entry, error) {
+	for others := (waiter{progress: progress, pause: c.timeout / 2000}); ; {
+		e, err := c.lock(held, key, how)
+		if !errors.Is(err, errLocked) {
+			return e, err
+		}
+		if err := others.await(ctx, e); err != nil {
+			return nil, err
+		}
+	}
 }
 
 // open opens or makes a file that the workers of every profile can write, whichever user they run as.

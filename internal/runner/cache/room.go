@@ -23,18 +23,18 @@ const (
 	totalKey = "total"
 	// listBatch is the number of names that are read at once.
 	listBatch = 1000
+	// fullFor is for how long a worker that found no room adds nothing. Each search for room holds up every other.
+	fullFor = time.Minute
 )
 
 var errFull = errors.New("it has no room that is not in use")
 
 // reserve sets room aside for the data of an entry that the caller has locked, and evicts what it must.
 func (c *Cache) reserve(ctx context.Context, e *entry, file File, progress func()) error {
-	total, err := c.lock(ctx, totalKey, exclusive)
-	for others := (waiter{progress: progress, pause: c.timeout / 2000}); errors.Is(err, errLocked); {
-		if err = others.await(ctx, total); err == nil {
-			total, err = c.lock(ctx, totalKey, exclusive)
-		}
+	if last := c.fullAt.Load(); last != nil && time.Since(*last) < fullFor {
+		return errFull
 	}
+	total, err := c.await(ctx, ctx, totalKey, exclusive, progress)
 	if err != nil {
 		return err
 	}
@@ -50,6 +50,7 @@ func (c *Cache) reserve(ctx context.Context, e *entry, file File, progress func(
 	}
 	if used <= 0 || used+file.Size > c.settings.MaxBytes || lacking > 0 {
 		if used, err = c.evict(ctx, filepath.Base(e.path), file.Size, lacking, progress); err != nil {
+			c.fullAt.Store(new(time.Now()))
 			return err
 		}
 	}
@@ -72,7 +73,11 @@ func (c *Cache) evict(ctx context.Context, own string, size, lacking int64, prog
 		return 0, err
 	}
 	for _, s := range all {
-		if s.key == own && c.removeData(s) {
+		// The links of a worker that was killed would keep their entries for ever.
+		if strings.HasPrefix(s.key, leasePrefix) && time.Since(s.used) > leaseGrace {
+			_ = c.remove(ctx, s) // The next eviction tries again.
+		}
+		if s.key == own && c.removeData(s) == nil {
 			lacking, s.bytes = lacking-s.bytes, 0
 		}
 		total += s.bytes
@@ -88,7 +93,7 @@ func (c *Cache) evict(ctx context.Context, own string, size, lacking int64, prog
 		if limit < 0 || total <= limit-limit/10 || ctx.Err() != nil {
 			break
 		}
-		if s.key != own && c.remove(ctx, s) {
+		if s.key != own && !strings.HasPrefix(s.key, leasePrefix) && !c.isLinked(s.key) && c.remove(ctx, s) == nil {
 			total -= s.bytes
 		}
 		progress()
@@ -130,38 +135,41 @@ func (c *Cache) list(ctx context.Context, progress func()) ([]*stored, error) {
 	delete(byKey, "") // NFS hides an open file that was removed under a name with a dot in front.
 	for key, s := range byKey {
 		if !slices.Contains(s.names, key+dataSuffix) {
-			s.bytes = max(s.bytes, c.reserved(key))
+			s.bytes = max(s.bytes, min(c.peek(key).Size, c.settings.MaxBytes))
 		}
 	}
 	return slices.SortedFunc(maps.Values(byKey), func(a, b *stored) int { return a.used.Compare(b.used) }), nil
 }
 
-func (c *Cache) reserved(key string) int64 {
-	var r record
+// peek reads a record without its lock. One that cannot be read is empty.
+func (c *Cache) peek(key string) (r record) {
 	if text, err := os.ReadFile(filepath.Join(c.dir, key+recordSuffix)); err != nil || json.Unmarshal(text, &r) != nil {
-		return 0
+		return record{}
 	}
-	return min(r.Size, c.settings.MaxBytes)
+	return r
 }
 
-// remove leaves an entry that is in use. Its record goes last, since that is the lock.
-func (c *Cache) remove(ctx context.Context, s *stored) bool {
+// remove leaves an entry that is locked. Its record goes last, since that is the lock.
+func (c *Cache) remove(ctx context.Context, s *stored) error {
 	e, err := c.lock(ctx, s.key, exclusive)
 	if err != nil {
-		return false
+		return err
 	}
 	defer e.unlock()
-	return c.removeData(s) && os.Remove(e.path+recordSuffix) == nil
+	if err := cmp.Or(c.removeData(s), c.removeLinks(s.key)); err != nil {
+		return err
+	}
+	return os.Remove(e.path + recordSuffix)
 }
 
 // removeData also removes what killed fetchers have left, and data that has appeared since the listing.
-func (c *Cache) removeData(s *stored) bool {
+func (c *Cache) removeData(s *stored) error {
 	for _, name := range append(s.names, s.key+dataSuffix) {
 		if name != s.key+recordSuffix {
 			if err := os.Remove(filepath.Join(c.dir, name)); err != nil && !os.IsNotExist(err) {
-				return false
+				return err
 			}
 		}
 	}
-	return true
+	return nil
 }

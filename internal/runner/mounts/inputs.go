@@ -15,30 +15,30 @@ const (
 )
 
 // Large takes the sizes of a task's input files, by index, and returns those to mount so that the rest can be copied.
-func Large(sizes map[int]int64) (large []int) {
+func Large(sizes map[int]int64) (large Set) {
 	var total int64
 	for _, i := range slices.SortedFunc(maps.Keys(sizes), func(a, b int) int { return cmp.Or(cmp.Compare(sizes[a], sizes[b]), a-b) }) {
 		if total += sizes[i]; sizes[i] > MaxCopyBytes || total > maxCopiedBytes {
-			large = append(large, i)
+			large.Add(i)
 		}
 	}
-	slices.Sort(large)
 	return large
 }
 
-// Inputs is what only staging can tell of a task's inputs. It lists them by index, in order.
+// Inputs is what only staging can tell of a task's inputs.
 type Inputs struct {
 	// Large holds the files that are too large to copy.
-	Large []int `json:"large,omitempty"`
+	Large Set `json:"large,omitempty"`
 	// Mistyped holds the directories that are not typed as such, and the files that are.
-	Mistyped []int `json:"mistyped,omitempty"`
+	Mistyped Set `json:"mistyped,omitempty"`
 }
 
-// Has reports whether an input is on either list.
-func (known Inputs) Has(input int) bool {
-	_, large := slices.BinarySearch(known.Large, input)
-	_, mistyped := slices.BinarySearch(known.Mistyped, input)
-	return large || mistyped
+// Has reports whether an input is in either set.
+func (known Inputs) Has(input int) bool { return known.Large.Has(input) || known.Mistyped.Has(input) }
+
+// Overlaps reports whether one of some inputs is.
+func (known Inputs) Overlaps(inputs Set) bool {
+	return known.Large.Overlaps(inputs) || known.Mistyped.Overlaps(inputs)
 }
 
 // Correct returns the task with each input's true type, and with the large ones streamable, which Choose mounts.
@@ -46,10 +46,10 @@ func (known Inputs) Correct(task tes.Task) *tes.Task {
 	task.Inputs = slices.Clone(task.Inputs)
 	for i := range task.Inputs {
 		in := &task.Inputs[i]
-		if _, large := slices.BinarySearch(known.Large, i); large {
+		if known.Large.Has(i) {
 			in.Streamable = true
 		}
-		if _, mistyped := slices.BinarySearch(known.Mistyped, i); mistyped && in.Type == tes.Directory {
+		if mistyped := known.Mistyped.Has(i); mistyped && in.Type == tes.Directory {
 			in.Type = tes.File
 		} else if mistyped {
 			in.Type = tes.Directory

@@ -54,7 +54,7 @@ func TestEachPathIsMountedAtItsHighestFreeAncestor(t *testing.T) {
 }
 
 func TestAnInputIsCopiedOnlyIfItIsASmallFileThatTheUserMayWrite(t *testing.T) {
-	task := mounts.Inputs{Large: []int{1}, Mistyped: []int{2, 4}}.Correct(tes.Task{Inputs: []tes.Input{
+	task := mounts.Inputs{Large: mounts.SetOf(1), Mistyped: mounts.SetOf(2, 4)}.Correct(tes.Task{Inputs: []tes.Input{
 		{Path: "/small"}, {Path: "/large"}, {Path: "/untyped"}, {Path: "/dir", Type: tes.Directory}, {Path: "/file", Type: tes.Directory},
 		{Path: "/streamed", Streamable: true}, {Path: "/shared/a"}, {Path: "/etc/hosts"},
 	}})
@@ -112,9 +112,9 @@ func TestRandomTasksGetSortedUnnestedMountsThatHideOnlyWhatTheyMust(t *testing.T
 
 func TestTheLargestInputsAreMountedUntilTheRestAreFewEnoughBytesToCopy(t *testing.T) {
 	sizes := map[int]int64{0: mounts.MaxCopyBytes + 1, 1: 0}
-	assert.Equal(t, []int{0}, mounts.Large(sizes))
+	assert.Equal(t, mounts.SetOf(0), mounts.Large(sizes))
 	for i := range 9 {
 		sizes[2+i] = mounts.MaxCopyBytes - int64(i)
 	}
-	assert.Equal(t, []int{0, 2}, mounts.Large(sizes))
+	assert.Equal(t, mounts.SetOf(0, 2), mounts.Large(sizes))
 }

@@ -25,13 +25,17 @@ const (
 // Bounded returns the report cut down to every bound, with at most tailBytes
 // of each stream.
 func (r Report) Bounded(tailBytes int) Report {
-	// Mounts and Outputs share one budget, as no step reports both.
+	// Mounts, Outputs and Entries share one budget, as no step reports two of them.
 	mounts, used := fit(r.Mounts, MaxOutputListBytes)
 	if len(mounts) < len(r.Mounts) {
 		r.Error = fmt.Sprintf("the task's mount points take more than %d bytes; put its paths below fewer directories", MaxOutputListBytes)
 		r.Remount, r.Mounts = false, nil
 	}
 	r.Outputs, _ = fit(r.Outputs, MaxOutputListBytes-used)
+	if kept, _ := fit(r.Entries, MaxOutputListBytes-used); len(kept) < len(r.Entries) {
+		r.Entries, r.Notes = kept, append([]string{fmt.Sprintf("only %d of %d files are listed", len(kept), len(r.Entries))}, r.Notes...)
+	}
+	r.NoCache = clip(r.NoCache, MaxNoteBytes)
 	r.Error, r.Uncopied = clip(r.Error, MaxErrorBytes), clip(r.Uncopied, MaxErrorBytes)
 	r.Notes = boundedNotes(r.Notes)
 	r.Stdout, r.Stderr = boundedTail(r.Stdout, tailBytes), boundedTail(r.Stderr, tailBytes)
@@ -40,13 +44,13 @@ func (r Report) Bounded(tailBytes int) Report {
 }
 
 // ListedBytes returns what an item adds to the JSON form of a list.
-func ListedBytes[T string | tes.OutputFileLog](item T) int {
+func ListedBytes[T string | tes.OutputFileLog | CacheEntry](item T) int {
 	encoded, _ := json.Marshal(item) // Strings always encode.
 	return len(encoded) + len(",")
 }
 
 // fit returns the items that fit a budget, and how much of it they use.
-func fit[T string | tes.OutputFileLog](items []T, budget int) (kept []T, used int) {
+func fit[T string | tes.OutputFileLog | CacheEntry](items []T, budget int) (kept []T, used int) {
 	for i, item := range items {
 		size := ListedBytes(item)
 		if used+size > budget {

@@ -5,10 +5,10 @@
 package protocol
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/runner/mounts"
 )
 
 // Version is the version of this contract. Tasks that were planned under
@@ -17,6 +17,10 @@ const Version = 2
 
 // Program is the name of the step program, on the PATH of the worker image.
 const Program = "stowage-step"
+
+// CloudProgram is the Program with the clients of Google Cloud Storage and Azure, which make it several
+// times as large. It lies beside the Program, and serves as the worker of a task that needs them.
+const CloudProgram = "stowage-cloud"
 
 // Verb is the step program's first argument.
 type Verb string
@@ -52,6 +56,11 @@ const (
 	// VerbReady takes no argument, and returns once VerbConduct has made what
 	// the Pod's other containers need in order to start.
 	VerbReady Verb = "ready"
+	// These serve the operations of the same names. The directory of VerbFill is the volume to fill.
+	VerbListCache Verb = "cache-list"
+	VerbWarmCache Verb = "cache-warm"
+	VerbDropCache Verb = "cache-drop"
+	VerbFill      Verb = "fill"
 	// VerbDial takes addresses, and tells the doctor to which of them a task could connect.
 	VerbDial Verb = "dial"
 )
@@ -100,6 +109,10 @@ type Manifest struct {
 	// makes no exception for workflow engines.
 	RequireOutputs bool      `json:"requireOutputs,omitempty"`
 	Transfers      Transfers `json:"transfers"`
+	// Archived is set in place of the inputs of a large task.
+	Archived *Archived `json:"archived,omitempty"`
+	// URLs are those of a verb that serves an operation.
+	URLs []string `json:"urls,omitempty"`
 }
 
 // DefaultRetryWindow outlasts an ordinary outage of a store.
@@ -113,10 +126,13 @@ type Transfers struct {
 	// are given up. Zero is DefaultRetryWindow.
 	RetryWindow time.Duration `json:"retryWindow,omitempty"`
 	// AllowedDirs are the directories of the worker that file URLs may name.
-	AllowedDirs []string     `json:"allowedDirs,omitempty"`
-	HTTP        HTTP         `json:"http,omitzero"`
-	S3          []S3Endpoint `json:"s3,omitempty"`
-	Cache       *Cache       `json:"cache,omitempty"`
+	AllowedDirs []string `json:"allowedDirs,omitempty"`
+	HTTP        HTTP     `json:"http,omitzero"`
+	// Endpoints are of every scheme. Their key is that of stored plans.
+	Endpoints []Endpoint `json:"s3,omitempty"`
+	// Archive is the installation's, if the task could otherwise reach it.
+	Archive *ArchivePlace `json:"archive,omitempty"`
+	Cache   *Cache        `json:"cache,omitempty"`
 }
 
 // Cache is where the worker keeps remote files for other tasks.
@@ -125,9 +141,18 @@ type Cache struct {
 	MaxBytes int64  `json:"maxBytes"`
 	// Scope is the same for the tasks that may share an entry.
 	Scope string `json:"scope"`
+	// Links, if set, is the task's own directory below CacheLinks. Its executors mount that at LinkedInputs.
+	Links string `json:"links,omitempty"`
 }
 
-// HTTP governs http:// and https:// inputs.
+const (
+	// CacheLinks is the directory of a cache in which tasks have hard links to their streamable inputs.
+	CacheLinks = "links"
+	// LinkedInputs mirrors the paths of those inputs, each of which is a symbolic link into it.
+	LinkedInputs = ExecutorRoot + "/inputs"
+)
+
+// HTTP governs inputs from web, FTP and DRS servers.
 type HTTP struct {
 	Disabled bool `json:"disabled,omitempty"`
 	// Timeout bounds each silence of the server, not the whole transfer.
@@ -137,60 +162,6 @@ type HTTP struct {
 	DenyPrivate bool     `json:"denyPrivate,omitempty"`
 	Allowed     Networks `json:"allowed,omitempty"`
 	Denied      Networks `json:"denied,omitempty"`
-}
-
-// S3Endpoint is one S3 service.
-type S3Endpoint struct {
-	// URL has a scheme and a host.
-	URL    string `json:"url"`
-	Region string `json:"region,omitempty"`
-	// Bucket, if set, is the only one that the endpoint serves, and Prefixes the only folders in it.
-	Bucket   string   `json:"bucket,omitempty"`
-	Prefixes []string `json:"prefixes,omitempty"`
-	ReadOnly bool     `json:"readOnly,omitempty"`
-	KMSKeyID string   `json:"kmsKeyId,omitempty"`
-	// Identity says where credentials come from.
-	Identity Identity `json:"identity"`
-	Read     *Route   `json:"read,omitempty"`
-	Write    *Route   `json:"write,omitempty"`
-}
-
-// Identity is a source of S3 credentials.
-type Identity string
-
-// The sources of S3 credentials.
-const (
-	// IdentitySecret reads the variables that S3Env names.
-	IdentitySecret Identity = "secret"
-	// IdentityPod uses the AWS variables and web identity token of the Pod.
-	IdentityPod Identity = "pod"
-	// IdentityAnonymous signs nothing.
-	IdentityAnonymous Identity = "anonymous"
-)
-
-// SecretKey is a key of an S3 credentials Secret.
-type SecretKey string
-
-// The keys of an S3 credentials Secret. SessionToken is optional.
-const (
-	AccessKeyID     SecretKey = "AWS_ACCESS_KEY_ID"
-	SecretAccessKey SecretKey = "AWS_SECRET_ACCESS_KEY"
-	SessionToken    SecretKey = "AWS_SESSION_TOKEN"
-)
-
-// S3Env names the worker's variable that holds a key for Transfers.S3[endpoint].
-func S3Env(endpoint int, key SecretKey) string {
-	return fmt.Sprintf("STOWAGE_S3_%d_%s", endpoint, key)
-}
-
-// Route reaches a part of a bucket through a mount in the worker: the object
-// Prefix/a/b is the file MountPath/a/b.
-type Route struct {
-	MountPath string `json:"mountPath"`
-	// Prefix has no slash at either end. It is empty for the whole bucket.
-	Prefix string `json:"prefix,omitempty"`
-	// Timeout bounds the wait for a written object to show through the S3 API.
-	Timeout time.Duration `json:"timeout,omitempty"`
 }
 
 // Assignment tells an executor's containers who they are.
@@ -225,7 +196,7 @@ type Lineup struct {
 	Dirs  []string `json:"dirs,omitempty"`
 	Files []string `json:"files,omitempty"`
 	// Copied holds the inputs that an executor will copy, on the guess that they are small and of the stated type.
-	Copied []int `json:"copied,omitempty"`
+	Copied mounts.Set `json:"copied,omitempty"`
 	// Architectures are those of the executors' assignments.
 	Architectures []string `json:"architectures,omitempty"`
 	// Probes holds, in a stored plan of version 1, the first executor of each image.

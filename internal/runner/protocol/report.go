@@ -32,6 +32,13 @@ type CacheUsage struct {
 	MissBytes int64 `json:"missBytes,omitempty"`
 }
 
+// CacheEntry is a file in the cache.
+type CacheEntry struct {
+	URL   string    `json:"url"`
+	Bytes int64     `json:"bytes"`
+	Used  time.Time `json:"used"`
+}
+
 // Report is the last thing that a step writes.
 type Report struct {
 	// Error says why the step could not do its work. A command that fails, or
@@ -54,6 +61,12 @@ type Report struct {
 
 	// Cache is set by staging that had a cache.
 	Cache *CacheUsage `json:"cache,omitempty"`
+	// Entries lists as many as fit of the files that an operation on the cache dealt with.
+	Entries []CacheEntry `json:"entries,omitempty"`
+	// Linked is set by staging that left an input in the cache. The task's files then serve only while this Pod lasts.
+	Linked bool `json:"linked,omitempty"`
+	// NoCache says why the Pod's executors cannot mount their part of the cache.
+	NoCache string `json:"noCache,omitempty"`
 	// Staged marks the report of staging in the log of a worker that goes on to other steps.
 	Staged bool `json:"staged,omitempty"`
 	// Inputs and Architecture are what staging found, and Image what an inspection did.

@@ -12,7 +12,7 @@ import (
 	"github.com/stowage-dev/stowage/api/tes"
 )
 
-var threeServers = Transfers{S3: []S3Endpoint{
+var threeServers = Transfers{Endpoints: []Endpoint{
 	{URL: "https://first.test"}, {URL: "http://Second.test:9000"}, {URL: "https://s3.amazonaws.com", Bucket: "my.data", ReadOnly: true},
 }}
 
@@ -29,11 +29,11 @@ func TestEachFormOfAnS3URLSelectsItsEntry(t *testing.T) {
 		"https://my.data.s3.amazonaws.com/a%20b":               2,
 		"https://s3.cn-north-1.amazonaws.com.cn/my.data/a%20b": 2,
 	} {
-		object, err := tes.ParseLocation(threeServers.AsS3(raw, Read))
+		object, err := tes.ParseLocation(threeServers.AsObject(raw, Read))
 		require.NoError(t, err, raw)
 		assert.Equal(t, tes.SchemeS3, object.Scheme, raw)
 		assert.Equal(t, "a b", object.Path, raw)
-		assert.Equal(t, want, threeServers.Endpoint(object, Read), raw)
+		assert.Equal(t, want, threeServers.Select(object, Read), raw)
 	}
 }
 
@@ -45,9 +45,9 @@ func TestAnyOtherURLStaysAsItIs(t *testing.T) {
 		// Its entry is read-only, and no other may serve its bucket.
 		"https://my.data.s3.amazonaws.com/a", "https://first.test/my.data/a",
 	} {
-		assert.Equal(t, raw, threeServers.AsS3(raw, Write))
+		assert.Equal(t, raw, threeServers.AsObject(raw, Write))
 	}
-	assert.Equal(t, -1, threeServers.Endpoint(tes.Location{Server: "other.test:443", Host: "b"}, Read))
+	assert.Equal(t, -1, threeServers.Select(tes.Location{Server: "other.test:443", Host: "b"}, Read))
 }
 
 func TestAKeyComesBackFromItsHTTPSForm(t *testing.T) {
@@ -55,6 +55,6 @@ func TestAKeyComesBackFromItsHTTPSForm(t *testing.T) {
 		key := strings.Join(rapid.SliceOfN(rapid.StringMatching(`[a+%?# é:@][a+%?#. 2F]{0,4}`), 1, 3).Draw(t, "parts"), "/")
 		raw := url.URL{Scheme: "https", Host: "b.s3.us-east-1.amazonaws.com", Path: "/" + key}
 
-		assert.Equal(t, "s3://b/"+key, threeServers.AsS3(raw.String(), Write))
+		assert.Equal(t, "s3://b/"+key, threeServers.AsObject(raw.String(), Write))
 	})
 }

@@ -21,8 +21,8 @@ type Attributes struct {
 	Executable bool
 	// ModTime is zero when it is unknown.
 	ModTime time.Time
-	// version is that of a cache.File.
-	version string
+	// Version differs whenever the source's content or these attributes do. It is empty if nothing would show a change.
+	Version string
 }
 
 func fileAttributes(info fs.FileInfo) Attributes {
@@ -36,29 +36,60 @@ func httpAttributes(header http.Header) Attributes {
 
 func s3Attributes(header http.Header) Attributes {
 	attributes := httpAttributes(header)
-	attributes.version = s3Version(header)
+	attributes.Version = s3Version(header)
 	// A duration keeps the nanoseconds that a float would round.
 	if since, err := time.ParseDuration(header.Get(mtimeHeader) + "s"); err == nil {
 		attributes.ModTime = time.Unix(0, int64(since))
 	}
+	attributes.Executable = executable(header.Get(modeHeader))
+	return attributes
+}
+
+func s3Version(header http.Header) string {
+	if header.Get("ETag") == "" {
+		return ""
+	}
+	return fmt.Sprintf("%q", []string{header.Get("ETag"), header.Get("Last-Modified"), header.Get("X-Amz-Version-Id")})
+}
+
+func executable(text string) bool {
 	// s3fs writes a regular file's mode in decimal, which always takes five
 	// digits from 32768 up. In octal it has six, or at most four without its type.
-	text, base := header.Get(modeHeader), 8
+	base := 8
 	if len(text) == 5 && !strings.HasPrefix(text, "0") {
 		base = 10
 	}
 	mode, err := strconv.ParseUint(text, base, 32)
-	attributes.Executable = err == nil && mode&0o111 != 0
-	return attributes
+	return err == nil && mode&0o111 != 0
 }
 
-func s3Metadata(info fs.FileInfo) map[string]string {
+func (a Attributes) mode() string {
 	mode := syscall.S_IFREG | 0o644
-	if fileAttributes(info).Executable {
+	if a.Executable {
 		mode |= 0o111
 	}
-	return map[string]string{
-		mtimeHeader: fmt.Sprintf("%d.%09d", info.ModTime().Unix(), info.ModTime().Nanosecond()),
-		modeHeader:  fmt.Sprintf("%#o", mode),
+	return fmt.Sprintf("%#o", mode)
+}
+
+func s3Metadata(a Attributes) map[string]string {
+	if a.ModTime.IsZero() {
+		return map[string]string{}
 	}
+	return map[string]string{mtimeHeader: fmt.Sprintf("%d.%09d", a.ModTime.Unix(), a.ModTime.Nanosecond()), modeHeader: a.mode()}
+}
+
+// Metadata returns the attributes as a store other than S3 keeps them. rclone writes the time in the same way.
+func (a Attributes) Metadata() map[string]string {
+	if a.ModTime.IsZero() {
+		return map[string]string{}
+	}
+	return map[string]string{"mtime": a.ModTime.UTC().Format(time.RFC3339Nano), "mode": a.mode()}
+}
+
+// FromMetadata reverses Metadata. An object that has none is as old as its last change.
+func FromMetadata(metadata map[string]string, changed time.Time, version string) Attributes {
+	if written, err := time.Parse(time.RFC3339Nano, metadata["mtime"]); err == nil {
+		changed = written
+	}
+	return Attributes{Executable: executable(metadata["mode"]), ModTime: changed, Version: version}
 }

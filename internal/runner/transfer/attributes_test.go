@@ -25,7 +25,7 @@ func attributesAt(t *testing.T, c *Client, url string) (found Attributes) {
 
 func TestAFilesTimeAndExecutableBitComeBack(t *testing.T) {
 	b, store := newBucket(t), t.TempDir()
-	c := newClient(t, protocol.Transfers{AllowedDirs: []string{store}, S3: []protocol.S3Endpoint{b.endpoint()}})
+	c := newClient(t, protocol.Transfers{AllowedDirs: []string{store}, Endpoints: []protocol.Endpoint{b.endpoint()}})
 	modified := time.Unix(1_500_000_000, 1_234_567)
 	for _, url := range []string{store + "/file", b.url("key")} {
 		for size, mode := range map[int]os.FileMode{1: 0o700, 2: 0o600, largeBytes: 0o700} {
@@ -35,7 +35,9 @@ func TestAFilesTimeAndExecutableBitComeBack(t *testing.T) {
 
 			require.NoError(t, c.Put(t.Context(), url, src))
 
-			assert.EqualExportedValues(t, Attributes{Executable: mode == 0o700, ModTime: modified}, attributesAt(t, c, url), url)
+			got := attributesAt(t, c, url)
+			assert.Equal(t, mode == 0o700, got.Executable, url)
+			assert.WithinDuration(t, modified, got.ModTime, 0, url)
 		}
 	}
 }

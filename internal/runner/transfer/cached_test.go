@@ -18,11 +18,11 @@ import (
 )
 
 // sharingCache returns a way to make the clients of tasks that share one.
-func sharingCache(t *testing.T) func(...protocol.S3Endpoint) *Client {
+func sharingCache(t *testing.T) func(...protocol.Endpoint) *Client {
 	t.Helper()
 	shared := &protocol.Cache{Dir: t.TempDir(), MaxBytes: 1 << 30}
-	return func(endpoints ...protocol.S3Endpoint) *Client {
-		return newClient(t, protocol.Transfers{Parallel: 2, S3: endpoints, Cache: shared})
+	return func(endpoints ...protocol.Endpoint) *Client {
+		return newClient(t, protocol.Transfers{Parallel: 2, Endpoints: endpoints, Cache: shared})
 	}
 }
 

@@ -8,8 +8,6 @@ import (
 	"net/http"
 	"os"
 
-	"github.com/minio/minio-go/v7"
-
 	"github.com/stowage-dev/stowage/internal/runner/tree"
 )
 
@@ -34,7 +32,7 @@ func (c *Client) Create(ctx context.Context, url string, src *os.File) error {
 	}
 	check := func() (same bool, err error) {
 		err = c.inSlot(ctx, func() error {
-			same, err = e.checkFree(ctx, object{bucket: location.Host, key: location.Path}, src)
+			same, err = e.checkFree(ctx, Object{Bucket: location.Host, Key: location.Path}, src)
 			return err
 		})
 		if hasStatus(err, http.StatusForbidden) {
@@ -48,7 +46,7 @@ func (c *Client) Create(ctx context.Context, url string, src *os.File) error {
 	switch err := c.put(ctx, url, src, true); {
 	case hasStatus(err, http.StatusNotImplemented):
 		return c.Put(ctx, url, src) // This store has no conditional writes.
-	case hasStatus(err, http.StatusPreconditionFailed), hasStatus(err, http.StatusConflict):
+	case hasStatus(err, http.StatusPreconditionFailed, http.StatusConflict):
 		// Another writer came first, or an earlier try whose answer was lost.
 		if same, err := check(); same || err != nil {
 			return err
@@ -68,8 +66,8 @@ func (c *Client) Occupied(ctx context.Context, url string) (bool, error) {
 	case e == nil:
 		return c.local.occupied(location.Path)
 	}
-	o := object{bucket: location.Host, key: location.Path}
-	if !isDirKey(o.key) {
+	o := Object{Bucket: location.Host, Key: location.Path}
+	if !isDirKey(o.Key) {
 		if _, found, err := e.look(ctx, o); found || err != nil {
 			return found, err
 		}
@@ -79,26 +77,23 @@ func (c *Client) Occupied(ctx context.Context, url string) (bool, error) {
 
 // look is stat for a key that may be absent. Where a policy allows only some
 // prefixes to be listed, S3 refuses to say that a key is absent, except in a listing.
-func (e *endpoint) look(ctx context.Context, o object) (info minio.ObjectInfo, found bool, err error) {
+func (e *endpoint) look(ctx context.Context, o Object) (info Info, found bool, err error) {
 	info, err = e.stat(ctx, o)
 	if hasStatus(err, http.StatusNotFound) {
 		return info, false, nil
 	} else if !hasStatus(err, http.StatusForbidden) {
-		return info, err == nil, err
+		return info, err == nil && info.Key == o.Key, err
 	}
-	listErr := e.call(ctx, func(ctx context.Context, api *minio.Core) error {
-		// A key comes before all that begin with it.
-		for first := range api.ListObjectsIter(ctx, o.bucket, minio.ListObjectsOptions{Prefix: o.key, Recursive: true, MaxKeys: 1}) {
-			info, found = first, first.Key == o.key
-			return first.Err
-		}
-		return ctx.Err()
-	})
-	return info, found, listErr
+	// A key comes before all that begin with it.
+	listed, _, err := e.listPage(ctx, o, "")
+	if len(listed) == 0 {
+		return Info{}, false, err
+	}
+	return listed[0], listed[0].Key == o.Key, err
 }
 
 // checkFree fails unless nothing is at a key, or an object that is the same as src.
-func (e *endpoint) checkFree(ctx context.Context, o object, src *os.File) (same bool, err error) {
+func (e *endpoint) checkFree(ctx context.Context, o Object, src *os.File) (same bool, err error) {
 	local, err := src.Stat()
 	if err != nil {
 		return false, err
@@ -115,13 +110,13 @@ func (e *endpoint) checkFree(ctx context.Context, o object, src *os.File) (same 
 	case info.Size != local.Size():
 		return false, errOtherFile
 	}
-	if err = e.compare(ctx, o, info, src); errors.Is(err, errCorrupt) {
+	if err = e.compare(ctx, o, info, src); errors.Is(err, ErrCorrupt) {
 		err = errOtherFile
 	}
 	return err == nil, err
 }
 
-func (e *endpoint) hasFilesBelow(ctx context.Context, dir object) (found bool, err error) {
+func (e *endpoint) hasFilesBelow(ctx context.Context, dir Object) (found bool, err error) {
 	_, err = e.listBelow(ctx, dir, func(item Item, _ error) bool {
 		found = !item.Dir // A key that cannot be a file's name is an object too.
 		return !found
@@ -180,9 +175,9 @@ func (l *local) adopt(ctx context.Context, name string, src *os.File) error {
 	defer file.Close()
 	sum, err := checksum(ctx, "sha256", file)
 	if err == nil {
-		err = digests{{algorithm: "sha256", sum: sum}}.verify(ctx, src, info.Size())
+		err = Checksums{{Algorithm: "sha256", Sum: sum}}.verify(ctx, src, info.Size())
 	}
-	if errors.Is(err, errCorrupt) {
+	if errors.Is(err, ErrCorrupt) {
 		return errOtherFile
 	} else if err != nil {
 		return err

@@ -14,7 +14,7 @@ import (
 
 func TestCreateStoresOnlyWhereNothingElseLies(t *testing.T) {
 	b, store := newBucket(t), t.TempDir()
-	c := newClient(t, protocol.Transfers{AllowedDirs: []string{store}, S3: []protocol.S3Endpoint{b.endpoint()}})
+	c := newClient(t, protocol.Transfers{AllowedDirs: []string{store}, Endpoints: []protocol.Endpoint{b.endpoint()}})
 	large := noise(1, largeBytes)
 	for _, base := range []string{store + "/", b.url("")} {
 		create := func(name, content string) error { return c.Create(t.Context(), base+name, fileOf(t, content)) }
@@ -47,7 +47,7 @@ func TestCreateWritesNothingWhereTheStoreRefusesToSay(t *testing.T) {
 		assert.NotEqual(t, http.MethodPut, r.Method)
 		w.WriteHeader(http.StatusForbidden)
 	})
-	c := s3Client(t, protocol.S3Endpoint{URL: address, Region: "us-east-1", Identity: protocol.IdentityAnonymous})
+	c := s3Client(t, protocol.Endpoint{URL: address, Region: "us-east-1", Identity: protocol.IdentityAnonymous})
 
 	err := c.Create(t.Context(), "s3://bucket/key", fileOf(t, "new"))
 

@@ -12,10 +12,14 @@ import (
 	"time"
 )
 
+func newDialer(control func(string, string, syscall.RawConn) error, silence time.Duration) net.Dialer {
+	return net.Dialer{Timeout: min(silence, 30*time.Second), Control: control}
+}
+
 // newTransport speaks HTTP/1.1 only, so that parallel requests get a
 // connection each, and hands over bodies exactly as they were sent.
 func newTransport(proxy func(*http.Request) (*url.URL, error), control func(string, string, syscall.RawConn) error, silence time.Duration) watchedTransport {
-	dialer := net.Dialer{Timeout: min(silence, 30*time.Second), Control: control}
+	dialer := newDialer(control, silence)
 	return watchedTransport{&http.Transport{
 		Proxy: proxy,
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {

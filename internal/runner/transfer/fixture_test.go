@@ -19,10 +19,15 @@ const testPartBytes = 5 << 20
 // newClient returns a client that retries without waiting and has small parts.
 func newClient(t *testing.T, settings protocol.Transfers) *Client {
 	t.Helper()
-	c := New(settings, Options{Task: "task"})
+	return newClientWith(t, settings, nil)
+}
+
+func newClientWith(t *testing.T, settings protocol.Transfers, stores map[tes.Scheme]Connect) *Client {
+	t.Helper()
+	c := New(settings, Options{Task: "task", Stores: stores})
 	t.Cleanup(c.Close)
 	c.hosts.firstPause, c.hosts.maxPause = time.Millisecond, 10*time.Millisecond
-	for _, e := range c.s3 {
+	for _, e := range c.endpoints {
 		e.partBytes = testPartBytes
 	}
 	return c
@@ -41,7 +46,7 @@ func get(t *testing.T, c *Client, url string, hint tes.FileType) (map[string]str
 			continue
 		}
 		dst := fileOf(t, "")
-		if _, err := item.Fetch(t.Context(), dst); err != nil {
+		if _, err := c.Fetch(t.Context(), item, dst); err != nil {
 			return nil, err
 		}
 		found[item.Rel] = read(t, dst.Name())

@@ -86,7 +86,7 @@ type host struct {
 	*hosts
 	name string
 
-	// active counts the limited tries under way. A limit of zero is none.
+	// active counts the tries under way. A limit of zero is none.
 	active, limit int
 	// served counts the successes since limit changed.
 	served int
@@ -116,14 +116,14 @@ func (h *host) giveUp(err error) error {
 // request is the tries of one request to a host.
 type request struct {
 	*host
-	limited, counted bool
+	counted bool
 }
 
 // begin waits until a try may start.
 func (r *request) begin(ctx context.Context) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for r.limited && r.limit > 0 && r.active >= r.limit && ctx.Err() == nil {
+	for r.limit > 0 && r.active >= r.limit && ctx.Err() == nil {
 		freed := r.freed
 		r.mu.Unlock()
 		select {
@@ -140,9 +140,7 @@ func (r *request) begin(ctx context.Context) error {
 	case r.givenUp >= maxGivenUp && time.Since(r.failedAt) < forgetAfter:
 		return r.verdict
 	}
-	if r.limited {
-		r.active++
-	}
+	r.active++
 	return nil
 }
 
@@ -150,9 +148,7 @@ func (r *request) begin(ctx context.Context) error {
 func (r *request) end(err error, kind outcome) time.Time {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.limited {
-		r.active--
-	}
+	r.active--
 	close(r.freed)
 	r.freed = make(chan struct{})
 	now := time.Now()

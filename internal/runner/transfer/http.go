@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -39,27 +41,43 @@ func newWeb(settings protocol.HTTP) *web {
 func checkRedirect(next *http.Request, before []*http.Request) error {
 	// It would hand a signed URL to the next server.
 	next.Header.Del("Referer")
+	// Any header of a link may be a credential.
+	if first := before[0].URL; next.URL.Host != first.Host || next.URL.Scheme != first.Scheme {
+		maps.DeleteFunc(next.Header, func(name string, _ []string) bool {
+			return !slices.Contains([]string{"User-Agent", "Accept-Encoding", "Range", "If-Range"}, name)
+		})
+	}
 	if len(before) > maxRedirects {
 		return errRedirects
 	}
 	return nil
 }
 
-func (w *web) item(from *host, url string) Item {
-	return Item{Rel: ".", lookup: w.lookup(url), Fetch: func(ctx context.Context, dst *os.File) (Attributes, error) {
-		d := download{client: w.client, url: url, dst: dst}
-		err := from.retry(ctx, true, d.try)
-		if err != nil && secretParts.MatchString(err.Error()) {
-			err = errors.New(secretParts.ReplaceAllString(err.Error(), ""))
-		}
-		return d.attributes, err
+// link is a URL with the headers that its server asks for.
+type link struct {
+	url    string
+	header http.Header
+}
+
+func (w *web) item(from *host, target link) Item {
+	return Item{Rel: ".", lookup: w.lookup(target), Fetch: func(ctx context.Context, dst *os.File) (Attributes, error) {
+		d := download{client: w.client, link: target, dst: dst}
+		err := from.retry(ctx, d.try)
+		return d.attributes, withoutSecrets(err)
 	}}
+}
+
+func withoutSecrets(err error) error {
+	if err != nil && secretParts.MatchString(err.Error()) {
+		return errors.New(secretParts.ReplaceAllString(err.Error(), ""))
+	}
+	return err
 }
 
 // download is what carries over from one try to the next.
 type download struct {
 	client *http.Client
-	url    string
+	link   link
 	dst    *os.File
 
 	// have is the number of bytes in dst, and best the most there have been.
@@ -69,7 +87,7 @@ type download struct {
 	// version names the file that those bytes came from. Without one, the rest
 	// might belong to another, so a new try starts again.
 	version    string
-	digests    digests
+	checksums  Checksums
 	attributes Attributes
 }
 
@@ -90,7 +108,7 @@ func (d *download) try(ctx context.Context) error {
 	switch {
 	case err == nil:
 		d.version = "" // Nothing is left to resume, should the check fail.
-		return d.digests.verify(ctx, d.dst, d.have)
+		return d.checksums.verify(ctx, d.dst, d.have)
 	case d.resumable() && d.have > d.best:
 		d.best = d.have
 		return brokeOff(err, true)
@@ -100,18 +118,19 @@ func (d *download) try(ctx context.Context) error {
 
 func (d *download) resumable() bool { return d.version != "" && d.have > 0 && d.have < d.size }
 
-func newRequest(ctx context.Context, method, url string) (*http.Request, error) {
-	request, err := http.NewRequestWithContext(ctx, method, url, nil)
+func (l link) request(ctx context.Context, method string) (*http.Request, error) {
+	request, err := http.NewRequestWithContext(ctx, method, l.url, nil)
 	if err != nil {
 		return nil, err
 	}
+	maps.Copy(request.Header, l.header)
 	request.Header.Set("User-Agent", protocol.Program)
 	request.Header.Set("Accept-Encoding", "identity")
 	return request, nil
 }
 
 func (d *download) request(ctx context.Context) (*http.Response, error) {
-	request, err := newRequest(ctx, http.MethodGet, d.url)
+	request, err := d.link.request(ctx, http.MethodGet)
 	if err != nil {
 		return nil, err
 	}
@@ -127,7 +146,7 @@ func (d *download) accept(response *http.Response) error {
 	switch status := response.StatusCode; {
 	case status == http.StatusOK || status == http.StatusNonAuthoritativeInfo:
 		d.have, d.size = 0, response.ContentLength
-		d.version, d.digests = version(response.Header), httpDigests(response.Header)
+		d.version, d.checksums = version(response.Header), httpChecksums(response.Header)
 		d.attributes = responseAttributes(response)
 		return d.dst.Truncate(0)
 	case !d.resumable() || status != http.StatusPartialContent && status != http.StatusRequestedRangeNotSatisfiable:

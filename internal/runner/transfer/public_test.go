@@ -51,7 +51,7 @@ func TestAPublicURLIsFetchedWithoutCredentialsIfAGeneralEntryCannotGetAtItsBucke
 	_, err := get(t, s3Client(t, general), general.URL+"/"+b.name+"/public", tes.File)
 	require.ErrorIs(t, err, ErrNoObject, "the entry has the bucket, so its answer stands")
 	_, err = get(t, s3Client(t, general), general.URL+"/denied/private", tes.File)
-	require.ErrorContains(t, err, "through GenericS3, Access Denied")
-	_, err = get(t, newClient(t, protocol.Transfers{S3: []protocol.S3Endpoint{general}, HTTP: protocol.HTTP{Disabled: true}}), general.URL+"/denied/public", tes.File)
+	require.ErrorContains(t, err, "through GenericS3, the server answered 403: Access Denied")
+	_, err = get(t, newClient(t, protocol.Transfers{Endpoints: []protocol.Endpoint{general}, HTTP: protocol.HTTP{Disabled: true}}), general.URL+"/denied/public", tes.File)
 	require.ErrorContains(t, err, "Access Denied")
 }

@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/url"
-	"strconv"
 	"time"
 )
 
@@ -27,10 +26,10 @@ func brokeOff(err error, gotFurther bool) error {
 }
 
 // retry makes a request, and repeats it while it fails in a way that may pass,
-// until its own retry window or that of the host has run out. A request that
-// is limited waits its turn when the host takes only a few at a time.
-func (h *host) retry(ctx context.Context, limited bool, try func(context.Context) error) error {
-	r := &request{host: h, limited: limited}
+// until its own retry window or that of the host has run out. It
+// waits its turn when the host takes only a few at a time.
+func (h *host) retry(ctx context.Context, try func(context.Context) error) error {
+	r := &request{host: h}
 	defer r.setWaiting(nil)
 	var deadline time.Time
 	pause, damaged := h.firstPause, 0
@@ -110,33 +109,8 @@ func (t watchedTransport) RoundTrip(sent *http.Request) (*http.Response, error) 
 	return response, err
 }
 
-type statusError struct {
-	status     int
-	retryAfter time.Duration
-}
-
-func newStatusError(response *http.Response) statusError {
-	failure := statusError{status: response.StatusCode}
-	text := response.Header.Get("Retry-After")
-	if seconds, err := strconv.ParseUint(text, 10, 32); err == nil {
-		failure.retryAfter = time.Duration(seconds) * time.Second
-	} else if date, err := http.ParseTime(text); err == nil {
-		// The date is by the server's clock, which may differ from ours.
-		now, err := http.ParseTime(response.Header.Get("Date"))
-		if err != nil {
-			now = time.Now()
-		}
-		failure.retryAfter = min(max(0, date.Sub(now)), 365*24*time.Hour)
-	}
-	return failure
-}
-
-func (s statusError) Error() string {
-	return fmt.Sprintf("the server answered %d %s", s.status, http.StatusText(s.status))
-}
-
 func retryAfter(err error) time.Duration {
-	status, _ := errors.AsType[statusError](err)
+	status, _ := errors.AsType[StatusError](err)
 	return status.retryAfter
 }
 

@@ -23,12 +23,12 @@ import (
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
 )
 
-var errBusy = statusError{status: http.StatusServiceUnavailable}
+var errBusy = StatusError{Status: http.StatusServiceUnavailable}
 
 // ask makes a request, in a bubble whose clock moves only when all are asleep.
 func ask(t *testing.T, h *host, takes time.Duration, answer func() error) error {
 	t.Helper()
-	return h.retry(t.Context(), true, func(context.Context) error {
+	return h.retry(t.Context(), func(context.Context) error {
 		time.Sleep(takes)
 		return answer()
 	})
@@ -143,7 +143,7 @@ func TestHTTPAndS3AskOnceAndThenWaitAsTheyAreTold(t *testing.T) {
 	})
 	for _, url := range []string{address + "/a?token=hush", "s3://bucket/a"} {
 		requests.Store(0)
-		c := s3Client(t, protocol.S3Endpoint{URL: address, Region: "us-east-1", Identity: protocol.IdentityAnonymous})
+		c := s3Client(t, protocol.Endpoint{URL: address, Region: "us-east-1", Identity: protocol.IdentityAnonymous})
 		var messages []string
 		c.hosts.window, c.hosts.waits = 100*time.Millisecond, func(message string) { messages = append(messages, message) }
 
@@ -176,7 +176,7 @@ func TestOnlyFailuresThatMayPassAreWaitedFor(t *testing.T) {
 
 func TestAListingHoldsNoConnectionThatItsDownloadsNeed(t *testing.T) {
 	c := listing(t, "a/x", "a/y")
-	c.s3[0].host.limit = 1
+	c.endpoints[0].host.limit = 1
 
 	got, err := get(t, c, "s3://bucket/a/", tes.Directory)
 

@@ -9,8 +9,6 @@ import (
 	"path"
 	"time"
 
-	"github.com/minio/minio-go/v7"
-
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
 	"github.com/stowage-dev/stowage/internal/runner/tree"
 )
@@ -40,11 +38,11 @@ func (r *route) close() {
 }
 
 // serves returns the path of an object in the mount, if it has one.
-func (r *route) serves(o object) (string, bool) {
-	if r == nil || r.bucket != "" && r.bucket != o.bucket {
+func (r *route) serves(o Object) (string, bool) {
+	if r == nil || r.bucket != "" && r.bucket != o.Bucket {
 		return "", false
 	}
-	rel, ok := r.settings.Rel(o.key)
+	rel, ok := r.settings.Rel(o.Key)
 	// A path cannot spell the key a//b, and a/b is another object.
 	return path.Join(r.settings.MountPath, rel), ok && path.Clean(rel) == rel && !path.IsAbs(rel)
 }
@@ -65,27 +63,27 @@ func (r *route) put(ctx context.Context, name string, src *os.File) error {
 // await returns once the S3 API shows an object with the content of src. A
 // mount may publish long after close, or never. Only content tells the new
 // object from an old one: sizes repeat, and times are coarse and skewed.
-func (e *endpoint) await(ctx context.Context, o object, src *os.File) error {
+func (e *endpoint) await(ctx context.Context, o Object, src *os.File) error {
 	local, err := src.Stat()
 	if err != nil {
 		return err
 	}
 	timeout := e.write.settings.Timeout
 	deadline := time.Now().Add(timeout)
-	var rejected string
+	rejected := "none"
 	for pause := firstPoll; ; pause = min(2*pause, lastPoll) {
 		info, err := e.stat(ctx, o)
-		if seen := info.ETag + info.LastModified.String(); err == nil && info.Size == local.Size() && seen != rejected {
+		if seen := info.Version; err == nil && info.Size == local.Size() && seen != rejected {
 			if err = e.compare(ctx, o, info, src); err == nil {
 				return nil
 			}
-			if errors.Is(err, errCorrupt) {
+			if errors.Is(err, ErrCorrupt) {
 				rejected = seen
 			}
 		}
 		switch {
 		// Without the right to list a bucket, an absent object is a forbidden one.
-		case err != nil && !errors.Is(err, errCorrupt) && !hasStatus(err, http.StatusNotFound) && !hasStatus(err, http.StatusForbidden):
+		case err != nil && !errors.Is(err, ErrCorrupt) && !hasStatus(err, http.StatusNotFound) && !hasStatus(err, http.StatusForbidden):
 			return fmt.Errorf("check the write to %s: %w", e.write.settings.MountPath, err)
 		case time.Now().After(deadline):
 			return fmt.Errorf("it was written to %s, but after %s the S3 API %s; check the mount, or raise MountedWrite.Timeout",
@@ -107,23 +105,21 @@ func shows(err error) string {
 	return "still shows other content"
 }
 
-// compare returns errCorrupt if an object differs from src. It reads the
+// compare returns ErrCorrupt if an object differs from src. It reads the
 // object only when the server has no checksum for it.
-func (e *endpoint) compare(ctx context.Context, o object, info minio.ObjectInfo, src *os.File) error {
-	// Our own checksum is metadata, which a mount may carry over to new content.
-	info.Headers.Del(crcHeader)
-	want := s3Digests(info.Headers)
-	if len(want) > 0 {
+func (e *endpoint) compare(ctx context.Context, o Object, info Info, src *os.File) error {
+	want := info.Checksums
+	if len(want) > 0 && !want[0].inMetadata {
 		return want.verify(ctx, src, info.Size)
 	}
-	err := e.call(ctx, func(ctx context.Context, api *minio.Core) error {
-		body, _, _, err := api.GetObject(ctx, o.bucket, o.key, minio.GetObjectOptions{})
+	err := e.call(ctx, func(ctx context.Context, store Store) error {
+		body, _, err := store.Read(ctx, o)
 		if err != nil {
 			return err
 		}
 		defer body.Close()
 		sum, err := checksum(ctx, "sha256", body)
-		want = digests{{algorithm: "sha256", sum: sum}}
+		want = Checksums{{Algorithm: "sha256", Sum: sum}}
 		return err
 	})
 	if err != nil {

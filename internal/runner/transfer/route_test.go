@@ -41,8 +41,8 @@ func (b bucket) mount(prefix, writeBack string) string {
 func (b bucket) routed(read, write *protocol.Route) *Client {
 	endpoint := b.endpoint()
 	endpoint.Bucket, endpoint.Read, endpoint.Write = b.name, read, write
-	b.t.Setenv(protocol.S3Env(1, protocol.AccessKeyID), seaweed.AccessKey)
-	b.t.Setenv(protocol.S3Env(1, protocol.SecretAccessKey), seaweed.SecretKey)
+	b.t.Setenv(protocol.Endpoint{}.Variable(1, protocol.AccessKeyID), seaweed.AccessKey)
+	b.t.Setenv(protocol.Endpoint{}.Variable(1, protocol.SecretAccessKey), seaweed.SecretKey)
 	return s3Client(b.t, endpoint, b.endpoint())
 }
 
@@ -87,7 +87,7 @@ func TestAMountedWriteIsSatisfiedByAnOldObjectWithTheSameContent(t *testing.T) {
 func TestAMountedReadNeedsNoAPI(t *testing.T) {
 	b := newBucket(t)
 	require.NoError(t, put(t, b.client(), b.url("ref/hg38/a"), "a"))
-	endpoint := protocol.S3Endpoint{URL: server.URL, Identity: protocol.IdentityAnonymous}
+	endpoint := protocol.Endpoint{URL: server.URL, Identity: protocol.IdentityAnonymous}
 	endpoint.Read = &protocol.Route{MountPath: b.mount("ref", "1s"), Prefix: "ref"}
 
 	got, err := get(t, s3Client(t, endpoint), b.url("ref/"), tes.File)

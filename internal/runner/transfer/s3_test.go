@@ -74,7 +74,7 @@ func listing(t *testing.T, keys ...string) *Client {
 		}
 		fmt.Fprint(w, "</ListBucketResult>")
 	})
-	return s3Client(t, protocol.S3Endpoint{URL: address, Region: "us-east-1", Identity: protocol.IdentityAnonymous})
+	return s3Client(t, protocol.Endpoint{URL: address, Region: "us-east-1", Identity: protocol.IdentityAnonymous})
 }
 
 func TestTheTypeChoosesBetweenAnObjectAndAPrefixOfOneName(t *testing.T) {
@@ -141,7 +141,7 @@ func TestDataThatIsCorruptedOnTheWayIsNeverAccepted(t *testing.T) {
 		}))
 
 		_, err := get(t, c, b.url("stored"), tes.File)
-		assert.ErrorIs(t, err, errCorrupt)
+		assert.ErrorIs(t, err, ErrCorrupt)
 
 		assert.Error(t, put(t, c, b.url("sent"), noise(2, size)))
 		_, err = get(t, b.client(), b.url("sent"), tes.File)
@@ -179,7 +179,7 @@ func TestAKMSKeyIsAskedForOnWholeAndMultipartUploads(t *testing.T) {
 			assert.Equal(t, "key-1", r.Header.Get("X-Amz-Server-Side-Encryption-Aws-Kms-Key-Id"))
 			w.WriteHeader(http.StatusForbidden)
 		})
-		c := s3Client(t, protocol.S3Endpoint{URL: address, Region: "us-east-1", Identity: protocol.IdentityAnonymous, KMSKeyID: "key-1"})
+		c := s3Client(t, protocol.Endpoint{URL: address, Region: "us-east-1", Identity: protocol.IdentityAnonymous, KMSKeyID: "key-1"})
 
 		assert.Error(t, put(t, c, "s3://bucket/key", noise(1, size)))
 		assert.EqualValues(t, 1, requests.Load())
@@ -188,33 +188,33 @@ func TestAKMSKeyIsAskedForOnWholeAndMultipartUploads(t *testing.T) {
 
 func TestAnETagUnderAKMSKeyIsNotTakenForAChecksum(t *testing.T) {
 	header := http.Header{"Etag": {`"0123456789abcdef0123456789abcdef"`}}
-	assert.Len(t, s3Digests(header), 1)
+	assert.Len(t, s3Checksums(header), 1)
 
 	header.Set("X-Amz-Server-Side-Encryption", "aws:kms")
-	assert.Empty(t, s3Digests(header))
+	assert.Empty(t, s3Checksums(header))
 }
 
 func TestEachBucketIsReachedWithTheIdentityOfItsEndpoint(t *testing.T) {
 	b := newBucket(t)
-	anonymous := protocol.S3Endpoint{URL: server.URL, Bucket: seaweed.PublicBucket, Identity: protocol.IdentityAnonymous}
+	anonymous := protocol.Endpoint{URL: server.URL, Bucket: seaweed.PublicBucket, Identity: protocol.IdentityAnonymous}
 	c := s3Client(t, b.endpoint(), anonymous)
 
 	require.NoError(t, put(t, c, b.url("key"), "private"))
 	requireHolds(t, c, "s3://public/hello", "hello")
 	assert.ErrorContains(t, put(t, c, "s3://public/key", "x"), "Access Denied")
 
-	t.Setenv(protocol.S3Env(0, protocol.SecretAccessKey), "hush-wrong")
+	t.Setenv(protocol.Endpoint{}.Variable(0, protocol.SecretAccessKey), "hush-wrong")
 	_, err := get(t, b.client(), b.url("key"), tes.File)
 	require.ErrorContains(t, err, "signature")
 	assert.NotContains(t, err.Error(), "hush")
 
-	t.Setenv(protocol.S3Env(0, protocol.SecretAccessKey), "")
+	t.Setenv(protocol.Endpoint{}.Variable(0, protocol.SecretAccessKey), "")
 	assert.ErrorContains(t, put(t, b.client(), b.url("key"), "x"), "CredentialsSecret must hold")
 }
 
 func TestThePodsIdentityIsItsVariablesOrItsTokenAndNeverTheNodes(t *testing.T) {
 	b := newBucket(t)
-	pod := protocol.S3Endpoint{URL: server.URL, Identity: protocol.IdentityPod}
+	pod := protocol.Endpoint{URL: server.URL, Identity: protocol.IdentityPod}
 	assert.ErrorContains(t, put(t, s3Client(t, pod), b.url("key"), "x"), "no AWS identity")
 
 	sts, _ := serve(t, func(w http.ResponseWriter, r *http.Request) {

@@ -32,11 +32,12 @@ var (
 func TestMain(m *testing.M) {
 	// No test may find the credentials of whoever runs it.
 	for _, pair := range os.Environ() {
-		if name, _, _ := strings.Cut(pair, "="); strings.HasPrefix(name, "AWS_") {
+		if name, _, _ := strings.Cut(pair, "="); strings.HasPrefix(name, "AWS_") || strings.HasPrefix(name, "GOOGLE_") || strings.HasPrefix(name, "AZURE_") {
 			_ = os.Unsetenv(name)
 		}
 	}
 	_ = os.Setenv("AWS_EC2_METADATA_DISABLED", "true")
+	_ = os.Setenv("GCE_METADATA_HOST", "127.0.0.1:1")
 	m.Run()
 	if server != nil {
 		server.Stop()
@@ -54,31 +55,35 @@ func newBucket(t *testing.T) bucket {
 	require.NoError(t, startServer())
 	b := bucket{t: t, name: fmt.Sprint("bucket-", buckets.Add(1))}
 	require.NoError(t, server.Admin.MakeBucket(t.Context(), b.name, minio.MakeBucketOptions{}))
-	t.Setenv(protocol.S3Env(0, protocol.AccessKeyID), seaweed.AccessKey)
-	t.Setenv(protocol.S3Env(0, protocol.SecretAccessKey), seaweed.SecretKey+"\n")
+	t.Setenv(protocol.Endpoint{}.Variable(0, protocol.AccessKeyID), seaweed.AccessKey)
+	t.Setenv(protocol.Endpoint{}.Variable(0, protocol.SecretAccessKey), seaweed.SecretKey+"\n")
 	return b
 }
 
 func (b bucket) url(key string) string { return "s3://" + b.name + "/" + key }
 
-func (b bucket) endpoint() protocol.S3Endpoint {
-	return protocol.S3Endpoint{URL: server.URL, Region: "us-east-1", Identity: protocol.IdentitySecret}
+func (b bucket) endpoint() protocol.Endpoint {
+	return protocol.Endpoint{URL: server.URL, Region: "us-east-1", Identity: protocol.IdentitySecret}
 }
 
 func (b bucket) client() *Client { return s3Client(b.t, b.endpoint()) }
 
-func s3Client(t *testing.T, endpoints ...protocol.S3Endpoint) *Client {
+func s3Client(t *testing.T, endpoints ...protocol.Endpoint) *Client {
 	t.Helper()
-	return newClient(t, protocol.Transfers{Parallel: 2, S3: endpoints})
+	return newClient(t, protocol.Transfers{Parallel: 2, Endpoints: endpoints})
 }
 
 // meddler sits between a client and SeaweedFS, which it reaches through next.
 type meddler func(w http.ResponseWriter, r *http.Request, next http.HandlerFunc)
 
-func (b bucket) through(meddle meddler) protocol.S3Endpoint {
+func (b bucket) proxy() http.Handler {
 	target, err := url.Parse(server.URL)
 	require.NoError(b.t, err)
-	proxy := httputil.NewSingleHostReverseProxy(target)
+	return httputil.NewSingleHostReverseProxy(target)
+}
+
+func (b bucket) through(meddle meddler) protocol.Endpoint {
+	proxy := b.proxy()
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { meddle(w, r, proxy.ServeHTTP) }))
 	b.t.Cleanup(front.Close)
 	endpoint := b.endpoint()

@@ -37,17 +37,25 @@ func (c *Client) abortUploads(ctx context.Context) error {
 	var group errgroup.Group
 	for _, u := range uploads {
 		group.Go(func() error {
-			e, err := c.endpoint(tes.Location{Server: u.Server, Host: u.Bucket, Path: u.Key}, protocol.Write)
-			if err == nil {
-				err = e.abort(ctx, u)
-			}
-			if err != nil {
+			if err := c.abort(ctx, u); err != nil {
 				return fmt.Errorf("abort the upload to s3://%s/%s: %w", u.Bucket, u.Key, err)
 			}
 			return nil
 		})
 	}
 	return group.Wait()
+}
+
+func (c *Client) abort(ctx context.Context, u upload) error {
+	e, err := c.endpoint(tes.Location{Scheme: tes.SchemeS3, Server: u.Server, Host: u.Bucket, Path: u.Key}, protocol.Write)
+	if err != nil {
+		return err
+	}
+	store, err := e.store()
+	if s3, ok := store.(*s3Store); ok && err == nil {
+		return s3.abort(ctx, u)
+	}
+	return err
 }
 
 func (c *Client) removeTemporaries(ctx context.Context, urls []string) error {

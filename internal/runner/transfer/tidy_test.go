@@ -37,7 +37,7 @@ func journaled(t *testing.T, path string, settings protocol.Transfers) *Client {
 func TestAnUploadThatCouldNotBeAbortedIsAbortedByALaterClient(t *testing.T) {
 	b, journal := newBucket(t), t.TempDir()+"/journal"
 	var down atomic.Bool
-	settings := protocol.Transfers{RetryWindow: 50 * time.Millisecond, S3: []protocol.S3Endpoint{
+	settings := protocol.Transfers{RetryWindow: 50 * time.Millisecond, Endpoints: []protocol.Endpoint{
 		b.through(func(w http.ResponseWriter, r *http.Request, next http.HandlerFunc) {
 			if r.URL.Query().Has("partNumber") {
 				assert.Contains(t, read(t, journal), r.URL.Query().Get("uploadId"))
@@ -78,7 +78,7 @@ func TestACancelledUploadCleansUpAfterItself(t *testing.T) {
 	b, journal := newBucket(t), t.TempDir()+"/journal"
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	c := journaled(t, journal, protocol.Transfers{S3: []protocol.S3Endpoint{
+	c := journaled(t, journal, protocol.Transfers{Endpoints: []protocol.Endpoint{
 		b.through(func(w http.ResponseWriter, r *http.Request, next http.HandlerFunc) {
 			if r.URL.Query().Has("partNumber") {
 				cancel()

@@ -1,5 +1,6 @@
 // Package transfer moves files between a task's directory and long-term
-// storage: allowed directories of the worker, HTTP servers and S3. A transfer
+// storage: allowed directories of the worker, object stores, and
+// web, FTP and DRS servers. A transfer
 // that returns no error has been checked, and any of them can be repeated.
 //
 // Errors give the cause and leave the URL to the caller, who shows it through
@@ -10,9 +11,11 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"maps"
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
@@ -30,7 +33,7 @@ type Item struct {
 	// Rel is a clean path below the URL, or "." for the URL itself.
 	Rel string
 	Dir bool
-	// Fetch fills an empty file that is open for reading and writing.
+	// Fetch fills an empty file that is open for reading and writing. Client.Fetch does so through the cache.
 	Fetch func(ctx context.Context, dst *os.File) (Attributes, error)
 	// lookup is nil for a file that is never cached.
 	lookup lookup
@@ -46,18 +49,23 @@ type Options struct {
 	// Waits, if set, is told what transfers wait for whenever that changes, and
 	// "" once none waits. It must not call the client.
 	Waits func(message string)
+	// Stores holds the kinds of object store besides S3.
+	Stores map[tes.Scheme]Connect
 }
 
 // Client reaches the URLs of one task. It is safe for concurrent use.
 type Client struct {
-	settings protocol.Transfers
-	local    *local
-	web      *web
-	s3       []*endpoint
-	slots    *semaphore.Weighted
-	hosts    *hosts
-	journal  *journal
-	cache    *cache.Cache
+	settings  protocol.Transfers
+	local     *local
+	web       *web
+	ftp       *ftpClient
+	endpoints []*endpoint
+	slots     *semaphore.Weighted
+	hosts     *hosts
+	journal   *journal
+	cache     *cache.Cache
+	// elsewhere tells of an input that was not read from the host in its URL.
+	elsewhere atomic.Pointer[string]
 }
 
 // New returns a client for a task. It connects to nothing until it is used.
@@ -70,13 +78,16 @@ func New(settings protocol.Transfers, options Options) *Client {
 		settings: settings,
 		local:    newLocal(options.Task, settings.AllowedDirs, journal),
 		web:      newWeb(settings.HTTP),
+		ftp:      newFTP(settings.HTTP),
 		slots:    semaphore.NewWeighted(int64(settings.Parallel)),
 	}
 	if settings.Cache != nil {
 		c.cache = cache.New(*settings.Cache)
 	}
-	for i, s3 := range settings.S3 {
-		c.s3 = append(c.s3, newEndpoint(i, s3, hosts, journal))
+	stores := map[tes.Scheme]Connect{tes.SchemeS3: connectS3}
+	maps.Copy(stores, options.Stores)
+	for i, e := range settings.Endpoints {
+		c.endpoints = append(c.endpoints, newEndpoint(i, e, stores[e.Scheme()], hosts, journal))
 	}
 	return c
 }
@@ -89,22 +100,28 @@ func (c *Client) Close() {
 	}
 	c.local.close()
 	c.web.client.CloseIdleConnections()
-	for _, e := range c.s3 {
+	for _, e := range c.endpoints {
 		e.close()
 	}
 }
 
-// Notes returns a line for each host that was waited for at some length, and one if the cache failed.
-func (c *Client) Notes() []string { return append(c.hosts.notes(), c.cacheNotes()...) }
+// Notes returns a line for each host that was waited for at some length, one if the cache failed, and one if a URL led to another host.
+func (c *Client) Notes() []string {
+	notes := append(c.hosts.notes(), c.cacheNotes()...)
+	if note := c.elsewhere.Load(); note != nil {
+		notes = append(notes, *note)
+	}
+	return notes
+}
 
-// List yields what a URL holds. The hint matters only where S3 has both an
+// List yields what a URL holds. The hint matters only where a bucket has both an
 // object and a prefix of one name. An error for which tree.Unreadable holds is
 // about one entry of a directory; the caller should stop at any other.
 func (c *Client) List(ctx context.Context, url string, hint tes.FileType) iter.Seq2[Item, error] {
-	if object := c.settings.AsS3(url, protocol.Read); object != url {
-		return c.throughCache(c.listEither(ctx, object, url, hint))
+	if object := c.settings.AsObject(url, protocol.Read); object != url {
+		return c.listEither(ctx, object, url, hint)
 	}
-	return c.throughCache(c.list(ctx, url, hint, protocol.Read))
+	return c.list(ctx, url, hint, protocol.Read)
 }
 
 // ListOutput is List for the directory at an output's URL. It uses the credentials that write there.
@@ -123,21 +140,25 @@ func (c *Client) list(ctx context.Context, url string, hint tes.FileType, access
 			location, _ = tes.ParseLocation(decoded) // Decoded has checked it.
 		}
 		return c.local.list(location.Path)
-	case tes.SchemeS3:
+	case tes.SchemeS3, tes.SchemeGCS, tes.SchemeAzure:
 		e, err := c.endpoint(location, access)
 		if err != nil {
 			return only(Item{}, err)
 		}
-		return e.list(ctx, object{bucket: location.Host, key: location.Path}, hint)
+		return e.list(ctx, Object{Bucket: location.Host, Key: location.Path}, hint)
+	case tes.SchemeFTP:
+		return c.ftpServer(url, location).list(ctx, location.Path)
+	case tes.SchemeDRS:
+		return c.drsServer(location).list(ctx, location.Path)
 	default:
-		return only(c.web.item(c.hosts.named(location.Host), url), nil)
+		return only(c.web.item(c.hosts.named(location.Host), link{url: url}), nil)
 	}
 }
 
 // Window is the number of calls to Put that are worth having under way. Only
 // Transfers.Parallel of them copy at once; the rest wait for mounted writes.
 func (c *Client) Window() int {
-	if slices.ContainsFunc(c.settings.S3, func(e protocol.S3Endpoint) bool { return e.Write != nil }) {
+	if slices.ContainsFunc(c.settings.Endpoints, func(e protocol.Endpoint) bool { return e.Write != nil }) {
 		return c.settings.Parallel + maxWaiting
 	}
 	return c.settings.Parallel
@@ -160,7 +181,7 @@ func (c *Client) put(ctx context.Context, url string, src *os.File, keepOld bool
 	if err := c.journal.begin(); err != nil {
 		return err
 	}
-	target := object{bucket: location.Host, key: location.Path}
+	target := Object{Bucket: location.Host, Key: location.Path}
 	name, mounted := e.write.serves(target)
 	if !mounted {
 		return c.inSlot(ctx, func() error {
@@ -190,7 +211,7 @@ func (c *Client) PutDir(ctx context.Context, url string) error {
 	case e == nil:
 		return c.local.putDir(location.Path)
 	}
-	return e.putDir(ctx, object{bucket: location.Host, key: location.Path})
+	return e.putDir(ctx, Object{Bucket: location.Host, Key: location.Path})
 }
 
 // destination returns a nil endpoint for a file URL.
@@ -199,7 +220,7 @@ func (c *Client) destination(url string) (tes.Location, *endpoint, error) {
 	if err != nil || location.Scheme == tes.SchemeFile {
 		return location, nil, err
 	}
-	if location.Scheme != tes.SchemeS3 {
+	if !location.Scheme.HasBuckets() {
 		return location, nil, fmt.Errorf("%s URLs cannot be written", location.Scheme)
 	}
 	e, err := c.endpoint(location, protocol.Write)
@@ -207,11 +228,11 @@ func (c *Client) destination(url string) (tes.Location, *endpoint, error) {
 }
 
 func (c *Client) endpoint(object tes.Location, access protocol.Access) (*endpoint, error) {
-	i := c.settings.Endpoint(object, access)
+	i := c.settings.Select(object, access)
 	if i < 0 {
-		return nil, fmt.Errorf("no entry of GenericS3 lets tasks %s there", access)
+		return nil, fmt.Errorf("no entry of %s lets tasks %s there", protocol.Sections[object.Scheme], access)
 	}
-	return c.s3[i], nil
+	return c.endpoints[i], nil
 }
 
 func (c *Client) inSlot(ctx context.Context, work func() error) error {
@@ -236,7 +257,7 @@ func Redact(url string) string {
 		rest = rest[:end]
 	}
 	authority, _, _ := strings.Cut(rest, "/")
-	if strings.EqualFold(scheme, string(tes.SchemeS3)) && strings.Contains(authority, ":") {
+	if tes.Scheme(strings.ToLower(scheme)).HasBuckets() && strings.Contains(authority, ":") {
 		authority = rest // No bucket has a colon, and a secret key may have a slash.
 	}
 	return scheme + "://" + rest[strings.LastIndex(authority, "@")+1:]

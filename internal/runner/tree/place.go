@@ -199,6 +199,11 @@ func (p Place) CopyLink(source Place) error {
 	if err != nil {
 		return source.named(err)
 	}
+	return p.MakeLink(target)
+}
+
+// MakeLink makes the place a symbolic link.
+func (p Place) MakeLink(target string) error {
 	if err := p.Parent().MakeDir(); err != nil {
 		return err
 	}

@@ -29,6 +29,9 @@ func (c *Cluster) CreateJob(ctx context.Context, request payload.JobRequest) (pa
 	if err != nil {
 		return payload.JobRef{}, err
 	}
+	if err := c.ensureCache(ctx, planned.Cache, rules); err != nil {
+		return payload.JobRef{}, err
+	}
 	job := render(planned, request)
 	if job.Name == string(owner.TaskID) {
 		err = c.enqueue(ctx, job, planned.Entry, since)

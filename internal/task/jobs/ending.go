@@ -37,6 +37,8 @@ func (e ending) judge() payload.Observation {
 		return payload.Observation{Lost: e.disruption}
 	case report != nil && report.Interrupted:
 		return payload.Observation{Lost: fmt.Sprintf("the container %s was told to stop", e.container)}
+	case finished && report.NoCache != "" && e.step.Kind == payload.StepStage:
+		return payload.Observation{NoCache: report.NoCache}
 	case plan.IsProbe(e.container) && finished && report.Remount:
 		return payload.Observation{Remounts: []payload.Remount{{Probe: e.container, Points: report.Mounts, Unmounted: report.Unmounted}}}
 	case e.container != e.step.Container && finished:
@@ -75,6 +77,7 @@ func (e ending) reported(report *protocol.Report) payload.StepResult {
 		Architecture: report.Architecture,
 		Unconfirmed:  report.Unconfirmed,
 		Cache:        report.Cache,
+		Entries:      report.Entries,
 		Skipped:      report.Skipped,
 		Resumable:    report.Resumable,
 		Deferred:     report.Deferred,

@@ -34,6 +34,8 @@ func (c *Cluster) mountFiles(ctx context.Context, request payload.JobRequest, jo
 	if own := request.Progress.Architecture; own != "" && job.Spec.Template.Spec.NodeSelector[corev1.LabelArchStable] == "" {
 		request.Job.Object, job = *plan.OnArchitecture(&request.Job.Object, own), plan.OnArchitecture(job, own)
 	}
+	ctx, release := context.WithCancel(ctx)
+	defer release()
 	in, err := c.newInspector(ctx, request.Owner, job, request.Progress.Inputs, rules)
 	if err != nil {
 		return payload.Job{}, err
@@ -142,6 +144,8 @@ func (c *Cluster) mountsSuit(
 	if err != nil {
 		return false, err
 	}
+	ctx, release := context.WithCancel(ctx)
+	defer release()
 	in, err := c.newInspector(ctx, running.Owner, job, running.Inputs, rules)
 	if err != nil {
 		return false, err

@@ -60,6 +60,11 @@ func (c *Cluster) newInspector(ctx context.Context, owner payload.Owner, job *ba
 	if err != nil {
 		return nil, api.Permanentf("%v", err)
 	}
+	if archived := plan.ArchivedOf(manifest); archived != nil {
+		if manifest.Task.Inputs, err = c.ArchivedInputs(ctx, *archived); err != nil {
+			return nil, err
+		}
+	}
 	in.task = inputs.Correct(manifest.Task)
 	return in, nil
 }

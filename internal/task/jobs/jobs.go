@@ -20,6 +20,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/task/kueue"
 )
 
@@ -32,9 +34,11 @@ type Cluster struct {
 	StopTimeout func() time.Duration
 	// Inspections must be set before a task with paths is run.
 	Inspections Inspections
-	inspecting  singleflight.Group
-	layers      *knownLayers
-	binding     atomic.Int32
+	// ArchivedInputs must be set before a large task is. It may count their memory until ctx ends.
+	ArchivedInputs func(ctx context.Context, archived api.ArchivedInputs) ([]tes.Input, error)
+	inspecting     singleflight.Group
+	layers         *knownLayers
+	binding        atomic.Int32
 
 	rules        recent[namespaceRules]
 	queues       recent[*kueue.Client]

@@ -88,7 +88,7 @@ func (c *Cluster) KeptWorkspace(ctx context.Context, owner payload.Owner) (*api.
 	if err != nil {
 		return nil, api.Permanentf("%v", err)
 	}
-	kept.Task = manifest.Task
+	kept.Task, kept.Archived = manifest.Task, plan.ArchivedOf(manifest)
 	return &kept, nil
 }
 

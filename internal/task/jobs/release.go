@@ -69,7 +69,7 @@ func (c *Cluster) stopTask(ctx context.Context, request payload.ReleaseRequest) 
 		request.RetainUntil = until
 	}
 	var w workspace
-	if cleanup != nil && used {
+	if cleanup != nil && used && !cleanup.Storage.NoWorkspace {
 		if w, err = c.findWorkspace(ctx, pending.Owner, cleanup.Storage, request.Outcome); err != nil {
 			return pending, err
 		}

@@ -18,7 +18,7 @@ import (
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
-// annotationProvisioner is on a claim whose volume its StorageClass made.
+// annotationProvisioner is on a claim whose volume its StorageClass made, or is due to make.
 const annotationProvisioner = "volume.kubernetes.io/storage-provisioner"
 
 // workspace is the volume that holds a task's directory, as it is now.

@@ -65,7 +65,9 @@ func (p *planner) planClones() {
 		}
 		added := clone{volume: fmt.Sprintf("snapshot-%d", len(p.clones)), path: path.Clean(in.Path), field: at.Field("path")}
 		p.checkClone(added)
-		p.clones = append(p.clones, added)
+		if p.clones = append(p.clones, added); len(p.clones) > maxClones {
+			return
+		}
 		p.addDataset(at, added.volume, api.VolumeRequest{Spec: v1alpha1.VolumeSpec{Source: &v1alpha1.VolumeSource{Snapshot: name}, WriteLimit: new(p.amounts.disk)}})
 	}
 }

@@ -38,7 +38,8 @@ func workerAlone(worker *batchv1.Job, suffix string, verb protocol.Verb) *draft 
 	if verb != protocol.VerbUpload {
 		removeCache(d.pod())
 	}
-	main.Command = []string{protocol.Program, string(verb), main.Command[len(main.Command)-1]}
+	removeVolume(d.pod(), archiveVolume)
+	main.Command = []string{main.Command[0], string(verb), main.Command[len(main.Command)-1]}
 	main.Env = slices.DeleteFunc(main.Env, func(e corev1.EnvVar) bool {
 		return e.Name == api.EnvPlan || protocol.Carries(protocol.EnvLineup, e.Name) || verb == protocol.VerbRecover && protocol.Carries(protocol.EnvManifest, e.Name)
 	})
@@ -87,9 +88,9 @@ func wipeJob(worker *batchv1.Job, storage payload.StoragePlan) *payload.Job {
 		ImagePullPolicy: main.ImagePullPolicy,
 		SecurityContext: main.SecurityContext,
 		Resources:       main.Resources, // What quotas and limit ranges admitted once.
-		Command:         workerCommand(protocol.VerbWipe, path.Join(storage.WorkDir, string(storage.TaskID))),
 		VolumeMounts:    []corev1.VolumeMount{{Name: workspace.Name, MountPath: storage.WorkDir}},
 	}}
+	d.run(protocol.VerbWipe, path.Join(storage.WorkDir, string(storage.TaskID)))
 	return new(d.finish(payload.StepWipe, 0))
 }
 

@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -34,6 +33,8 @@ type draft struct {
 	at fault.Path
 	// main is the index of the container that runs the step.
 	main int
+	// program is what a worker runs, if that is not the step program.
+	program string
 }
 
 func (d *draft) pod() *corev1.PodSpec         { return &d.Spec.Template.Spec }
@@ -111,7 +112,7 @@ func (p *planner) prepare(d *draft, serviceAccount string) {
 }
 
 func reservedEnv(name string) bool {
-	return name == api.EnvPlan || name == protocol.EnvAttempt || name == funnelPlanEnv || strings.HasPrefix(name, "STOWAGE_S3_") ||
+	return name == api.EnvPlan || name == protocol.EnvAttempt || name == funnelPlanEnv || protocol.HoldsCredential(name) ||
 		protocol.Carries(protocol.EnvManifest, name) || protocol.Carries(protocol.EnvAssignment, name) || protocol.Carries(protocol.EnvLineup, name)
 }
 

@@ -20,6 +20,8 @@ const sharedVolume = "stowage-shared"
 func (p *planner) planJobs(t transfers) {
 	worker := p.workerDraft()
 	switch {
+	case worker != nil && p.Operation != nil:
+		p.layOutOperation(worker, t)
 	case worker != nil && p.Upload != nil:
 		p.grant(worker, t, access{}, t.outputs)
 		p.makeAnchor(worker, t, protocol.VerbUpload)
@@ -34,6 +36,7 @@ func (p *planner) planJobs(t transfers) {
 	}
 	p.planQueue()
 	if worker != nil && len(p.plan.Jobs) > 0 {
+		p.plan.Jobs[0].Cache = p.cacheClaim(t)
 		p.plan.Wipe = wipeJob(&p.plan.Jobs[0].Object, p.plan.Storage)
 	}
 }
@@ -56,7 +59,7 @@ func (p *planner) fitsOnePod(worker *draft, t transfers) bool {
 		obstacle = "executors would share the node's network or IPC with the worker"
 	case p.plan.Checkpoints:
 		obstacle = "a dataset that Retention keeps is snapshotted between executors, which takes a Job for each"
-	case k.Layout == "" && k.WorkerTemplate != "" && slices.ContainsFunc(t.S3, func(e protocol.S3Endpoint) bool { return e.Identity == protocol.IdentityPod }):
+	case k.Layout == "" && k.WorkerTemplate != "" && slices.ContainsFunc(t.Endpoints, func(e protocol.Endpoint) bool { return e.Identity == protocol.IdentityPod }):
 		return false // The template may give the whole Pod that identity, by an annotation or a sidecar.
 	case len(p.amounts.gpus) > 0 && len(p.Task.Executors) > 1:
 		return false // Containers of one Pod cannot share a GPU.
@@ -96,7 +99,7 @@ func (p *planner) layOutJobs(worker *draft, t transfers) {
 	if worker != nil && len(p.Task.Outputs) > 0 {
 		worker.Name = fmt.Sprintf("%s-upload", p.ID)
 		p.grant(worker, t, access{}, t.outputs)
-		worker.container().Command, worker.container().Args = workerCommand(protocol.VerbUpload, p.taskDir()), nil
+		worker.run(protocol.VerbUpload, p.taskDir())
 		p.plan.Jobs = append(p.plan.Jobs, worker.finish(payload.StepUpload, 0))
 	}
 }
@@ -104,6 +107,7 @@ func (p *planner) layOutJobs(worker *draft, t transfers) {
 // layOutPod puts every step in the worker's Pod. The containers start back to
 // back and take turns, since kubelet needs a second to notice each one that ends.
 func (p *planner) layOutPod(d *draft, t transfers) {
+	links := p.planLinks(t)
 	p.grant(d, t, t.inputs, t.outputs)
 	p.makeAnchor(d, t, protocol.VerbConduct)
 	workspace := p.workspaceName(d)
@@ -112,7 +116,7 @@ func (p *planner) layOutPod(d *draft, t transfers) {
 	var executors []corev1.Container
 	steps := []payload.Step{{Kind: payload.StepStage, Container: d.container().Name}}
 	for i := range p.Task.Executors {
-		main := corev1.Container{Name: fmt.Sprintf("executor-%d", i)}
+		main := corev1.Container{Name: fmt.Sprintf("executor-%d", i), VolumeMounts: links}
 		p.equipExecutor(&main, workspace, clones, protocol.Assignment{Executor: i, Reserved: reserved, InTurn: true})
 		p.mountSharedMemory(d, &main)
 		if i > 0 {
@@ -150,7 +154,7 @@ func (p *planner) workspaceName(d *draft) string {
 func (p *planner) equipConductor(d *draft) {
 	main := d.container()
 	for _, mount := range main.VolumeMounts {
-		if paths.Overlap(mount.MountPath, protocol.ExecutorRoot) && mount.Name != CacheVolume {
+		if paths.Overlap(mount.MountPath, protocol.ExecutorRoot) && mount.Name != CacheVolume && mount.Name != archiveVolume {
 			p.faults.Add(d.at, "the worker's mount at %q overlaps %s, which is reserved", mount.MountPath, protocol.ExecutorRoot)
 		}
 	}

@@ -147,7 +147,7 @@ func lineupFor(task *tes.Task, mounted map[string]Mounted, known mounts.Inputs) 
 			covered += points[step]
 		}
 		if in.Snapshot() == "" && !known.Has(i) && covered < len(mounted) {
-			lineup.Copied = append(lineup.Copied, i)
+			lineup.Copied.Add(i)
 		}
 	}
 	for _, point := range slices.Sorted(maps.Keys(points)) {

@@ -41,7 +41,12 @@ type Request struct {
 	// Resume or Upload is set for a rerun.
 	Resume *api.Checkpoint
 	Upload *api.PendingUpload
-	// Namespace, JobsNamespace and WorkerImage serve where the document names none.
+	// Archived stands for Task.Inputs in the Jobs of a large task. Operation is that of an api.Submission.
+	Archived  *api.ArchivedInputs
+	Operation *api.Operation
+	Archive   Archive
+	// Cache, Namespace, JobsNamespace and WorkerImage serve where the document names none.
+	Cache         storageconfig.Cache
 	Namespace     string
 	JobsNamespace string
 	WorkerImage   string
@@ -67,6 +72,12 @@ func (r Request) dir() string {
 // Build plans a task. Its error is a fault.List.
 func Build(request Request) (payload.Plan, error) {
 	var faults fault.List
+	if request.Operation != nil {
+		request.Task, faults = operationTask(request.Task, *request.Operation)
+	}
+	if request.Archived == nil && request.Task.Large() {
+		request.Archived = &api.ArchivedInputs{} // The task has yet to be submitted.
+	}
 	if err := request.ID.Validate(); err != nil {
 		faults.Add("id", "%v", err)
 	}
@@ -211,7 +222,11 @@ func (p *planner) build() payload.Plan {
 	p.amounts, p.zones = p.resolveAmounts(), p.resolveZones()
 	p.planMoreMemory()
 	p.planStorage()
-	p.planJobs(p.planTransfers())
+	t := p.planTransfers()
+	if p.Operation != nil {
+		p.dropWorkspace(t)
+	}
+	p.planJobs(t)
 	if encoded, err := json.Marshal(p.plan); err != nil {
 		p.faults.Add("", "the plan cannot be encoded: %v", err)
 	} else if len(encoded) > maxPlanBytes {

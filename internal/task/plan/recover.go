@@ -57,7 +57,7 @@ func decodeStored(text string, worker *batchv1.Job) (payload.StoragePlan, error)
 		return stored, fmt.Errorf("it is that of task %s in namespace %s", stored.TaskID, stored.Namespace)
 	case stored.Installation != worker.Labels[api.LabelInstallation]:
 		return stored, fmt.Errorf("it is that of installation %s", stored.Installation)
-	case !hasWorkspace || !strings.HasPrefix(stored.WorkDir, "/"):
+	case !hasWorkspace && !stored.NoWorkspace || !strings.HasPrefix(stored.WorkDir, "/"):
 		return stored, errors.New("it lacks a workspace")
 	}
 	for _, name := range stored.Holdings().Names() {

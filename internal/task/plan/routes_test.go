@@ -39,8 +39,8 @@ func TestARouteIsRootedAtTheMountThatItSelects(t *testing.T) {
 		_, worker := workerOf(t, built)
 		manifest, err := protocol.Decode[protocol.Manifest](protocol.EnvManifest, envOf(worker))
 		require.NoError(t, err)
-		assert.Equal(t, &want, manifest.Transfers.S3[0].Read, selector)
-		assert.Equal(t, "https://s3.amazonaws.com", manifest.Transfers.S3[0].URL, "an entry that names no Endpoint")
+		assert.Equal(t, &want, manifest.Transfers.Endpoints[0].Read, selector)
+		assert.Equal(t, "https://s3.amazonaws.com", manifest.Transfers.Endpoints[0].URL, "an entry that names no Endpoint")
 	}
 }
 

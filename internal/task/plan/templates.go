@@ -113,7 +113,7 @@ func (p *planner) jobVariables(hidden *standIns) variables {
 		"RamGbLimit":         inGigabytes(k.Resources.Limits.RAMGb),
 		"DiskGbLimit":        inGigabytes(k.Resources.Limits.DiskGb),
 		"BackoffLimit":       0,
-		"NeedsPVC":           p.legacy(),
+		"NeedsPVC":           p.legacy() && p.Operation == nil,
 		"NodeSelector":       k.NodeSelector,
 		"Tolerations":        k.Tolerations,
 		// Funnel's own templates test these two, and Funnel never sets them.

@@ -102,9 +102,18 @@ func (p *planner) makeAnchor(d *draft, t transfers, verb protocol.Verb) {
 	d.Spec.Suspend = new(true)
 	task := p.Task
 	task.ID = p.dir()
+	archived := p.grantArchive(d, verb)
+	if archived != nil {
+		task.Inputs = nil
+	}
+	var urls []string
+	if p.Operation != nil {
+		task.Inputs, urls = nil, p.Operation.URLs
+	}
 	manifest, err := envVars(protocol.EnvManifest, protocol.Manifest{
 		Version: protocol.Version, Task: task, Resumed: p.Resume != nil, UploadOnly: p.Upload != nil,
 		TailBytes: p.plan.TailBytes, Timeout: p.amounts.timeout, RequireOutputs: p.policy.Worker.RequireOutputs, Transfers: t.Transfers,
+		Archived: archived, URLs: urls,
 	})
 	p.addError(err)
 	stored, err := json.Marshal(p.plan.Storage)
@@ -112,7 +121,7 @@ func (p *planner) makeAnchor(d *draft, t transfers, verb protocol.Verb) {
 		p.faults.Add("", "encode the storage plan: %v", err)
 	}
 	main := d.container()
-	main.Command, main.Args = workerCommand(verb, p.taskDir()), nil
+	d.run(verb, p.taskDir())
 	main.Env = slices.Concat(main.Env, []corev1.EnvVar{{Name: api.EnvPlan, Value: string(stored)}}, manifest)
 	metav1.SetMetaDataAnnotation(&d.ObjectMeta, api.AnnotationPlan, string(stored))
 	metav1.SetMetaDataAnnotation(&d.ObjectMeta, api.AnnotationWorkspace, string(payload.WorkspaceNew))
@@ -122,8 +131,9 @@ func (p *planner) makeAnchor(d *draft, t transfers, verb protocol.Verb) {
 	}
 }
 
-func workerCommand(verb protocol.Verb, dir string) []string {
-	return []string{protocol.Program, string(verb), literal(dir)}
+// run sets the worker's command, once it has been granted its endpoints.
+func (d *draft) run(verb protocol.Verb, dir string) {
+	d.container().Command, d.container().Args = []string{cmp.Or(d.program, protocol.Program), string(verb), literal(dir)}, nil
 }
 
 // grant gives the worker the credentials and directories that its transfers
@@ -131,13 +141,9 @@ func workerCommand(verb protocol.Verb, dir string) []string {
 // unmounted, outputs would vanish with the container.
 func (p *planner) grant(d *draft, t transfers, reads, writes access) {
 	main := d.container()
-	for _, i := range distinct(reads.endpoints, writes.endpoints) {
-		for _, key := range []protocol.SecretKey{protocol.AccessKeyID, protocol.SecretAccessKey, protocol.SessionToken} {
-			if t.secrets[i] != "" {
-				main.Env = append(main.Env, corev1.EnvVar{Name: protocol.S3Env(i, key), ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{
-					LocalObjectReference: corev1.LocalObjectReference{Name: t.secrets[i]}, Key: string(key), Optional: new(key == protocol.SessionToken),
-				}}})
-			}
+	for i, e := range t.Endpoints {
+		if needed := slices.Contains(reads.endpoints, i) || slices.Contains(writes.endpoints, i); needed || reads.anyStore && e.Kind != tes.SchemeDRS {
+			t.grantEndpoint(d, i, needed)
 		}
 	}
 	for i, dir := range distinct(reads.dirs, writes.dirs) {
@@ -151,7 +157,7 @@ func (p *planner) grant(d *draft, t transfers, reads, writes access) {
 		main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: dir, ReadOnly: !slices.Contains(writes.dirs, dir)})
 	}
 	p.checkOutputsKept(main.VolumeMounts, writes.dirs)
-	if t.Cache != nil && (reads.remote || writes.remote) {
+	if t.Cache != nil && (p.Operation != nil || reads.remote || writes.remote) {
 		p.mountCache(d)
 	}
 }

@@ -17,6 +17,17 @@ spec:
   accessModes: [ReadWriteMany]
   resources: {requests: {storage: 1Gi}}
 ---
+# The input cache, which is no task's.
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: "${NAMESPACE}-cache"}
+spec: {accessModes: [ReadWriteMany], capacity: {storage: 1Gi}, claimRef: {namespace: "${NAMESPACE}", name: cache}, hostPath: {path: "${DIR}/cache"}}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: cache}
+spec: {storageClassName: "", volumeName: "${NAMESPACE}-cache", accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}}
+---
 # Look-alikes: the names and the ID of a finished task, without its installation.
 apiVersion: v1
 kind: PersistentVolume

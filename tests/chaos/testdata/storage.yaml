@@ -1,6 +1,7 @@
 # One profile for each way in which a task can hold storage. The default is a PV and a claim of its own.
 LocalStorage:
   AllowedDirs: ["${DIR}/outputs"]
+Cache: {Claim: cache, MaxSize: 48Mi}
 GenericS3:
   - {Endpoint: "${S3_PROXY}", Region: us-east-1, CredentialsSecret: s3}
 Kubernetes:

@@ -67,22 +67,31 @@ func serveInLab(t *testing.T, s *harness.Stowage, address string) string {
 
 var submitted = regexp.MustCompile(`Task submitted: (\S+)`)
 
-func TestSnakemakeRunsARuleThatNeverWritesItsLog(t *testing.T) {
-	t.Parallel()
+// withSnakemake returns an installation that can run Snakemake's jobs, and a way to run a workflow on it.
+func withSnakemake(t *testing.T) (_ *harness.Installation, run func(dir, workflow string, jobs int) harness.Outcome) {
+	t.Helper()
 	python, err := filepath.EvalSymlinks(harness.Shared(t).Command(t.Context(), "snakemake-python").Path)
 	require.NoError(t, err, "run make setup-clients")
 	in := harness.Install(t, harness.Options{Document: lendPython(python), Settings: map[string]string{
 		// Snakemake 7 cannot use Basic auth, and calls the server by an address other than loopback.
 		"server.listen": "127.0.0.1:0", "server.allowUnauthenticated": "true",
 	}})
-	server, dir := serveInLab(t, in.Stowage, startServer(t, in)), in.Dir(t)
+	server := serveInLab(t, in.Stowage, startServer(t, in))
+	return in, func(dir, workflow string, jobs int) harness.Outcome {
+		// Inside the lab's network, Snakemake has no route out. Its default scheduler needs a solver that is not installed.
+		return harness.Exec(t, in.Lab.Command(harness.Context(t), "env", "--chdir", dir, "XDG_CACHE_HOME="+in.Dir(t), python, "-m", "snakemake",
+			"--snakefile", workflow, "--tes", server, "--container-image", in.Lab.Image, "--jobs", fmt.Sprint(jobs), "--scheduler", "greedy"))
+	}
+}
+
+func TestSnakemakeRunsARuleThatNeverWritesItsLog(t *testing.T) {
+	t.Parallel()
+	in, run := withSnakemake(t)
+	dir := in.Dir(t)
 	// The workflow is not named Snakefile, since a task must be recognised without one.
 	harness.WriteFiles(t, dir, map[string]string{"words.smk": read(t, "testdata/words.smk"), "text.txt": "the tide turns the ship\n"})
 
-	// Inside the lab's network, Snakemake has no route out. Its default scheduler needs a solver that is not installed.
-	snakemake := in.Lab.Command(harness.Context(t), "env", "--chdir", dir, "XDG_CACHE_HOME="+in.Dir(t), python, "-m", "snakemake",
-		"--snakefile", "words.smk", "--tes", server, "--container-image", in.Lab.Image, "--jobs", "1", "--scheduler", "greedy")
-	outcome := harness.Exec(t, snakemake)
+	outcome := run(dir, "words.smk", 1)
 
 	jobs := submitted.FindAllStringSubmatch(outcome.Stderr, -1)
 	for _, job := range jobs {

@@ -8,6 +8,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
@@ -23,6 +24,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/starter"
 	"github.com/stowage-dev/stowage/tests/lab"
 )
@@ -42,6 +44,9 @@ type Stowage struct {
 	TemporalNamespace string
 	Temporal          client.Client
 	Client            *starter.Client
+
+	// ownArchive, if set, is the variable that takes the place of the lab's archive.
+	ownArchive []string
 }
 
 // Shared returns the lab's own installation. Tests must not reconfigure it.
@@ -68,6 +73,10 @@ func connect(t testing.TB, env *lab.Env, namespace, temporalNamespace string) *S
 	t.Cleanup(s.Temporal.Close)
 	s.Client = starter.New(s.Temporal)
 	return s
+}
+
+func (s *Stowage) useArchive(archive api.Archive) {
+	s.Client, s.ownArchive = starter.New(s.Temporal, starter.WithArchive(archive)), []string{api.EnvArchiveURL + "=" + archive.URL}
 }
 
 // Name returns a fresh DNS label.
@@ -130,6 +139,7 @@ func (s *Stowage) Command(ctx context.Context, program string, args ...string) *
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Env = append(s.Lab.Environ(), "NAMESPACE="+s.Namespace, "TEMPORAL_NAMESPACE="+s.TemporalNamespace,
 		"STOWAGE_ALLOWED_NETWORKS="+s.Lab.Bridge, "STOWAGE_DENIED_NETWORKS="+s.Lab.PodTemporalAddress)
+	cmd.Env = append(cmd.Env, s.ownArchive...)
 	return cmd
 }
 
@@ -183,4 +193,27 @@ func FreeAddress(t testing.TB) string {
 	require.NoError(t, err)
 	defer listener.Close()
 	return listener.Addr().String()
+}
+
+// BindClaim makes a claim for a folder of the node, which need not exist.
+func (s *Stowage) BindClaim(t testing.TB, name, hostPath string) {
+	t.Helper()
+	s.Apply(t, fmt.Sprintf(`
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: %[1]s-%[2]s}
+spec:
+  hostPath: {path: %[3]q, type: Directory}
+  claimRef: {namespace: %[1]s, name: %[2]s}
+  accessModes: [ReadWriteMany]
+  capacity: {storage: 1Gi}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: %[2]s}
+spec:
+  storageClassName: ""
+  accessModes: [ReadWriteMany]
+  resources: {requests: {storage: 1Gi}}
+`, s.Namespace, name, hostPath))
 }

@@ -49,6 +49,8 @@ type Options struct {
 	ClusterRules []rbacv1.PolicyRule
 	// Intercept stands between the worker and the API server.
 	Intercept func(next http.Handler) http.Handler
+	// Archive is the URL of a folder. By default the installation has no archive.
+	Archive string
 	// Stopped leaves it to the test to call Start.
 	Stopped bool
 	// TemporalNamespace is an existing one to work in, which no other pools may
@@ -82,6 +84,8 @@ func Install(t testing.TB, options Options) *Installation {
 	require.NoError(t, err)
 	name, ctx := Name("e2e"), Context(t)
 	in := &Installation{Stowage: connect(t, env, name, cmp.Or(options.TemporalNamespace, name)), LogFile: filepath.Join(t.TempDir(), "worker.log")}
+
+	in.useArchive(api.Archive{URL: options.Archive})
 
 	if in.TemporalNamespace == name {
 		_, err = in.Temporal.WorkflowService().RegisterNamespace(ctx, &workflowservice.RegisterNamespaceRequest{

@@ -2,6 +2,7 @@ package helm_test
 
 import (
 	"bufio"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -29,7 +30,7 @@ stowageDefaults:
 
 func TestTheServerStaysUpWithinItsMemoryLimit(t *testing.T) {
 	t.Parallel()
-	const largest = 4 << 20
+	const largest = tes.MaxLargeTaskBytes
 	r := newRelease(t)
 	r.deploy(t, labTemporal, fmt.Sprintf(fourUsers, user, password))
 	r.tasks.Finish(t, r.submit(t, r.Script("true")), tes.Complete)
@@ -38,11 +39,11 @@ func TestTheServerStaysUpWithinItsMemoryLimit(t *testing.T) {
 	endpoint, err := url.Parse(r.tesURL(t) + "/tasks")
 	require.NoError(t, err)
 
-	// flood sends 100 requests, each of which announces the largest body and sends this one. It returns once that many are answered.
-	flood := func(body string, answers int) (statuses map[int]int) {
+	// flood sends requests, each of which announces the largest body and sends this one. It returns once that many are answered.
+	flood := func(body string, requests, answers int) (statuses map[int]int) {
 		var senders sync.WaitGroup
 		defer senders.Wait()
-		replies := make(chan *http.Response, 100)
+		replies := make(chan *http.Response, requests)
 		for i := range cap(replies) {
 			conn, err := r.Lab.DialContext(harness.Context(t), "tcp", endpoint.Host)
 			require.NoError(t, err)
@@ -68,11 +69,17 @@ func TestTheServerStaysUpWithinItsMemoryLimit(t *testing.T) {
 		r.fetch(t, http.MethodGet, endpoint.String(), nil)
 		return statuses
 	}
-	// Eight bodies fit.
-	t.Log("stalled bodies:", flood(strings.Repeat(" ", largest-1), 92))
+	// Two bodies fit.
+	t.Log("stalled bodies:", flood(strings.Repeat(" ", largest-1), 100, 98))
 	// No body takes more memory to parse than a list of empty objects.
 	dense := `{"inputs":[{}` + strings.Repeat(",{}", largest/3-10) + "]}"
-	t.Log("dense bodies:", flood(dense+strings.Repeat(" ", largest-len(dense)), 100))
+	t.Log("dense bodies:", flood(dense+strings.Repeat(" ", largest-len(dense)), 100, 100))
+	// A body that arrives alone is parsed whole, and planned too. This installation has no archive, so it is then refused.
+	large, err := json.Marshal(r.tasks.Gather(tes.MaxInputs, func(int) string { return "https://example.invalid/" + strings.Repeat("a", 100) }))
+	require.NoError(t, err)
+	for _, body := range []string{string(large), dense, string(large)} {
+		assert.Equal(t, map[int]int{http.StatusBadRequest: 1}, flood(body+strings.Repeat(" ", largest-len(body)), 1, 1))
+	}
 
 	assert.Equal(t, before, r.lives(t, "server"))
 	r.tasks.Finish(t, r.submit(t, r.Script("true")), tes.Complete)

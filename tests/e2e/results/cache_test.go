@@ -61,7 +61,7 @@ func TestTasksShareOneDownloadAndTheNextStepDownloadsNothing(t *testing.T) {
 		b, ref := newBucket(t, nil), serveReference(t)
 		in := install(t, layout, withCache+"GenericS3: ["+labS3+"]")
 		addSecret(t, in, "s3", b.lab.S3Key, b.lab.S3Secret)
-		bindClaim(t, in, "cache", in.Dir(t))
+		in.BindClaim(t, "cache", in.Dir(t))
 
 		var cached []string
 		for _, id := range []api.TaskID{in.Submit(t, ref.task(in)), in.Submit(t, ref.task(in)), in.Submit(t, ref.task(in))} {
@@ -107,8 +107,8 @@ func TestAHitIsAReflinkWhereTheFilesystemHasThem(t *testing.T) {
 	onNode(`truncate -s 512M "$1"; mkfs.xfs -q "$1"`, disk)
 	xfs := mount(t, in, "-o", "loop", disk)
 	onNode(`mkdir "$1/cache" "$1/shared"`, xfs)
-	bindClaim(t, in, "cache", xfs+"/cache")
-	bindClaim(t, in, "shared", xfs+"/shared")
+	in.BindClaim(t, "cache", xfs+"/cache")
+	in.BindClaim(t, "shared", xfs+"/shared")
 	task := harness.InProfile(ref.task(in), "existing")
 	in.Run(t, task, tes.Complete)
 
@@ -129,8 +129,8 @@ func TestATaskRunsWithoutACacheThatCannotBeMountedOrIsFull(t *testing.T) {
 		ref := serveReference(t)
 		in := install(t, layout, withCache+"Profiles: {unmountable: {Cache: {Claim: unmountable}}, full: {Cache: {Claim: full}}}")
 		small := mount(t, in, "-t", "tmpfs", "-o", "size=1m", "tmpfs")
-		bindClaim(t, in, "full", small)
-		bindClaim(t, in, "unmountable", filepath.Join(small, "absent"))
+		in.BindClaim(t, "full", small)
+		in.BindClaim(t, "unmountable", filepath.Join(small, "absent"))
 
 		says := map[api.TaskID]string{}
 		for profile, why := range map[string]string{"": "its claim cache does not exist", "unmountable": "without the cache: MountVolume.SetUp failed", "full": "it has no room"} {

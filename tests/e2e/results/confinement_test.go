@@ -35,7 +35,7 @@ func installShared(t *testing.T, layout storageconfig.Layout) (*harness.Installa
 	volume := harness.Shared(t).Dir(t)
 	harness.WriteFiles(t, volume, neighbour)
 	in := install(t, layout, sharedWorkspace)
-	bindClaim(t, in, "shared", volume)
+	in.BindClaim(t, "shared", volume)
 	addSecret(t, in, "s3", in.Lab.S3Key, in.Lab.S3Secret)
 	return in, volume
 }

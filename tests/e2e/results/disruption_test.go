@@ -198,7 +198,7 @@ Kubernetes:
     volumes: [{name: workspace, persistentVolumeClaim: {claimName: shared}}]
 `), newGate(t)
 	dir := in.Dir(t)
-	bindClaim(t, in, "shared", dir)
+	in.BindClaim(t, "shared", dir)
 	// After this much output, an executor that has finished lingers for kubelet to rotate its log.
 	id := in.Submit(t, in.Script(held.pass+"; yes | head -c 12000000"))
 	held.await(t, in, id, 1)

@@ -3,7 +3,6 @@
 package results
 
 import (
-	"fmt"
 	"net/http"
 	"path/filepath"
 	"sync"
@@ -102,29 +101,6 @@ var volumeRights = harness.VolumeRules("create", "get", "list", "delete")
 // pairDir returns the directory of a task in the profile "pair".
 func pairDir(in *harness.Installation, id api.TaskID) string {
 	return filepath.Join(in.Lab.Volumes, string(id), string(id))
-}
-
-// bindClaim makes a claim for a folder of the node, which need not exist.
-func bindClaim(t *testing.T, in *harness.Installation, name, hostPath string) {
-	t.Helper()
-	in.Apply(t, fmt.Sprintf(`
-apiVersion: v1
-kind: PersistentVolume
-metadata: {name: %[1]s-%[2]s}
-spec:
-  hostPath: {path: %[3]q, type: Directory}
-  claimRef: {namespace: %[1]s, name: %[2]s}
-  accessModes: [ReadWriteMany]
-  capacity: {storage: 1Gi}
----
-apiVersion: v1
-kind: PersistentVolumeClaim
-metadata: {name: %[2]s}
-spec:
-  storageClassName: ""
-  accessModes: [ReadWriteMany]
-  resources: {requests: {storage: 1Gi}}
-`, in.Namespace, name, hostPath))
 }
 
 func inline(path, content string) tes.Input { return tes.Input{Path: path, Content: &content} }

@@ -62,7 +62,7 @@ func TestAResultThatWasNotUploadedIsKeptForARerun(t *testing.T) {
 		in := harness.Install(t, options)
 		addSecret(t, in, "s3", in.Lab.S3Key, in.Lab.S3Secret)
 		volume := in.Dir(t)
-		bindClaim(t, in, "shared", volume)
+		in.BindClaim(t, "shared", volume)
 		run, wait := sideBySide(t)
 		defer wait()
 

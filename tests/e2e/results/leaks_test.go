@@ -84,7 +84,7 @@ func TestFilesAreWipedFromAVolumeThatOutlivesItsClaim(t *testing.T) {
 		run("an existing claim was deleted by hand", func(t *testing.T) {
 			dir := in.Dir(t)
 			harness.WriteFiles(t, dir, neighbour)
-			bindClaim(t, in, "shared", dir)
+			in.BindClaim(t, "shared", dir)
 			id, _ := writing(t, "existing")
 			require.DirExists(t, dir+"/"+string(id))
 

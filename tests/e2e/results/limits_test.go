@@ -53,7 +53,7 @@ Kubernetes:
     spec: {template: {spec: {containers: [{name: main, resources: {requests: {cpu: 10m}, limits: {cpu: 1, memory: 256Mi}}}]}}}
 `)
 		dir := in.Dir(t)
-		bindClaim(t, in, "scratch", dir)
+		in.BindClaim(t, "scratch", dir)
 		in.Quota(t, "limits", "limits.cpu: 8, limits.memory: 8Gi")
 
 		in.Run(t, in.Script("exit 3"), tes.ExecutorError)

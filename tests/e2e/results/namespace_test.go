@@ -22,7 +22,7 @@ func TestTasksRunInARestrictedNamespace(t *testing.T) {
 		require.NoError(t, os.Chmod(shared, 0o777))
 		in := install(t, layout, "GenericS3: ["+labS3+"]"+storageProfiles)
 		addSecret(t, in, "s3", b.lab.S3Key, b.lab.S3Secret)
-		bindClaim(t, in, "shared", shared)
+		in.BindClaim(t, "shared", shared)
 		labelled := harness.Exec(t, in.Command(harness.Context(t), "kubectl", "label", "namespace", in.Namespace, "pod-security.kubernetes.io/enforce=restricted"))
 		require.Zero(t, labelled.ExitCode, labelled.Stderr)
 		run, wait := sideBySide(t)

@@ -190,8 +190,8 @@ GenericS3:
     MountedWrite: {Volume: runs, Prefix: runs, Timeout: %s}
 `, b.name, timeout))
 	addSecret(t, in, "s3", b.lab.S3Key, b.lab.S3Secret)
-	bindClaim(t, in, "mirror", mirror)
-	bindClaim(t, in, "runs", runs)
+	in.BindClaim(t, "mirror", mirror)
+	in.BindClaim(t, "runs", runs)
 	return in
 }
 

@@ -84,7 +84,7 @@ func TestATaskGoesOnOnceItsMissingSecretAppears(t *testing.T) {
 		b, volume := newBucket(t, map[string]string{"given": "given\n"}), harness.Shared(t).Dir(t)
 		require.NoError(t, os.Chmod(volume, 0o755))
 		in := install(t, layout, sharedWorkspace)
-		bindClaim(t, in, "shared", volume)
+		in.BindClaim(t, "shared", volume)
 		id := in.Submit(t, tes.Task{
 			Inputs:    []tes.Input{{Path: "/data/given", URL: b.url("given")}},
 			Outputs:   []tes.Output{{Path: "/data/copy", URL: b.url("out/copy")}},

@@ -27,7 +27,18 @@ variables, so that a command run by kubectl exec connects as its Pod does.
 {{- $id := list $ .name }}
 {{- $temporal := $.Values.temporal }}
 {{- $devServer := and .temporal $temporal.devServer.enabled }}
-{{- $env := eq .name "control" | ternary (include "stowage.taskLimits" $ | fromJson) dict }}
+{{- $env := eq .name "control" | ternary (merge (include "stowage.taskLimits" $ | fromJson) (include "stowage.cacheEnv" $ | fromJson)) dict }}
+{{- $archive := dict }}
+{{- if has .name (list "control" "cluster" "server") }}
+  {{- $archive = $.Values.archive | default dict }}
+  {{- $env = merge $env (include "stowage.archiveEnv" $ | fromJson) }}
+{{- end }}
+{{- $memory := dig "resources" "limits" "memory" "" $.Values.server | toString }}
+{{- if and (eq .name "server") (regexMatch "^[0-9]+[MG]i$" $memory) }}
+  {{- /* The garbage from parsing a large task would otherwise take most of the limit. */}}
+  {{- $mebibytes := mul (regexFind "[0-9]+" $memory | atoi) (hasSuffix "Gi" $memory | ternary 1024 1) }}
+  {{- $_ := set $env "GOMEMLIMIT" (print (div $mebibytes 2) "MiB") }}
+{{- end }}
 {{- $secrets := .secrets | default dict }}
 {{- $annotations := deepCopy $.Values.podAnnotations }}
 {{- /* The setting takes a restart. */}}
@@ -84,6 +95,10 @@ template:
           {{- range $name, $value := $env }}
           - {name: {{ $name }}, value: {{ quote $value }}}
           {{- end }}
+        {{- with $archive.credentialsSecret }}
+        envFrom:
+          - {prefix: STOWAGE_ARCHIVE_, secretRef: {name: {{ quote . }}}}
+        {{- end }}
         ports:
           - {name: metrics, containerPort: {{ .healthPort }}}
           {{- with .port }}
@@ -94,15 +109,22 @@ template:
           periodSeconds: 5
           timeoutSeconds: 5
         {{- .container | nindent 8 }}
-    {{- with $secrets }}
+    {{- if or $secrets $archive.claim }}
         volumeMounts:
-          {{- range $folder, $_ := . }}
+          {{- range $folder, $_ := $secrets }}
           - {name: {{ $folder }}, mountPath: /etc/stowage/{{ $folder }}, readOnly: true}
           {{- end }}
+          {{- if $archive.claim }}
+          - {name: archive, mountPath: /var/lib/stowage/archive}
+          {{- end }}
     volumes:
-      {{- range $folder, $secret := . }}
+      {{- range $folder, $secret := $secrets }}
       - name: {{ $folder }}
         secret: {secretName: {{ quote $secret }}}
+      {{- end }}
+      {{- with $archive.claim }}
+      - name: archive
+        persistentVolumeClaim: {claimName: {{ quote . }}}
       {{- end }}
     {{- end }}
 {{- end }}

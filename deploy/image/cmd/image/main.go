@@ -12,7 +12,7 @@ import (
 )
 
 func main() {
-	binaries := flag.String("binaries", "bin", "folder that holds stowage and stowage-step")
+	binaries := flag.String("binaries", "bin", "folder that holds Stowage's programs")
 	caBundle := flag.String("ca-bundle", image.CABundle, "file of CA certificates for the image to trust")
 	tag := flag.String("tag", "stowage:dev", "name of the image")
 	output := flag.String("o", "dist/stowage-image.tar", "file to write")

@@ -24,6 +24,7 @@ const (
 	Logs          = Root + "/logs"
 	Files         = Root + "/files"
 	Volumes       = Root + "/volumes"
+	Cache         = Root + "/cache"
 	Provisioned   = Root + "/provisioned"
 	Mounts        = Root + "/mounts"
 	EnvFile       = Root + "/env"

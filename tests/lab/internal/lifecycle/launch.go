@@ -105,6 +105,7 @@ func makeFolders() error {
 		layout.Files:       0o777,
 		layout.Volumes:     0o755,
 		layout.Provisioned: 0o755,
+		layout.Cache:       0o777,
 		layout.Mounts:      0o755,
 	} {
 		if err := os.MkdirAll(dir, mode); err != nil {

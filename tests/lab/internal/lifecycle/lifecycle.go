@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/stowage-dev/stowage/deploy/image"
 	"github.com/stowage-dev/stowage/tests/lab/internal/control"
 	"github.com/stowage-dev/stowage/tests/lab/internal/layout"
 	"github.com/stowage-dev/stowage/tests/lab/internal/process"
@@ -103,7 +104,7 @@ func (c Checkout) ensureRunning(ctx context.Context, options Options) error {
 // reload gives the lab its own copy of the binaries and the CRDs, so that it is
 // unaffected when the checkout is rebuilt or deleted.
 func (c Checkout) reload(ctx context.Context) error {
-	for _, name := range []string{"stowage", "stowage-step"} {
+	for _, name := range image.Programs {
 		program, err := os.ReadFile(filepath.Join(string(c), "bin", name))
 		if err != nil {
 			return fmt.Errorf("%w; run `make build`", err)

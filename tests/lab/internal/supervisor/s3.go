@@ -51,7 +51,7 @@ func (s *supervisor) seaweedFS() process.Spec {
 }
 
 // storeAnObject is the only sure probe: the S3 port answers well before there
-// is a volume server to take a write.
+// is a volume server to take a write. It leaves the archive's bucket.
 func (s *supervisor) storeAnObject(ctx context.Context) error {
 	client, err := minio.New(layout.Loopback(s.ports.S3), &minio.Options{
 		Creds:      credentials.NewStaticV4(layout.S3Key, layout.S3Secret, ""),
@@ -61,7 +61,7 @@ func (s *supervisor) storeAnObject(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	const bucket, key = "lab-probe", "probe"
+	const bucket, key = layout.ArchiveBucket, "probe"
 	err = client.MakeBucket(ctx, bucket, minio.MakeBucketOptions{})
 	if err != nil && minio.ToErrorResponse(err).Code != minio.BucketAlreadyOwnedByYou {
 		return err
@@ -69,8 +69,5 @@ func (s *supervisor) storeAnObject(ctx context.Context) error {
 	if _, err := client.PutObject(ctx, bucket, key, strings.NewReader(key), int64(len(key)), minio.PutObjectOptions{}); err != nil {
 		return err
 	}
-	if err := client.RemoveObject(ctx, bucket, key, minio.RemoveObjectOptions{}); err != nil {
-		return err
-	}
-	return client.RemoveBucket(ctx, bucket)
+	return client.RemoveObject(ctx, bucket, key, minio.RemoveObjectOptions{})
 }

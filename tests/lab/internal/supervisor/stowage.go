@@ -5,6 +5,10 @@ import (
 	"fmt"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 
 	"github.com/stowage-dev/stowage/deploy/image"
@@ -12,7 +16,10 @@ import (
 	"github.com/stowage-dev/stowage/tests/lab/internal/process"
 )
 
-const s3SecretName = "lab-s3"
+const (
+	s3SecretName         = "lab-s3"
+	cacheName, cacheSize = "lab-cache", "20Gi"
+)
 
 func (s *supervisor) Reload(ctx context.Context) error {
 	if err := s.WaitReady(ctx); err != nil {
@@ -41,16 +48,23 @@ func (s *supervisor) Reload(ctx context.Context) error {
 func (s *supervisor) stowage(name, kubeconfig string, healthPort int, args ...string) process.Spec {
 	health := layout.Loopback(healthPort)
 	argv := append([]string{layout.Bin + "/stowage"}, args...)
+	env := append(s.temporalEnv(strings.TrimPrefix(name, "stowage-")),
+		"NAMESPACE="+layout.Namespace,
+		"KUBECONFIG="+kubeconfig,
+		// These are variables because the upgrade test's older build would refuse the settings.
+		"STOWAGE_ALLOWED_NETWORKS="+layout.BridgeIP,
+		"STOWAGE_DENIED_NETWORKS="+layout.Bridge(s.ports.Temporal),
+		"STOWAGE_CACHE_CLAIM="+cacheName,
+		"STOWAGE_CACHE_MAX_SIZE="+cacheSize,
+		"STOWAGE_ARCHIVE_CREDENTIALS_SECRET="+s3SecretName,
+	)
+	for name, value := range layout.ArchiveEnv("http://" + layout.Bridge(s.ports.S3)) {
+		env = append(env, name+"="+value)
+	}
 	return process.Spec{
-		Name: name,
-		Argv: append(argv, "--set", "health.listen="+health),
-		Env: append(s.temporalEnv(strings.TrimPrefix(name, "stowage-")),
-			"NAMESPACE="+layout.Namespace,
-			"KUBECONFIG="+kubeconfig,
-			// These are variables because the upgrade test's older build would refuse the settings.
-			"STOWAGE_ALLOWED_NETWORKS="+layout.BridgeIP,
-			"STOWAGE_DENIED_NETWORKS="+layout.Bridge(s.ports.Temporal),
-		),
+		Name:  name,
+		Argv:  append(argv, "--set", "health.listen="+health),
+		Env:   env,
 		Ready: process.HTTP("http://" + health + "/readyz"),
 	}
 }
@@ -76,6 +90,28 @@ func (s *supervisor) configureStowage(ctx context.Context) error {
 	defaults := corev1ac.ConfigMap("stowage-defaults", layout.Namespace).WithData(settings)
 	if _, err := core.ConfigMaps(layout.Namespace).Apply(ctx, defaults, applyOptions); err != nil {
 		return fmt.Errorf("write Stowage's defaults: %w", err)
+	}
+	return s.makeCache(ctx)
+}
+
+// makeCache gives each node a folder of its own for the input cache, so that one claim serves every profile.
+func (s *supervisor) makeCache(ctx context.Context) error {
+	size := corev1.ResourceList{corev1.ResourceStorage: resource.MustParse(cacheSize)}
+	volume := corev1ac.PersistentVolume(cacheName).WithSpec(corev1ac.PersistentVolumeSpec().WithCapacity(size).WithAccessModes(corev1.ReadWriteMany).
+		WithHostPath(corev1ac.HostPathVolumeSource().WithPath(layout.Cache).WithType(corev1.HostPathDirectoryOrCreate)).
+		WithClaimRef(corev1ac.ObjectReference().WithNamespace(layout.Namespace).WithName(cacheName)))
+	claim := corev1ac.PersistentVolumeClaim(cacheName, layout.Namespace).WithSpec(corev1ac.PersistentVolumeClaimSpec().
+		WithStorageClassName("").WithVolumeName(cacheName).WithAccessModes(corev1.ReadWriteMany).WithResources(corev1ac.VolumeResourceRequirements().WithRequests(size)))
+	core := s.kube.CoreV1()
+	_, err := core.PersistentVolumes().Get(ctx, cacheName, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		_, err = core.PersistentVolumes().Apply(ctx, volume, applyOptions)
+	}
+	if err == nil {
+		_, err = core.PersistentVolumeClaims(layout.Namespace).Apply(ctx, claim, applyOptions)
+	}
+	if err != nil {
+		return fmt.Errorf("make the input cache: %w", err)
 	}
 	return nil
 }

@@ -9,7 +9,6 @@ import (
 	"crypto/sha512"
 	"encoding/base64"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"hash"
 	"hash/crc32"
@@ -25,46 +24,56 @@ import (
 // crcHeader holds the checksum of a whole multipart upload, whose ETag is none.
 const crcHeader = "X-Amz-Meta-Stowage-Crc32c"
 
-var errCorrupt = errors.New("the data does not match its checksum")
+// Algorithm is a kind of checksum.
+type Algorithm string
+
+// The algorithms that a Store needs by name.
+const (
+	MD5    Algorithm = "md5"
+	CRC32C Algorithm = "crc32c"
+)
 
 // algorithms are keyed by their names in headers, in lower case with no hyphen.
-var algorithms = map[string]func() hash.Hash{
-	"md5":       md5.New,
+var algorithms = map[Algorithm]func() hash.Hash{
+	MD5:         md5.New,
 	"sha":       sha1.New,
 	"sha1":      sha1.New,
 	"sha256":    sha256.New,
 	"sha512":    sha512.New,
 	"crc32":     func() hash.Hash { return crc32.NewIEEE() },
-	"crc32c":    func() hash.Hash { return crc32.New(crc32.MakeTable(crc32.Castagnoli)) },
+	CRC32C:      func() hash.Hash { return crc32.New(crc32.MakeTable(crc32.Castagnoli)) },
 	"crc64nvme": func() hash.Hash { return crc64nvme.New() },
 }
 
-// digest is what a server says that a whole file hashes to.
-type digest struct {
-	algorithm string
-	sum       []byte
+// Checksum is what a server says that a whole file hashes to.
+type Checksum struct {
+	Algorithm Algorithm
+	Sum       []byte
+	// inMetadata is set for one that Stowage stored beside the content, and that may have been carried over to other content.
+	inMetadata bool
 }
 
-type digests []digest
+// Checksums are those of one file.
+type Checksums []Checksum
 
 // add passes over an unknown algorithm or a malformed sum, which prove nothing.
-func (d *digests) add(algorithm, encoded string) {
-	algorithm = strings.ToLower(strings.ReplaceAll(strings.TrimSpace(algorithm), "-", ""))
+func (d *Checksums) add(name, encoded string) {
+	algorithm := Algorithm(strings.ToLower(strings.ReplaceAll(strings.TrimSpace(name), "-", "")))
 	newHash, known := algorithms[algorithm]
 	if encoded = strings.Trim(encoded, `:" `); !known || encoded == "" {
 		return
 	}
 	for _, decode := range []func(string) ([]byte, error){base64.StdEncoding.DecodeString, hex.DecodeString} {
 		if sum, err := decode(encoded); err == nil && len(sum) == newHash().Size() {
-			*d = append(*d, digest{algorithm: algorithm, sum: sum})
+			*d = append(*d, Checksum{Algorithm: algorithm, Sum: sum})
 			return
 		}
 	}
 }
 
-// httpDigests reads the headers of a response that holds a whole file.
-func httpDigests(header http.Header) digests {
-	var found digests
+// httpChecksums reads the headers of a response that holds a whole file.
+func httpChecksums(header http.Header) Checksums {
+	var found Checksums
 	found.add("md5", header.Get("Content-MD5"))
 	for _, name := range []string{"Repr-Digest", "Content-Digest", "Digest"} {
 		for field := range strings.SplitSeq(strings.Join(header.Values(name), ","), ",") {
@@ -75,17 +84,19 @@ func httpDigests(header http.Header) digests {
 	return found
 }
 
-// s3Digests returns the cheapest checksum of a whole object, if it has one.
-func s3Digests(header http.Header) digests {
-	var found digests
+// s3Checksums returns the cheapest checksum of a whole object, if it has one.
+func s3Checksums(header http.Header) Checksums {
+	var found Checksums
 	multipart := strings.Contains(header.Get("ETag"), "-")
 	if !multipart || header.Get("X-Amz-Checksum-Type") == "FULL_OBJECT" {
 		for _, algorithm := range []string{"crc64nvme", "crc32c", "crc32", "sha256", "sha1"} {
 			found.add(algorithm, header.Get("X-Amz-Checksum-"+algorithm))
 		}
 	}
-	if multipart {
-		found.add("crc32c", header.Get(crcHeader))
+	if multipart && len(found) == 0 {
+		if found.add("crc32c", header.Get(crcHeader)); len(found) > 0 {
+			found[0].inMetadata = true
+		}
 	}
 	// Under a KMS or customer key an ETag looks like an MD5 sum, but is not one.
 	if !strings.HasPrefix(header.Get("X-Amz-Server-Side-Encryption"), "aws:kms") &&
@@ -97,20 +108,20 @@ func s3Digests(header http.Header) digests {
 
 // verify reads the file back, so it checks what was stored and not only what
 // was received.
-func (d digests) verify(ctx context.Context, file *os.File, size int64) error {
+func (d Checksums) verify(ctx context.Context, file *os.File, size int64) error {
 	for _, want := range d {
-		got, err := checksum(ctx, want.algorithm, io.NewSectionReader(file, 0, size))
+		got, err := checksum(ctx, want.Algorithm, io.NewSectionReader(file, 0, size))
 		if err != nil {
 			return err
 		}
-		if !bytes.Equal(got, want.sum) {
-			return fmt.Errorf("%w: its %s is %x, and the server gave %x", errCorrupt, want.algorithm, got, want.sum)
+		if !bytes.Equal(got, want.Sum) {
+			return fmt.Errorf("%w: its %s is %x, and the server gave %x", ErrCorrupt, want.Algorithm, got, want.Sum)
 		}
 	}
 	return nil
 }
 
-func checksum(ctx context.Context, algorithm string, data io.Reader) ([]byte, error) {
+func checksum(ctx context.Context, algorithm Algorithm, data io.Reader) ([]byte, error) {
 	h := algorithms[algorithm]()
 	if _, err := stream(ctx, h, data); err != nil {
 		return nil, err

@@ -13,11 +13,11 @@ import (
 )
 
 func TestABucketGoesToItsOwnEndpointOrAGeneralOneAndNeverToAnothers(t *testing.T) {
-	transfers := Transfers{S3: []S3Endpoint{{Bucket: "a"}, {}, {Bucket: "b", ReadOnly: true}}}
-	assert.Equal(t, 2, transfers.Endpoint(tes.Location{Host: "b", Path: "key"}, Read))
-	assert.Equal(t, -1, transfers.Endpoint(tes.Location{Host: "b", Path: "key"}, Write))
-	assert.Equal(t, 1, transfers.Endpoint(tes.Location{Host: "c", Path: "key"}, Write))
-	assert.Equal(t, -1, Transfers{S3: transfers.S3[:1]}.Endpoint(tes.Location{Host: "c", Path: "key"}, Read))
+	transfers := Transfers{Endpoints: []Endpoint{{Bucket: "a"}, {}, {Bucket: "b", ReadOnly: true}}}
+	assert.Equal(t, 2, transfers.Select(tes.Location{Scheme: tes.SchemeS3, Host: "b", Path: "key"}, Read))
+	assert.Equal(t, -1, transfers.Select(tes.Location{Scheme: tes.SchemeS3, Host: "b", Path: "key"}, Write))
+	assert.Equal(t, 1, transfers.Select(tes.Location{Scheme: tes.SchemeS3, Host: "c", Path: "key"}, Write))
+	assert.Equal(t, -1, Transfers{Endpoints: transfers.Endpoints[:1]}.Select(tes.Location{Scheme: tes.SchemeS3, Host: "c", Path: "key"}, Read))
 }
 
 func TestAnEndpointServesOnlyItsFoldersAndEveryKeyBelowAnAllowedOne(t *testing.T) {
@@ -26,20 +26,20 @@ func TestAnEndpointServesOnlyItsFoldersAndEveryKeyBelowAnAllowedOne(t *testing.T
 	rapid.Check(t, func(t *rapid.T) {
 		var transfers Transfers
 		for _, prefixes := range rapid.SliceOfN(rapid.SliceOfN(keys, 0, 2), 1, 3).Draw(t, "prefixes") {
-			transfers.S3 = append(transfers.S3, S3Endpoint{Bucket: "b", Prefixes: prefixes, ReadOnly: rapid.Bool().Draw(t, "readOnly")})
+			transfers.Endpoints = append(transfers.Endpoints, Endpoint{Bucket: "b", Prefixes: prefixes, ReadOnly: rapid.Bool().Draw(t, "readOnly")})
 		}
 		key := keys.Draw(t, "key")
-		allows := func(e S3Endpoint) bool {
+		allows := func(e Endpoint) bool {
 			holds := func(prefix string) bool { _, below := (&Route{Prefix: prefix}).Rel(key); return below }
 			return !e.ReadOnly && (len(e.Prefixes) == 0 || slices.ContainsFunc(e.Prefixes, holds))
 		}
 
-		chosen := transfers.Endpoint(tes.Location{Host: "b", Path: key}, Write)
+		chosen := transfers.Select(tes.Location{Scheme: tes.SchemeS3, Host: "b", Path: key}, Write)
 
-		require.Equal(t, slices.ContainsFunc(transfers.S3, allows), chosen >= 0)
+		require.Equal(t, slices.ContainsFunc(transfers.Endpoints, allows), chosen >= 0)
 		if chosen >= 0 {
-			assert.True(t, allows(transfers.S3[chosen]))
-			assert.Equal(t, chosen, transfers.Endpoint(tes.Location{Host: "b", Path: key + "/" + keys.Draw(t, "below")}, Write))
+			assert.True(t, allows(transfers.Endpoints[chosen]))
+			assert.Equal(t, chosen, transfers.Select(tes.Location{Scheme: tes.SchemeS3, Host: "b", Path: key + "/" + keys.Draw(t, "below")}, Write))
 		}
 	})
 }

@@ -1,0 +1,135 @@
+package clients
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/credentials"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/starter"
+	"github.com/stowage-dev/stowage/tests/e2e/harness"
+)
+
+var motifs = []string{"CCGCCC", "GATTACA", "TATAAA"}
+
+// makeReference returns a reference, and the table that each engine must make of it.
+func makeReference() (reference, table string) {
+	random, lines := rand.New(rand.NewPCG(1, 1)), make([]string, 4096)
+	for i := range lines {
+		bases := make([]byte, 63)
+		for j := range bases {
+			bases[j] = "ACGT"[random.IntN(4)]
+		}
+		lines[i] = string(bases) + "\n"
+	}
+	var rows []string
+	for _, motif := range motifs {
+		rows = append(rows, fmt.Sprint(motif, " ", len(slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return !strings.Contains(line, motif) }))))
+	}
+	return strings.Join(lines, ""), strings.Join(rows, "\n")
+}
+
+func example(t *testing.T, name string) string {
+	t.Helper()
+	name, err := filepath.Abs("../../../examples/" + name)
+	require.NoError(t, err)
+	return name
+}
+
+func tableOf(t *testing.T, outputs string) string {
+	t.Helper()
+	var values map[string]string
+	require.NoError(t, json.Unmarshal([]byte(outputs), &values), outputs)
+	return values["motifs.table"]
+}
+
+// Inside the lab's network, no engine has a route out.
+func runSprocket(t *testing.T, s *harness.Stowage, store, reference string, env ...string) string {
+	t.Helper()
+	outcome := harness.Exec(t, s.Lab.Command(harness.Context(t), "env", append(env, example(t, "sprocket/run.sh"), store, reference)...))
+	require.Zero(t, outcome.ExitCode, outcome.Stderr)
+	return tableOf(t, outcome.Stdout)
+}
+
+func TestSprocketOnS3DownloadsASharedReferenceOnce(t *testing.T) {
+	t.Parallel()
+	s, bucket, ctx := harness.Shared(t), harness.Name("sprocket"), harness.Context(t)
+	reference, table := makeReference()
+	s3, err := minio.New(strings.TrimPrefix(s.Lab.S3URL, "http://"), &minio.Options{Creds: credentials.NewStaticV4(s.Lab.S3Key, s.Lab.S3Secret, ""), Region: "us-east-1"})
+	require.NoError(t, err)
+	require.NoError(t, s3.MakeBucket(ctx, bucket, minio.MakeBucketOptions{}))
+	t.Cleanup(func() {
+		assert.NoError(t, s3.RemoveBucketWithOptions(context.WithoutCancel(ctx), bucket, minio.RemoveBucketOptions{ForceDelete: true}))
+	})
+	_, err = s3.PutObject(ctx, bucket, "reference.fa", strings.NewReader(reference), int64(len(reference)), minio.PutObjectOptions{})
+	require.NoError(t, err)
+
+	assert.Equal(t, table, runSprocket(t, s, "s3://"+bucket, "s3://"+bucket+"/reference.fa", standInForAmazon(t, s, bucket)...))
+
+	harness.Eventually(t, func(c *assert.CollectT) {
+		var cached []int64
+		for task, err := range s.Client.All(ctx, starter.Filter{NamePrefix: "count", State: tes.Complete}) {
+			require.NoError(c, err)
+			record, err := s.Client.Get(ctx, task.ID)
+			require.NoError(c, err)
+			if slices.ContainsFunc(record.Task.Inputs, func(in tes.Input) bool { return strings.Contains(in.URL, bucket) }) {
+				cached = append(cached, *record.Status.CachedBytes)
+			}
+		}
+		assert.ElementsMatch(c, []int64{0, int64(len(reference)), int64(len(reference))}, cached)
+	})
+}
+
+func TestEveryEngineMakesTheSameTableFromFiles(t *testing.T) {
+	t.Parallel()
+	reference, table := makeReference()
+	project := func(t *testing.T, s *harness.Stowage, files map[string]string) string {
+		t.Helper()
+		dir := s.Dir(t)
+		harness.WriteFiles(t, dir, map[string]string{"reference.fa": reference})
+		harness.WriteFiles(t, dir, files)
+		return dir
+	}
+	t.Run("Sprocket", func(t *testing.T) {
+		t.Parallel()
+		s := harness.Shared(t)
+		dir := project(t, s, nil)
+		assert.Equal(t, table, runSprocket(t, s, "file://"+dir, dir+"/reference.fa"))
+	})
+	t.Run("Cromwell", func(t *testing.T) {
+		t.Parallel()
+		s := harness.Shared(t)
+		dir := project(t, s, nil)
+		inputs := fmt.Sprintf(`{"motifs.image": %q, "motifs.reference": "%s/reference.fa", "motifs.wanted": ["%s"]}`, s.Lab.Image, dir, strings.Join(motifs, `", "`))
+		harness.WriteFiles(t, dir, map[string]string{"inputs.json": inputs})
+		outcome := harness.Exec(t, s.Lab.Command(harness.Context(t), "env", "--chdir", dir, "CROMWELL_ROOT="+dir+"/executions",
+			"JAVA_OPTS=-XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Dconfig.file="+example(t, "cromwell/stowage.conf"),
+			"cromwell", "run", example(t, "sprocket/motifs.wdl"), "--inputs", "inputs.json", "--metadata-output", "metadata.json"))
+		require.Zero(t, outcome.ExitCode, "%s\n%s", outcome.Stdout, outcome.Stderr)
+		var metadata struct{ Outputs json.RawMessage }
+		require.NoError(t, json.Unmarshal([]byte(read(t, dir+"/metadata.json")), &metadata))
+		assert.Equal(t, table, tableOf(t, string(metadata.Outputs)))
+	})
+	t.Run("Snakemake", func(t *testing.T) {
+		t.Parallel()
+		in, run := withSnakemake(t)
+		dir := project(t, in.Stowage, map[string]string{"motifs.smk": read(t, "testdata/motifs.smk")})
+		outcome := run(dir, "motifs.smk", len(motifs))
+		require.Zero(t, outcome.ExitCode, outcome.Stderr)
+		for _, job := range submitted.FindAllStringSubmatch(outcome.Stderr, -1) {
+			in.Finish(t, api.TaskID(job[1]), tes.Complete)
+		}
+		assert.Equal(t, table+"\n", read(t, dir+"/table.txt"))
+	})
+}
