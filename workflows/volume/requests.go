@@ -109,7 +109,7 @@ func (o *operation) request(ctx workflow.Context, steps []payload.VolumeStep, un
 	}
 	err = o.finish(ctx, &durable.Waiter{Journal: j, Pace: durable.Attended}, nil, steps...)
 	if err == nil && o.volumeRequest.From != "" {
-		err = fill(ctx, j, o.volumeRequest)
+		err = o.fill(ctx, j)
 	}
 	if err != nil && undo != nil {
 		undo.finishRegardless(ctx, j, undo.Steps...)

@@ -63,7 +63,8 @@ func TestAVolumeIsFilledFromAURLOrNotMadeAtAll(t *testing.T) {
 	filled := create(url)
 	require.Zero(t, filled.ExitCode, filled.Stderr)
 	assert.Contains(t, z.sh(`cd "$(zfs get -Ho value mountpoint `+z.dataset(ref.Name)+`)"; sha256sum *`), fmt.Sprintf("%x  genome.fa", sha256.Sum256([]byte(genome))))
-	require.NoError(t, z.Client.DeleteVolume(harness.Context(t), ref))
+	// The node may have yet to give the volume up.
+	harness.Eventually(t, func(c *assert.CollectT) { assert.NoError(c, z.Client.DeleteVolume(harness.Context(t), ref)) })
 }
 
 const onNFS = `
