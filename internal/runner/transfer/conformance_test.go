@@ -76,9 +76,12 @@ func (s *store) testCache(t *testing.T) {
 			assert.False(t, s.hit(t, key, transfer.Noise(seed, size)), name)
 			assert.True(t, s.hit(t, key, transfer.Noise(seed, size)), name)
 		}
+		listed, err := cache.New(*s.cache).Entries(t.Context(), func(name string) bool { return name == transfer.CacheName(protocol.Transfers{}, s.url(key)) })
+		require.NoError(t, err)
+		assert.Len(t, listed, 2, "both versions are found by the URL")
 		stranger := s.endpoint
 		stranger.Identity = protocol.IdentityAnonymous
-		_, err := transfer.Get(t, s.clientOf(t, stranger), s.url(key), tes.File)
+		_, err = transfer.Get(t, s.clientOf(t, stranger), s.url(key), tes.File)
 		require.Error(t, err, "a stranger")
 		s.remove(key)
 		_, err = transfer.Get(t, s.client(t), s.url(key), tes.File)

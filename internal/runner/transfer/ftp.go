@@ -48,11 +48,13 @@ type ftpServer struct {
 	*ftpClient
 	host           *host
 	user, password string
+	// root is the path in the task's URL.
+	root string
 }
 
 // ftpServer logs in as the URL says, or else as the entry that serves it does, or else anonymously.
 func (c *Client) ftpServer(raw string, location tes.Location) ftpServer {
-	s := ftpServer{ftpClient: c.ftp, host: c.hosts.named(location.Host), user: "anonymous", password: "anonymous"}
+	s := ftpServer{ftpClient: c.ftp, host: c.hosts.named(location.Host), user: "anonymous", password: "anonymous", root: location.Path}
 	if address, err := url.Parse(raw); err == nil && address.User != nil {
 		s.user = address.User.Username()
 		s.password, _ = address.User.Password()
@@ -84,13 +86,13 @@ func (s ftpServer) call(ctx context.Context, work func(context.Context, *ftp.Ser
 	})
 }
 
-func (s ftpServer) list(ctx context.Context, name string) iter.Seq2[Item, error] {
+func (s ftpServer) list(ctx context.Context) iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) {
 		var items []Item
 		err := s.call(ctx, func(_ context.Context, conn *ftp.ServerConn) error {
 			home, err := conn.CurrentDir()
 			if err == nil {
-				items, err = s.walk(conn, path.Join(home, name), ".", 0)
+				items, err = s.walk(conn, path.Join(home, s.root), ".", 0)
 			}
 			return err
 		})
@@ -158,7 +160,7 @@ func refused(err error) bool {
 
 // describe returns a size of -1, or no time, where the server will not tell.
 func (s ftpServer) describe(conn *ftp.ServerConn, name string) (file cache.File, err error) {
-	file.URL, file.Name = fmt.Sprintf("ftp://%s@%s%s", s.user, s.host.name, name), "ftp://"+s.host.name+name
+	file.URL = fmt.Sprintf("ftp://%s@%s%s", s.user, s.host.name, name)
 	if file.Size, err = conn.FileSize(name); refused(err) {
 		file.Size, err = -1, nil
 	}
@@ -182,6 +184,7 @@ func (s ftpServer) item(name, rel string) Item {
 			}
 			return err
 		})
+		file.Name = "ftp://" + path.Join(s.host.name, s.root, rel)
 		return file, err
 	}
 	return Item{Rel: rel, lookup: look, Fetch: func(ctx context.Context, dst *os.File) (Attributes, error) {

@@ -147,7 +147,7 @@ func (c *Client) list(ctx context.Context, url string, hint tes.FileType, access
 		}
 		return e.list(ctx, Object{Bucket: location.Host, Key: location.Path}, hint)
 	case tes.SchemeFTP:
-		return c.ftpServer(url, location).list(ctx, location.Path)
+		return c.ftpServer(url, location).list(ctx)
 	case tes.SchemeDRS:
 		return c.drsServer(location).list(ctx, location.Path)
 	default:

@@ -59,7 +59,8 @@ func cachedBytes(record starter.Record) string { return record.TES().Logs[0].Met
 func TestTasksShareOneDownloadAndTheNextStepDownloadsNothing(t *testing.T) {
 	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
 		b, ref := newBucket(t, nil), serveReference(t)
-		in := install(t, layout, withCache+"GenericS3: ["+labS3+"]")
+		metrics := harness.FreeAddress(t)
+		in := install(t, layout, withCache+"GenericS3: ["+labS3+"]", "health.listen", metrics)
 		addSecret(t, in, "s3", b.lab.S3Key, b.lab.S3Secret)
 		in.BindClaim(t, "cache", in.Dir(t))
 
@@ -79,6 +80,9 @@ func TestTasksShareOneDownloadAndTheNextStepDownloadsNothing(t *testing.T) {
 		assert.Equal(t, ref.sum, harness.Streams(record.Status)[0].Stdout)
 		assert.Equal(t, fmt.Sprint(referenceBytes), cachedBytes(record))
 		assert.EqualValues(t, 1, ref.downloads.Load())
+		for _, want := range []string{`cache_files\w*\{.*result="hit".*\} 4\n`, `cache_files\w*\{.*result="miss".*\} 1\n`, `cache_bytes\w*\{.*result="hit".*\} 1.6777216e\+07\n`} {
+			assert.Regexp(t, want, assert.HTTPBody(relayTo(t, "http://"+metrics), http.MethodGet, "/metrics", nil))
+		}
 	})
 }
 
