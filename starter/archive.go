@@ -20,7 +20,7 @@ func (c *Client) archiveInputs(ctx context.Context, s *api.Submission) (err erro
 		return nil
 	case c.archive.URL == "":
 		return fault.List{{Path: "inputs", Message: fmt.Sprintf(
-			"make the task larger than %d bytes as JSON, which takes an archive; set archive.url, or submit through a TES server that has it", tes.MaxTaskBytes)}}
+			"make the task too large as JSON: the limit is %d bytes without an archive; set archive.url, or submit through a TES server that has it", tes.MaxTaskBytes)}}
 	}
 	if s.Archived, err = c.archive.PutInputs(ctx, s.Task.Inputs); err != nil {
 		return fmt.Errorf("%w: %w", ErrUnavailable, err)

@@ -24,6 +24,8 @@ const (
 	// MaxLargeTaskBytes bounds the JSON form of a Large task, and MaxInputs its inputs. Without those, it must be within MaxTaskBytes.
 	MaxLargeTaskBytes = 32 << 20
 	MaxInputs         = 64_000
+	// MaxInputPathParts bounds the parts of all inputs' paths together. Each may be a directory to plan and to make.
+	MaxInputPathParts = 2_000_000
 	// MaxExecutors bounds the number of executors.
 	MaxExecutors = 64
 	// MaxNameBytes bounds the task's name.
@@ -79,9 +81,14 @@ func (v *validator) fits(t Task) bool {
 		v.Add("inputs", "holds %d inputs, and the limit is %d; pass a directory by its URL", len(t.Inputs), MaxInputs)
 		return false
 	}
-	size := t.jsonBytes()
+	size, parts := t.jsonBytes(), 0
+	for _, in := range t.Inputs {
+		parts += strings.Count(in.Path, "/")
+	}
 	t.Inputs = nil
 	switch {
+	case parts > MaxInputPathParts:
+		v.Add("inputs", "have paths of %d parts in all, and the limit is %d", parts, MaxInputPathParts)
 	case size > MaxLargeTaskBytes:
 		v.Add("", "the task is %d bytes as JSON, and the limit is %d; pass large content by URL", size, MaxLargeTaskBytes)
 	case size > MaxTaskBytes && t.jsonBytes() > MaxTaskBytes:

@@ -101,6 +101,13 @@ func executors(n int, command ...string) []tes.Executor {
 	return slices.Repeat([]tes.Executor{{Image: "a", Command: append([]string{"b"}, command...)}}, n)
 }
 
+func inputs(n int, url, pattern string) (all []tes.Input) {
+	for _, path := range numbered(n, pattern) {
+		all = append(all, tes.Input{URL: url, Path: path})
+	}
+	return all
+}
+
 func planning(document storageconfig.Document, task tes.Task) func() error {
 	if task.Executors == nil {
 		task.Executors = executors(tes.MaxExecutors)
@@ -126,15 +133,19 @@ func TestATaskPastALimitIsRefused(t *testing.T) {
 		task tes.Task
 		says string
 	}{
-		"size":      {tes.Task{Inputs: []tes.Input{{Path: "/a", Content: new(strings.Repeat(long, 4))}}}, "the limit is 1048576"},
-		"executors": {tes.Task{Executors: executors(30_000)}, "the limit is 64"},
-		"argument":  {tes.Task{Executors: executors(1, long)}, "Linux allows"},
-		"path":      {tes.Task{Volumes: []string{strings.Repeat("/a", 500_000)}}, "the limit is 3072"},
-		"name":      {tes.Task{Name: long}, "the limit is 1024"},
-		"tags":      {tes.Task{Tags: map[string]string{"a": long}}, "the limit is 32768"},
-		"faults":    {tes.Task{Volumes: numbered(100_000, "#")}, "only the first 100"},
-		"mounts":    {tes.Task{Volumes: numbered(100_000, "/#")}, "the limit is 256"},
-		"plan":      {tes.Task{Volumes: numbered(256, "/usr/#"+strings.Repeat("a", 250))}, "pass the limit of 1843200"},
+		"size":        {tes.Task{Inputs: []tes.Input{{Path: "/a", Content: new(strings.Repeat(long, 4))}}}, "the limit is 1048576"},
+		"large size":  {tes.Task{Inputs: []tes.Input{{Path: "/a", Content: new(strings.Repeat(long, 33))}}}, "the limit is 33554432"},
+		"inputs":      {tes.Task{Inputs: inputs(100_000, "/a", "/#")}, "the limit is 64000"},
+		"deep inputs": {tes.Task{Inputs: inputs(10_000, "/a", "/#"+strings.Repeat("/a", 1500))}, "the limit is 2000000"},
+		"snapshots":   {tes.Task{Inputs: inputs(tes.MaxInputs, "snapshot://a", "/#")}, "is not allowed"},
+		"executors":   {tes.Task{Executors: executors(30_000)}, "the limit is 64"},
+		"argument":    {tes.Task{Executors: executors(1, long)}, "Linux allows"},
+		"path":        {tes.Task{Volumes: []string{strings.Repeat("/a", 500_000)}}, "the limit is 3072"},
+		"name":        {tes.Task{Name: long}, "the limit is 1024"},
+		"tags":        {tes.Task{Tags: map[string]string{"a": long}}, "the limit is 32768"},
+		"faults":      {tes.Task{Volumes: numbered(100_000, "#")}, "only the first 100"},
+		"mounts":      {tes.Task{Volumes: numbered(100_000, "/#")}, "the limit is 256"},
+		"plan":        {tes.Task{Volumes: numbered(256, "/usr/#"+strings.Repeat("a", 250))}, "pass the limit of 1843200"},
 	} {
 		inEachLayout(t, name, func(t *testing.T, document storageconfig.Document) {
 			assertRefused(t, row.says, planning(document, row.task))

@@ -36,7 +36,7 @@ func (p *planner) grantArchive(d *draft, verb protocol.Verb) *protocol.Archived 
 	switch root, err := tes.ParseLocation(p.Archive.URL); {
 	case verb == protocol.VerbUpload: // It has what it needs from staging.
 	case err != nil:
-		p.faults.Add("inputs", "make the task larger than %d bytes as JSON, which takes an archive; set archive.url", tes.MaxTaskBytes)
+		p.faults.Add("inputs", "make the task too large as JSON: the limit is %d bytes without an archive; set archive.url", tes.MaxTaskBytes)
 	case root.Scheme == tes.SchemeS3:
 		t.add(protocol.Endpoint{URL: cmp.Or(p.Archive.Endpoint, protocol.AmazonS3), Region: p.Archive.Region, OfArchive: true},
 			storageconfig.Buckets{CredentialsSecret: p.Archive.CredentialsSecret})
