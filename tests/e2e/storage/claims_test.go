@@ -152,6 +152,8 @@ func TestWhatCannotBeServedIsRefusedWhereItsUserLooks(t *testing.T) {
 func TestAChangedEndpointAppliesToLaterMounts(t *testing.T) {
 	n := alone(t)
 	n.made("volume", "create", "data", "--size", "8Mi")
+	// The scheduler can miss the binding of a claim whose Pod it has already turned away, and then waits five minutes.
+	n.awaitBound("data")
 	// Both addresses are the storage host's.
 	before, after := n.owner(alpha).Spec.NFS.Host, n.owner(beta).Spec.NVMe.Host
 	n.patchOwner(alpha, `{"spec": {"nfs": {"host": "`+after+`"}}}`, `{"spec": {"nfs": {"host": "`+before+`"}}}`)
