@@ -58,6 +58,11 @@ type Status struct {
 	EndTime   time.Time `json:"endTime,omitzero"`
 	// Executors holds the executors that have finished, in order.
 	Executors []ExecutorResult `json:"executors,omitempty"`
+	// Phases holds the steps that have begun, in order, those of earlier attempts too.
+	Phases []Phase `json:"phases,omitempty"`
+	Usage  Usage   `json:"usage,omitzero"`
+	// Logs is nil for a task of which only the tails are kept.
+	Logs *ArchivedLogs `json:"logs,omitempty"`
 	// CachedBytes is how much of the inputs came from the cache. It is nil for a task that had none.
 	CachedBytes *int64 `json:"cachedBytes,omitempty"`
 	// CacheEntries lists the files that an Operation found, added or removed; the log says so when it is cut short.

@@ -53,7 +53,8 @@ func (c *Config) JobsNamespaces() []string {
 func (c *Config) PlanRequest(id api.TaskID, task tes.Task) plan.Request {
 	return plan.Request{
 		ID: id, Task: task, Document: c.Document, Namespace: c.Namespace, JobsNamespace: c.Service.JobsNamespace,
-		Archive: plan.Archive(c.Archive), Cache: storageconfig.Cache{Claim: c.Cache.Claim, StorageClass: c.Cache.StorageClass, MaxSize: *resource.NewQuantity(c.Cache.MaxSize, resource.BinarySI)},
+		Archive:         plan.Archive{Archive: c.Archive.Archive, CredentialsSecret: c.Archive.CredentialsSecret, Claim: c.Archive.Claim, MaxLogBytes: c.Archive.MaxLogSize},
+		Cache:           storageconfig.Cache{Claim: c.Cache.Claim, StorageClass: c.Cache.StorageClass, MaxSize: *resource.NewQuantity(c.Cache.MaxSize, resource.BinarySI)},
 		AllowedNetworks: c.Service.AllowedNetworks, DeniedNetworks: c.Service.DeniedNetworks, ExcludedNodes: c.Service.ExcludedNodes,
 	}
 }
@@ -113,11 +114,13 @@ type Cache struct {
 	MaxSize             int64
 }
 
-// Archive is where the inputs of large tasks are kept.
+// Archive is where logs, records and the inputs of large tasks are kept.
 type Archive struct {
 	api.Archive
 	// CredentialsSecret and Claim are how a task's worker reaches it.
 	CredentialsSecret, Claim string
+	MaxLogSize               int64
+	Expiry                   time.Duration
 }
 
 // Sweep governs the search for orphans.

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"io"
+	"net/http"
 	"time"
 
 	"github.com/stowage-dev/stowage/api"
@@ -196,4 +197,9 @@ func (t *transcript) write(s *stream, data []byte) {
 		t.err = fmt.Errorf("write the task's %s: %w", s.name, err)
 	}
 	s.midLine = data[len(data)-1] != '\n'
+}
+
+// ReadOutput returns the next output of a running executor.
+func (r *Remote) ReadOutput(ctx context.Context, id api.TaskID, request api.OutputRequest) (api.OutputPage, error) {
+	return about[api.OutputPage](ctx, r, id, message{method: http.MethodPost, path: RemotePath + "/tasks/%s/output", body: encode(request)})
 }

@@ -69,11 +69,6 @@ func (r *Remote) read(ctx context.Context, task Summary, _ bool) (Record, error)
 	return r.Get(ctx, task.ID)
 }
 
-// ReadOutput returns the next output of a running executor.
-func (r *Remote) ReadOutput(ctx context.Context, id api.TaskID, request api.OutputRequest) (api.OutputPage, error) {
-	return about[api.OutputPage](ctx, r, id, message{method: http.MethodPost, path: RemotePath + "/tasks/%s/output", body: encode(request)})
-}
-
 // Cancel asks a task to stop.
 func (r *Remote) Cancel(ctx context.Context, id api.TaskID) error {
 	_, err := about[struct{}](ctx, r, id, message{method: http.MethodPost, path: tesPath + "/tasks/%s:cancel"})

@@ -3,7 +3,6 @@ package server
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"net/http"
 	"strings"
@@ -29,10 +28,12 @@ func (h *handler) routeOwn(resource string) map[string]endpoint {
 	}
 	id, part, _ := strings.Cut(rest, "/")
 	t := taskHandler{handler: h, id: api.TaskID(id)}
+	if methods := t.routeLogs(part); methods != nil {
+		return methods
+	}
 	return map[string]map[string]endpoint{
 		"":        {http.MethodGet: t.summary},
 		"record":  {http.MethodGet: t.record},
-		"output":  {http.MethodPost: t.output},
 		"kept":    {http.MethodGet: t.kept},
 		"rerun":   {http.MethodPost: t.rerun},
 		"release": {http.MethodPost: t.release},
@@ -79,25 +80,6 @@ func (t taskHandler) record(ctx context.Context, r request) (any, error) {
 		return nil, err
 	}
 	return t.client.Get(ctx, t.id)
-}
-
-func (t taskHandler) output(ctx context.Context, r request) (any, error) {
-	if _, err := t.find(ctx, r, t.id); err != nil {
-		return nil, err
-	}
-	body, err := readBody(r)
-	if err != nil {
-		return nil, err
-	}
-	var wanted api.OutputRequest
-	if err := json.Unmarshal(body, &wanted); err != nil {
-		return nil, problemf(http.StatusBadRequest, "the body is not a request for output: %.200v", err)
-	}
-	// Each Pod of a task is named after it.
-	if !strings.HasPrefix(wanted.Container.Pod, string(t.id)+"-") {
-		return nil, problemf(http.StatusForbidden, "the Pod %.100q is not one of this task's", wanted.Container.Pod)
-	}
-	return t.client.ReadOutput(ctx, t.id, wanted)
 }
 
 func (t taskHandler) kept(ctx context.Context, r request) (any, error) {

@@ -73,21 +73,23 @@ type request struct {
 	legacy bool
 }
 
-// endpoint returns the body of a successful reply.
+// endpoint returns the body of a successful reply, or an http.Handler that writes one which is not JSON.
 type endpoint func(context.Context, request) (any, error)
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), h.options.RequestTimeout)
 	defer cancel()
-	r = r.WithContext(ctx)
-	r.Body = http.MaxBytesReader(w, r.Body, h.options.MaxBodyBytes)
+	timed := r.WithContext(ctx)
+	timed.Body = http.MaxBytesReader(w, r.Body, h.options.MaxBodyBytes)
 
-	body, err := h.dispatch(ctx, r)
+	body, err := h.dispatch(ctx, timed)
 	if err != nil {
-		h.refuse(w, r, err)
-		return
+		h.refuse(w, timed, err)
+	} else if own, ok := body.(http.Handler); ok {
+		own.ServeHTTP(w, r) // A download may outlast the request's timeout.
+	} else {
+		reply(w, http.StatusOK, body)
 	}
-	reply(w, http.StatusOK, body)
 }
 
 func (h *handler) dispatch(ctx context.Context, r *http.Request) (any, error) {

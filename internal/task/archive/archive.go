@@ -1,4 +1,4 @@
-// Package archive stores what is too large for a task's history, in a bucket or a folder.
+// Package archive stores what is too large for a task's history, or must outlast it, in a bucket or a folder.
 package archive
 
 import (
@@ -14,10 +14,10 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/minio/minio-go/v7"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
@@ -31,52 +31,6 @@ type Archive api.Archive
 // FromEnv returns the one that this process's variables describe.
 func FromEnv() Archive {
 	return Archive{URL: os.Getenv(api.EnvArchiveURL), Endpoint: os.Getenv(api.EnvArchiveEndpoint), Region: os.Getenv(api.EnvArchiveRegion)}
-}
-
-// PutInputs returns once a task's inputs are durable.
-func (a Archive) PutInputs(ctx context.Context, inputs []tes.Input) (*api.ArchivedInputs, error) {
-	sealed, key, size, err := protocol.SealInputs(inputs)
-	if err == nil {
-		err = a.put(ctx, protocol.ArchivedName(key), sealed)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("store the task's inputs in the archive %s: %w", a.URL, err)
-	}
-	return &api.ArchivedInputs{Key: key, Count: len(inputs), Bytes: size}, nil
-}
-
-// inMemory bounds the inputs that the activities of one process hold at once, by the size of their JSON.
-var inMemory = semaphore.NewWeighted(2 * tes.MaxLargeTaskBytes)
-
-// HoldInputs is Inputs for a caller that needs them until ctx ends. It waits while others hold too many.
-func (a Archive) HoldInputs(ctx context.Context, archived api.ArchivedInputs) ([]tes.Input, error) {
-	weight := min(max(archived.Bytes, 1), tes.MaxLargeTaskBytes)
-	if err := inMemory.Acquire(ctx, weight); err != nil {
-		return nil, err
-	}
-	context.AfterFunc(ctx, func() { inMemory.Release(weight) })
-	return a.Inputs(ctx, archived.Key)
-}
-
-// Inputs returns an api.PermanentError if another try would not help.
-func (a Archive) Inputs(ctx context.Context, key []byte) (inputs []tes.Input, _ error) {
-	if a.URL == "" {
-		return nil, api.Permanentf("the task's inputs are in an archive, and archive.url is not set")
-	}
-	file, err := a.open(ctx, protocol.ArchivedName(key))
-	if err == nil {
-		defer file.Close()
-		inputs, err = protocol.OpenInputs(file, key)
-	}
-	if err == nil {
-		return inputs, nil
-	}
-	err = fmt.Errorf("read the task's inputs from the archive %s: %w", a.URL, err)
-	if refusal, _ := errors.AsType[minio.ErrorResponse](err); refusal.Code == minio.NoSuchKey || refusal.Code == minio.NoSuchBucket ||
-		errors.Is(err, fs.ErrNotExist) || errors.Is(err, protocol.ErrDamagedInputs) {
-		return nil, api.Permanentf("%v", err)
-	}
-	return nil, err
 }
 
 func (a Archive) put(ctx context.Context, name string, content []byte) error {
@@ -101,6 +55,46 @@ func (a Archive) open(ctx context.Context, name string) (io.ReadCloser, error) {
 		return os.Open(filepath.Join(root.Path, name))
 	}
 	return bucket.GetObject(ctx, root.Host, path.Join(root.Path, name), minio.GetObjectOptions{})
+}
+
+// file is one that list found. Its name is relative to the directory that was listed.
+type file struct {
+	name string
+	size int64
+}
+
+// list returns the files that lie directly in a directory, in the order of their names. A missing directory has none.
+func (a Archive) list(ctx context.Context, dir string) (files []file, _ error) {
+	root, bucket, err := a.locate()
+	if err != nil {
+		return nil, err
+	}
+	if bucket == nil {
+		return listFolder(root.Path, dir)
+	}
+	prefix := strings.TrimPrefix(path.Join(root.Path, dir), "/") + "/"
+	for object := range bucket.ListObjectsIter(ctx, root.Host, minio.ListObjectsOptions{Prefix: prefix}) {
+		if object.Err != nil {
+			return nil, object.Err
+		}
+		if !strings.HasSuffix(object.Key, "/") {
+			files = append(files, file{name: strings.TrimPrefix(object.Key, prefix), size: object.Size})
+		}
+	}
+	return files, ctx.Err()
+}
+
+func listFolder(root, dir string) (files []file, _ error) {
+	entries, err := os.ReadDir(filepath.Join(root, dir))
+	if errors.Is(err, fs.ErrNotExist) {
+		_, err = os.Stat(root)
+	}
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && info.Mode().IsRegular() {
+			files = append(files, file{name: entry.Name(), size: info.Size()})
+		}
+	}
+	return files, err
 }
 
 // locate returns no client for a folder.

@@ -23,6 +23,7 @@ type Archive struct {
 	api.Archive
 	// CredentialsSecret serves for a bucket, and Claim for a folder. Both are in the Jobs' namespace.
 	CredentialsSecret, Claim string
+	MaxLogBytes              int64
 }
 
 // grantArchive lets the worker of a large task read its inputs, and says how. It returns nil for any other task.
