@@ -33,6 +33,7 @@ func tesServer(ctx context.Context, p *workers.Process, ready func()) error {
 		Access:               func() storageconfig.Server { return p.Config.Current().Document.Server },
 		Admit:                func(task tes.Task) error { return admit(p, task) },
 		Storage:              func(profile string) []string { return locations(p.Config.Current().Document, profile) },
+		TemporalUI:           func() (string, string) { t := p.Config.Current().Temporal; return t.UIURL, t.Namespace },
 		AllowUnauthenticated: settings.AllowUnauthenticated,
 		RequestsPerSecond:    settings.RequestsPerSecond,
 		MaxBodyBytes:         settings.MaxBodyBytes,

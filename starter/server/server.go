@@ -29,6 +29,8 @@ type Options struct {
 	Admit func(tes.Task) error
 	// Storage lists the locations that service-info announces for a profile.
 	Storage func(profile string) []string
+	// TemporalUI says where the dashboard's links to workflows lead. With no address it has none.
+	TemporalUI func() (address, namespace string)
 	// AllowUnauthenticated permits an address beyond loopback while Access
 	// asks for no credentials.
 	AllowUnauthenticated bool
