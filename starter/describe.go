@@ -38,12 +38,14 @@ type Summary struct {
 	stalled bool
 }
 
+// Run is [tes.Task.Run] of the task.
+func (s Summary) Run() string { return tes.Task{Tags: s.Tags}.Run() }
+
 // run names one history. An ID alone does not: it can return after retention.
 type run struct{ workflowID, runID string }
 
-// Describe returns a task's current state. It is the cheap way to poll: it
-// needs no worker, and it does not lag as [Client.List] does.
-func (c *Client) Describe(ctx context.Context, id api.TaskID) (Summary, error) {
+// describeLive describes a task whose history Temporal still has.
+func (c *Client) describeLive(ctx context.Context, id api.TaskID) (Summary, error) {
 	if id.Validate() != nil {
 		return Summary{}, taskError(id, ErrNotFound)
 	}

@@ -26,6 +26,12 @@ const (
 	waitingForWorker = "no worker of Stowage's control pool has answered"
 )
 
+// Describe returns a task's current state. It is the cheap way to poll: it
+// needs no worker, and it does not lag as [Client.List] does.
+func (c *Client) Describe(ctx context.Context, id api.TaskID) (Summary, error) {
+	return c.describeLive(ctx, id)
+}
+
 // Get returns a task's record. It needs no worker, unless the task's history holds no
 // status, as for one that version 1 began. If none answers then, the record is Partial.
 func (c *Client) Get(ctx context.Context, id api.TaskID) (Record, error) {

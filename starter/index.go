@@ -8,6 +8,7 @@ package starter
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -59,8 +60,12 @@ func searchAttributes(s api.Submission) temporal.SearchAttributes {
 			updates = append(updates, temporal.NewSearchAttributeKeyKeyword(name).ValueSet(keyword(value)))
 		}
 	}
-	if tags := tagKeywords(s.Task.Tags); len(tags) > 0 {
-		updates = append(updates, temporal.NewSearchAttributeKeyKeywordList(api.AttributeTags).ValueSet(tags))
+	tags := maps.Clone(s.Task.Tags)
+	if run := s.Task.Run(); run != "" {
+		tags[tes.TagRun] = run
+	}
+	if words := tagKeywords(tags); len(words) > 0 {
+		updates = append(updates, temporal.NewSearchAttributeKeyKeywordList(api.AttributeTags).ValueSet(words))
 	}
 	return temporal.NewSearchAttributes(updates...)
 }
@@ -121,6 +126,9 @@ func (f Filter) query() string {
 	if f.State != "" {
 		terms = append(terms, stateTerm(f.State))
 	}
+	if f.Run != "" {
+		terms = append(terms, runTerm(f.Run))
+	}
 	keys := slices.Sorted(maps.Keys(f.Tags))
 	for _, key := range keys[:min(len(keys), maxQueryTags)] {
 		if word := tagKeyword(key, f.Tags[key]); word != "" {
@@ -128,6 +136,23 @@ func (f Filter) query() string {
 		}
 	}
 	return strings.Join(terms, " AND ")
+}
+
+// sprocketRun is the form of the names that Sprocket makes up.
+var sprocketRun = regexp.MustCompile(`^[A-Za-z0-9]{12}$`)
+
+// runTerm is the query's half of [tes.Task.Run].
+func runTerm(run string) string {
+	words := []string{literal(moreTags)}
+	for _, key := range []string{tes.TagRun, tes.TagRootWorkflow, tes.TagWorkflow, tes.TagTaskGroup} {
+		words = append(words, literal(tagKeyword(key, run)))
+	}
+	term := api.AttributeTags + " IN (" + strings.Join(words, ", ") + ")"
+	if !sprocketRun.MatchString(run) {
+		return term
+	}
+	// Sprocket's tag only starts with the run, and earlier releases indexed nothing but the tags.
+	return "(" + term + " OR (" + api.AttributeTags + " = " + literal(tes.TagTaskGroup) + " AND " + api.AttributeTags + " != " + literal(tes.TagRun) + "))"
 }
 
 // stateTerm is the query's half of visibleState.

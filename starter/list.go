@@ -41,6 +41,8 @@ type Filter struct {
 	// Tags must all be present. An empty value matches any value.
 	Tags  map[string]string
 	Owner string
+	// Run is as [tes.Task.Run] names it.
+	Run string
 }
 
 // ListRequest asks for one page of tasks.
@@ -178,5 +180,6 @@ func (f Filter) matches(task Summary) bool {
 	}
 	return strings.HasPrefix(task.Name, f.NamePrefix) &&
 		(f.State == "" || task.State == f.State) &&
+		(f.Run == "" || task.Run() == f.Run) &&
 		(f.Owner == "" || task.Owner == f.Owner)
 }

@@ -102,7 +102,7 @@ func (r *Remote) Release(ctx context.Context, id api.TaskID) error {
 // List returns one page of tasks.
 func (r *Remote) List(ctx context.Context, request ListRequest) (Page, error) {
 	query := url.Values{
-		"name_prefix": {request.NamePrefix}, "state": {string(request.State)}, "owner": {request.Owner},
+		"name_prefix": {request.NamePrefix}, "state": {string(request.State)}, "owner": {request.Owner}, "run": {request.Run},
 		"page_size": {strconv.Itoa(request.PageSize)}, "page_token": {request.PageToken},
 	}
 	for key, value := range request.Tags {
