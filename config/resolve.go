@@ -104,6 +104,7 @@ func (r *resolution) build(namespace string) {
 	for _, k := range keys(&r.config.Settings) {
 		_ = k.field.set(r.settings[k.name].value)
 	}
+	r.config.Archive.PayloadKeysDir = r.config.Temporal.PayloadKeysDir
 	if t := &r.config.Temporal; r.settings[keyTemporalTLS].value == auto {
 		t.TLS.Enabled = t.TLS != (TemporalTLS{}) || t.APIKeyFile != "" || t.apiKey != ""
 	}

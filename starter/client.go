@@ -1,5 +1,5 @@
 // Package starter is Stowage's Go client. It submits, reads, follows and
-// cancels tasks through Temporal alone: it needs no Kubernetes credentials and
+// cancels tasks through Temporal and the archive: it needs no Kubernetes credentials and
 // keeps no state but a cache, so any number of clients see the same tasks.
 //
 // A fault in what the caller passed is returned as a [fault.List], which names
@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/maypok86/otter/v2"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/log"
 	"golang.org/x/time/rate"
@@ -35,13 +36,15 @@ type Client struct {
 	history    *history
 	visibility *rate.Limiter
 	archive    archive.Archive
+	// archived holds the JSON of the records that were last read from the archive. They never change.
+	archived *otter.Cache[archive.Key, []byte]
 }
 
 // Option adjusts a Client.
 type Option func(*Client)
 
-// WithArchive names the installation's archive, which a client needs in order to submit
-// a large task, or to read its inputs. Without it, the variables of [api.EnvArchiveURL] and its like do.
+// WithArchive names the installation's archive, which a client needs in order to submit a large task, and to read
+// whole logs, or a task whose history Temporal has dropped. Without it, the variables of [api.EnvArchiveURL] and its like do.
 func WithArchive(a api.Archive) Option { return func(c *Client) { c.archive = archive.Archive(a) } }
 
 // New returns a Client that uses an existing connection, which must have
@@ -52,6 +55,7 @@ func New(temporal client.Client, options ...Option) *Client {
 		history:    newHistory(temporal),
 		visibility: rate.NewLimiter(visibilityRate, visibilityBurst),
 		archive:    archive.FromEnv(),
+		archived:   newRecordCache(),
 	}
 	for _, apply := range options {
 		apply(c)

@@ -13,15 +13,15 @@ import (
 
 // The errors that callers act on. Test for them with [errors.Is].
 var (
-	// ErrNotFound means that no task has the ID, or that its record is older
-	// than the Temporal namespace's retention.
+	// ErrNotFound means that no task has the ID, or that its record has
+	// expired both in Temporal and in the archive.
 	ErrNotFound = errors.New("no such task")
 	// ErrKeyReused means that an idempotency key already names another task.
 	ErrKeyReused = errors.New("the idempotency key was already used for a different task")
 	// ErrNotReleased means that a task's workflow was stopped before it had
 	// released the task's storage.
 	ErrNotReleased = errors.New("the workflow closed before it released the task's storage, which the next sweep collects")
-	// ErrUnavailable means that the same call may succeed later: Temporal is
+	// ErrUnavailable means that the same call may succeed later: Temporal or the archive is
 	// down or overloaded, or no Stowage worker has set up the namespace yet.
 	ErrUnavailable = errors.New("the service is unavailable")
 )

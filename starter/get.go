@@ -27,26 +27,47 @@ const (
 )
 
 // Describe returns a task's current state. It is the cheap way to poll: it
-// needs no worker, and it does not lag as [Client.List] does.
+// needs no worker, and it does not lag as [Client.List] does. Like every call
+// that takes an ID, it turns to the archive only for a task that Temporal does not have.
 func (c *Client) Describe(ctx context.Context, id api.TaskID) (Summary, error) {
-	return c.describeLive(ctx, id)
+	task, err := c.describeLive(ctx, id)
+	if !errors.Is(err, ErrNotFound) {
+		return task, err
+	}
+	record, runID, err := c.findArchived(ctx, run{workflowID: string(id)})
+	if err != nil {
+		return Summary{}, err
+	}
+	return Summary{
+		ID: id, State: record.Status.State, Name: record.Task.Name, Owner: record.Owner, Tags: record.Task.Tags,
+		Created: record.Created, Closed: true, run: run{workflowID: string(id), runID: runID},
+	}, nil
 }
 
 // Get returns a task's record. It needs no worker, unless the task's history holds no
 // status, as for one that version 1 began. If none answers then, the record is Partial.
 func (c *Client) Get(ctx context.Context, id api.TaskID) (Record, error) {
-	task, err := c.Describe(ctx, id)
-	if err != nil {
-		return Record{}, err
+	var record Record
+	task, err := c.describeLive(ctx, id)
+	if err == nil {
+		record, err = c.readWhole(ctx, task)
 	}
-	record, err := c.read(ctx, task, true)
+	if errors.Is(err, ErrNotFound) {
+		record, _, err = c.findArchived(ctx, run{workflowID: string(id), runID: task.run.runID})
+	}
+	return record, err
+}
+
+// readWhole is readLive, and also finds out how far a terminated task had come.
+func (c *Client) readWhole(ctx context.Context, task Summary) (Record, error) {
+	record, err := c.readLive(ctx, task, true)
 	if err != nil || !leftNoStatus(record.Status) {
 		return record, err
 	}
 	// A workflow that was terminated returned nothing.
 	last, found, err := c.history.savedStatus(ctx, task)
 	if err != nil {
-		return Record{}, taskError(id, err)
+		return Record{}, taskError(task.ID, err)
 	}
 	if !found {
 		last, _ = c.query(ctx, task, enums.QUERY_REJECT_CONDITION_NONE)
@@ -89,6 +110,15 @@ func (c *Client) Records(ctx context.Context, tasks []Summary) ([]Record, error)
 
 // read completes a summary. It troubles a worker only if ask is set.
 func (c *Client) read(ctx context.Context, task Summary, ask bool) (Record, error) {
+	record, err := c.readLive(ctx, task, ask)
+	if errors.Is(err, ErrNotFound) {
+		record, _, err = c.findArchived(ctx, task.run)
+	}
+	return record, err
+}
+
+// readLive is read for a task whose history Temporal still has.
+func (c *Client) readLive(ctx context.Context, task Summary, ask bool) (Record, error) {
 	submission, err := c.history.submission(ctx, task.run)
 	if err != nil {
 		return Record{}, taskError(task.ID, err)
@@ -119,7 +149,7 @@ func (c *Client) read(ctx context.Context, task Summary, ask bool) (Record, erro
 			return record, nil
 		}
 		// The workflow may have closed, or moved on, in the meantime.
-		if task, err = c.Describe(ctx, task.ID); err != nil {
+		if task, err = c.describeLive(ctx, task.ID); err != nil {
 			return Record{}, err
 		}
 	}

@@ -45,6 +45,7 @@ type eventKind int
 
 const (
 	startEvent eventKind = iota
+	// closeEvent is waited for, if the workflow is still open.
 	closeEvent
 	// earlierStateEvent is the last to set the state before CANCELING did.
 	earlierStateEvent
@@ -141,12 +142,19 @@ func (h *history) event(ctx context.Context, key eventKey) (*historypb.HistoryEv
 	return event, nil
 }
 
+// forget frees the memory of a history that will not be read again.
+func (h *history) forget(r run) {
+	h.cache.Invalidate(eventKey{r, startEvent})
+	h.cache.Invalidate(eventKey{r, closeEvent})
+	h.statuses.Invalidate(r)
+}
+
 func (h *history) fetch(ctx context.Context, key eventKey) (*historypb.HistoryEvent, error) {
 	filter := enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT
 	if key.kind == closeEvent {
 		filter = enums.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT
 	}
-	events := h.temporal.GetWorkflowHistory(ctx, key.run.workflowID, key.run.runID, false, filter)
+	events := h.temporal.GetWorkflowHistory(ctx, key.run.workflowID, key.run.runID, key.kind == closeEvent, filter)
 	var earlier *historypb.HistoryEvent
 	for events.HasNext() {
 		event, err := events.Next()

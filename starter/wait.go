@@ -80,6 +80,7 @@ func carryOver(last api.Status, record Record) api.Status {
 		return last
 	case leftNoStatus(now):
 		now.StartTime, now.Executors, now.Outputs = last.StartTime, last.Executors, last.Outputs
+		now.Phases, now.Usage, now.Logs = last.Phases, last.Usage, last.Logs
 		now.Log = slices.Concat(last.Log, now.Log)
 	}
 	return now

@@ -21,6 +21,7 @@ var unfinishedStates = []tes.State{tes.Queued, tes.Initializing, tes.Running, te
 func (p *Process) primeCounters() {
 	p.sdkMetrics.Counter(metric.UndoFailures)
 	p.sdkMetrics.Counter(metric.UndoOverdue)
+	p.sdkMetrics.Counter(metric.ArchiveFailures)
 	for _, outcome := range []api.SweepOutcome{api.SweepFound, api.SweepReleased, api.SweepReleasing, api.SweepKept} {
 		p.sdkMetrics.WithTags(map[string]string{"outcome": string(outcome)}).Counter(metric.Orphans)
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.temporal.io/sdk/worker"
 
+	archiving "github.com/stowage-dev/stowage/activities/archive"
 	"github.com/stowage-dev/stowage/activities/doctor"
 	tasks "github.com/stowage-dev/stowage/activities/task"
 	"github.com/stowage-dev/stowage/api"
@@ -56,6 +57,7 @@ func clusterPool(ctx context.Context, p *Process, ready func()) error {
 			Records: custom,
 		})
 		w.RegisterActivity(&doctor.Activities{Cluster: cluster, Kubernetes: p.Kubernetes, Records: custom, Config: p.Config})
+		w.RegisterActivity(&archiving.Activities{Config: p.Config, Temporal: p.Temporal, Installation: p.Installation, ArchiveRecord: p.ArchiveRecord})
 		w.RegisterActivity(volumes)
 		w.RegisterActivity(volumeSets)
 	}, ready)

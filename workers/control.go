@@ -15,7 +15,7 @@ import (
 )
 
 // controlPool runs the workflows. Of Kubernetes it needs only its ConfigMaps
-// and its own Pod.
+// and its own Pod. It also archives the records of the tasks that end.
 func controlPool(ctx context.Context, p *Process, ready func()) error {
 	if err := p.outlastSlowness(ctx, p.registerSearchAttributes); err != nil {
 		return err
@@ -25,6 +25,7 @@ func controlPool(ctx context.Context, p *Process, ready func()) error {
 	go p.countTasks(ctx)
 	// A burst on a busy node can hold a workflow up for longer than the default second.
 	options := worker.Options{LocalActivityWorkerOnly: true, MaxConcurrentWorkflowTaskPollers: 8, DeadlockDetectionTimeout: 8 * time.Second}
+	options.Interceptors = p.startArchiving(ctx)
 	return p.poll(ctx, api.PoolControl.Queue(), options, func(w worker.Worker) {
 		workflows.Register(w)
 		w.RegisterActivity(&tasks.Planner{Config: p.Config, Installation: p.Installation, OwnImage: p.ownImage()})

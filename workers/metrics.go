@@ -28,6 +28,8 @@ var metricHelp = map[string]string{
 	metric.UndoOverdue:  "Times that an undo was found still blocked, after ten minutes.",
 	metric.Refusals:     "Steps that Kubernetes refused, by reason.",
 	metric.Orphans:      "Orphans that sweeps have found, by outcome.",
+
+	metric.ArchiveFailures: "Failed tries to archive a record, and sweeps that left work in the archive undone.",
 }
 
 // sdkMetrics is Temporal's MetricsHandler over Prometheus. The SDK gives one

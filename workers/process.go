@@ -18,6 +18,7 @@ import (
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/config"
 )
 
@@ -34,6 +35,9 @@ type Process struct {
 	// Installation is the ID of the Temporal namespace. Objects carry it, so
 	// that two installations in one cluster never sweep each other's tasks.
 	Installation string
+	// ArchiveRecord stores the record of a task's workflow once that has closed. Only the
+	// client can read a record, so the caller must set this for the pools of an installation that has an archive.
+	ArchiveRecord func(ctx context.Context, id api.TaskID, runID string) error
 
 	health     health
 	sdkMetrics sdkMetrics

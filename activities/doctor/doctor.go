@@ -22,9 +22,12 @@ type Activities struct {
 	Config     *config.Live
 }
 
-// ExamineCluster checks that the plans could be carried out.
+// ExamineCluster checks that the plans could be carried out, and that the archive can be written.
 func (a *Activities) ExamineCluster(ctx context.Context, plans []payload.Plan) (api.Examination, error) {
-	return doctor.ExamineTasks(ctx, a.Cluster, plans, doctor.PrivateAddresses(ctx, a.Config.Current().Settings)), nil
+	current := a.Config.Current()
+	examination := doctor.ExamineTasks(ctx, a.Cluster, plans, doctor.PrivateAddresses(ctx, current.Settings))
+	examination.Findings = append(examination.Findings, doctor.ExamineArchive(ctx, current)...)
+	return examination, nil
 }
 
 // ExamineOwners checks the storage owners, if volumes are enabled.

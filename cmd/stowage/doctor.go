@@ -15,8 +15,8 @@ func doctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Check the installation, and say how to mend what is wrong",
 		Long: `Check the ConfigMaps, Temporal, the pools, the cluster pool's permissions, the
-storage that tasks would use, and the worker image and its network, which a short
-Job tries. It exits non-zero if a check fails.`,
+storage that tasks would use, the archive, and the worker image and its network,
+which a short Job tries. It exits non-zero if a check fails.`,
 		Args: cobra.NoArgs,
 	}
 	format := cli.BindFormat(cmd)

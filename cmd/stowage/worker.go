@@ -13,6 +13,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/config"
 	"github.com/stowage-dev/stowage/internal/volume/podhost"
+	"github.com/stowage-dev/stowage/starter"
 	"github.com/stowage-dev/stowage/starter/cli"
 	"github.com/stowage-dev/stowage/workers"
 )
@@ -95,5 +96,6 @@ func serve(ctx context.Context, source config.Source, ready func(), services ...
 		return err
 	}
 	defer process.Close()
+	process.ArchiveRecord = starter.New(process.Temporal, starter.WithArchive(process.Config.Current().Archive.Archive)).ArchiveRecord
 	return process.Run(ctx, ready, services...)
 }

@@ -39,7 +39,7 @@ var pure = []string{
 var mayImport = map[string][]string{
 	"api":        nil,
 	"internal":   {"api"},
-	"config":     append([]string{"api", "internal/k8s"}, pure...),
+	"config":     append([]string{"api", "internal/k8s", "internal/payloadkeys"}, pure...),
 	"activities": {"api", "config", "internal"},
 	"workflows":  append([]string{"api", "activities"}, pure...),
 	"workers":    {"api", "activities", "config", "internal", "workflows"},

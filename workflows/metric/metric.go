@@ -18,4 +18,6 @@ const (
 	Refusals = "stowage_refusals"
 	// Orphans counts what sweeps have found, by outcome.
 	Orphans = "stowage_orphans"
+	// ArchiveFailures counts the failed tries to archive a record, and the sweeps that left work in the archive undone.
+	ArchiveFailures = "stowage_archive_failures"
 )

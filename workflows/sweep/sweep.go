@@ -24,9 +24,20 @@ const releaseTimeout = time.Minute
 // clusterPool is nil, and serves only to name activities.
 var clusterPool *tasks.Activities
 
-// Sweep finds the objects of tasks whose workflows have ended, and starts a
-// Release for each task.
+// Sweep releases what ended tasks have left, and meanwhile brings the archive up to date.
 func Sweep(ctx workflow.Context, request api.SweepRequest) (api.SweepReport, error) {
+	if request.DryRun || workflow.GetVersion(ctx, "sweep the archive", workflow.DefaultVersion, 1) == workflow.DefaultVersion {
+		return sweepOrphans(ctx, request)
+	}
+	archiving := startArchiveSweep(ctx)
+	report, err := sweepOrphans(ctx, request)
+	report.Warnings = append(report.Warnings, awaitArchiveSweep(ctx, archiving)...)
+	return report, err
+}
+
+// sweepOrphans finds the objects of tasks whose workflows have ended, and starts a
+// Release for each task.
+func sweepOrphans(ctx workflow.Context, request api.SweepRequest) (api.SweepReport, error) {
 	search := workflow.WithHeartbeatTimeout(workflow.WithStartToCloseTimeout(durable.InCluster(ctx, "find orphans"), 5*time.Minute), time.Minute)
 	var found payload.OrphanedTasks
 	if err := workflow.ExecuteActivity(search, clusterPool.FindOrphans).Get(ctx, &found); err != nil {

@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/api/common/v1"
+
+	"github.com/stowage-dev/stowage/internal/payloadkeys"
 )
 
 func folder(t *testing.T, files map[string]string) Keys {
@@ -20,7 +22,7 @@ func folder(t *testing.T, files map[string]string) Keys {
 	return Keys(dir)
 }
 
-var first, second = strings.Repeat("a", keyBytes), strings.Repeat("b", keyBytes)
+var first, second = strings.Repeat("a", payloadkeys.KeyBytes), strings.Repeat("b", payloadkeys.KeyBytes)
 
 func TestAPayloadOpensOnlyWithItsOwnKeyHoweverThatWasSaved(t *testing.T) {
 	plain := []*common.Payload{{Data: []byte("secret")}}
