@@ -32,6 +32,8 @@ type Summary struct {
 	RetainedUntil time.Time `json:"retainedUntil,omitzero"`
 
 	run run
+	// closedAt is set with Closed, for a task from Temporal.
+	closedAt time.Time
 	// events is the length of the history, or zero if that is not known. A status changes only when it grows.
 	events int64
 	// stalled is set when the workflow has waited long for a worker, by this machine's clock, or one has failed it.
@@ -102,6 +104,9 @@ func (c *Client) summarize(ctx context.Context, info *workflow.WorkflowExecution
 		Closed:  status != enums.WORKFLOW_EXECUTION_STATUS_RUNNING && status != enums.WORKFLOW_EXECUTION_STATUS_PAUSED,
 		run:     run{workflowID: execution.GetWorkflowId(), runID: execution.GetRunId()},
 		events:  info.GetHistoryLength(),
+	}
+	if task.Closed {
+		task.closedAt = info.GetCloseTime().AsTime()
 	}
 	task.State = visibleState(stateAttribute(info.GetSearchAttributes()), task.Closed)
 

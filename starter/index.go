@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	"go.temporal.io/sdk/temporal"
@@ -173,3 +174,5 @@ func stateTerm(state tes.State) string {
 
 // literal is the only way for a value to enter a query.
 func literal(text string) string { return "'" + keyword(text) + "'" }
+
+func timeLiteral(t time.Time) string { return literal(t.UTC().Format(time.RFC3339Nano)) }

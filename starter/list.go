@@ -1,20 +1,17 @@
 package starter
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"iter"
 	"slices"
 	"strings"
+	"time"
 
 	"go.temporal.io/api/workflowservice/v1"
 
-	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/fault"
 	"github.com/stowage-dev/stowage/api/tes"
 )
@@ -25,13 +22,8 @@ const (
 	MaxPageSize     = 2047
 )
 
-const (
-	// maxCallsPerPage bounds the cost of a page whose candidates seldom match.
-	maxCallsPerPage = 4
-	// maxCallSize is the most that Temporal returns at once.
-	maxCallSize = 1000
-	sealBytes   = 6
-)
+// maxCallSize is the most that Temporal returns at once.
+const maxCallSize = 1000
 
 // Filter selects the tasks that match all of its non-empty fields, exactly and
 // with regard to case.
@@ -55,62 +47,58 @@ type ListRequest struct {
 	PageToken string
 }
 
-// Page is part of a list. It may be short, or empty, without being the last.
-type Page struct {
-	Tasks []Summary `json:"tasks"`
-	// NextPageToken is empty on the last page.
-	NextPageToken string `json:"nextPageToken,omitempty"`
-}
+func (r ListRequest) size() int { return cmp.Or(r.PageSize, DefaultPageSize) }
 
 // List returns one page of tasks: the open ones first, and the newest first
-// among each kind. It reads Temporal's index, which lags by a moment, and in
-// which a task that closes between two pages can appear on both.
+// among each kind. Of more than 256 open tasks, the older may wait for the page
+// on which their age puts them. A task is on exactly one page, even if it closes
+// between two. List reads Temporal's index, which lags by a moment.
 func (c *Client) List(ctx context.Context, request ListRequest) (Page, error) {
-	query := request.query()
-	cursor, err := request.validate(query)
+	from, err := request.validate()
 	if err != nil {
 		return Page{}, err
 	}
-	size := cmp.Or(request.PageSize, DefaultPageSize)
-	tasks := []Summary{}
-	for range maxCallsPerPage {
-		// Temporal's cursor cannot resume within a response, so all of one must fit.
+	query := request.query()
+	if from.last != (place{}) {
+		query += " AND StartTime < " + timeLiteral(from.last.time().Add(time.Microsecond))
+	}
+	// The index has another order than the page, so read on for as long as a task that
+	// belongs on the page may follow. Twice the page is usually enough to rule that out.
+	page, size, floor := Page{request: request, from: from}, 2*request.size()+len(from.ahead), ""
+	for cursor := []byte(nil); ; size = maxCallSize {
+		// A cursor holds only the last task's place in the index, so it serves a narrower query too.
 		var found []Summary
-		if found, cursor, err = c.search(ctx, query, min(size-len(tasks), maxCallSize), cursor); err != nil {
+		if found, cursor, err = c.search(ctx, query+floor, min(size, maxCallSize), cursor); err != nil {
 			return Page{}, fmt.Errorf("list tasks: %w", err)
 		}
-		for _, task := range found {
-			if request.matches(task) {
-				tasks = append(tasks, task)
+		if page = page.add(found); len(cursor) == 0 || page.followingAhead {
+			return page, nil
+		}
+		if page.following != nil {
+			oldest := placeOf(*page.following).time()
+			if slices.ContainsFunc(found, func(task Summary) bool { return task.Closed && task.closedAt.Before(oldest) }) {
+				return page, nil // All that follow closed before that, and so began before it.
 			}
-		}
-		if len(cursor) == 0 {
-			return Page{Tasks: tasks}, nil
-		}
-		if len(tasks) == size {
-			break
+			floor = " AND StartTime >= " + timeLiteral(oldest)
 		}
 	}
-	token := base64.RawURLEncoding.EncodeToString(append(seal(query, cursor), cursor...))
-	return Page{Tasks: tasks, NextPageToken: token}, nil
 }
 
 // All yields each task that matches, once, in the order of [Client.List]. An
 // error ends the sequence.
 func (f follower) All(ctx context.Context, filter Filter) iter.Seq2[Summary, error] {
 	return func(yield func(Summary, error) bool) {
-		seen := map[api.TaskID]bool{}
-		for request := (ListRequest{Filter: filter}); ; {
+		// The first page is quick, and the rest take few calls.
+		for request := (ListRequest{Filter: filter}); ; request.PageSize = MaxPageSize {
 			page, err := f.source.List(ctx, request)
 			if err != nil {
 				yield(Summary{}, err)
 				return
 			}
 			for _, task := range page.Tasks {
-				if !seen[task.ID] && !yield(task, nil) {
+				if !yield(task, nil) {
 					return
 				}
-				seen[task.ID] = true
 			}
 			if request.PageToken = page.NextPageToken; request.PageToken == "" {
 				return
@@ -145,8 +133,8 @@ func (c *Client) search(ctx context.Context, query string, size int, cursor []by
 	return found, response.GetNextPageToken(), nil
 }
 
-// validate returns Temporal's cursor from within the page token.
-func (r ListRequest) validate(query string) (cursor []byte, err error) {
+// validate returns the position within the page token.
+func (r ListRequest) validate() (from position, err error) {
 	var faults fault.List
 	if r.State != "" && !slices.Contains(tes.States(), r.State) {
 		faults.Add("state", "%.64q must be one of %v", r.State, tes.States())
@@ -155,24 +143,16 @@ func (r ListRequest) validate(query string) (cursor []byte, err error) {
 		faults.Add("page_size", "%d must be from 1 to %d", r.PageSize, MaxPageSize)
 	}
 	if r.PageToken != "" {
-		token, err := base64.RawURLEncoding.DecodeString(r.PageToken)
-		if err != nil || len(token) <= sealBytes || !bytes.Equal(token[:sealBytes], seal(query, token[sealBytes:])) {
+		var valid bool
+		if from, valid = parseToken(r.PageToken, r.query()); !valid {
 			faults.Add("page_token", "must be the token of the previous page of a list with the same filters")
-		} else {
-			cursor = token[sealBytes:]
 		}
 	}
-	return cursor, faults.Err()
+	return from, faults.Err()
 }
 
-// seal catches a damaged or misplaced token. It needs no secret: a cursor only
-// says where to resume, and the filter is applied afresh to every page.
-func seal(query string, cursor []byte) []byte {
-	sum := sha256.Sum256(append([]byte(query), cursor...))
-	return sum[:sealBytes]
-}
-
-func (f Filter) matches(task Summary) bool {
+// Matches reports whether the filter selects a task.
+func (f Filter) Matches(task Summary) bool {
 	for key, want := range f.Tags {
 		if value, ok := task.Tags[key]; !ok || (want != "" && value != want) {
 			return false

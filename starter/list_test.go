@@ -163,7 +163,7 @@ func TestAWrongListRequestNamesItsField(t *testing.T) {
 		{"page_size", ListRequest{PageSize: -1}},
 		{"page_size", ListRequest{PageSize: MaxPageSize + 1}},
 		{"page_token", ListRequest{PageToken: "?"}},
-		{"page_token", ListRequest{Filter: Filter{Owner: f.owner}, PageToken: page.NextPageToken[:40]}},
+		{"page_token", ListRequest{Filter: Filter{Owner: f.owner}, PageToken: page.NextPageToken[:len(page.NextPageToken)-2]}},
 		{"page_token", ListRequest{Filter: Filter{Owner: "another"}, PageToken: page.NextPageToken}},
 	} {
 		_, err := f.List(t.Context(), c.request)

@@ -112,6 +112,11 @@ func (r *Remote) List(ctx context.Context, request ListRequest) (Page, error) {
 	return exchange[Page](ctx, r, message{path: RemotePath + "/tasks?" + query.Encode()})
 }
 
+// RunReport sums up a run.
+func (r *Remote) RunReport(ctx context.Context, run, owner string) (RunReport, error) {
+	return exchange[RunReport](ctx, r, message{path: RemotePath + "/report?" + url.Values{"run": {run}, "owner": {owner}}.Encode()})
+}
+
 // message is a request. Its method is GET by default.
 type message struct {
 	method, path string

@@ -23,6 +23,8 @@ type RunReport struct {
 	Steps []StepReport `json:"steps"`
 	// Failures has the most frequent first.
 	Failures []Failure `json:"failures"`
+	// Warning is set if tasks may be missing.
+	Warning string `json:"warning,omitempty"`
 }
 
 // Totals adds up some tasks.
@@ -79,9 +81,7 @@ type Failure struct {
 
 // NewRunReport sums up the records of one run. What has not ended counts until now.
 func NewRunReport(records []Record) RunReport {
-	records = slices.SortedFunc(slices.Values(records), func(a, b Record) int {
-		return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID))
-	})
+	records = slices.SortedFunc(slices.Values(records), oldestFirst)
 	report, now := RunReport{Steps: []StepReport{}, Failures: groupFailures(records)}, time.Now()
 	var order []string
 	steps, owners := map[string][]Record{}, map[string]bool{}
@@ -111,6 +111,10 @@ func NewRunReport(records []Record) RunReport {
 	return report
 }
 
+func oldestFirst(a, b Record) int {
+	return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID))
+}
+
 func (t *Totals) add(record Record, now time.Time) {
 	status := record.Status
 	t.Tasks++
@@ -124,7 +128,7 @@ func (t *Totals) add(record Record, now time.Time) {
 	default:
 		t.Unfinished++
 	}
-	times := status.Times(now)
+	times := timesOf(record, now)
 	t.QueuedSeconds += times.Queued.Seconds()
 	t.StagingSeconds += times.Staging.Seconds()
 	t.RunningSeconds += times.Running.Seconds()
@@ -143,7 +147,7 @@ func newStepReport(name string, records []Record, now time.Time) StepReport {
 	for _, record := range records {
 		step.add(record, now)
 		step.Requested, step.Peak = step.Requested.max(requested(record)), step.Peak.max(used(record, now))
-		if running := record.Status.Times(now).Running; running > 0 && record.Status.State.Final() {
+		if running := timesOf(record, now).Running; running > 0 && record.Status.State.Final() {
 			lengths = append(lengths, running.Seconds())
 		}
 	}
@@ -166,9 +170,23 @@ func requested(record Record) Size {
 func used(record Record, now time.Time) Size {
 	usage := record.Status.Usage
 	size := Size{RAMGb: float64(usage.PeakMemoryBytes) / (1 << 30), DiskGb: float64(usage.PeakDiskBytes) / (1 << 30)}
-	if running := record.Status.Times(now).Running; running > 0 {
+	if running := timesOf(record, now).Running; running > 0 {
 		// The length of a very short run is too coarse to divide by.
 		size.CPUCores = usage.CPU.Seconds() / max(running.Seconds(), 1)
 	}
 	return size
+}
+
+// timesOf goes by the executors if a task has no phases, which earlier releases did not record.
+func timesOf(record Record, now time.Time) api.Times {
+	status := record.Status
+	if len(status.Phases) > 0 {
+		return status.Times(now)
+	}
+	for _, executor := range status.Executors {
+		if !executor.StartTime.IsZero() {
+			status.Phases = append(status.Phases, api.Phase{Kind: api.PhaseRunning, Start: executor.StartTime, End: executor.EndTime})
+		}
+	}
+	return status.Times(now)
 }

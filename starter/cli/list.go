@@ -1,13 +1,14 @@
 package cli
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/starter"
 )
 
@@ -17,32 +18,23 @@ func listCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "list",
 		Short:   "List tasks, the running and the newest first",
-		Example: "  stowage task list --state running --tag project=atlas",
+		Example: "  stowage task list --run nightly --state running",
 		Args:    takes(cobra.NoArgs),
 	}
-	var filter starter.Filter
-	flags := cmd.Flags()
-	flags.StringVar(&filter.NamePrefix, "name-prefix", "", "only tasks whose name starts with this `TEXT`")
-	flags.StringVar(&filter.Owner, "owner", "", "only tasks that this `OWNER` submitted through the TES server, such as basic:ada")
-	state := flags.String("state", "", "only tasks in this `STATE`, such as RUNNING")
-	tags := flags.StringArray("tag", nil, "only tasks with this `KEY[=VALUE]`; may be repeated")
+	filter, flags := bindFilter(cmd), cmd.Flags()
 	limit := flags.Uint("limit", defaultListLimit, "the most tasks to list, or 0 for all")
 	kept := flags.Bool("kept", false, "list the tasks whose workspaces are kept, the first to expire first, even those whose records are gone")
-	for _, other := range []string{"name-prefix", "owner", "state", "tag", "limit"} {
+	for _, other := range append(filterFlags(), "limit") {
 		cmd.MarkFlagsMutuallyExclusive("kept", other)
 	}
 	format := BindFormat(cmd)
 	return withTasks(cmd, func(s taskSession, _ []string) (err error) {
-		filter.State, filter.Tags = tes.State(strings.ToUpper(*state)), map[string]string{}
-		for _, tag := range *tags {
-			key, value, _ := strings.Cut(tag, "=")
-			filter.Tags[key] = value
-		}
 		var page starter.Page
 		if *kept {
 			page.Tasks, err = s.listKept(cmd.Context())
 		} else {
-			page.Tasks, err = s.list(cmd, filter, *limit)
+			page.Tasks, err = s.list(cmd, *filter, *limit)
+			s.markKept(cmd, page.Tasks)
 		}
 		if err != nil {
 			return err
@@ -53,6 +45,8 @@ func listCommand() *cobra.Command {
 
 func (s taskSession) list(cmd *cobra.Command, filter starter.Filter, limit uint) ([]starter.Summary, error) {
 	tasks := []starter.Summary{}
+	var found atomic.Int64
+	defer showProgress(cmd, func() string { return fmt.Sprintf("found %d tasks so far", found.Load()) })()
 	for task, err := range s.All(cmd.Context(), filter) {
 		if err != nil {
 			return nil, err
@@ -62,27 +56,31 @@ func (s taskSession) list(cmd *cobra.Command, filter starter.Filter, limit uint)
 			break
 		}
 		tasks = append(tasks, task)
+		found.Add(1)
 	}
-	s.markKept(cmd, tasks)
 	return tasks, nil
 }
 
-// drawTasks has a column for kept workspaces only when there is one.
+// drawTasks has a column for runs, or for kept workspaces, only when there is one.
 func drawTasks(t *Table, page starter.Page) {
 	anyKept := slices.ContainsFunc(page.Tasks, func(task starter.Summary) bool { return !task.RetainedUntil.IsZero() })
-	row := func(id, state, created, until, name string) {
+	anyRun := slices.ContainsFunc(page.Tasks, func(task starter.Summary) bool { return task.Run() != "" })
+	row := func(id, state, created, until, run, name string) {
+		cells := []string{id, state, created}
 		if anyKept {
-			t.Row(id, state, created, until, name)
-		} else {
-			t.Row(id, state, created, name)
+			cells = append(cells, until)
 		}
+		if anyRun {
+			cells = append(cells, run)
+		}
+		t.Row(append(cells, name)...)
 	}
-	row("ID", "STATE", "CREATED", "KEPT UNTIL", "NAME")
+	row("ID", "STATE", "CREATED", "KEPT UNTIL", "RUN", "NAME")
 	for _, task := range page.Tasks {
 		until := "-"
 		if !task.RetainedUntil.IsZero() {
 			until = task.RetainedUntil.Local().Format(time.DateTime)
 		}
-		row(string(task.ID), string(task.State), task.Created.Local().Format(time.DateTime), until, task.Name)
+		row(string(task.ID), string(task.State), task.Created.Local().Format(time.DateTime), until, cmp.Or(shorten(task.Run()), "-"), task.Name)
 	}
 }

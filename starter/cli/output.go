@@ -13,6 +13,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/spf13/cobra"
+	yamlv3 "go.yaml.in/yaml/v3"
 	"sigs.k8s.io/yaml"
 )
 
@@ -62,7 +63,7 @@ func (f Format) Print(out io.Writer, data any, draw func(*Table)) error {
 	}
 	encoded, err := encodeJSON(data)
 	if err == nil && f == FormatYAML {
-		encoded, err = yaml.JSONToYAML(encoded)
+		encoded, err = toYAML(encoded)
 	}
 	if err != nil {
 		return fmt.Errorf("encode the output: %w", err)
@@ -74,21 +75,55 @@ func (f Format) Print(out io.Writer, data any, draw func(*Table)) error {
 // encodeJSON also escapes the controls that encoding/json lets through, which a
 // terminal would obey and the YAML converter would refuse.
 func encodeJSON(data any) ([]byte, error) {
-	var plain, escaped bytes.Buffer
+	var plain bytes.Buffer
 	encoder := json.NewEncoder(&plain)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
 	if err := encoder.Encode(data); err != nil {
 		return nil, err
 	}
-	for _, r := range plain.String() {
-		if r != '\n' && !unicode.IsGraphic(r) && utf16.RuneLen(r) == 1 {
+	return escapeControls(plain.Bytes()), nil
+}
+
+// toYAML also escapes the controls that YAML lets through, such as those that reorder a line.
+func toYAML(fromJSON []byte) ([]byte, error) {
+	encoded, err := yaml.JSONToYAML(fromJSON)
+	if err != nil || !bytes.ContainsFunc(encoded, isControl) {
+		return encoded, err
+	}
+	var document yamlv3.Node
+	if err := yamlv3.Unmarshal(encoded, &document); err != nil {
+		return nil, err
+	}
+	quoteControls(&document)
+	encoded, err = yamlv3.Marshal(&document)
+	return escapeControls(encoded), err
+}
+
+// quoteControls puts each text that needs an escape in the only style that has them.
+func quoteControls(node *yamlv3.Node) {
+	if strings.ContainsFunc(node.Value, isControl) {
+		node.Style = yamlv3.DoubleQuotedStyle
+	}
+	for _, child := range node.Content {
+		quoteControls(child)
+	}
+}
+
+func isControl(r rune) bool {
+	return r != '\n' && r != '\t' && !unicode.IsGraphic(r) && utf16.RuneLen(r) == 1
+}
+
+func escapeControls(encoded []byte) []byte {
+	var escaped bytes.Buffer
+	for _, r := range string(encoded) {
+		if isControl(r) {
 			fmt.Fprintf(&escaped, `\u%04x`, r)
 		} else {
 			escaped.WriteRune(r)
 		}
 	}
-	return escaped.Bytes(), nil
+	return escaped.Bytes()
 }
 
 // Table aligns rows for a terminal. Whatever a cell holds, it is shown as one line of text.
@@ -121,6 +156,15 @@ func printable(text string) string {
 		}
 	}
 	return shown.String()
+}
+
+// shorten keeps one long name from widening its column in every row.
+func shorten(text string) string {
+	const maxRunes = 100
+	if short := fmt.Sprintf("%.*s", maxRunes, text); len(short) < len(text) {
+		return short + "..."
+	}
+	return text
 }
 
 // say writes one line of progress.

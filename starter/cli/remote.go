@@ -42,6 +42,7 @@ type taskClient interface {
 	GetKept(context.Context, api.TaskID) (api.KeptWorkspace, error)
 	ListKept(context.Context) ([]api.KeptWorkspace, error)
 	Release(context.Context, api.TaskID) error
+	RunReport(ctx context.Context, run, owner string) (starter.RunReport, error)
 }
 
 // taskSession is a task command's connection, to Temporal or to the TES server.

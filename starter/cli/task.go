@@ -26,24 +26,6 @@ func submitCommand() *cobra.Command {
 	return submitting(cmd, func(_ taskSession, id api.TaskID) error { return printID(cmd, format, id) })
 }
 
-func rerunCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "rerun ID",
-		Short: "Resume a failed task at the step that failed, and print the new task's ID",
-		Long: `Resume a failed task from its kept workspace, and print the new task's ID. If only the
-upload failed, the new task uploads and runs no executor. Otherwise it starts at the
-step that failed, which needs a snapshot of a ZFS workspace.`,
-	}
-	format, key := BindFormat(cmd), bindIdempotencyKey(cmd)
-	return aboutTask(cmd, func(s taskSession, failed api.TaskID) error {
-		id, err := s.Rerun(cmd.Context(), failed, starter.WithIdempotencyKey(*key))
-		if err != nil {
-			return err
-		}
-		return printID(cmd, format, id)
-	})
-}
-
 func releaseCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "release ID", Short: "Give up a task's kept workspace now, with any output that was not stored"}
 	return aboutTask(cmd, func(s taskSession, id api.TaskID) error {
@@ -120,36 +102,4 @@ func logsCommand() *cobra.Command {
 		}
 		return s.Logs(cmd.Context(), id, cmd.OutOrStdout(), cmd.ErrOrStderr(), options...)
 	})
-}
-
-func cancelCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:               "cancel ID...",
-		Short:             "Ask tasks to stop, without waiting for them",
-		Args:              takes(cobra.MinimumNArgs(1)),
-		ValidArgsFunction: cobra.NoFileCompletions,
-	}
-	return withTasks(cmd, func(s taskSession, ids []string) error {
-		var failures error
-		for _, id := range ids {
-			failures = errors.Join(failures, s.requestCancel(cmd, api.TaskID(id)))
-		}
-		return failures
-	})
-}
-
-func (s taskSession) requestCancel(cmd *cobra.Command, id api.TaskID) error {
-	task, err := s.Describe(cmd.Context(), id)
-	if err != nil {
-		return err
-	}
-	if task.State.Final() {
-		say(cmd, "task %s has already ended as %s", id, task.State)
-		return nil
-	}
-	if err := s.Cancel(cmd.Context(), id); err != nil {
-		return err
-	}
-	say(cmd, "canceling task %s", id)
-	return nil
 }

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// listLifetime is short, because it adds to the time before a new task is listed.
+	// listLifetime is short, because it adds to the time before a change is listed.
 	listLifetime = 500 * time.Millisecond
 	// A page up to staleLifetime old stands in for one that Temporal has not given within slowList.
 	staleLifetime = 2 * time.Minute
@@ -71,12 +71,17 @@ func shareLists(list listFunc, timeout time.Duration) listFunc {
 }
 
 func weighPage(key string, page fetchedPage) uint32 {
-	bytes := len(key) + summaryOverhead
+	bytes := len(key) + len(page.NextPageToken) + summaryOverhead
 	for _, task := range page.Tasks {
-		bytes += len(task.Name) + len(task.Owner) + summaryOverhead
-		for name, value := range task.Tags {
-			bytes += len(name) + len(value) + summaryOverhead/4
-		}
+		bytes += weigh(task) + summaryOverhead // A page also holds each task as a candidate.
 	}
 	return uint32(bytes)
+}
+
+func weigh(task starter.Summary) int {
+	bytes := len(task.Name) + len(task.Owner) + summaryOverhead
+	for name, value := range task.Tags {
+		bytes += len(name) + len(value) + summaryOverhead/4
+	}
+	return bytes
 }

@@ -47,12 +47,22 @@ func (p *parameters) view() view {
 	return v
 }
 
-func (p *parameters) listRequest() starter.ListRequest {
+// run returns the run that the path or the query names.
+func (p *parameters) run(inPath string) string {
+	run := cmp.Or(p.first("run"), inPath)
+	if inPath != "" && run != inPath {
+		p.faults.Add("run", "%.64q is not the run that the path names, %.64q", run, inPath)
+	}
+	return run
+}
+
+func (p *parameters) listRequest(runInPath string) starter.ListRequest {
 	return starter.ListRequest{
 		Filter: starter.Filter{
 			NamePrefix: p.first("name_prefix"),
 			State:      tes.State(strings.ToUpper(p.first("state"))),
 			Tags:       p.tags(),
+			Run:        p.run(runInPath),
 		},
 		PageSize:  p.pageSize(),
 		PageToken: p.first("page_token"),

@@ -19,6 +19,8 @@ func (h *handler) routeOwn(resource string) map[string]endpoint {
 	switch resource {
 	case "/tasks":
 		return map[string]endpoint{http.MethodGet: h.summaries}
+	case "/report":
+		return map[string]endpoint{http.MethodGet: h.runReport}
 	case "/kept":
 		return map[string]endpoint{http.MethodGet: h.listKept}
 	}
@@ -50,7 +52,7 @@ func (r request) ownerFilter() string {
 
 func (h *handler) summaries(ctx context.Context, r request) (any, error) {
 	query := readParameters(r.URL.RawQuery)
-	wanted := query.listRequest()
+	wanted := query.listRequest(r.run)
 	if err := query.faults.Err(); err != nil {
 		return nil, err
 	}
@@ -99,6 +101,7 @@ func (t taskHandler) rerun(ctx context.Context, r request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	t.remember(ctx, id)
 	t.options.Logger.InfoContext(ctx, "task rerun", "task", id, "of", t.id, "caller", r.caller.name)
 	return createResponse{ID: id}, nil
 }

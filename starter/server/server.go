@@ -53,6 +53,7 @@ type handler struct {
 	client  *starter.Client
 	options Options
 	lists   listFunc
+	recent  recentTasks
 	states  shownStates
 	limits  *limits
 	issuers issuerCache
@@ -73,6 +74,8 @@ type request struct {
 	caller caller
 	// legacy is set under /v1, where clients of TES 0.4 read the replies.
 	legacy bool
+	// run is set below /runs/NAME.
+	run string
 }
 
 // endpoint returns the body of a successful reply, or an http.Handler that writes one which is not JSON.
@@ -109,7 +112,11 @@ func (h *handler) dispatch(ctx context.Context, r *http.Request) (any, error) {
 		return nil, err
 	}
 	defer release()
-	resource, legacy := cutPrefix(r.URL.Path)
+	run, rest, err := cutRun(r.URL)
+	if err != nil {
+		return nil, err
+	}
+	resource, legacy := cutPrefix(rest)
 	methods := h.route(resource)
 	if own, isOwn := strings.CutPrefix(resource, starter.RemotePath); isOwn {
 		methods = h.routeOwn(own)
@@ -124,7 +131,7 @@ func (h *handler) dispatch(ctx context.Context, r *http.Request) (any, error) {
 		refusal.header = http.Header{"Allow": {strings.Join(allowed, ", ")}}
 		return nil, refusal
 	}
-	return serve(ctx, request{Request: r, access: access, caller: who, legacy: legacy})
+	return serve(ctx, request{Request: r, access: access, caller: who, legacy: legacy, run: run})
 }
 
 // cutPrefix also forgives the doubled and trailing slashes that come from

@@ -43,6 +43,7 @@ func (h *handler) create(ctx context.Context, r request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.bindRun(&task)
 	// Admit judges the task that the workflow will get.
 	submission, err := starter.Prepare(task)
 	if err != nil {
@@ -56,6 +57,7 @@ func (h *handler) create(ctx context.Context, r request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	h.remember(ctx, id)
 	h.options.Logger.InfoContext(ctx, "task submitted", "task", id, "caller", r.caller.name)
 	return createResponse{ID: id}, nil
 }
@@ -122,7 +124,7 @@ func (h *handler) cancel(id api.TaskID) endpoint {
 
 func (h *handler) list(ctx context.Context, r request) (any, error) {
 	query := readParameters(r.URL.RawQuery)
-	view, wanted := query.view(), query.listRequest()
+	view, wanted := query.view(), query.listRequest(r.run)
 	if err := query.faults.Err(); err != nil {
 		return nil, err
 	}
@@ -148,7 +150,10 @@ func (h *handler) list(ctx context.Context, r request) (any, error) {
 
 func (h *handler) page(ctx context.Context, wanted starter.ListRequest) (starter.Page, error) {
 	page, err := h.lists(ctx, wanted)
-	return h.states.correct(page, wanted.State), err
+	if err != nil {
+		return starter.Page{}, err
+	}
+	return h.states.correct(h.withRecent(ctx, page, wanted.Filter), wanted.State), nil
 }
 
 // find returns a task that the caller may see. Any other task does not exist
