@@ -3,11 +3,9 @@ package archive
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
-	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflow/v1"
 	"go.temporal.io/api/workflowservice/v1"
 	"golang.org/x/sync/errgroup"
@@ -62,11 +60,13 @@ func (a *Activities) catchUp(ctx context.Context, store archive.Archive, progres
 func (a *Activities) listClosed(ctx context.Context, progress archive.Progress) (*workflowservice.ListWorkflowExecutionsResponse, error) {
 	since := time.Unix(max(progress.Since.Unix(), 0), 0).UTC().Format(time.RFC3339)
 	request := &workflowservice.ListWorkflowExecutionsRequest{
-		Query: fmt.Sprintf("WorkflowType = '%s' AND CloseTime >= '%s'", api.WorkflowTask, since), PageSize: listPage, NextPageToken: progress.Page,
+		// The SQL stores take an open workflow for one that closes in the year 9999.
+		Query:    fmt.Sprintf("WorkflowType = '%s' AND CloseTime >= '%s' AND CloseTime < '2200-01-01T00:00:00Z'", api.WorkflowTask, since),
+		PageSize: listPage, NextPageToken: progress.Page,
 	}
 	page, err := a.Temporal.ListWorkflow(ctx, request)
-	if _, refused := errors.AsType[*serviceerror.InvalidArgument](err); refused {
-		// Temporal may have changed its store since it gave the token.
+	if err != nil && len(progress.Page) > 0 {
+		// Temporal may have changed its store since it gave the token, and has no error of its own for that.
 		request.NextPageToken = nil
 		return a.Temporal.ListWorkflow(ctx, request)
 	}
