@@ -41,3 +41,13 @@ groups:
           summary: The sweep found an orphan that it will not release without a person's decision.
           description: Run "stowage sweep --dry-run" to see which, and why.
           runbook: docs/runbook.md#a-stuck-cleanup
+
+      - alert: StowageArchiveFailing
+        expr: sum by (namespace) (increase(stowage_archive_failures_total{namespace=~".*"}[15m])) > 0
+        for: 20m
+        labels:
+          severity: warning
+        annotations:
+          summary: Records cannot be archived or expired. One that is not archived is lost with its history.
+          description: Run "stowage doctor" or "stowage sweep" to see the cause.
+          runbook: docs/runbook.md#an-archive-that-fails

@@ -74,7 +74,7 @@ cache:
   storageClass: ""
   maxSize: 100Gi
 
-# Holds the inputs of tasks that are too large for Temporal. See docs/large-tasks.md.
+# Holds whole logs, the records of ended tasks, and the inputs of large tasks. See docs/archive.md.
 archive:
   # A bucket, as s3://BUCKET/FOLDER.
   url: ""
@@ -84,6 +84,10 @@ archive:
   credentialsSecret: ""
   # In place of a bucket: a claim of one shared folder, in this namespace and in each of tasks.
   claim: ""
+  # How long after a task's end its record and its logs are deleted.
+  expiry: 2160h
+  # The most that is kept of one task's stdout and stderr together.
+  maxLogSize: 256Mi
 
 # Runs the workflows.
 control:
@@ -203,14 +207,16 @@ rbac:
   # and the rights and the sweep in each former namespace.
   keepFormerRights: true
 
-# Objects for the Prometheus operator. Each is true, false or auto, which makes
-# it if the cluster has its CRD.
+# Objects for the Prometheus operator and Grafana. Each is true, false or auto,
+# which makes it if the cluster has its CRD.
 monitoring:
   # A PodMonitor for the Pods' port metrics.
   podMonitor: auto
   # A PrometheusRule with the rules of alerts.yaml, for this namespace alone.
   alerts: auto
-  # For both, to match your Prometheus's podMonitorSelector and ruleSelector.
+  # A ConfigMap with dashboard.json, for Grafana's sidecar. With auto, it is made if the cluster has PodMonitors.
+  dashboard: auto
+  # For all three, to match your Prometheus's podMonitorSelector and ruleSelector, or the sidecar's label.
   labels: {}
 
 # For every Pod of the chart.

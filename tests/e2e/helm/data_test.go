@@ -37,3 +37,11 @@ func TestOnlyThePodsThatNeedTheArchiveGetIt(t *testing.T) {
 		assert.NotContains(t, objects["Deployment/stowage-webhook"], "ARCHIVE")
 	}
 }
+
+func TestTheArchivesLimitsReachItsPods(t *testing.T) {
+	t.Parallel()
+	objects := render(t, "archive: {claim: archive, expiry: 720h, maxLogSize: 1Gi}")
+	assert.Regexp(t, `STOWAGE_ARCHIVE_EXPIRY\W+value: "?720h`, objects["Deployment/stowage-cluster"])
+	assert.Regexp(t, `STOWAGE_ARCHIVE_MAX_LOG_SIZE\W+value: "?1Gi`, objects["Deployment/stowage-control"])
+	assert.NotContains(t, render(t, "")["Deployment/stowage-control"], "STOWAGE_ARCHIVE")
+}

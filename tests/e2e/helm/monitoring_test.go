@@ -1,6 +1,7 @@
 package helm_test
 
 import (
+	"encoding/json"
 	"os"
 	"regexp"
 	"strings"
@@ -42,6 +43,20 @@ func TestMonitoringFollowsTheOperatorsCRDsUnlessItIsSet(t *testing.T) {
 		}
 		assert.ElementsMatch(t, c.want, got, "%q with %v", c.values, c.served)
 	}
+}
+
+func TestEachNamespaceGetsADashboardOfItsOwnForGrafanasSidecar(t *testing.T) {
+	const name, served = "ConfigMap/stowage-dashboard", "--api-versions=monitoring.coreos.com/v1/PodMonitor"
+	assert.NotContains(t, render(t, ""), name)
+	assert.NotContains(t, render(t, "monitoring: {dashboard: false}", served), name)
+	var object corev1.ConfigMap
+	require.NoError(t, yaml.Unmarshal([]byte(render(t, "", served)[name]), &object))
+	assert.Equal(t, "1", object.Labels["grafana_dashboard"])
+
+	var dashboard struct{ UID, Title string }
+	require.NoError(t, json.Unmarshal([]byte(object.Data["stowage-lab.json"]), &dashboard))
+	assert.Regexp(t, "^stowage-[0-9a-f]{12}$", dashboard.UID)
+	assert.Equal(t, "Stowage (lab)", dashboard.Title)
 }
 
 func TestMonitoringCarriesTheLabelsThatTheOperatorSelects(t *testing.T) {

@@ -17,8 +17,9 @@ by Pods that do not know them yet. With --reuse-values, the values that the inst
 {{- if and $archive.url $archive.claim }}{{ fail "archive.url and archive.claim each name an archive; keep only one" }}{{ end }}
 {{- $env := dict }}
 {{- range $name, $value := dict "URL" (empty $archive.claim | ternary $archive.url "file:///var/lib/stowage/archive")
-    "ENDPOINT" $archive.endpoint "REGION" $archive.region "CREDENTIALS_SECRET" $archive.credentialsSecret "CLAIM" $archive.claim }}
+    "ENDPOINT" $archive.endpoint "REGION" $archive.region "CREDENTIALS_SECRET" $archive.credentialsSecret "CLAIM" $archive.claim
+    "EXPIRY" $archive.expiry "MAX_LOG_SIZE" $archive.maxLogSize }}
   {{- with $value }}{{ $_ := set $env (print "STOWAGE_ARCHIVE_" $name) . }}{{ end }}
 {{- end }}
-{{- toJson $env }}
+{{- or $archive.url $archive.claim | empty | ternary (omit $env "STOWAGE_ARCHIVE_EXPIRY" "STOWAGE_ARCHIVE_MAX_LOG_SIZE") $env | toJson }}
 {{- end }}

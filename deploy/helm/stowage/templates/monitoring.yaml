@@ -1,5 +1,7 @@
-{{- with include "stowage.monitoring.header" (dict "root" . "kind" "PodMonitor" "name" "metrics" "switch" "podMonitor") }}
+{{- with include "stowage.monitoring.metadata" (dict "root" . "kind" "PodMonitor" "name" "metrics" "switch" "podMonitor") }}
 ---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
 {{ . }}
 spec:
   selector:
@@ -7,9 +9,11 @@ spec:
   podMetricsEndpoints:
     - port: metrics
 {{- end }}
-{{- with include "stowage.monitoring.header" (dict "root" . "kind" "PrometheusRule" "name" "alerts" "switch" "alerts") }}
+{{- with include "stowage.monitoring.metadata" (dict "root" . "kind" "PrometheusRule" "name" "alerts" "switch" "alerts") }}
 {{- $rules := $.Files.Get "alerts.yaml" | replace `namespace=~".*"` (printf "namespace=%q" $.Release.Namespace) }}
 ---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
 {{ . }}
 spec: {{- fromYaml $rules | toYaml | nindent 2 }}
 {{- end }}
