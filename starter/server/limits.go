@@ -41,8 +41,8 @@ type limits struct {
 }
 
 type userLimits struct {
-	requests *rate.Limiter
-	bytes    *semaphore.Weighted
+	requests, pages *rate.Limiter
+	bytes           *semaphore.Weighted
 }
 
 func newLimits(options Options) *limits {
@@ -59,7 +59,8 @@ func (l *limits) of(name string) userLimits {
 	known, _ := l.users.Get(name)
 	user, found := known.(userLimits)
 	if !found {
-		user = userLimits{rate.NewLimiter(l.rate, int(math.Ceil(burstSeconds*float64(l.rate)))), semaphore.NewWeighted(l.maxBytes / 2)}
+		burst := int(math.Ceil(burstSeconds * float64(l.rate)))
+		user = userLimits{rate.NewLimiter(l.rate, burst), rate.NewLimiter(l.rate, burst), semaphore.NewWeighted(l.maxBytes / 2)}
 		l.users.Add(name, user)
 	}
 	return user
@@ -77,6 +78,15 @@ func (l *limits) admit(r *http.Request, who caller) (release func(), _ error) {
 		body.user.Release(body.held)
 		body.all.Release(body.held)
 	}, nil
+}
+
+// admitPage counts a request of the dashboard. Those have a rate of their own, so that
+// a user's open pages take nothing from their engine, and a busy engine does not lock them out.
+func (l *limits) admitPage(who caller) error {
+	if !l.of(who.name).pages.Allow() {
+		return tryLater(http.StatusTooManyRequests, "you have asked for more than %g pages a second", l.rate)
+	}
+	return nil
 }
 
 // holdReply waits for room for a large task's inputs, and keeps that until the request's reply has been written.

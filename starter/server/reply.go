@@ -66,7 +66,8 @@ func explain(err error) *problemError {
 	}
 }
 
-func (h *handler) refuse(w http.ResponseWriter, r *http.Request, err error) {
+// report logs a refusal, and explains it.
+func (h *handler) report(r *http.Request, err error) *problemError {
 	problem := explain(err)
 	level := slog.LevelDebug
 	if problem.Status >= http.StatusInternalServerError {
@@ -74,6 +75,11 @@ func (h *handler) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	}
 	h.options.Logger.Log(r.Context(), level, "request refused",
 		"method", r.Method, "path", r.URL.Path, "status", problem.Status, "error", err)
+	return problem
+}
+
+func (h *handler) refuse(w http.ResponseWriter, r *http.Request, err error) {
+	problem := h.report(r, err)
 	maps.Copy(w.Header(), problem.header)
 	if r.ContentLength != 0 {
 		// To keep the connection, net/http would wait for the rest of the body before it replied.

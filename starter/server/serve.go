@@ -30,7 +30,7 @@ const (
 var ErrUnauthenticated = errors.New("anyone who can reach that address could run tasks; " +
 	"set Server.BasicAuth or Server.OidcAuth, listen on loopback, or allow unauthenticated access")
 
-// Serve serves the API until ctx ends. It then lets the requests in progress
+// Serve serves the API and the dashboard until ctx ends. It then lets the requests in progress
 // finish, and returns nil.
 func Serve(ctx context.Context, client *starter.Client, options Options) error {
 	h := newHandler(client, options)
@@ -62,7 +62,7 @@ func serve(ctx context.Context, listener net.Listener, h *handler) error {
 	options := h.options
 	h.exposed = beyondLoopback(listener.Addr())
 	server := &http.Server{
-		Handler:           h,
+		Handler:           h.withDashboard(),
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       options.RequestTimeout,
 		WriteTimeout:      options.RequestTimeout + replyTimeout,
