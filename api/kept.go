@@ -37,6 +37,8 @@ type Outcome struct {
 	Claim string `json:"claim,omitempty"`
 	// Untidy is set when an upload may have left unfinished files at the outputs' URLs.
 	Untidy bool `json:"untidy,omitempty"`
+	// LogsSaved is set when the workspace holds no log that is still to be archived.
+	LogsSaved bool `json:"logsSaved,omitempty"`
 	// At most one of Upload and Checkpoint is set. It is where a rerun starts.
 	Upload     *PendingUpload `json:"upload,omitempty"`
 	Checkpoint *Checkpoint    `json:"checkpoint,omitempty"`

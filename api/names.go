@@ -36,8 +36,8 @@ const (
 	WorkflowRelease = "Release"
 	// WorkflowImage does nothing. Its argument is what an image holds, which every worker can read there.
 	WorkflowImage = "Image"
-	// WorkflowReadOutput takes an OutputRequest and returns an OutputPage.
-	WorkflowReadOutput = "ReadOutput"
+	// WorkflowFollowOutput answers each UpdateReadOutput for one task, until SignalDone or until none comes any more.
+	WorkflowFollowOutput = "FollowOutput"
 	// WorkflowShowConfig returns the configuration report of a running worker.
 	WorkflowShowConfig = "ShowConfig"
 )
@@ -47,6 +47,10 @@ const (
 	QueryStatus = "status"
 	// SignalWake hints that a task's Kubernetes objects have changed.
 	SignalWake = "wake"
+	// UpdateReadOutput takes an OutputRequest and returns an OutputPage.
+	UpdateReadOutput = "read"
+	// SignalDone says that the task has no more output to read.
+	SignalDone = "done"
 	// SweepSchedule is the ID of the Schedule that starts WorkflowSweep.
 	SweepSchedule = "stowage-sweep"
 )

@@ -27,6 +27,9 @@ var generatedID = regexp.MustCompile(`^t[0-9a-z]{19}$`)
 // Generated reports whether the ID has the form of those that the client gives tasks.
 func (id TaskID) Generated() bool { return generatedID.MatchString(string(id)) }
 
+// OutputID returns the ID of the task's WorkflowFollowOutput.
+func (id TaskID) OutputID() string { return "output/" + string(id) }
+
 // ReleaseID returns the ID of the task's WorkflowRelease. No TaskID has a slash.
 func (id TaskID) ReleaseID() string { return "release/" + string(id) }
 
@@ -58,6 +61,10 @@ type Status struct {
 	EndTime   time.Time `json:"endTime,omitzero"`
 	// Executors holds the executors that have finished, in order.
 	Executors []ExecutorResult `json:"executors,omitempty"`
+	// Unfinished is the executor after those, if it was stopped before it ended. Its ExitCode is NoExitCode.
+	Unfinished *ExecutorResult `json:"unfinished,omitempty"`
+	// TailBytes is the most that an ExecutorResult holds of each stream.
+	TailBytes int `json:"tailBytes,omitempty"`
 	// Phases holds the steps that have begun, in order, those of earlier attempts too.
 	Phases []Phase `json:"phases,omitempty"`
 	Usage  Usage   `json:"usage,omitzero"`
@@ -88,6 +95,9 @@ type LogEntry struct {
 	Message  string    `json:"message"`
 }
 
+// NoExitCode stands for that of an executor which has not ended by itself. TES demands one, and zero would be a success.
+const NoExitCode = -1
+
 // ExecutorResult is how an executor ended, with the tails of its streams.
 type ExecutorResult struct {
 	ExitCode  int32       `json:"exitCode"`
@@ -97,29 +107,8 @@ type ExecutorResult struct {
 	Stderr    tes.Excerpt `json:"stderr,omitzero"`
 	// ImageDigest is the digest by which the node knew the image.
 	ImageDigest string `json:"imageDigest,omitempty"`
-}
-
-// Container locates one attempt of an executor. A retry has another Job, and
-// its streams start again at offset zero.
-type Container struct {
-	Namespace string `json:"namespace"`
-	Pod       string `json:"pod"`
-	Name      string `json:"name"`
-}
-
-// OutputRequest asks for what a running executor has written past two offsets.
-type OutputRequest struct {
-	Container Container `json:"container"`
-	Stdout    int64     `json:"stdout,omitempty"`
-	Stderr    int64     `json:"stderr,omitempty"`
-}
-
-// OutputPage is the next output of each stream. It comes as soon as there is
-// some, or empty after a few seconds. An excerpt starts past the requested
-// offset when Kubernetes no longer has the bytes between.
-type OutputPage struct {
-	Stdout tes.Excerpt `json:"stdout,omitzero"`
-	Stderr tes.Excerpt `json:"stderr,omitzero"`
-	// Done is set when the container has nothing more to give.
-	Done bool `json:"done,omitempty"`
+	// Container is where the command ran, if that is known.
+	Container Container `json:"container,omitzero"`
+	// Logged is how much of each stream was kept for the archive, if that is known.
+	Logged *Offsets `json:"logged,omitempty"`
 }

@@ -32,24 +32,28 @@ type Record struct {
 // TES returns the record as the FULL view of a TES task. It has exactly one
 // TaskLog, and shares its maps and slices with r. A Partial record is never final.
 func (r Record) TES() tes.Task {
+	executors := r.Status.Executors
+	if unfinished := r.Status.Unfinished; unfinished != nil {
+		executors = append(slices.Clip(executors), *unfinished)
+	}
 	log := tes.TaskLog{
 		StartTime:  r.Status.StartTime,
 		EndTime:    r.Status.EndTime,
-		Logs:       make([]tes.ExecutorLog, len(r.Status.Executors)),
+		Logs:       make([]tes.ExecutorLog, len(executors)),
 		Outputs:    r.Status.Outputs,
 		SystemLogs: r.systemLogs(),
 	}
 	if log.Outputs == nil {
 		log.Outputs = []tes.OutputFileLog{}
 	}
-	metadata := map[string]string{}
+	metadata := r.usage()
 	if r.Archived != nil {
 		metadata["archived_inputs"] = strconv.Itoa(r.Archived.Count)
 	}
 	if cached := r.Status.CachedBytes; cached != nil {
 		metadata["cached_bytes"] = strconv.FormatInt(*cached, 10)
 	}
-	for i, result := range r.Status.Executors {
+	for i, result := range executors {
 		log.Logs[i] = tes.ExecutorLog{
 			StartTime: result.StartTime,
 			EndTime:   result.EndTime,
@@ -72,6 +76,35 @@ func (r Record) TES() tes.Task {
 		task.State = tes.Running
 	}
 	return task
+}
+
+// usage returns the keys of TES's metadata that say what the task used. Its times come once it has ended, so that two reads of one status agree.
+func (r Record) usage() map[string]string {
+	metadata, status := map[string]string{}, r.Status
+	if len(status.Phases) == 0 {
+		return metadata
+	}
+	seconds := func(key string, length time.Duration) {
+		metadata[key+"_seconds"] = strconv.FormatFloat(length.Seconds(), 'f', 3, 64)
+	}
+	bytes := func(key string, size int64) { metadata[key+"_bytes"] = strconv.FormatInt(size, 10) }
+	if !status.EndTime.IsZero() {
+		times := status.Times(status.EndTime)
+		seconds("queued", times.Queued)
+		seconds("staging", times.Staging)
+		seconds("running", times.Running)
+		seconds("upload", times.Upload)
+	}
+	bytes("input", status.Usage.InputBytes)
+	bytes("cached", 0)
+	bytes("output", status.Usage.OutputBytes)
+	// Any process takes some memory, so without that figure no executor was measured.
+	if status.Usage.PeakMemoryBytes > 0 {
+		bytes("peak_memory", status.Usage.PeakMemoryBytes)
+		bytes("peak_disk", status.Usage.PeakDiskBytes)
+		seconds("cpu", status.Usage.CPU)
+	}
+	return metadata
 }
 
 // systemLogs is the only place where a TES client can read a warning or a

@@ -21,7 +21,7 @@ const (
 type source interface {
 	Describe(ctx context.Context, id api.TaskID) (Summary, error)
 	List(ctx context.Context, request ListRequest) (Page, error)
-	ReadOutput(ctx context.Context, id api.TaskID, request api.OutputRequest) (api.OutputPage, error)
+	ReadLogs(ctx context.Context, id api.TaskID, cursor LogCursor) (LogPage, error)
 	read(ctx context.Context, task Summary, ask bool) (Record, error)
 }
 
@@ -80,7 +80,7 @@ func carryOver(last api.Status, record Record) api.Status {
 		return last
 	case leftNoStatus(now):
 		now.StartTime, now.Executors, now.Outputs = last.StartTime, last.Executors, last.Outputs
-		now.Phases, now.Usage, now.Logs = last.Phases, last.Usage, last.Logs
+		now.Phases, now.Usage, now.Logs, now.TailBytes = last.Phases, last.Usage, last.Logs, last.TailBytes
 		now.Log = slices.Concat(last.Log, now.Log)
 	}
 	return now

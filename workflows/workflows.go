@@ -27,7 +27,7 @@ func Register(registry Registry) {
 	register(api.WorkflowTask, task.Task)
 	register(api.WorkflowRelease, task.Release)
 	register(api.WorkflowImage, task.Image)
-	register(api.WorkflowReadOutput, task.ReadOutput)
+	register(api.WorkflowFollowOutput, task.FollowOutput)
 	register(api.WorkflowListKept, task.ListKept)
 	register(api.WorkflowReleaseKept, task.ReleaseKept)
 

@@ -98,7 +98,7 @@ func (a *Activities) DeleteObjects(ctx context.Context, pending payload.PendingR
 	return failure.Result(a.Cluster.Remove(ctx, pending))
 }
 
-// ReadExecutorOutput returns the next output of a running executor.
+// ReadExecutorOutput returns a part of what an executor's container has in its log.
 func (a *Activities) ReadExecutorOutput(ctx context.Context, request api.OutputRequest) (api.OutputPage, error) {
 	return failure.Result(a.Cluster.ReadOutput(ctx, request))
 }

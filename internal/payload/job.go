@@ -211,8 +211,12 @@ type StepResult struct {
 	Uncopied string `json:"uncopied,omitempty"`
 	// HeldBack is set when an upload may have left an output unstored, so as not to replace a good file.
 	HeldBack bool `json:"heldBack,omitempty"`
-	// Untidy is set when an upload may have left unfinished files at the outputs' URLs.
+	// Untidy is set when an upload may have left unfinished files at the outputs' URLs, or when another try at a step of the release may succeed.
 	Untidy bool `json:"untidy,omitempty"`
+	// LogsSaved is set when the worker has copied all of the task's logs to the archive.
+	LogsSaved bool `json:"logsSaved,omitempty"`
+	// Usage is the step's own.
+	Usage protocol.Usage `json:"usage,omitzero"`
 	// TimedOut is the timeout that ended an executor, if one did.
 	TimedOut time.Duration `json:"timedOut,omitempty"`
 	// Error says why the step could not do its work.

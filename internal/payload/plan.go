@@ -50,6 +50,10 @@ type Plan struct {
 	SavesStatus bool `json:"savesStatus,omitempty"`
 	// ChecksWithWorker has the activity that creates the worker Job check the permissions too.
 	ChecksWithWorker bool `json:"checksWithWorker,omitempty"`
+	// KeepsUnfinished asks for the tails of an executor that is running when its task ends.
+	KeepsUnfinished bool `json:"keepsUnfinished,omitempty"`
+	// Logs is nil where only the tails are kept.
+	Logs *api.ArchivedLogs `json:"logs,omitempty"`
 	// MoreMemory holds the amounts with which the task starts again, in turn, when it runs out of memory.
 	MoreMemory []resource.Quantity `json:"moreMemory,omitempty"`
 	// Jobs run one after another. The first is the worker Job, which owns the rest.
@@ -199,12 +203,13 @@ const (
 	StepUpload   StepKind = "upload"
 	StepRecover  StepKind = "recover"
 	StepTidy     StepKind = "tidy"
+	StepLogs     StepKind = "logs"
 	StepWipe     StepKind = "wipe"
 )
 
 // Releases reports whether the step belongs to a task's release, and so must
 // run even when someone has deleted the worker Job.
-func (k StepKind) Releases() bool { return k == StepTidy || k == StepWipe }
+func (k StepKind) Releases() bool { return k == StepLogs || k == StepTidy || k == StepWipe }
 
 // Step is one piece of a task's work.
 type Step struct {

@@ -28,6 +28,8 @@ type ReleaseRequest struct {
 	Found Holdings `json:"found,omitzero"`
 	// Outcome is how the task ended, where that is known. It is stored with storage that is kept.
 	Outcome *api.Outcome `json:"outcome,omitempty"`
+	// SaveLogs is set while the workspace may hold logs that the archive lacks.
+	SaveLogs bool `json:"saveLogs,omitempty"`
 	// Tidied is set once the removal of an upload's unfinished files has been tried.
 	Tidied bool `json:"tidied,omitempty"`
 	// Wiped is set once the task's directory has been removed.
@@ -43,9 +45,11 @@ type PendingRelease struct {
 	Owner    Owner    `json:"owner"`
 	Roster   Roster   `json:"roster,omitempty"`
 	Holdings Holdings `json:"holdings,omitzero"`
-	// Tidy or Wipe is set when it must run before anything else is removed.
-	Tidy *Job `json:"tidy,omitempty"`
-	Wipe *Job `json:"wipe,omitempty"`
+	// Logs, Tidy or Wipe is set when it must run before anything else is removed. Logs mounts the claim Workspace.
+	Logs      *Job   `json:"logs,omitempty"`
+	Workspace string `json:"workspace,omitempty"`
+	Tidy      *Job   `json:"tidy,omitempty"`
+	Wipe      *Job   `json:"wipe,omitempty"`
 	// Kept says what is known already to be out of reach.
 	Kept []string `json:"kept,omitempty"`
 	// Removal is set when nothing is left to remove.

@@ -43,7 +43,7 @@ func environment(container []string, executor map[string]string) []string {
 	env := slices.DeleteFunc(append([]string{}, container...), func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
 		_, overridden := executor[name]
-		return overridden || name == protocol.EnvAttempt || protocol.Carries(protocol.EnvAssignment, name)
+		return overridden || name == protocol.EnvAttempt || name == protocol.EnvPod || protocol.Carries(protocol.EnvAssignment, name)
 	})
 	for _, name := range slices.Sorted(maps.Keys(executor)) {
 		env = append(env, name+"="+executor[name])

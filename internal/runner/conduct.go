@@ -88,10 +88,20 @@ func (c Conductor) Conduct(ctx context.Context) protocol.Report {
 	if report = awaitProbes(ctx, g, c.Lineup.Probes, report); !clean(report) {
 		return report
 	}
+	ended := make(chan struct{})
+	awaitLogs := c.saveLogsLive(ctx, c.Manifest, ended)
 	reports, finished := c.runExecutors(ctx, turns, s)
-	if !finished {
-		return protocol.Report{Interrupted: true}
+	close(ended)
+	report = protocol.Report{Interrupted: true}
+	if finished {
+		report = c.upload(ctx, reports)
 	}
+	report.LogsSaved = awaitLogs()
+	return report
+}
+
+// upload takes the reports of the executors that ran.
+func (c Conductor) upload(ctx context.Context, reports []protocol.Report) protocol.Report {
 	c.Attempt.Failed = ending(&c.Manifest.Task, reports) != tes.Complete
 	if len(c.unconfirmed(c.Manifest)) > 0 || len(c.Manifest.Task.Outputs) > 0 && slices.ContainsFunc(reports, c.needsVerdict) {
 		return protocol.Report{Deferred: true}

@@ -165,7 +165,7 @@ func TestAnInputOfAnotherTypeThanItsMountOrCopyAssumedRunsNothing(t *testing.T) 
 		f.script(`touch $ROOT/ran`)
 		f.lineup = lineup
 
-		assert.Equal(t, protocol.Report{Staged: true, Remount: true, Architecture: runtime.GOARCH, Inputs: mounts.Inputs{Mistyped: mounts.SetOf(0)}}, f.pod(t.Context(), nil).worker)
+		assert.Equal(t, protocol.Report{Staged: true, Remount: true, Architecture: runtime.GOARCH, Inputs: mounts.Inputs{Mistyped: mounts.SetOf(0)}}, unmeasured(f.pod(t.Context(), nil).worker))
 		assert.Empty(t, survey(t, f.image))
 
 		f.lineup = protocol.Lineup{Dirs: []string{"/a"}}
@@ -179,7 +179,7 @@ func TestAPodWhoseImageWasInspectedForAnotherArchitectureRunsNothing(t *testing.
 	f.script(`touch $ROOT/ran`)
 	f.lineup.Architectures = []string{runtime.GOARCH, "another"}
 
-	assert.Equal(t, protocol.Report{Staged: true, Remount: true, Architecture: runtime.GOARCH}, f.pod(t.Context(), nil).worker)
+	assert.Equal(t, protocol.Report{Staged: true, Remount: true, Architecture: runtime.GOARCH}, unmeasured(f.pod(t.Context(), nil).worker))
 	assert.Empty(t, survey(t, f.image))
 }
 

@@ -22,7 +22,7 @@ import (
 // report is written to it, and not after.
 const rotationWait = 12 * time.Second
 
-// Exec runs one executor and frames its output to log. If the executor has
+// Exec runs one executor and writes its output to log. If the executor has
 // already finished, Exec returns the same report and runs nothing.
 func Exec(ctx context.Context, c Container, assignment protocol.Assignment, log *protocol.LogWriter) protocol.Report {
 	manifest, err := readManifest(c.Task)
@@ -47,6 +47,7 @@ func Exec(ctx context.Context, c Container, assignment protocol.Assignment, log 
 		tailBytes: min(manifest.TailBytes, protocol.MaxTailBytes),
 		timeout:   manifest.Timeout,
 		log:       log,
+		logFiles:  newLogFiles(c, manifest.Logs, assignment.Executor),
 	}
 	if e.copier, err = newCopier(c, &manifest.Task, assignment, &e.notes); err != nil {
 		return failed(err)
@@ -81,6 +82,7 @@ func Exec(ctx context.Context, c Container, assignment protocol.Assignment, log 
 		report.Uncopied = err.Error()
 	}
 	report.Notes = e.notes.list()
+	report.Usage.PeakDiskBytes = max(report.Usage.PeakDiskBytes, lastDiskUsage(c.Task.files()))
 	if err = e.save(); err == nil {
 		err = finished.write(report)
 	} else if report.ExitCode == 0 {
@@ -105,6 +107,7 @@ type execution struct {
 	tailBytes int
 	timeout   time.Duration
 	log       *protocol.LogWriter
+	logFiles  logFiles
 	copier    *copier
 	notes     messages
 }
@@ -142,8 +145,10 @@ func (e *execution) run(ctx context.Context) (protocol.Report, error) {
 		dir:   workdir,
 		files: streams.files(),
 	}
-	killsBefore, _ := oomKills(e.container.Root)
-	report := protocol.Report{StartTime: time.Now().UTC()}
+	group := ownCgroup(e.container.Root)
+	killsBefore, _ := group.oomKills()
+	report := protocol.Report{StartTime: time.Now().UTC(), Pod: e.container.pod()}
+	used := measure(group, e.container.Task.files())
 	proc, err := cmd.start()
 	if refusal, ok := errors.AsType[*launchError](err); ok {
 		e.notes.add("%s: %v", e.field, refusal)
@@ -152,16 +157,17 @@ func (e *execution) run(ctx context.Context) (protocol.Report, error) {
 	} else if err = e.await(ctx, proc, &report); err != nil {
 		return report, fmt.Errorf("%s: %w", e.field, err)
 	}
-	report.EndTime, report.Interrupted = time.Now().UTC(), ctx.Err() != nil
+	report.EndTime, report.Interrupted, report.Usage = time.Now().UTC(), ctx.Err() != nil, used()
 
 	streams.linger()
 	proc.killRest()
 	// A shell may exit with zero though one stage of its pipe was killed.
-	kills, known := oomKills(e.container.Root)
+	kills, known := group.oomKills()
 	if report.OutOfMemory, report.OOMUnknown = kills > killsBefore, !known; report.OutOfMemory {
 		report.ExitCode = protocol.ExitKilled
 	}
 	report.Stdout, report.Stderr = streams.stdout.finish(), streams.stderr.finish()
+	report.Logged = e.logFiles.finish(&e.notes)
 	return report, nil
 }
 

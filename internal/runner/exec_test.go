@@ -69,13 +69,13 @@ func TestACommandEndsAsItWouldUnderAShell(t *testing.T) {
 
 func TestStreamsStayApartAndReachTheLogWhole(t *testing.T) {
 	f := newFixture(t)
-	f.script(`cat; head -c 300000 /dev/zero; printf '\377end'; echo err >&2`)
+	f.script(`cat; head -c 300000 /dev/zero; printf '\377end\n'; echo err >&2`)
 	f.mustStage()
-	want := strings.Repeat("\x00", 300000) + "\xffend"
+	want := strings.Repeat("\x00", 300000) + "\xffend\n"
 
 	report, log := f.execLogged(t.Context(), 0)
 
-	stdout, stderr, _, err := protocol.ReadPage(log, 0, 0, 1<<20)
+	stdout, stderr, _, err := protocol.ReadPage(log, protocol.Offsets{}, 1<<20)
 	require.NoError(t, err)
 	assert.Equal(t, want, string(stdout.Data))
 	assert.Equal(t, "err\n", stderr.Text())

@@ -61,6 +61,9 @@ type stager struct {
 	// mayLink is that of the Worker, and linked is set once a link has been made.
 	mayLink func(name string) bool
 	linked  *atomic.Bool
+	// links is where the cache has the linked files, and bytes adds up the sizes of all.
+	links string
+	bytes *atomic.Int64
 }
 
 // fetchAll stops at the first failure. Listing and fetching have a limit each,
@@ -176,16 +179,24 @@ func (s stager) fetch(ctx context.Context, name string, item transfer.Item, stre
 	})
 	if err == nil && linked {
 		s.linked.Store(true)
+		s.count(os.Stat(s.links + name))
 		return place.MakeLink(protocol.LinkedInputs + name)
 	}
 	if err == nil && source.Executable {
 		err = place.Chmod(tree.ModeFor(fs.ModePerm))
 	}
 	if err == nil {
+		s.count(place.Lstat())
 		err = place.SetModTime(source.ModTime)
 	}
 	if err != nil && item.Rel != "." {
 		return fmt.Errorf("%s: %w", item.Rel, err)
 	}
 	return err
+}
+
+func (s stager) count(file fs.FileInfo, err error) {
+	if err == nil {
+		s.bytes.Add(file.Size())
+	}
 }

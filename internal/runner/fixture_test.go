@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -163,3 +164,8 @@ func permissions(t *testing.T, parts ...string) fs.FileMode {
 }
 
 func notes(report protocol.Report) string { return strings.Join(report.Notes, "\n") }
+
+func unmeasured(report protocol.Report) protocol.Report {
+	report.StartTime, report.EndTime, report.Usage = time.Time{}, time.Time{}, protocol.Usage{}
+	return report
+}

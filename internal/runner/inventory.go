@@ -41,5 +41,5 @@ func (v *inventory) report(notes []string) protocol.Report {
 	if int64(len(v.listed)) < v.files {
 		notes = append(notes, fmt.Sprintf("uploaded %d files of %d bytes in all; %d of them are listed", v.files, v.bytes, len(v.listed)))
 	}
-	return protocol.Report{Outputs: v.listed, Notes: notes}
+	return protocol.Report{Outputs: v.listed, Notes: notes, Usage: protocol.Usage{OutputBytes: v.bytes}}
 }

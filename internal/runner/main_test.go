@@ -152,7 +152,7 @@ func TestMainRefusesALaterVersionAndNamesTheWayOut(t *testing.T) {
 
 func TestMainReportsEvenWhenItIsMisused(t *testing.T) {
 	for args, says := range map[string]string{
-		"": "usage", "stage": "usage", "exec dir": "usage", "exec": protocol.EnvAssignment,
+		"": "usage", "stage": "usage", "probe dir": "usage", "exec": protocol.EnvAssignment,
 		"stage " + t.TempDir(): "WorkerImage", "upload " + t.TempDir(): "not staged",
 	} {
 		var log bytes.Buffer

@@ -101,7 +101,7 @@ func (w Worker) recordedEnding(manifest protocol.Manifest) (reports []protocol.R
 		}
 		reports = append(reports, protocol.Report{
 			ExitCode: report.ExitCode, StartTime: report.StartTime, EndTime: report.EndTime,
-			OutOfMemory: report.OutOfMemory, TimedOut: report.TimedOut, Uncopied: report.Uncopied,
+			OutOfMemory: report.OutOfMemory, TimedOut: report.TimedOut, Uncopied: report.Uncopied, Usage: report.Usage, Pod: report.Pod,
 		})
 	}
 	if ending(&manifest.Task, reports) == "" {

@@ -16,6 +16,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -39,7 +40,7 @@ func stepProgram() string {
 // Stores holds the kinds of object store that a program has besides S3.
 type Stores = map[tes.Scheme]transfer.Connect
 
-var errUsage = errors.New("usage: " + protocol.Program + " stage DIR | install | inspect | prepare | probe | exec | salvage | upload DIR | recover DIR | tidy DIR | wipe DIR | conduct DIR | cache-list DIR | cache-warm DIR | cache-drop DIR | fill DIR | ready | dial [ADDRESS...]")
+var errUsage = errors.New("usage: " + protocol.Program + " stage DIR | install | inspect | prepare | probe | exec | salvage | upload DIR | recover DIR | tidy DIR | save-logs DIR | wipe DIR | conduct DIR | cache-list DIR | cache-warm DIR | cache-drop DIR | fill DIR | ready | dial [ADDRESS...]")
 
 // Dir is the path of a task's directory, or of an attempt's.
 type Dir string
@@ -47,6 +48,7 @@ type Dir string
 func (d Dir) control() string { return filepath.Join(string(d), protocol.DirControl) }
 func (d Dir) files() string   { return filepath.Join(string(d), protocol.DirFiles) }
 func (d Dir) results() string { return filepath.Join(string(d), protocol.DirResults) }
+func (d Dir) logs() string    { return filepath.Join(d.results(), protocol.DirLogs) }
 func (d Dir) shared() string  { return filepath.Join(string(d), protocol.DirShared) }
 
 // Worker is what the verbs of the worker see.
@@ -74,6 +76,15 @@ type Container struct {
 	Attempt protocol.Attempt
 	// Env is the container's environment.
 	Env []string
+}
+
+func (c Container) pod() string {
+	for _, pair := range c.Env {
+		if name, found := strings.CutPrefix(pair, protocol.EnvPod+"="); found {
+			return name
+		}
+	}
+	return ""
 }
 
 // Run is Main for a whole process.
@@ -118,7 +129,7 @@ func dispatch(ctx context.Context, args []string, log *protocol.LogWriter, store
 	switch {
 	case len(args) > 0 && protocol.Verb(args[0]) == protocol.VerbDial:
 		return Dial(ctx, args[1:])
-	case len(args) == 1:
+	case len(args) == 1, len(args) > 1 && protocol.Verb(args[0]) == protocol.VerbExec:
 		return inExecutor(ctx, protocol.Verb(args[0]), Container{Root: "/", Task: protocol.ExecutorRoot, Attempt: attempt, Env: os.Environ()}, log)
 	case len(args) == 2:
 		return inWorker(ctx, protocol.Verb(args[0]), Worker{Root: Dir(args[1]), Attempt: attempt, Log: log, Stores: stores})
@@ -148,7 +159,7 @@ func inWorker(ctx context.Context, verb protocol.Verb, w Worker) protocol.Report
 		protocol.VerbConduct: func(ctx context.Context, m protocol.Manifest) protocol.Report {
 			return Conductor{Worker: w, Shared: Dir(protocol.ExecutorRoot).shared(), Program: stepProgram(), Manifest: m, Lineup: lineup}.Conduct(ctx)
 		},
-		protocol.VerbUpload: w.Upload, protocol.VerbTidy: w.Tidy,
+		protocol.VerbUpload: w.Upload, protocol.VerbTidy: w.Tidy, protocol.VerbSaveLogs: w.SaveLogs,
 		protocol.VerbListCache: w.ListCache, protocol.VerbWarmCache: w.WarmCache, protocol.VerbDropCache: w.DropCache, protocol.VerbFill: w.Fill,
 	}[verb]
 	switch {
@@ -190,6 +201,11 @@ func inExecutor(ctx context.Context, verb protocol.Verb, container Container, lo
 }
 
 func failed(err error) protocol.Report { return protocol.Report{Error: err.Error()} }
+
+// timed adds to a step's report that the step began at start, and has ended now. A defer statement calls it.
+func timed(report *protocol.Report, start time.Time) {
+	report.StartTime, report.EndTime = start.UTC(), time.Now().UTC()
+}
 
 // conclude adds a verb's error to its report. An error that follows a signal
 // is most likely caused by it, and says nothing about the task.

@@ -8,8 +8,10 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"path"
 	"runtime"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -23,7 +25,8 @@ import (
 // named, in it for the executors to run. Once it has succeeded it changes
 // nothing more, because executors may have begun. It does renew links into the cache for
 // executors that are still to run: Recover lets no Pod have such files once one has begun.
-func (w Worker) Stage(ctx context.Context, program string, manifest protocol.Manifest) protocol.Report {
+func (w Worker) Stage(ctx context.Context, program string, manifest protocol.Manifest) (report protocol.Report) {
+	defer timed(&report, time.Now())
 	staged := stagedRecord(w.dir(), manifest)
 	if report := staged.read(); report != nil && (!report.Linked || len(w.recordedEnding(manifest)) > 0) {
 		if manifest.Resumed {
@@ -38,6 +41,7 @@ func (w Worker) Stage(ctx context.Context, program string, manifest protocol.Man
 	}
 	var notes messages
 	var linked bool
+	var fetched int64
 	client := w.client(manifest)
 	defer client.Close()
 	err := discardEarlier(w.Root, w.Attempt.Files)
@@ -48,7 +52,7 @@ func (w Worker) Stage(ctx context.Context, program string, manifest protocol.Man
 		err = w.prepare(ctx, program, manifest)
 	}
 	if err == nil {
-		linked, err = w.fill(ctx, client, manifest, &notes)
+		linked, fetched, err = w.fill(ctx, client, manifest, &notes)
 	}
 	if err == nil && len(manifest.Task.Outputs) > 0 {
 		err = transfer.Reserve(w.journal())
@@ -57,7 +61,7 @@ func (w Worker) Stage(ctx context.Context, program string, manifest protocol.Man
 		err = cmp.Or(inDir(w.dir().files(), tree.Place.SyncAll), inDir(string(w.dir()), tree.Place.SyncEntry), inDir(string(w.Root), tree.Place.SyncEntry))
 	}
 	notes.addAll(client.Notes())
-	report := protocol.Report{Notes: notes.list(), Cache: client.CacheUsage(), Linked: linked}
+	report = protocol.Report{Notes: notes.list(), Cache: client.CacheUsage(), Linked: linked, Usage: protocol.Usage{InputBytes: fetched}}
 	if err == nil {
 		report.Inputs, report.Architecture = surveyInputs(w.dir(), &manifest.Task), runtime.GOARCH
 		err = staged.write(report)
@@ -85,6 +89,9 @@ func (w Worker) prepare(ctx context.Context, program string, manifest protocol.M
 	if err := makeTaskDirs(dir); err != nil {
 		return err
 	}
+	if manifest.Logs != nil {
+		_ = inDir(dir.results(), func(results tree.Place) error { return results.Child(protocol.DirLogs).MakeDir() }) // An executor says so if it cannot write there.
+	}
 	if program != "" {
 		if err := installProgram(ctx, dir.control(), program); err != nil {
 			return err
@@ -104,25 +111,28 @@ func (w Worker) client(manifest protocol.Manifest) *transfer.Client {
 	return transfer.New(manifest.Transfers, transfer.Options{Task: manifest.Task.ID, Journal: w.journal(), Waits: w.Log.Waiting, Stores: w.Stores})
 }
 
-// fill reports whether it left an input in the cache.
-func (w Worker) fill(ctx context.Context, client *transfer.Client, manifest protocol.Manifest, notes *messages) (bool, error) {
+// fill reports whether it left an input in the cache, and the size of the inputs.
+func (w Worker) fill(ctx context.Context, client *transfer.Client, manifest protocol.Manifest, notes *messages) (linked bool, bytes int64, _ error) {
 	files, err := openFiles(w.dir())
 	if err != nil {
-		return false, err
+		return false, 0, err
 	}
 	defer files.Close()
 
-	s := stager{files: files, client: client, notes: notes, layout: layOut(manifest.Task.Inputs), mayLink: w.mayLink, linked: new(atomic.Bool)}
+	s := stager{files: files, client: client, notes: notes, layout: layOut(manifest.Task.Inputs), mayLink: w.mayLink, linked: new(atomic.Bool), bytes: new(atomic.Int64)}
+	if cache := manifest.Transfers.Cache; cache != nil {
+		s.links = path.Join(cache.Dir, cache.Links)
+	}
 	if err := s.fetchAll(ctx, manifest.Task.Inputs, max(1, manifest.Transfers.Parallel)); err != nil {
-		return false, err
+		return false, 0, err
 	}
 	// Directories come last: only fetching shows whether an input is a file.
 	for _, use := range manifest.Task.Paths() {
 		if err := makeDirFor(files, use); err != nil {
-			return false, fmt.Errorf("%s: %s needs a directory where an input is a file, or none can be made: %w", use.Field, use.Path, err)
+			return false, 0, fmt.Errorf("%s: %s needs a directory where an input is a file, or none can be made: %w", use.Field, use.Path, err)
 		}
 	}
-	return s.linked.Load(), markUnwritten(files, &manifest.Task)
+	return s.linked.Load(), s.bytes.Load(), markUnwritten(files, &manifest.Task)
 }
 
 func makeDirFor(files *tree.Tree, use tes.PathUse) error {

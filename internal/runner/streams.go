@@ -37,10 +37,10 @@ func (e *execution) openStreams() (*streams, error) {
 	if s.stdin, err = e.open(cmp.Or(e.executor.Stdin, tes.DevNull), os.O_RDONLY); err != nil {
 		return fail("stdin", err)
 	}
-	if s.stdout, err = e.openSink(e.executor.Stdout, e.log.Stdout()); err != nil {
+	if s.stdout, err = e.openSink(e.executor.Stdout, e.log.Stdout(), e.logFiles.stdout); err != nil {
 		return fail("stdout", err)
 	}
-	if s.stderr, err = e.openSink(e.executor.Stderr, e.log.Stderr()); err != nil {
+	if s.stderr, err = e.openSink(e.executor.Stderr, e.log.Stderr(), e.logFiles.stderr); err != nil {
 		return fail("stderr", err)
 	}
 	// Two descriptors with offsets of their own would write over each other.
@@ -51,15 +51,15 @@ func (e *execution) openStreams() (*streams, error) {
 	return s, nil
 }
 
-func (e *execution) openSink(name string, log io.Writer) (*sink, error) {
+func (e *execution) openSink(name string, log io.Writer, kept *logFile) (*sink, error) {
 	if name == "" {
-		return pipeSink(log, e.tailBytes)
+		return pipeSink(io.MultiWriter(kept, lossy{log}), e.tailBytes)
 	}
 	file, err := e.open(name, os.O_RDWR|os.O_CREATE|os.O_TRUNC)
 	if err != nil {
 		return nil, err
 	}
-	return &sink{file: file, tail: protocol.Tail{Limit: e.tailBytes}}, nil
+	return &sink{file: file, tail: protocol.Tail{Limit: e.tailBytes}, kept: kept}, nil
 }
 
 // open opens a stream's file. If the image's user may not make the file where
@@ -120,6 +120,8 @@ type sink struct {
 	// file is the end that the command writes.
 	file *os.File
 	tail protocol.Tail
+	// kept gets a copy of the file at the end.
+	kept *logFile
 
 	pipe    *os.File
 	drained chan struct{}
@@ -131,7 +133,7 @@ func pipeSink(log io.Writer, tailBytes int) (*sink, error) {
 		return nil, err
 	}
 	s := &sink{file: file, tail: protocol.Tail{Limit: tailBytes}, pipe: pipe, drained: make(chan struct{})}
-	go s.drain(io.MultiWriter(&s.tail, lossy{log}))
+	go s.drain(io.MultiWriter(&s.tail, log))
 	return s, nil
 }
 
@@ -157,6 +159,10 @@ func (s *sink) finish() tes.Excerpt {
 	info, err := s.file.Stat()
 	if err != nil || !info.Mode().IsRegular() {
 		return tes.Excerpt{}
+	}
+	if s.kept != nil {
+		s.kept.keepRedirected(s.file, info.Size())
+		s.kept = nil // Both streams may share this sink.
 	}
 	data := make([]byte, min(info.Size(), int64(max(0, s.tail.Limit))))
 	offset := info.Size() - int64(len(data))

@@ -10,6 +10,7 @@ import (
 	"path"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -26,7 +27,8 @@ const maxFailuresInARow = 50
 // Upload stores a task's outputs at their URLs. It tries every output, whatever
 // becomes of the others. Its report has no error only if all of them are stored,
 // held back after a failure, or allowed to be absent.
-func (w Worker) Upload(ctx context.Context, manifest protocol.Manifest) protocol.Report {
+func (w Worker) Upload(ctx context.Context, manifest protocol.Manifest) (report protocol.Report) {
+	defer timed(&report, time.Now())
 	staged, err := readManifest(w.dir())
 	if err != nil {
 		return failed(err)
@@ -70,7 +72,7 @@ func (w Worker) Upload(ctx context.Context, manifest protocol.Manifest) protocol
 		err = errors.New("the task's directory was removed during the upload")
 	}
 	u.notes.addAll(client.Notes())
-	report := u.stored.report(append(u.heldBack.list(), u.notes.list()...))
+	report = u.stored.report(append(u.heldBack.list(), u.notes.list()...))
 	report.HeldBack, report.Untidy = len(u.heldBack.list()) > 0, client.Untidy()
 	return conclude(ctx, report, err)
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"slices"
@@ -50,31 +51,44 @@ func (p *progress) showState(state tes.State) {
 	}
 }
 
-// screen lets progress and an executor's output share a terminal.
+// screen lets progress and an executor's output share a terminal. Progress waits for the end of a line of output.
 type screen struct {
 	writing        sync.Mutex
 	stdout, stderr *stream
+	held           []string
 }
 
 // stream passes bytes through unchanged, and knows whether they ended a line.
 type stream struct {
-	writing *sync.Mutex
+	screen  *screen
 	to      io.Writer
 	midLine bool
 }
 
 func newScreen(stdout, stderr io.Writer) *screen {
 	s := &screen{}
-	s.stdout, s.stderr = &stream{writing: &s.writing, to: stdout}, &stream{writing: &s.writing, to: stderr}
+	s.stdout, s.stderr = &stream{screen: s, to: stdout}, &stream{screen: s, to: stderr}
 	return s
 }
 
 func (s *stream) Write(data []byte) (int, error) {
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	if len(data) > 0 {
-		s.midLine = data[len(data)-1] != '\n'
+	s.screen.writing.Lock()
+	defer s.screen.writing.Unlock()
+	end := bytes.LastIndexByte(data, '\n') + 1
+	n, err := s.write(data[:end])
+	if err != nil {
+		return n, err
 	}
+	s.screen.release()
+	rest, err := s.write(data[end:])
+	return n + rest, err
+}
+
+func (s *stream) write(data []byte) (int, error) {
+	if len(data) == 0 {
+		return 0, nil
+	}
+	s.midLine = data[len(data)-1] != '\n'
 	return s.to.Write(data)
 }
 
@@ -89,8 +103,30 @@ func (s *stream) endLine() {
 func (s *screen) say(format string, args ...any) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
+	s.held = append(s.held, time.Now().Format(time.TimeOnly)+" "+printable(fmt.Sprintf(format, args...)))
+	s.release()
+}
+
+// answer is say for a reply to the user, which cannot wait.
+func (s *screen) answer(format string, args ...any) {
+	s.say(format, args...)
+	s.writing.Lock()
+	defer s.writing.Unlock()
 	s.stderr.endLine()
-	fmt.Fprintln(s.stderr.to, time.Now().Format(time.TimeOnly), printable(fmt.Sprintf(format, args...)))
+	s.flush()
+}
+
+func (s *screen) release() {
+	if !s.stdout.midLine && !s.stderr.midLine {
+		s.flush()
+	}
+}
+
+func (s *screen) flush() {
+	for _, line := range s.held {
+		fmt.Fprintln(s.stderr.to, line)
+	}
+	s.held = nil
 }
 
 // endLines lets whatever comes next start on a line of its own.
@@ -99,4 +135,5 @@ func (s *screen) endLines() {
 	defer s.writing.Unlock()
 	s.stdout.endLine()
 	s.stderr.endLine()
+	s.flush()
 }

@@ -38,6 +38,7 @@ func (s taskSession) drawResult(t *Table, record starter.Record) {
 	}
 	t.field("Web UI", s.link(record.ID))
 	drawExecutors(t, record)
+	drawUsage(t, record)
 	drawOutputs(t, status)
 }
 
@@ -49,6 +50,8 @@ func drawExecutors(t *Table, record starter.Record) {
 		if i < len(record.Status.Executors) {
 			result := record.Status.Executors[i]
 			exit, duration = strconv.Itoa(int(result.ExitCode)), took(result.StartTime, result.EndTime)
+		} else if stopped := record.Status.Unfinished; stopped != nil && i == len(record.Status.Executors) {
+			exit, duration = "stopped", took(stopped.StartTime, stopped.EndTime)
 		}
 		command := []rune(strings.Join(executor.Command, " "))
 		if len(command) > maxCommandRunes {
@@ -88,5 +91,5 @@ func took(start, end time.Time) string {
 	if start.IsZero() || end.IsZero() {
 		return ""
 	}
-	return end.Sub(start).Round(10 * time.Millisecond).String()
+	return rounded(end.Sub(start))
 }

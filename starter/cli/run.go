@@ -88,7 +88,10 @@ func (s taskSession) follow(cmd *cobra.Command, id api.TaskID, format Format) (s
 		stdout = screen.stderr
 	}
 	both, running := errgroup.WithContext(ctx)
-	both.Go(func() error { return s.Logs(running, id, stdout, screen.stderr, starter.WithFollow()) })
+	both.Go(func() error {
+		defer screen.endLines()
+		return s.Logs(running, id, stdout, screen.stderr, starter.WithFollow())
+	})
 	both.Go(func() error {
 		progress := progress{say: screen.say, told: map[api.LogEntry]bool{}}
 		for status, err := range s.Watch(running, id) {
@@ -99,9 +102,7 @@ func (s taskSession) follow(cmd *cobra.Command, id api.TaskID, format Format) (s
 		}
 		return nil
 	})
-	err := both.Wait()
-	screen.endLines()
-	if err != nil {
+	if err := both.Wait(); err != nil {
 		return starter.Record{}, err
 	}
 	return s.Get(ctx, id)
@@ -109,13 +110,13 @@ func (s taskSession) follow(cmd *cobra.Command, id api.TaskID, format Format) (s
 
 // cancel keeps asking, since an outage of Temporal must not swallow a Ctrl-C.
 func (s taskSession) cancel(ctx context.Context, id api.TaskID, screen *screen) {
-	screen.say("canceling the task; press Ctrl-C again to leave without waiting")
+	screen.answer("canceling the task; press Ctrl-C again to leave without waiting")
 	for {
 		err := s.Cancel(ctx, id)
 		if err == nil || ctx.Err() != nil {
 			return
 		}
-		screen.say("the task is not canceled yet: %v", err)
+		screen.answer("the task is not canceled yet: %v", err)
 		select {
 		case <-ctx.Done():
 		case <-time.After(cancelRetry):

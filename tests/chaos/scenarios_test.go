@@ -83,12 +83,7 @@ func (r *trial) call(workflow string, args ...any) {
 }
 
 func terminatedTask(r *trial) {
-	r.leaveToTheSweep("pair", func(ctx context.Context, k *task, status api.Status) error {
-		if err := r.ask(ctx, api.WorkflowReadOutput, api.OutputRequest{Container: *status.Live}); err != nil {
-			return err
-		}
-		return r.terminate(ctx, k)
-	})
+	r.leaveToTheSweep("pair", func(ctx context.Context, k *task, _ api.Status) error { return r.terminate(ctx, k) })
 }
 
 // abandonedTask has nothing but a directory on an operator's claim, and only its Job's plan leads to that.

@@ -21,7 +21,7 @@ const (
 // straight workflows need only a success. A release cannot end otherwise. The
 // rest neither wait nor undo, so any other history is the start of a success.
 var straight = []string{
-	api.WorkflowRelease, api.WorkflowImage, api.WorkflowSweep, api.WorkflowExamine, api.WorkflowShowConfig, api.WorkflowReadOutput,
+	api.WorkflowRelease, api.WorkflowImage, api.WorkflowSweep, api.WorkflowExamine, api.WorkflowShowConfig, api.WorkflowFollowOutput,
 	api.WorkflowListVolumes, api.WorkflowListSnapshots, api.WorkflowListRetained, api.WorkflowListKept, api.WorkflowReleaseKept,
 	api.WorkflowApplyVolumeSet, api.WorkflowGetVolumeSet, api.WorkflowListVolumeSets, api.WorkflowDeleteVolumeSet,
 }

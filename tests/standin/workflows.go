@@ -67,7 +67,7 @@ func SetOutput(container api.Container, stdout, stderr string) {
 func newWorker(temporal client.Client) worker.Worker {
 	w := worker.New(temporal, api.PoolControl.Queue(), worker.Options{})
 	w.RegisterWorkflowWithOptions(task, workflow.RegisterOptions{Name: api.WorkflowTask})
-	w.RegisterWorkflowWithOptions(readOutput, workflow.RegisterOptions{Name: api.WorkflowReadOutput})
+	w.RegisterWorkflowWithOptions(followOutput, workflow.RegisterOptions{Name: api.WorkflowFollowOutput})
 	w.RegisterWorkflowWithOptions(sweep, workflow.RegisterOptions{Name: api.WorkflowSweep})
 	return w
 }
@@ -115,6 +115,12 @@ func task(ctx workflow.Context, submission api.Submission) (api.Status, error) {
 	}
 }
 
+func followOutput(ctx workflow.Context) error {
+	err := workflow.SetUpdateHandler(ctx, api.UpdateReadOutput, readOutput)
+	workflow.GetSignalChannel(ctx, api.SignalDone).Receive(ctx, nil)
+	return err
+}
+
 func readOutput(ctx workflow.Context, request api.OutputRequest) (page api.OutputPage, err error) {
 	ctx = workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{StartToCloseTimeout: time.Minute})
 	err = workflow.ExecuteLocalActivity(ctx, readPage, request).Get(ctx, &page)
@@ -127,7 +133,7 @@ func readPage(_ context.Context, request api.OutputRequest) (api.OutputPage, err
 	past := func(whole tes.Excerpt, offset int64) tes.Excerpt {
 		return tes.Excerpt{Offset: offset, Data: whole.Data[min(offset, whole.End()):]}
 	}
-	return api.OutputPage{Stdout: past(all.Stdout, request.Stdout), Stderr: past(all.Stderr, request.Stderr)}, nil
+	return api.OutputPage{Stdout: past(all.Stdout, request.From.Stdout), Stderr: past(all.Stderr, request.From.Stderr)}, nil
 }
 
 func sweep(_ workflow.Context, request api.SweepRequest) (api.SweepReport, error) {

@@ -31,6 +31,8 @@ func describe(s payload.Step) string {
 		return "the upload"
 	case payload.StepRecover:
 		return "the check of the task's files"
+	case payload.StepLogs:
+		return "the copy of the logs to the archive"
 	case payload.StepTidy:
 		return "the removal of the upload's unfinished files"
 	default:
@@ -61,6 +63,8 @@ type jobRunner struct {
 	// started and ended hear of each step. An error from ended stops the Job.
 	started func(workflow.Context, payload.Step, api.Container)
 	ended   func(workflow.Context, payload.Step, payload.StepResult) error
+	// stopped, if set, hears of a Pod that leaves steps untaken, for whatever reason.
+	stopped func(workflow.Context, []payload.Step, payload.Observation)
 	// images and moved are set where there are executors. One hears of the images that
 	// have started, and the other of a tag that has moved to an image with other mounts.
 	images func(workflow.Context, map[int]payload.StartedImage)
@@ -169,6 +173,9 @@ func (r *jobRunner) finish(ctx workflow.Context, planned payload.Job, job payloa
 	for remounts := 0; ; first = nil {
 		seen, err := r.follow(ctx, &running, first)
 		r.Journal.Live = nil
+		if len(running.Steps) > 0 && r.stopped != nil {
+			r.stopped(ctx, running.Steps, seen)
+		}
 		if err == nil && seen.Sidecars {
 			err = r.Retry(ctx, func() error {
 				return durable.Do(durable.InCluster(ctx, "stop the sidecars"), clusterPool.StopSidecars, running)
@@ -281,7 +288,11 @@ func (r *jobRunner) follow(ctx workflow.Context, running *payload.RunningJob, fi
 
 // look pauses as the last look calls for, and takes the next. It returns the last one if the pause fails.
 func (r *jobRunner) look(ctx workflow.Context, running payload.RunningJob, seen payload.Observation) (payload.Observation, error) {
-	err := r.Pause(ctx, seen.Wait, paceAfter(seen, running.Steps[0]))
+	awaited := describe(running.Steps[0]) + " to start"
+	if seen.Running {
+		awaited = describe(running.Steps[0]) + " to end"
+	}
+	err := r.PauseFor(ctx, awaited, seen.Wait, paceAfter(seen, running.Steps[0]))
 	if err == nil {
 		err = r.Retry(ctx, func() (err error) {
 			seen, err = durable.Call(durable.InCluster(ctx, "look at %s", describeAll(running.Steps)), clusterPool.ObserveJob, running)

@@ -8,19 +8,20 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/workflows/internal/durable"
 )
 
 // release removes the task's storage, or keeps it where its policy says so.
 func (t *task) release(ctx workflow.Context) {
 	outcome := t.outcome()
 	request := payload.ReleaseRequest{
-		Owner: t.jobs.owner, Known: &t.plan.Cleanup, Outcome: &outcome, TryWipe: true,
+		Owner: t.jobs.owner, Known: &t.plan.Cleanup, Outcome: &outcome, TryWipe: true, SaveLogs: t.Logs != nil && !outcome.LogsSaved,
 		Found: payload.Holdings{Snapshots: t.snapshots, Datasets: t.replacements, PersistentVolumes: t.replacements, Claims: t.replacements},
 	}
 	if retention := t.plan.Storage.Retention; retention.Keeps(t.State, outcome.Unsaved) {
 		request.RetainUntil = workflow.Now(ctx).Add(retention.Expiry).Truncate(time.Second)
 	}
-	r := &release{journal: t.Journal, tally: t.jobs.tally, request: request, limits: t.plan.Limits}
+	r := &release{journal: t.Journal, tally: t.jobs.tally, request: request, limits: t.plan.Limits, earlierWorkspaces: t.earlierWorkspaces}
 	if t.State == tes.Canceling && t.plan.Limits.Cancel > 0 {
 		workflow.Go(ctx, func(ctx workflow.Context) { t.boundCancellation(ctx, r) })
 	}
@@ -36,7 +37,7 @@ func (t *task) release(ctx workflow.Context) {
 // storage will not go, as on a dead node. The release goes on.
 func (t *task) boundCancellation(ctx workflow.Context, r *release) {
 	if workflow.Await(ctx, func() bool { return r.stopped }) != nil ||
-		workflow.NewTimerWithOptions(ctx, t.plan.Limits.Cancel, workflow.TimerOptions{Summary: "wait for the release"}).Get(ctx, nil) != nil {
+		durable.Sleep(ctx, t.plan.Limits.Cancel, "wait for the release") != nil {
 		return
 	}
 	t.Note(ctx, "the task has stopped; the release of its storage goes on")
@@ -50,6 +51,7 @@ func (t *task) outcome() api.Outcome {
 	storage := t.plan.Storage
 	workspace, _ := storage.WorkspaceVolume()
 	outcome := api.Outcome{State: t.State, Owner: t.owner, Claim: t.jobs.progress.Claim(workspace.Claim), Checkpoint: t.Checkpoint}
+	outcome.LogsSaved = t.Logs != nil && t.Logs.Progress != ""
 	// A rerun of an upload has no workspace of its own, and a task that does not recover has no step that tidies.
 	if len(t.task.Outputs) == 0 || t.upload != nil || !t.plan.Recovers {
 		return outcome

@@ -49,6 +49,14 @@ type taskRecord struct {
 	// uploadDeferred is set when a Pod that runs every step has left out the upload.
 	uploadDeferred bool
 	cache          protocol.CacheUsage
+	// running is the container of an executor that has begun, and has neither ended nor been lost.
+	running *api.Container
+	// restarts counts the times that steps had to start again. cutShort is set if an executor may have printed what Executors lacks.
+	restarts      int
+	cutShort      bool
+	stagingFailed bool
+	// logsSaved is set when the latest step has left no log unarchived.
+	logsSaved bool
 	// lastStep is when the step before the current one ended.
 	lastStep time.Time
 }
@@ -105,27 +113,34 @@ func (r *taskRecord) staging() tes.State {
 func (r *taskRecord) halted() bool { return r.failed || r.outgrown || r.uncopied != nil }
 
 func (r *taskRecord) stepStarted(ctx workflow.Context, s payload.Step, container api.Container) {
+	r.beginPhase(ctx, s)
 	switch s.Kind {
 	case payload.StepStage:
 		r.setState(ctx, r.staging())
 	case payload.StepExecutor:
-		r.Live = &container
+		r.Live, r.running, r.logsSaved = &container, &container, false
 		r.setState(ctx, tes.Running)
 	default:
 	}
 }
 
 func (r *taskRecord) stepEnded(ctx workflow.Context, s payload.Step, result payload.StepResult) error {
+	if s.Kind != payload.StepRecover {
+		r.running, r.logsSaved = nil, result.LogsSaved || r.logsSaved && s.Kind == payload.StepUpload
+	}
 	if s.Kind == payload.StepExecutor && r.halted() {
+		r.dropPhase()
 		return nil // It was skipped, whether or not its report says so.
 	}
 	if result.Deferred {
+		r.dropPhase()
 		r.uploadDeferred = true
 		return nil
 	}
 	if result.Skipped {
 		result.Error = "it was skipped, though no executor before it failed"
 	}
+	r.endPhase(ctx, s, result)
 	name, now := describe(s), workflow.Now(ctx)
 	workflow.GetMetricsHandler(ctx).WithTags(map[string]string{"step": string(s.Kind)}).Timer(metric.StepTime).Record(now.Sub(r.lastStep))
 	r.lastStep = now
@@ -140,6 +155,7 @@ func (r *taskRecord) stepEnded(ctx workflow.Context, s payload.Step, result payl
 		r.uploaded = &result
 	}
 	if result.Error != "" {
+		r.stagingFailed = s.Kind == payload.StepStage
 		return api.Permanentf("%s failed: %s", name, result.Error)
 	}
 	switch s.Kind {

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -11,8 +12,12 @@ import (
 	"github.com/stowage-dev/stowage/workflows/internal/durable"
 )
 
-// longestTidy is how long a release waits for a store that holds unfinished uploads to come back.
-const longestTidy = 72 * time.Hour
+const (
+	// longestOutage is how long a release waits for the archive, or for a store that holds unfinished uploads, to come back.
+	longestOutage = 72 * time.Hour
+	// longestLogsStart bounds the wait for the Pod that saves logs, as the workspace may be on a dead node.
+	longestLogsStart = 10 * time.Minute
+)
 
 // Release removes what is left of a task whose own workflow could not: one
 // that was terminated, or whose object was created after it had closed.
@@ -22,7 +27,7 @@ func Release(ctx workflow.Context, orphan payload.OrphanedTask) (payload.Removal
 		return payload.Removal{}, err
 	}
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	request := payload.ReleaseRequest{Owner: orphan.Owner, Found: orphan.Holdings, RetainUntil: orphan.RetainUntil, Outcome: orphan.Outcome}
+	request := payload.ReleaseRequest{Owner: orphan.Owner, Found: orphan.Holdings, RetainUntil: orphan.RetainUntil, Outcome: orphan.Outcome, SaveLogs: true}
 	// Nothing is known of the Jobs that the task had.
 	r := release{journal: j, tally: newTally(0), request: request, limits: orphan.Limits}
 	r.tally.unfinished = 1
@@ -31,7 +36,7 @@ func Release(ctx workflow.Context, orphan payload.OrphanedTask) (payload.Removal
 	return removal, nil
 }
 
-// release takes a task's storage apart in order: Pods, an upload's unfinished
+// release takes a task's storage apart in order: Pods, logs that the archive lacks, an upload's unfinished
 // files, the task's directory, claims, PVs, datasets. It never gives up. What stops it shows as a wait, and it goes
 // on by itself once that is put right.
 type release struct {
@@ -39,6 +44,8 @@ type release struct {
 	tally   *tally
 	request payload.ReleaseRequest
 	limits  payload.Limits
+	// earlierWorkspaces are claims besides the last that may hold logs.
+	earlierWorkspaces []string
 	// stopped is set once the task's Pods are gone.
 	stopped bool
 }
@@ -51,15 +58,21 @@ func (r *release) run(ctx workflow.Context) payload.Removal {
 		for {
 			r.request.Roster, r.request.TryWipe = r.tally.roster(), r.request.TryWipe && !r.stopped
 			pending, err = durable.Call(durable.InCluster(ctx, "stop the Pods and release the storage"), clusterPool.ReleaseTask, r.request)
-			if r.stopped = r.stopped || err == nil; err != nil || pending.Tidy == nil && pending.Wipe == nil {
+			if r.stopped = r.stopped || err == nil; err != nil || pending.Logs == nil && pending.Tidy == nil && pending.Wipe == nil {
 				return err
+			}
+			if pending.Logs != nil {
+				if err := r.saveLogs(ctx, pending, began); err != nil {
+					return err
+				}
+				continue
 			}
 			// These may include a claim that was made for the Jobs below.
 			r.request.Found = r.request.Found.Union(pending.Holdings)
 			if pending.Tidy != nil {
 				// A store that refuses, or never comes back, must not keep the task's storage from going.
-				err := r.runJob(ctx, pending.Owner, *pending.Tidy)
-				if _, down := errors.AsType[*api.Wait](err); down && workflow.Now(ctx).Sub(began) < longestTidy {
+				err := r.runner(pending.Owner, r.limits.Retries).run(ctx, *pending.Tidy)
+				if _, down := errors.AsType[*api.Wait](err); down && workflow.Now(ctx).Sub(began) < longestOutage {
 					return err
 				} else if err != nil {
 					r.journal.Note(ctx, "unfinished files may remain at the outputs' URLs: %v", err)
@@ -67,12 +80,16 @@ func (r *release) run(ctx workflow.Context) payload.Removal {
 				r.request.Tidied = true
 				continue
 			}
-			if err := r.runJob(ctx, pending.Owner, *pending.Wipe); err != nil {
+			// A wipe is tried again in any case.
+			if err := r.runner(pending.Owner, 0).run(ctx, *pending.Wipe); err != nil {
 				return err
 			}
 			r.request.Wiped = true
 		}
 	})
+	if r.request.SaveLogs {
+		setLogProgress(r.journal, api.LogsSaved) // There was no workspace to take any from.
+	}
 	var removal payload.Removal
 	if pending.Removal != nil {
 		removal = *pending.Removal
@@ -94,8 +111,33 @@ func (r *release) run(ctx workflow.Context) payload.Removal {
 	return removal
 }
 
-func (r *release) runJob(ctx workflow.Context, owner payload.Owner, job payload.Job) error {
-	runner := jobRunner{
+// saveLogs fails while the archive is down. One that refuses, or never comes back, must not keep the task's storage from going.
+func (r *release) saveLogs(ctx workflow.Context, pending payload.PendingRelease, began time.Time) error {
+	for _, claim := range append([]string{pending.Workspace}, r.earlierWorkspaces...) {
+		runner := r.runner(pending.Owner, r.limits.Retries)
+		runner.progress.Claims = map[string]string{pending.Workspace: claim}
+		runner.Deadlines = map[api.Cause]time.Duration{}
+		for _, cause := range []api.Cause{api.CauseQuota, api.CauseClaim, api.CauseSchedule, api.CauseImagePull, api.CauseMount, api.CauseOther} {
+			runner.Deadlines[cause] = min(cmp.Or(r.limits.Deadlines[cause], longestLogsStart), longestLogsStart)
+		}
+		err := runner.run(ctx, *pending.Logs)
+		if _, down := errors.AsType[*api.Wait](err); down && workflow.Now(ctx).Sub(began) < longestOutage {
+			setLogProgress(r.journal, api.LogsDelayed)
+			return err
+		} else if err != nil {
+			r.journal.Note(ctx, "the archive may lack a part of the task's log: %v", err)
+		}
+	}
+	setLogProgress(r.journal, api.LogsSaved)
+	if r.request.SaveLogs = false; r.request.Outcome != nil {
+		r.request.Outcome.LogsSaved = true
+	}
+	return nil
+}
+
+func (r *release) runner(owner payload.Owner, retries int) *jobRunner {
+	r.tally.retries = retries
+	return &jobRunner{
 		Waiter:  &durable.Waiter{Journal: r.journal, Deadlines: r.limits.Deadlines, Undoing: true},
 		owner:   owner,
 		tally:   r.tally,
@@ -110,9 +152,4 @@ func (r *release) runJob(ctx workflow.Context, owner payload.Owner, job payload.
 			return api.Permanentf("%s failed: %s", describe(s), result.Error)
 		},
 	}
-	r.tally.retries = 0 // A wipe is tried again in any case.
-	if job.Steps[0].Kind == payload.StepTidy {
-		r.tally.retries = r.limits.Retries
-	}
-	return runner.run(ctx, job)
 }

@@ -72,6 +72,7 @@ func (t *task) growMemory(ctx workflow.Context) error {
 	progress := &t.jobs.progress
 	progress.Memory = &t.moreMemory[t.grown]
 	t.grown++
+	t.restarts++
 	progress.Attempt.Number++
 	t.outgrown, t.uploadDeferred, t.uploaded = false, false, nil
 	t.Note(ctx, "the next attempt has %s of memory", progress.Memory)
@@ -84,6 +85,7 @@ func (t *task) startOver(ctx workflow.Context) error {
 	progress, from := &t.jobs.progress, cmp.Or(t.Checkpoint, t.resume)
 	t.pending, progress.Attempt.Files, t.recovered = t.plan.Jobs, progress.Attempt.Number, payload.StepResult{}
 	clear(t.digests)
+	t.cutShort = true
 	if from != nil {
 		progress.Attempt = from.Attempt
 	}
@@ -104,6 +106,9 @@ func (t *task) startOver(ctx workflow.Context) error {
 	}
 	if _, err := t.provision(ctx, datasets, payload.ProvisionRequest{}); err != nil {
 		return err
+	}
+	if workspace, _ := t.plan.Storage.WorkspaceVolume(); claims[workspace.Claim] != "" {
+		t.earlierWorkspaces = append(t.earlierWorkspaces, progress.Claim(workspace.Claim))
 	}
 	progress.Claims = claims
 	return nil

@@ -31,7 +31,10 @@ func Task(ctx workflow.Context, submission api.Submission) (api.Status, error) {
 		return api.Status{}, err
 	}
 	t := &task{taskRecord: record, owner: submission.Owner, resume: submission.Resume, upload: submission.Upload, id: api.TaskID(workflow.GetInfo(ctx).WorkflowExecution.ID)}
-	t.conclude(ctx, t.run(ctx))
+	err = t.run(ctx)
+	t.keepUnfinished(ctx)
+	setLogProgress(t.Journal, t.logProgress())
+	t.conclude(ctx, err)
 	t.Save(ctx)
 	t.saga.Unwind(ctx)
 	return t.close(ctx)
@@ -56,6 +59,8 @@ type task struct {
 	pending []payload.Job
 	// snapshots and replacements name what may exist of the task, beyond its plan.
 	snapshots, replacements []string
+	// earlierWorkspaces are the claims that replacements took the place of. They may hold logs.
+	earlierWorkspaces []string
 }
 
 func (t *task) run(ctx workflow.Context) error {
@@ -107,6 +112,7 @@ func (t *task) makePlan(ctx workflow.Context) error {
 		t.StartSaving()
 	}
 	w.Deadlines, t.moreMemory = t.plan.Limits.Deadlines, t.plan.MoreMemory
+	t.TailBytes, t.Logs = t.plan.TailBytes, t.plan.Logs
 	t.jobs = jobRunner{
 		Waiter:    w,
 		tally:     newTally(t.plan.Limits.Retries),
@@ -116,6 +122,7 @@ func (t *task) makePlan(ctx workflow.Context) error {
 		progress:  payload.Progress{Images: map[string]string{}},
 		started:   t.stepStarted,
 		ended:     t.stepEnded,
+		stopped:   t.jobStopped,
 		digests:   t.digests,
 		images:    t.noteImages,
 		moved:     t.followTag,
@@ -202,6 +209,7 @@ func (t *task) runJobs(ctx workflow.Context, worker payload.JobRef, first *paylo
 	}
 	// No Pod will report the executors that ended unseen, so their records speak for them.
 	for i := len(t.Executors); i < len(t.recovered.Executors) && !t.halted() && ctx.Err() == nil; i++ {
+		t.endPhase(ctx, payload.Step{Kind: payload.StepExecutor, Executor: i}, t.recovered.Executors[i])
 		t.executorEnded(ctx, i, t.recovered.Executors[i])
 	}
 	return err

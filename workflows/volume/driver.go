@@ -124,7 +124,7 @@ func (d *driver) run(ctx workflow.Context, o *operation) error {
 	// A claim whose volume keeps failing gets record after record. Each wakes this workflow, so no wake may end this pause.
 	provision := slices.Contains(o.Steps, payload.RecordClaim)
 	if provision && d.provisions > 0 {
-		if err := workflow.Sleep(ctx, time.Second<<min(d.provisions, 8)); err != nil {
+		if err := durable.Sleep(ctx, time.Second<<min(d.provisions, 8), "wait before provisioning the claim again"); err != nil {
 			return err
 		}
 	}

@@ -37,7 +37,7 @@ func (o *operation) fill(ctx workflow.Context, j *durable.Journal) error {
 		case try == detachTries:
 			return api.Permanentf("%v; the volume may be half filled, and is not deleted: %v", err, refusal)
 		}
-		_ = workflow.Sleep(ctx, detachPause) // Nothing cancels this context.
+		_ = durable.Sleep(ctx, detachPause, "wait for the volume to be detached") // Nothing cancels this context.
 	}
 }
 

@@ -35,7 +35,7 @@ func (r Report) Bounded(tailBytes int) Report {
 	if kept, _ := fit(r.Entries, MaxOutputListBytes-used); len(kept) < len(r.Entries) {
 		r.Entries, r.Notes = kept, append([]string{fmt.Sprintf("only %d of %d files are listed", len(kept), len(r.Entries))}, r.Notes...)
 	}
-	r.NoCache = clip(r.NoCache, MaxNoteBytes)
+	r.NoCache, r.Pod = clip(r.NoCache, MaxNoteBytes), clip(r.Pod, MaxNoteBytes)
 	r.Error, r.Uncopied = clip(r.Error, MaxErrorBytes), clip(r.Uncopied, MaxErrorBytes)
 	r.Notes = boundedNotes(r.Notes)
 	r.Stdout, r.Stderr = boundedTail(r.Stdout, tailBytes), boundedTail(r.Stderr, tailBytes)

@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -18,13 +19,15 @@ const ReportLines = maxParts + 24
 const (
 	// maxLineBytes is below the length at which container runtimes split a line.
 	maxLineBytes = 8 << 10
+	// linePrefixBytes is the most that a runtime adds to each line on the node.
+	linePrefixBytes = 45
 	// chunkBytes still fits a line after tes.Bytes has grown it by half.
 	chunkBytes = 5 << 10
 	// maxParts allows for chunks that end early, at the start of a character.
 	maxParts = maxReportBytes/(chunkBytes-utf8.UTFMax) + 1
 )
 
-// line is one line of a step's log. Exactly one field is set.
+// line is one of the JSON lines of a step's log. Exactly one field is set.
 type line struct {
 	Stdout  *tes.Excerpt `json:"stdout,omitempty"`
 	Stderr  *tes.Excerpt `json:"stderr,omitempty"`
@@ -40,28 +43,34 @@ type part struct {
 	Data  tes.Bytes `json:"data"`
 }
 
-// LogWriter writes a step's log as JSON lines: frames of the executor's
-// streams, and then a Report. It is safe for concurrent use.
+func (l line) appendTo(text *bytes.Buffer) {
+	_ = json.NewEncoder(text).Encode(l) // Report has checked the only part that can fail.
+}
+
+// LogWriter writes a step's log: the executor's output, and then a Report as JSON lines. It is safe for concurrent use.
 type LogWriter struct {
 	mu             sync.Mutex
 	out            io.Writer
-	stdout, stderr int64
-	// size is all that has been written.
+	stdout, stderr stream
+	// at is where a reader stands after the last line, and headed the offset in the last heading.
+	at     position
+	headed int64
+	// size is what the log takes on the node.
 	size int64
 }
 
 // NewLogWriter returns a LogWriter that writes to out.
-func NewLogWriter(out io.Writer) *LogWriter { return &LogWriter{out: out} }
-
-// Stdout returns a writer that frames the executor's stdout.
-func (w *LogWriter) Stdout() io.Writer {
-	return stream{log: w, offset: &w.stdout, wrap: func(e *tes.Excerpt) line { return line{Stdout: e} }}
+func NewLogWriter(out io.Writer) *LogWriter {
+	w := &LogWriter{out: out}
+	w.stdout, w.stderr = stream{log: w, name: Stdout}, stream{log: w, name: Stderr}
+	return w
 }
 
-// Stderr returns a writer that frames the executor's stderr.
-func (w *LogWriter) Stderr() io.Writer {
-	return stream{log: w, offset: &w.stderr, wrap: func(e *tes.Excerpt) line { return line{Stderr: e} }}
-}
+// Stdout returns the writer for the executor's stdout.
+func (w *LogWriter) Stdout() io.Writer { return &w.stdout }
+
+// Stderr returns the writer for the executor's stderr.
+func (w *LogWriter) Stderr() io.Writer { return &w.stderr }
 
 // Report writes a report, cut down to its bounds.
 func (w *LogWriter) Report(report Report) error {
@@ -79,58 +88,42 @@ func (w *LogWriter) Report(report Report) error {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	// An executor may have left an unfinished line in the same log.
-	return w.write(bytes.NewBufferString("\n"), lines)
+	err = cmp.Or(w.stdout.release(len(w.stdout.held)), w.stderr.release(len(w.stderr.held)))
+	var text bytes.Buffer
+	if w.at != (position{}) {
+		text.WriteString(endHeading)
+		w.at = position{}
+	}
+	text.WriteString("\n") // An executor may have left an unfinished line in the same log.
+	for _, l := range lines {
+		l.appendTo(&text)
+	}
+	return cmp.Or(w.write(&text), err)
 }
 
 // Waiting says what the step now waits for; "" is nothing.
 func (w *LogWriter) Waiting(message string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	_ = w.write(new(bytes.Buffer), []line{{Waiting: new(clip(message, MaxNoteBytes))}}) // The step goes on unexplained.
+	var text bytes.Buffer
+	line{Waiting: new(clip(message, MaxNoteBytes))}.appendTo(&text)
+	_ = w.write(&text) // The step goes on unexplained.
 }
 
 // MayRotate reports whether the log is large enough for kubelet to set it aside,
-// Report and all, and start another. Its default is 10 MiB, with the runtime's
-// prefix on each line.
+// Report and all, and start another. Its default is 10 MiB.
 func (w *LogWriter) MayRotate() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.size >= 5<<20
+	return w.size >= 8<<20
 }
 
-func (w *LogWriter) write(text *bytes.Buffer, lines []line) error {
-	encoder := json.NewEncoder(text)
-	for _, l := range lines {
-		if err := encoder.Encode(l); err != nil {
-			return fmt.Errorf("encode a log line: %w", err)
-		}
-	}
-	w.size += int64(text.Len())
+func (w *LogWriter) write(text *bytes.Buffer) error {
+	w.size += int64(text.Len() + linePrefixBytes*bytes.Count(text.Bytes(), []byte("\n")))
 	if _, err := text.WriteTo(w.out); err != nil {
 		return fmt.Errorf("write the log: %w", err)
 	}
 	return nil
-}
-
-type stream struct {
-	log    *LogWriter
-	offset *int64
-	wrap   func(*tes.Excerpt) line
-}
-
-func (s stream) Write(data []byte) (int, error) {
-	s.log.mu.Lock()
-	defer s.log.mu.Unlock()
-	var lines []line
-	for _, chunk := range chunks(data) {
-		lines = append(lines, s.wrap(&tes.Excerpt{Offset: *s.offset, Data: chunk}))
-		*s.offset += int64(len(chunk))
-	}
-	if err := s.log.write(new(bytes.Buffer), lines); err != nil {
-		return 0, err
-	}
-	return len(data), nil
 }
 
 // chunks cuts data between characters, so that text stays text in the log.

@@ -3,6 +3,7 @@ package protocol
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"slices"
@@ -21,7 +22,8 @@ import (
 
 // awkward returns n bytes of the kinds that JSON inflates or cannot hold.
 func awkward(random *rand.Rand, n int) []byte {
-	alphabet := [][]string{{"a", "\n"}, {"é", "語", "😀"}, {`"`, "a"}, {"\x00", "<", "\u2028"}, {"\xff", "\x80", "a"}}[random.IntN(5)]
+	alphabet := [][]string{{"a", "\n"}, {"é", "語", "😀"}, {`"`, "a"}, {"\x00", "<", "\u2028"}, {"\xff", "\x80", "a"},
+		{"a", "\r", "\n", endHeading, position{stream: Stderr, offset: 3}.heading(), `{"report":{}}`}}[random.IntN(6)]
 	var data []byte
 	for len(data) < n {
 		data = append(data, alphabet[random.IntN(len(alphabet))]...)
@@ -62,13 +64,75 @@ func readTail(t *testing.T, text string, tailBytes int) Log {
 	return log
 }
 
-func TestTextIsReadableInTheLogEvenWhereAFrameEnds(t *testing.T) {
-	var log bytes.Buffer
-	_, err := io.WriteString(NewLogWriter(&log).Stdout(), strings.Repeat("語", chunkBytes))
+func TestOutputIsPlainTextBelowAHeadingForEachStream(t *testing.T) {
+	var text strings.Builder
+	log := NewLogWriter(&text)
+	for _, write := range []struct {
+		to   io.Writer
+		data string
+	}{
+		{log.Stdout(), "one\n\n{\"a\": 1}\ntw"}, {log.Stdout(), "o\n"}, {log.Stderr(), "warning\n"},
+		{log.Stdout(), `{"report":{}}` + "\n"}, {log.Stdout(), "no line feed"},
+	} {
+		_, err := io.WriteString(write.to, write.data)
+		require.NoError(t, err)
+	}
+	assert.Nil(t, readTail(t, text.String(), 100).Report, "output is never taken for a report")
+	require.NoError(t, log.Report(Report{}))
+
+	assert.Equal(t, `==> stdout from byte 0 <==
+one
+
+{"a": 1}
+two
+==> stderr from byte 0 <==
+warning
+{"stdout":{"offset":18,"data":"{\"report\":{}}\n"}}
+==> stdout from byte 32, unfinished line <==
+no line feed
+
+{"report":{}}
+`, text.String())
+}
+
+func TestTheStartOfALineIsWrittenThoughItsEndNeverComes(t *testing.T) {
+	reader, writer := io.Pipe()
+	_, err := io.WriteString(NewLogWriter(writer).Stderr(), "working...")
+	require.NoError(t, err)
+
+	text := make([]byte, 100)
+	n, err := reader.Read(text)
+	require.NoError(t, err)
+	assert.Equal(t, "working...", readTail(t, string(text[:n]), 100).Stderr.Text())
+}
+
+func TestTheEndOfALogGivesItsBytesTheirTrueOffsets(t *testing.T) {
+	var want, text bytes.Buffer
+	log := NewLogWriter(&text)
+	for i := range 50_000 {
+		fmt.Fprintln(io.MultiWriter(&want, log.Stdout()), i)
+	}
+	_, rotated, _ := bytes.Cut(text.Bytes()[text.Len()/2:], []byte("\n"))
+
+	stdout, _, _, err := ReadPage(bytes.NewReader(rotated), Offsets{}, 1<<20)
 
 	require.NoError(t, err)
-	assert.True(t, strings.HasPrefix(log.String(), `{"stdout":{"data":"語語`))
-	assert.NotContains(t, log.String(), "base64")
+	assert.Greater(t, len(stdout.Data), len(rotated)-headingInterval-1000)
+	assert.Equal(t, want.String()[stdout.Offset:], stdout.Text())
+}
+
+func TestALogsNamesComeBack(t *testing.T) {
+	name := LogName{Start: time.UnixMilli(1_800_000_000_000), Pod: "t1-r2-abcde", Executor: 12, Stream: Stderr}
+	for text, want := range map[string]int64{name.String(): -1, name.Block(0, true): 0, name.Block(7, false): 7} {
+		got, block, found := ParseLogName(text)
+		require.True(t, found, text)
+		assert.Equal(t, name, got)
+		assert.Equal(t, want, block)
+	}
+	for _, text := range []string{"", "../" + name.String(), name.String() + ".part", name.String() + "\n"} {
+		_, _, found := ParseLogName(text)
+		assert.False(t, found, text)
+	}
 }
 
 func TestAnyReportFitsItsBoundsAndItsLinesAndComesBack(t *testing.T) {
@@ -92,7 +156,7 @@ func TestAnyReportFitsItsBoundsAndItsLinesAndComesBack(t *testing.T) {
 }
 
 func TestPagesPutConcurrentStreamsBackTogether(t *testing.T) {
-	for seed := range uint64(20) {
+	for seed := range uint64(60) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		want := [2][]byte{awkward(random, 1+random.IntN(40<<10)), awkward(random, 1+random.IntN(40<<10))}
 		var log bytes.Buffer
@@ -112,7 +176,7 @@ func TestPagesPutConcurrentStreamsBackTogether(t *testing.T) {
 		var got [2][]byte
 		limit := 2000 + random.IntN(20<<10)
 		for finished := false; !finished; {
-			stdout, stderr, done, err := ReadPage(bytes.NewReader(log.Bytes()), int64(len(got[0])), int64(len(got[1])), limit)
+			stdout, stderr, done, err := ReadPage(strings.NewReader(strings.ReplaceAll(log.String(), "\r\n", "\n")), Offsets{Stdout: int64(len(got[0])), Stderr: int64(len(got[1]))}, limit)
 			require.NoError(t, err)
 			require.LessOrEqual(t, max(len(stdout.Data), len(stderr.Data)), limit)
 			got[0], got[1], finished = append(got[0], stdout.Data...), append(got[1], stderr.Data...), done
@@ -124,7 +188,7 @@ func TestPagesPutConcurrentStreamsBackTogether(t *testing.T) {
 func TestAPageStopsAtAGapAndTheNextStartsAfterIt(t *testing.T) {
 	frames := `{"stdout":{"offset":10,"data":"ab"}}` + "\n" + `{"stdout":{"offset":20,"data":"cd"}}` + "\n"
 	page := func(log string, from int64) (tes.Excerpt, bool) {
-		stdout, _, done, err := ReadPage(strings.NewReader(log), from, 0, 100)
+		stdout, _, done, err := ReadPage(strings.NewReader(log), Offsets{Stdout: from}, 100)
 		require.NoError(t, err)
 		return stdout, done
 	}
@@ -143,14 +207,15 @@ func TestAPageStopsAtAGapAndTheNextStartsAfterIt(t *testing.T) {
 
 func TestAKilledStepLeavesItsFramesAndItsPanicButNoReport(t *testing.T) {
 	var text strings.Builder
-	_, _ = io.WriteString(NewLogWriter(&text).Stderr(), "0123456789")
+	_, _ = io.WriteString(NewLogWriter(&text).Stderr(), "012345678\n")
+	text.WriteString(endHeading)
 	whole := logOf(t, oversized(rand.New(rand.NewPCG(1, 0))))
 	text.WriteString(whole[:len(whole)/2] + strings.Repeat("x", 1<<20) + "\npanic: boom\n")
 
 	log := readTail(t, text.String(), 4)
 
 	assert.Nil(t, log.Report)
-	assert.Equal(t, tes.Excerpt{Offset: 6, Data: []byte("6789")}, log.Stderr)
+	assert.Equal(t, tes.Excerpt{Offset: 6, Data: []byte("678\n")}, log.Stderr)
 	assert.Len(t, log.Other, otherBytes)
 	assert.Contains(t, log.Other, "panic: boom")
 }
@@ -187,7 +252,7 @@ func TestALogThatBreaksOffIsAnError(t *testing.T) {
 func TestOnlyALargeLogMayRotate(t *testing.T) {
 	log := NewLogWriter(io.Discard)
 	for _, want := range []bool{false, true} {
-		_, err := log.Stdout().Write(bytes.Repeat([]byte("x"), 3<<20))
+		_, err := log.Stdout().Write(bytes.Repeat([]byte("x"), 5<<20))
 		require.NoError(t, err)
 		assert.Equal(t, want, log.MayRotate())
 	}
@@ -196,6 +261,7 @@ func TestOnlyALargeLogMayRotate(t *testing.T) {
 func FuzzAnyLogIsReadWithinItsBounds(f *testing.F) {
 	for text := range mutate.Corpus(2000,
 		`{"stdout":{"offset":3,"data":"abcdefgh"}}`+"\n"+`{"stderr":{"offset":9223372036854775800,"data":"abcdef"}}`+"\n",
+		"==> stdout from byte 3 <==\nabcdefgh\n==> stderr from byte 999999999999999999, unfinished line <==\nabcdef\n",
 		`{"reportPart":{"index":0,"count":2,"data":"{"}}`+"\n"+`{"reportPart":{"index":1,"count":2,"data":"}"}}`+"\n",
 		`{"report":{"exitCode":3,"startTime":"2020-01-01T00:00:00Z","stdout":{"offset":1,"data":"0123456789"},"notes":["n"]}}`+"\n",
 	) {
@@ -204,7 +270,7 @@ func FuzzAnyLogIsReadWithinItsBounds(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		const limit = 4
 		log := readTail(t, text, limit)
-		stdout, stderr, _, err := ReadPage(strings.NewReader(text), 2, 0, limit)
+		stdout, stderr, _, err := ReadPage(strings.NewReader(text), Offsets{Stdout: 2}, limit)
 		require.NoError(t, err)
 		excerpts := []tes.Excerpt{log.Stdout, log.Stderr, stdout, stderr}
 		if log.Report != nil {

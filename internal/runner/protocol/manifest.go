@@ -37,7 +37,7 @@ const (
 	VerbPrepare Verb = "prepare"
 	// VerbProbe checks them against the image first. Only stored plans of version 1 have it.
 	VerbProbe Verb = "probe"
-	// VerbExec runs the executor of the Assignment.
+	// VerbExec runs the executor of the Assignment. Its arguments only show people the command, which may be too long for them.
 	VerbExec Verb = "exec"
 	// VerbUpload uploads the outputs.
 	VerbUpload Verb = "upload"
@@ -48,6 +48,8 @@ const (
 	VerbRecover Verb = "recover"
 	// VerbTidy removes what an unfinished upload left at the outputs' URLs.
 	VerbTidy Verb = "tidy"
+	// VerbSaveLogs copies the executors' whole logs to the archive.
+	VerbSaveLogs Verb = "save-logs"
 	// VerbWipe removes the task's directory.
 	VerbWipe Verb = "wipe"
 	// VerbConduct stages and uploads in a Pod that runs every step, and gives
@@ -111,6 +113,8 @@ type Manifest struct {
 	Transfers      Transfers `json:"transfers"`
 	// Archived is set in place of the inputs of a large task.
 	Archived *Archived `json:"archived,omitempty"`
+	// Logs is nil where only the tails are kept.
+	Logs *Logs `json:"logs,omitempty"`
 	// URLs are those of a verb that serves an operation.
 	URLs []string `json:"urls,omitempty"`
 }

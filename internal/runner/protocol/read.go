@@ -20,12 +20,12 @@ type Log struct {
 	Report *Report
 	// Staged is the one that is marked so, which does not count as a Report.
 	Staged *Report
-	// Stdout and Stderr are the ends of the framed streams. They stand in for
+	// Stdout and Stderr are the ends of the streams. They stand in for
 	// the Report's when the step was killed.
 	Stdout, Stderr tes.Excerpt
 	// Waiting is what the step last said that it waits for.
 	Waiting string
-	// Other is the end of the lines that no LogWriter wrote, such as a panic.
+	// Other is the end of the lines that are not JSON. Among them would be a panic.
 	Other string
 }
 
@@ -67,11 +67,11 @@ func AwaitReport(r io.Reader) bool {
 
 // ReadPage returns at most limit contiguous bytes of each stream from the given
 // offsets, or from later ones where the log has a gap. The tails in a Report
-// count as frames: they are all that the log holds of a redirected stream.
+// count too: they are all that the log holds of a redirected stream.
 // done says that a Report was reached and nothing was left out.
-func ReadPage(r io.Reader, stdoutFrom, stderrFrom int64, limit int) (stdout, stderr tes.Excerpt, done bool, err error) {
-	out := page{Excerpt: tes.Excerpt{Offset: stdoutFrom}, limit: limit}
-	errs := page{Excerpt: tes.Excerpt{Offset: stderrFrom}, limit: limit}
+func ReadPage(r io.Reader, from Offsets, limit int) (stdout, stderr tes.Excerpt, done bool, err error) {
+	out := page{Excerpt: tes.Excerpt{Offset: from.Stdout}, limit: limit}
+	errs := page{Excerpt: tes.Excerpt{Offset: from.Stderr}, limit: limit}
 	for e, err := range entries(r) {
 		if err != nil {
 			return tes.Excerpt{}, tes.Excerpt{}, false, err
@@ -113,23 +113,36 @@ func (p *page) add(frame *tes.Excerpt) {
 	p.Data = append(p.Data, fresh[:min(room, len(fresh))]...)
 }
 
-// entry is what one line adds to a log. At most one field is set.
+// entry is what one line adds to a log. It is valid only until the next entry.
 type entry struct {
 	stdout, stderr *tes.Excerpt
 	report         *Report
 	waiting        *string
-	// other is valid only until the next entry.
-	other []byte
+	other          []byte
 }
 
 func entries(r io.Reader) iter.Seq2[entry, error] {
 	return func(yield func(entry, error) bool) {
 		var parts assembly
+		var at position
 		// A longer line arrives in pieces, which do not parse.
 		lines := bufio.NewReaderSize(r, maxLineBytes)
 		for {
 			text, err := lines.ReadSlice('\n')
-			if len(bytes.TrimSpace(text)) > 0 && !yield(parts.parse(text), nil) {
+			var e entry
+			switch next, isHeading := parseHeading(text); {
+			case isHeading:
+				at = next
+			case isJSONLine(text):
+				e = parts.parse(text)
+			case err == nil && at.stream == Stdout:
+				e = entry{stdout: at.take(text), other: text}
+			case err == nil && at.stream == Stderr:
+				e = entry{stderr: at.take(text), other: text}
+			case len(bytes.TrimSpace(text)) > 0:
+				e.other = text
+			}
+			if !yield(e, nil) {
 				return
 			}
 			switch {

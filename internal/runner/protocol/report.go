@@ -39,6 +39,15 @@ type CacheEntry struct {
 	Used  time.Time `json:"used"`
 }
 
+// Usage is what a step has used, in the terms of api.Usage.
+type Usage struct {
+	PeakMemoryBytes int64         `json:"peakMemoryBytes,omitempty"`
+	PeakDiskBytes   int64         `json:"peakDiskBytes,omitempty"`
+	CPU             time.Duration `json:"cpu,omitempty"`
+	InputBytes      int64         `json:"inputBytes,omitempty"`
+	OutputBytes     int64         `json:"outputBytes,omitempty"`
+}
+
 // Report is the last thing that a step writes.
 type Report struct {
 	// Error says why the step could not do its work. A command that fails, or
@@ -86,6 +95,13 @@ type Report struct {
 	EndTime     time.Time   `json:"endTime,omitzero"`
 	Stdout      tes.Excerpt `json:"stdout,omitzero"`
 	Stderr      tes.Excerpt `json:"stderr,omitzero"`
+	// Pod is the one in which the command ran, and Logged is how much of each stream it has put in DirLogs.
+	Pod    string   `json:"pod,omitempty"`
+	Logged *Offsets `json:"logged,omitempty"`
+	// LogsSaved is set by a worker that has copied all of the task's logs to the archive.
+	LogsSaved bool `json:"logsSaved,omitempty"`
+	// Usage is the step's own.
+	Usage Usage `json:"usage,omitzero"`
 	// TimedOut is the timeout that ended the command, if one did.
 	TimedOut time.Duration `json:"timedOut,omitempty"`
 	// OOMUnknown is set when only the container runtime can tell whether the command ran out of memory.
@@ -101,6 +117,6 @@ type Report struct {
 	// HeldBack is set when an output was not stored, since it might have replaced a good file.
 	HeldBack bool `json:"heldBack,omitempty"`
 	// Untidy is set when the upload may have left unfinished files at the outputs' URLs.
-	// A step that tidies sets it if another try may remove them.
+	// A step that tidies or saves logs sets it if another try may succeed.
 	Untidy bool `json:"untidy,omitempty"`
 }

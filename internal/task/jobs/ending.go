@@ -67,11 +67,12 @@ func restarted(container string) payload.Observation {
 
 func (e ending) outOfMemory() bool { return e.state.Reason == "OOMKilled" && e.state.ExitCode != 0 }
 
-// reported takes the exit code from the runtime, which a command cannot forge.
-func (e ending) reported(report *protocol.Report) payload.StepResult {
+// resultOf is what a report says of its step.
+func resultOf(report *protocol.Report) payload.StepResult {
 	result := payload.StepResult{
 		ExecutorResult: api.ExecutorResult{
-			ExitCode: e.state.ExitCode, StartTime: report.StartTime, EndTime: report.EndTime, Stdout: report.Stdout, Stderr: report.Stderr,
+			ExitCode: report.ExitCode, StartTime: report.StartTime, EndTime: report.EndTime, Stdout: report.Stdout, Stderr: report.Stderr,
+			Container: api.Container{Pod: report.Pod}, Logged: (*api.Offsets)(report.Logged),
 		},
 		Inputs:       report.Inputs,
 		Architecture: report.Architecture,
@@ -84,18 +85,25 @@ func (e ending) reported(report *protocol.Report) payload.StepResult {
 		Uncopied:     report.Uncopied,
 		HeldBack:     report.HeldBack,
 		Untidy:       report.Untidy,
+		LogsSaved:    report.LogsSaved,
+		Usage:        report.Usage,
 		Error:        report.Error,
-		OutOfMemory:  report.OutOfMemory || e.outOfMemory(),
+		OutOfMemory:  report.OutOfMemory,
 		TimedOut:     report.TimedOut,
 		Notes:        report.Notes,
 		Outputs:      report.Outputs,
 	}
 	for _, recorded := range report.Executors {
-		result.Executors = append(result.Executors, payload.StepResult{
-			ExecutorResult: api.ExecutorResult{ExitCode: recorded.ExitCode, StartTime: recorded.StartTime, EndTime: recorded.EndTime},
-			OutOfMemory:    recorded.OutOfMemory, TimedOut: recorded.TimedOut, Uncopied: recorded.Uncopied,
-		})
+		recorded.Executors = nil
+		result.Executors = append(result.Executors, resultOf(&recorded))
 	}
+	return result
+}
+
+// reported takes the exit code from the runtime, which a command cannot forge.
+func (e ending) reported(report *protocol.Report) payload.StepResult {
+	result := resultOf(report)
+	result.ExitCode, result.OutOfMemory = e.state.ExitCode, result.OutOfMemory || e.outOfMemory()
 	// The step program may be unable to read its cgroup, where the runtime can.
 	if e.step.Kind == payload.StepExecutor && e.state.Reason == "OOMKilled" && !report.Skipped {
 		result.ExitCode, result.OutOfMemory = protocol.ExitKilled, true

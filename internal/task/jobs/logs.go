@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	outputPageBytes = 256 << 10
+	outputPageBytes = 512 << 10
 	outputTimeout   = 5 * time.Second
 	// waitReadTimeout keeps a node that does not answer from holding up an observation.
 	waitReadTimeout = 3 * time.Second
@@ -48,12 +48,12 @@ func (c *Cluster) transferWait(ctx context.Context, pod *corev1.Pod) *api.Wait {
 	return api.Waitf(api.CauseOther, "%s", strings.TrimPrefix(log.Waiting, "waiting for "))
 }
 
-// ReadOutput returns the next output of a running executor, waiting a little for some.
+// ReadOutput returns the next output of an executor, or the end of it.
 func (c *Cluster) ReadOutput(ctx context.Context, request api.OutputRequest) (api.OutputPage, error) {
 	var page api.OutputPage
 	err := poll(ctx, outputTimeout, func() (err error) {
 		page, err = c.readPage(ctx, request)
-		if err == nil && !page.Done && len(page.Stdout.Data)+len(page.Stderr.Data) == 0 {
+		if err == nil && request.Wait && !page.Done && len(page.Stdout.Data)+len(page.Stderr.Data) == 0 {
 			return api.Waitf(api.CauseOther, "no new output")
 		}
 		return err
@@ -73,13 +73,20 @@ func (c *Cluster) readPage(ctx context.Context, request api.OutputRequest) (api.
 	if pod == nil || taskOf(pod) == "" {
 		return api.OutputPage{Done: true}, nil
 	}
+	if request.TailBytes > 0 {
+		log, err := c.readLog(ctx, pod, corev1.PodLogOptions{Container: request.Container.Name}, request.TailBytes)
+		if log.Report != nil {
+			log.Stdout, log.Stderr = log.Report.Stdout, log.Report.Stderr
+		}
+		return api.OutputPage{Stdout: log.Stdout, Stderr: log.Stderr}, err
+	}
 	stream, err := pods.GetLogs(pod.Name, &corev1.PodLogOptions{Container: request.Container.Name}).Stream(ctx)
 	if err != nil {
 		return api.OutputPage{Done: true}, records.IgnoreNotFound(fmt.Errorf("read the log of Pod %s: %w", pod.Name, err))
 	}
 	defer stream.Close()
 	var page api.OutputPage
-	page.Stdout, page.Stderr, page.Done, err = protocol.ReadPage(stream, request.Stdout, request.Stderr, outputPageBytes)
+	page.Stdout, page.Stderr, page.Done, err = protocol.ReadPage(stream, protocol.Offsets(request.From), outputPageBytes)
 	if containerState(pod, request.Container.Name).Terminated != nil && len(page.Stdout.Data)+len(page.Stderr.Data) == 0 {
 		page.Done = true
 	}

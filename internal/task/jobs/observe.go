@@ -136,6 +136,12 @@ func (c *Cluster) observeEnding(ctx context.Context, pod *corev1.Pod, step paylo
 	if end.logErr != nil && end.disruption == "" && !lastTry {
 		return payload.Observation{}, end.logErr
 	}
+	if end.logErr == nil && end.log.Report == nil && step.Kind == payload.StepExecutor && tailBytes > 0 {
+		// Only a heading, which may lie far back, tells which stream the last lines belong to.
+		if whole, err := c.readLog(ctx, pod, corev1.PodLogOptions{Container: container}, tailBytes); err == nil {
+			end.log = whole
+		}
+	}
 	// A retry repeats the records, and so gives back the tails that went with this Pod.
 	worker := containerState(pod, pod.Annotations[api.AnnotationWorkerContainer]).Terminated
 	if end.log.Report == nil && end.disruption != "" && worker != nil && worker.ExitCode != 0 {
@@ -145,13 +151,29 @@ func (c *Cluster) observeEnding(ctx context.Context, pod *corev1.Pod, step paylo
 		c.layers.add(pod.Namespace, plan.DigestOf(containerStatus(pod, container).ImageID), report.Layers)
 	}
 	seen := end.judge()
-	if note := plan.ExplainUser(pod); note != "" && step.Kind == payload.StepExecutor && len(seen.Results) > 0 && seen.Results[0].ExitCode != 0 {
-		seen.Results[0].Notes = append(seen.Results[0].Notes, note)
+	if step.Kind == payload.StepExecutor && len(seen.Results) > 0 {
+		completeFromPod(&seen.Results[0], pod, step.Container)
 	}
 	if seen.Lost != "" && end.disruption == "" {
 		seen.Lost = cmp.Or(casualty(pod), seen.Lost)
 	}
 	return seen, nil
+}
+
+// completeFromPod adds to an executor's result what only its Pod tells.
+func completeFromPod(result *payload.StepResult, pod *corev1.Pod, container string) {
+	if cmp.Or(result.Container.Pod, pod.Name) == pod.Name {
+		result.Container = api.Container{Namespace: pod.Namespace, Pod: pod.Name, Name: container}
+	}
+	if note := plan.ExplainUser(pod); note != "" && result.ExitCode != 0 {
+		result.Notes = append(result.Notes, note)
+	}
+	// The last rise may have come between two samples, or have killed the step that took them.
+	for _, spec := range pod.Spec.Containers {
+		if spec.Name == container && result.OutOfMemory {
+			result.Usage.PeakMemoryBytes = max(result.Usage.PeakMemoryBytes, spec.Resources.Limits.Memory().Value())
+		}
+	}
 }
 
 func (c *Cluster) claimsOf(ctx context.Context, pod *corev1.Pod) ([]claimView, error) {

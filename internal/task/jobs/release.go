@@ -19,7 +19,7 @@ import (
 )
 
 // Release removes all that a task owns, as far as it can at once. It stops
-// short when a Job must tidy or wipe first. Once deletion has begun
+// short when a Job must save logs, tidy or wipe first. Once deletion has begun
 // the worker Job may be gone, so a fault from then on is left for Remove to
 // meet again: the PendingRelease must reach the workflow.
 func (c *Cluster) Release(ctx context.Context, request payload.ReleaseRequest) (payload.PendingRelease, error) {
@@ -30,7 +30,7 @@ func (c *Cluster) Release(ctx context.Context, request payload.ReleaseRequest) (
 	if err == nil && request.TryWipe && pending.Tidy == nil && pending.Wipe != nil && c.tryWipe(ctx, &pending, news) {
 		pending.Wipe = nil
 	}
-	if err != nil || pending.Tidy != nil || pending.Wipe != nil || pending.Removal != nil {
+	if err != nil || pending.Logs != nil || pending.Tidy != nil || pending.Wipe != nil || pending.Removal != nil {
 		return pending, err
 	}
 	pending.Holdings = pending.Holdings.Union(request.Found)
@@ -74,6 +74,10 @@ func (c *Cluster) stopTask(ctx context.Context, request payload.ReleaseRequest) 
 			return pending, err
 		}
 	}
+	if pending.Logs = logsJob(request, worker, w); pending.Logs != nil {
+		pending.Workspace = w.claim.Name
+		return pending, nil
+	}
 	if used && worker != nil && worker.DeletionTimestamp == nil && !request.RetainUntil.IsZero() {
 		keep, err := c.canKeep(ctx, pending.Owner, w, cleanup, request.Outcome)
 		if keep {
@@ -110,6 +114,14 @@ func (c *Cluster) stopWork(ctx context.Context, request payload.ReleaseRequest) 
 		return worker, err
 	}
 	return worker, c.abandonInspections(ctx, request.Owner)
+}
+
+// logsJob returns nil unless the workspace can be reached, and may hold logs that the archive lacks.
+func logsJob(request payload.ReleaseRequest, worker *batchv1.Job, w workspace) *payload.Job {
+	if !request.SaveLogs || request.Wiped || w.claim == nil || worker == nil || request.Outcome != nil && request.Outcome.LogsSaved {
+		return nil
+	}
+	return plan.LogsJob(worker, map[string]string{w.Claim: w.claim.Name})
 }
 
 // planCleanupJobs says in pending which Jobs must run before the storage is removed.

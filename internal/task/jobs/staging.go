@@ -31,7 +31,7 @@ func (c *Cluster) observeStaging(ctx context.Context, pod *corev1.Pod, step payl
 	switch staged := log.Staged; {
 	case staged != nil:
 		return payload.Observation{
-			Results: []payload.StepResult{{Notes: staged.Notes, Inputs: staged.Inputs, Architecture: staged.Architecture, Cache: staged.Cache}}, Restart: staged.Remount,
+			Results: []payload.StepResult{resultOf(staged)}, Restart: staged.Remount,
 		}, nil
 	case ended == nil:
 		c.watcher.wakeOnReport(pod, step.Container)

@@ -15,9 +15,6 @@ import (
 
 const archiveVolume = "stowage-archive"
 
-// archiveDir is out of reach of a task's file URLs, as all of ExecutorRoot is.
-var archiveDir = path.Join(protocol.ExecutorRoot, "archive")
-
 // Archive is the installation's, with what a worker needs to reach it.
 type Archive struct {
 	api.Archive
@@ -39,21 +36,31 @@ func (p *planner) grantArchive(d *draft, verb protocol.Verb) *protocol.Archived 
 	case err != nil:
 		p.faults.Add("inputs", "make the task too large as JSON: the limit is %d bytes without an archive; set archive.url", tes.MaxTaskBytes)
 	case root.Scheme == tes.SchemeS3:
-		t.add(protocol.Endpoint{URL: cmp.Or(p.Archive.Endpoint, protocol.AmazonS3), Region: p.Archive.Region, OfArchive: true},
-			storageconfig.Buckets{CredentialsSecret: p.Archive.CredentialsSecret})
-		t.grantEndpoint(d, 0, true)
+		t.Endpoints = p.archiveBucket().Endpoints
+		p.archiveBucket().grantEndpoint(d, 0, true)
 		archived.URL = strings.TrimSuffix(p.Archive.URL, "/") + "/" + name
 	default:
-		source := corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: root.Path, Type: new(corev1.HostPathDirectory)}}
-		if p.Archive.Claim != "" {
-			source = corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: p.Archive.Claim, ReadOnly: true}}
-		}
-		d.pod().Volumes = append(d.pod().Volumes, corev1.Volume{Name: archiveVolume, VolumeSource: source})
-		d.container().VolumeMounts = append(d.container().VolumeMounts, corev1.VolumeMount{Name: archiveVolume, MountPath: archiveDir, ReadOnly: true})
-		archived.URL, t.AllowedDirs = path.Join(archiveDir, name), []string{archiveDir}
+		d.mountArchive(root.Path, p.Archive.Claim, true)
+		archived.URL, t.AllowedDirs = path.Join(protocol.ArchiveMount, name), []string{protocol.ArchiveMount}
 	}
 	archived.Transfers = t.Transfers
 	return archived
+}
+
+func (p *planner) archiveBucket() (t transfers) {
+	t.add(protocol.Endpoint{URL: cmp.Or(p.Archive.Endpoint, protocol.AmazonS3), Region: p.Archive.Region, OfArchive: true},
+		storageconfig.Buckets{CredentialsSecret: p.Archive.CredentialsSecret})
+	return t
+}
+
+// mountArchive mounts a claim, or without one the node's folder.
+func (d *draft) mountArchive(folder, claim string, readOnly bool) {
+	source := corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: folder, Type: new(corev1.HostPathDirectory)}}
+	if claim != "" {
+		source = corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim, ReadOnly: readOnly}}
+	}
+	d.pod().Volumes = append(d.pod().Volumes, corev1.Volume{Name: archiveVolume, VolumeSource: source})
+	d.container().VolumeMounts = append(d.container().VolumeMounts, corev1.VolumeMount{Name: archiveVolume, MountPath: protocol.ArchiveMount, ReadOnly: readOnly})
 }
 
 // archivePlace returns nil for a folder on a claim, whose path is one of Stowage's own Pods.

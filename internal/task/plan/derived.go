@@ -23,6 +23,7 @@ func derive(worker *batchv1.Job, suffix string) *draft {
 	d.Name, d.Namespace = fmt.Sprintf("%s-%s", worker.Name, suffix), worker.Namespace
 	d.Labels, d.Spec.Template.Labels = withoutJobLabels(worker.Labels), withoutJobLabels(worker.Spec.Template.Labels)
 	withoutQueue(&d.Spec.Template)
+	delete(d.Spec.Template.Annotations, annotationDefaultContainer)
 	return d
 }
 
@@ -56,20 +57,24 @@ func RecoverJob(worker *batchv1.Job, attempt int) payload.Job {
 	return workerAlone(worker, fmt.Sprint("recover-", attempt), protocol.VerbRecover).finish(payload.StepRecover, 0)
 }
 
-// TidyJob removes what an unfinished upload left at the outputs' URLs. It starts
-// even if a Secret has gone since.
+// TidyJob removes what an unfinished upload left at the outputs' URLs.
 func TidyJob(worker *batchv1.Job, claims map[string]string) *payload.Job {
 	if workerContainer(worker) == nil {
 		return nil
 	}
-	d := workerAlone(worker, "tidy", protocol.VerbTidy)
+	return new(releaseDraft(worker, "tidy", protocol.VerbTidy, claims).finish(payload.StepTidy, 0))
+}
+
+// releaseDraft is workerAlone for a step of the release. It starts even if a Secret has gone since.
+func releaseDraft(worker *batchv1.Job, suffix string, verb protocol.Verb, claims map[string]string) *draft {
+	d := workerAlone(worker, suffix, verb)
 	replaceClaims(d.pod(), claims)
 	for _, env := range d.container().Env {
 		if env.ValueFrom != nil && env.ValueFrom.SecretKeyRef != nil {
 			env.ValueFrom.SecretKeyRef.Optional = new(true)
 		}
 	}
-	return new(d.finish(payload.StepTidy, 0))
+	return d
 }
 
 // wipeJob removes the task's directory. It depends on as little as it can.

@@ -76,7 +76,8 @@ func (p *planner) equipExecutor(main *corev1.Container, workspace string, clones
 	}
 	executor := p.Task.Executors[assignment.Executor]
 	main.Image = executor.Image
-	main.Command, main.Args = []string{program, string(protocol.VerbExec)}, nil
+	main.Command, main.Args = []string{program, string(protocol.VerbExec)}, shownCommand(executor.Command)
+	tellPodName(main)
 	main.VolumeMounts = slices.Concat(main.VolumeMounts, []corev1.VolumeMount{own(protocol.DirResults)}, fixed)
 	if executor.Workdir != "" {
 		main.WorkingDir = "" // The step goes there itself; the runtime would make it as root.

@@ -112,7 +112,7 @@ func (p *planner) prepare(d *draft, serviceAccount string) {
 }
 
 func reservedEnv(name string) bool {
-	return name == api.EnvPlan || name == protocol.EnvAttempt || name == funnelPlanEnv || protocol.HoldsCredential(name) ||
+	return name == api.EnvPlan || name == protocol.EnvAttempt || name == protocol.EnvPod || name == funnelPlanEnv || protocol.HoldsCredential(name) ||
 		protocol.Carries(protocol.EnvManifest, name) || protocol.Carries(protocol.EnvAssignment, name) || protocol.Carries(protocol.EnvLineup, name)
 }
 

@@ -1,12 +1,14 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/stowage-dev/stowage/internal/payload"
@@ -129,6 +131,8 @@ func (p *planner) layOutPod(d *draft, t transfers) {
 		steps = append(steps, payload.Step{Kind: payload.StepExecutor, Executor: i, Container: main.Name})
 	}
 	p.equipConductor(d)
+	metav1.SetMetaDataAnnotation(&d.Spec.Template.ObjectMeta, annotationDefaultContainer,
+		cmp.Or(d.Spec.Template.Annotations[annotationDefaultContainer], executors[0].Name))
 
 	job := d.finish(payload.StepUpload, 0)
 	job.Steps, job.Inspect = append(steps, job.Steps...), p.hasPaths()

@@ -210,7 +210,7 @@ func newPlanner(request Request, effective storageconfig.Policy) *planner {
 		usualNamespace: usualNamespace,
 		policy:         effective,
 		uses:           request.Task.Paths(),
-		plan:           payload.Plan{Limits: request.Limits, Recovers: true, SavesStatus: true, ChecksWithWorker: true},
+		plan:           payload.Plan{Limits: request.Limits, Recovers: true, SavesStatus: true, ChecksWithWorker: true, KeepsUnfinished: true},
 	}
 }
 

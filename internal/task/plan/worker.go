@@ -113,7 +113,7 @@ func (p *planner) makeAnchor(d *draft, t transfers, verb protocol.Verb) {
 	manifest, err := envVars(protocol.EnvManifest, protocol.Manifest{
 		Version: protocol.Version, Task: task, Resumed: p.Resume != nil, UploadOnly: p.Upload != nil,
 		TailBytes: p.plan.TailBytes, Timeout: p.amounts.timeout, RequireOutputs: p.policy.Worker.RequireOutputs, Transfers: t.Transfers,
-		Archived: archived, URLs: urls,
+		Archived: archived, Logs: p.grantLogs(d, verb), URLs: urls,
 	})
 	p.addError(err)
 	stored, err := json.Marshal(p.plan.Storage)

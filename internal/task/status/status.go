@@ -30,17 +30,20 @@ func AppendLog(log []api.LogEntry, entries ...api.LogEntry) []api.LogEntry {
 
 // Change is stored in histories, so a JSON key is never renamed or removed.
 type Change struct {
-	// Status has no State, which is a search attribute. Its three lists hold only what is new.
+	// Status has no State, which is a search attribute. Its four lists hold only what is new.
 	Status api.Status `json:"status"`
-	// KeptExecutors and KeptOutputs count the earlier entries that still stand.
+	// These count the earlier entries that still stand.
 	KeptExecutors int `json:"keptExecutors,omitempty"`
 	KeptOutputs   int `json:"keptOutputs,omitempty"`
+	KeptPhases    int `json:"keptPhases,omitempty"`
 }
 
 // Diff returns what leads from one Snapshot to the next.
 func Diff(before, after api.Status) Change {
 	c := Change{Status: after, KeptExecutors: commonPrefix(before.Executors, after.Executors), KeptOutputs: commonPrefix(before.Outputs, after.Outputs)}
 	c.Status.Executors, c.Status.Outputs = after.Executors[c.KeptExecutors:], after.Outputs[c.KeptOutputs:]
+	c.KeptPhases = commonPrefix(before.Phases, after.Phases)
+	c.Status.Phases = after.Phases[c.KeptPhases:]
 	if len(before.Log) > 0 {
 		last := before.Log[len(before.Log)-1].Sequence
 		c.Status.Log = slices.DeleteFunc(slices.Clone(after.Log), func(entry api.LogEntry) bool { return entry.Sequence <= last })
@@ -53,6 +56,7 @@ func (c Change) Apply(before api.Status) api.Status {
 	after := c.Status
 	after.Executors = slices.Concat(before.Executors[:min(c.KeptExecutors, len(before.Executors))], after.Executors)
 	after.Outputs = slices.Concat(before.Outputs[:min(c.KeptOutputs, len(before.Outputs))], after.Outputs)
+	after.Phases = slices.Concat(before.Phases[:min(c.KeptPhases, len(before.Phases))], after.Phases)
 	after.Log = AppendLog(before.Log, after.Log...)
 	return after
 }
@@ -71,7 +75,7 @@ func Same[T any](a, b T) bool {
 
 // Snapshot returns what is saved of a status, in a copy that later changes leave alone.
 func Snapshot(status api.Status) api.Status {
-	status.State = ""
+	status.State, status.Phases = "", slices.Clone(status.Phases)
 	status.Executors, status.Outputs, status.Log = slices.Clone(status.Executors), slices.Clone(status.Outputs), slices.Clone(status.Log)
 	return status
 }

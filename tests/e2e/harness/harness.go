@@ -45,7 +45,7 @@ type Stowage struct {
 	Temporal          client.Client
 	Client            *starter.Client
 
-	// ownArchive, if set, is the variable that takes the place of the lab's archive.
+	// ownArchive, if set, holds the variables that take the place of the lab's archive.
 	ownArchive []string
 }
 
@@ -77,6 +77,15 @@ func connect(t testing.TB, env *lab.Env, namespace, temporalNamespace string) *S
 
 func (s *Stowage) useArchive(archive api.Archive) {
 	s.Client, s.ownArchive = starter.New(s.Temporal, starter.WithArchive(archive)), []string{api.EnvArchiveURL + "=" + archive.URL}
+}
+
+// useBucket gives the installation a folder of the lab's archive, which its Pods reach at endpoint.
+func (s *Stowage) useBucket(endpoint string) {
+	archive := api.Archive{URL: s.Lab.Vars()[api.EnvArchiveURL] + "/" + s.Namespace, Endpoint: s.Lab.S3URL, Region: s.Lab.Vars()[api.EnvArchiveRegion]}
+	s.useArchive(archive)
+	// The installation's own processes are outside the lab's network, so the lab's S3 serves them as a proxy.
+	s.ownArchive = append(s.ownArchive, api.EnvArchiveEndpoint+"="+endpoint, api.EnvArchivePrefix+"CREDENTIALS_SECRET="+ArchiveSecret,
+		"HTTP_PROXY="+s.Lab.S3URL, "NO_PROXY=", "no_proxy=")
 }
 
 // Name returns a fresh DNS label.

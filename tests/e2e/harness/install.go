@@ -38,6 +38,9 @@ import (
 
 const account = "stowage"
 
+// ArchiveSecret is for the test to make.
+const ArchiveSecret = "archive"
+
 // Options describe an installation.
 type Options struct {
 	// Document is the storage document, after Expand.
@@ -51,6 +54,8 @@ type Options struct {
 	Intercept func(next http.Handler) http.Handler
 	// Archive is the URL of a folder. By default the installation has no archive.
 	Archive string
+	// BucketAt makes the archive a bucket instead, which Pods reach at this URL with the keys in ArchiveSecret.
+	BucketAt string
 	// Stopped leaves it to the test to call Start.
 	Stopped bool
 	// TemporalNamespace is an existing one to work in, which no other pools may
@@ -85,7 +90,9 @@ func Install(t testing.TB, options Options) *Installation {
 	name, ctx := Name("e2e"), Context(t)
 	in := &Installation{Stowage: connect(t, env, name, cmp.Or(options.TemporalNamespace, name)), LogFile: filepath.Join(t.TempDir(), "worker.log")}
 
-	in.useArchive(api.Archive{URL: options.Archive})
+	if in.useArchive(api.Archive{URL: options.Archive}); options.BucketAt != "" {
+		in.useBucket(options.BucketAt)
+	}
 
 	if in.TemporalNamespace == name {
 		_, err = in.Temporal.WorkflowService().RegisterNamespace(ctx, &workflowservice.RegisterNamespaceRequest{

@@ -139,3 +139,10 @@ func TestATaskGetsWhatItAsksForAndNoMore(t *testing.T) {
 		})
 	})
 }
+
+func TestUsageIsRecorded(t *testing.T) {
+	inEachLayout(t, func(t *testing.T, layout storageconfig.Layout) {
+		in := install(t, layout, "")
+		in.CheckUsage(t, "", in.Dir(t)+"/r")
+	})
+}

@@ -3,6 +3,7 @@ package workspaces
 import (
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -47,7 +48,7 @@ func TestARerunUploadsFromAKeptDatasetAndRunsNoExecutor(t *testing.T) {
 func TestAnOutputInTheImagesDirectorySurvivesRunningOutOfMemory(t *testing.T) {
 	inEachProfile(t, []string{"zfs", "zfs-rerun"}, func(t *testing.T, z *zfsLab, profile string) {
 		dir := z.Dir(t)
-		task := z.Script("echo why >/report.txt; dd if=/dev/zero bs=300M count=1 | wc -c")
+		task := z.Script("seq 5000; echo why >/report.txt; dd if=/dev/zero bs=300M count=1 | wc -c")
 		task.Resources.RAMGb = 0.06
 		task.Outputs = []tes.Output{{Path: "/report.txt", URL: dir + "/report.txt"}}
 		task = harness.InProfile(task, profile)
@@ -60,8 +61,16 @@ func TestAnOutputInTheImagesDirectorySurvivesRunningOutOfMemory(t *testing.T) {
 
 		assert.Equal(t, 137, harness.Streams(record.Status)[0].ExitCode)
 		assert.Equal(t, map[string]string{"report.txt": "why\n"}, harness.ReadFiles(t, dir))
+		logs := z.CLI(t, "", "task", "logs", string(record.ID)).Stdout
+		assert.True(t, strings.HasPrefix(logs, "1\n2\n") && strings.Contains(logs, "\n5000\n"), "the log is whole: %.100s", logs)
+		assert.EqualValues(t, 62<<20, record.Status.Usage.PeakMemoryBytes, "it took all that it had")
 		z.assertGone(record.ID)
 	})
+}
+
+func TestUsageIsRecordedUnderCgroupV2(t *testing.T) {
+	z := onZFS(t)
+	z.CheckUsage(t, "zfs", z.Dir(t)+"/r")
 }
 
 func TestMoreMemoryComesWithFreshClonesOrFromTheCheckpoint(t *testing.T) {

@@ -3,12 +3,14 @@ package durable
 import (
 	"cmp"
 	"errors"
+	"strings"
 	"time"
 
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/internal/clip"
 	"github.com/stowage-dev/stowage/workflows/metric"
 )
 
@@ -52,9 +54,13 @@ type Waiter struct {
 	since map[api.Cause]time.Time
 }
 
-// Pause records a wait and pauses, until a wake signal at the latest. wait may
-// be nil. It fails when the wait has outlasted its cause's deadline.
+// Pause records a wait and pauses, until a wake signal at the latest. It fails when the wait has outlasted its cause's deadline.
 func (w *Waiter) Pause(ctx workflow.Context, wait *api.Wait, p Pace) error {
+	return w.PauseFor(ctx, "the next try", wait, p)
+}
+
+// PauseFor is Pause where nothing need be wrong. With no wait, its timer is named after what is awaited.
+func (w *Waiter) PauseFor(ctx workflow.Context, awaited string, wait *api.Wait, p Pace) error {
 	now := workflow.Now(ctx)
 	if w.since == nil {
 		w.began, w.since = now, map[api.Cause]time.Time{}
@@ -62,7 +68,7 @@ func (w *Waiter) Pause(ctx workflow.Context, wait *api.Wait, p Pace) error {
 	pause := min(max(now.Sub(w.began)/p.share, p.least), p.most<<backoffDoublings(ctx))
 	if wait == nil {
 		w.Journal.ShowWait(ctx, "")
-		return w.sleep(ctx, pause)
+		return w.sleep(ctx, pause, "wait for "+awaited)
 	}
 	w.Journal.ShowWait(ctx, wait.Message)
 	if w.Undoing && now.Sub(w.began) >= undoOverdue {
@@ -78,7 +84,7 @@ func (w *Waiter) Pause(ctx workflow.Context, wait *api.Wait, p Pace) error {
 		}
 		pause = min(pause, left)
 	}
-	return w.sleep(ctx, pause)
+	return w.sleep(ctx, pause, "wait: "+wait.Message)
 }
 
 // backoffDoublings is how often the longest pause has doubled: once for each twelfth of
@@ -98,20 +104,32 @@ func (w *Waiter) Done(ctx workflow.Context) {
 }
 
 // sleep returns after pause, on a wake signal, or on cancellation.
-func (w *Waiter) sleep(ctx workflow.Context, pause time.Duration) error {
+func (w *Waiter) sleep(ctx workflow.Context, pause time.Duration, name string) error {
 	w.Journal.Save(ctx)
 	wakes := workflow.GetSignalChannel(ctx, api.SignalWake)
 	// A timer that is left to fire costs the history four more events.
 	timed, stopTimer := workflow.WithCancel(ctx)
 	defer stopTimer()
 	_, err := workflow.AwaitWithOptions(timed,
-		workflow.AwaitOptions{Timeout: pause, TimerOptions: workflow.TimerOptions{Summary: "wait for news"}},
+		workflow.AwaitOptions{Timeout: pause, TimerOptions: workflow.TimerOptions{Summary: summary(name)}},
 		func() bool { return wakes.Len() > 0 })
 	if err == nil {
 		err = ctx.Err()
 	}
 	DropWakes(ctx)
 	return err
+}
+
+// Sleep is workflow.Sleep with a name in the web UI.
+func Sleep(ctx workflow.Context, pause time.Duration, name string) error {
+	return workflow.NewTimerWithOptions(ctx, pause, workflow.TimerOptions{Summary: name}).Get(ctx, nil)
+}
+
+// summary makes one short line of a message, which may hold users' text, in which the web UI finds no Markdown or HTML.
+func summary(message string) string {
+	const maxBytes = 200
+	inert := strings.NewReplacer("[", "(", "]", ")", "<", "(", ">", ")", "`", "'", "*", "", "\\", "", "://", ": //")
+	return clip.To(inert.Replace(strings.Join(strings.Fields(message), " ")), maxBytes)
 }
 
 // DropWakes drops the hints that the next look at the cluster will answer.
