@@ -174,5 +174,5 @@ func TestStageThatIsStoppedMidDownloadIsInterruptedAndNotFailed(t *testing.T) {
 	f := newFixture(t)
 	f.manifest.Task.Inputs = []tes.Input{{Path: "/in/a", URL: server.URL}}
 
-	assert.Equal(t, protocol.Report{Interrupted: true}, f.worker().Stage(ctx, os.DevNull, f.manifest))
+	assert.Equal(t, protocol.Report{Interrupted: true}, unmeasured(f.worker().Stage(ctx, os.DevNull, f.manifest)))
 }

@@ -34,7 +34,8 @@ func TestADirectoryIsUploadedWhateverItsTypeAndListedFileByFile(t *testing.T) {
 	assert.Equal(t, protocol.Report{Outputs: []tes.OutputFileLog{
 		{URL: f.url("d/e/f"), Path: "/out/d/e/f", SizeBytes: "2"},
 		{URL: f.url("into/named"), Path: "/out/named", SizeBytes: "0"},
-	}}, report)
+	}}, unmeasured(report))
+	assert.EqualValues(t, 2, report.Usage.OutputBytes)
 	assert.Equal(t, files{"d/e/f": "xy", "d/empty/": "", "into/named": ""}, survey(t, f.store))
 }
 
@@ -267,7 +268,7 @@ func TestAStoppedUploadIsInterrupted(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	stop()
 
-	assert.Equal(t, protocol.Report{Interrupted: true}, f.worker().Upload(ctx, f.manifest))
+	assert.Equal(t, protocol.Report{Interrupted: true}, unmeasured(f.worker().Upload(ctx, f.manifest)))
 }
 
 func TestWipeRemovesTheDirectoryFollowsNoLinkAndAcceptsAbsence(t *testing.T) {

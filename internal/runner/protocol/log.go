@@ -9,6 +9,8 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"golang.org/x/time/rate"
+
 	"github.com/stowage-dev/stowage/api/tes"
 )
 
@@ -55,13 +57,14 @@ type LogWriter struct {
 	// at is where a reader stands after the last line, and headed the offset in the last heading.
 	at     position
 	headed int64
+	shortLines *rate.Limiter
 	// size is what the log takes on the node.
 	size int64
 }
 
 // NewLogWriter returns a LogWriter that writes to out.
 func NewLogWriter(out io.Writer) *LogWriter {
-	w := &LogWriter{out: out}
+	w := &LogWriter{out: out, shortLines: rate.NewLimiter(shortLinesPerSecond, shortLinesAtOnce)}
 	w.stdout, w.stderr = stream{log: w, name: Stdout}, stream{log: w, name: Stderr}
 	return w
 }

@@ -109,8 +109,8 @@ func TestTheStartOfALineIsWrittenThoughItsEndNeverComes(t *testing.T) {
 func TestTheEndOfALogGivesItsBytesTheirTrueOffsets(t *testing.T) {
 	var want, text bytes.Buffer
 	log := NewLogWriter(&text)
-	for i := range 50_000 {
-		fmt.Fprintln(io.MultiWriter(&want, log.Stdout()), i)
+	for i := range 10_000 {
+		fmt.Fprintf(io.MultiWriter(&want, log.Stdout()), "%40d\n", i)
 	}
 	_, rotated, _ := bytes.Cut(text.Bytes()[text.Len()/2:], []byte("\n"))
 
@@ -119,6 +119,16 @@ func TestTheEndOfALogGivesItsBytesTheirTrueOffsets(t *testing.T) {
 	require.NoError(t, err)
 	assert.Greater(t, len(stdout.Data), len(rotated)-headingInterval-1000)
 	assert.Equal(t, want.String()[stdout.Offset:], stdout.Text())
+}
+
+func TestAFloodOfShortLinesTakesFewLinesOfTheLog(t *testing.T) {
+	var text bytes.Buffer
+	flood := strings.Repeat("y\n", 16<<10)
+	_, err := io.WriteString(NewLogWriter(&text).Stdout(), flood)
+	require.NoError(t, err)
+
+	assert.Less(t, bytes.Count(text.Bytes(), []byte("\n")), 10)
+	assert.Equal(t, flood, readTail(t, text.String(), len(flood)).Stdout.Text())
 }
 
 func TestALogsNamesComeBack(t *testing.T) {

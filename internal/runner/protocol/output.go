@@ -15,7 +15,7 @@ import (
 // This file puts an executor's two streams into its container's one log, so that people can read it and Stowage can take it apart again.
 //
 // A line of output is written as it is, below a heading that gives its stream and offset. The heading is repeated now and
-// then, for a reader who has only the end of the log. Only what the runtime would alter, or a reader mistake, goes into a JSON frame.
+// then, for a reader who has only the end of the log. Only what the runtime would alter or drop, or a reader mistake, goes into a JSON frame.
 const (
 	headingStart = "==> "
 	endHeading   = headingStart + "end of output <==\n"
@@ -25,6 +25,12 @@ const (
 	headingInterval = 64 << 10
 	// holdTime is how long the start of a line waits for its end.
 	holdTime = 500 * time.Millisecond
+
+	// A runtime makes a write for each line, and drops what it has not written 2 s after a container ends, Report and all. The pipes
+	// on the way hold too many short lines for that, so a flood of them is framed.
+	shortLineBytes      = 32
+	shortLinesAtOnce    = 4000
+	shortLinesPerSecond = 1000
 )
 
 var heading = regexp.MustCompile(`^` + headingStart + `(stdout|stderr) from byte (\d{1,18})(` + unfinished + `)? <==\n$`)
@@ -129,7 +135,12 @@ func (s *stream) Write(data []byte) (int, error) {
 func (s *stream) release(n int) error {
 	var text bytes.Buffer
 	log := s.log
-	for data := range bytes.Lines(s.held[:n]) {
+	ready := s.held[:n]
+	if lines := bytes.Count(ready, []byte("\n")); n < lines*shortLineBytes && !log.shortLines.AllowN(time.Now(), lines) {
+		s.frame(&text, ready)
+		ready = nil
+	}
+	for data := range bytes.Lines(ready) {
 		at, plain := position{stream: s.name, offset: s.offset}, data
 		if at.unfinished = data[len(data)-1] != '\n'; at.unfinished {
 			plain = append(slices.Clip(data), '\n')

@@ -13,6 +13,9 @@ import (
 	"github.com/stowage-dev/stowage/internal/task/plan"
 )
 
+// exitPanic is the exit code of a Go program that crashes.
+const exitPanic = 2
+
 // ending is all that is known about a container that has ended.
 type ending struct {
 	step payload.Step
@@ -131,7 +134,8 @@ func (e ending) unreported() payload.StepResult {
 	} else if e.state.ExitCode == 0 {
 		result.Notes = []string{"its report is missing from its container's log, which the node may have rotated"}
 	}
-	commandFailed := e.step.Kind == payload.StepExecutor && !neverRan(e.state) && (e.log.Other == "" || e.state.ExitCode == protocol.ExitKilled)
+	printed := e.log.Stdout.End()+e.log.Stderr.End() > 0
+	commandFailed := e.step.Kind == payload.StepExecutor && !neverRan(e.state) && (e.log.Other == "" || e.state.ExitCode == protocol.ExitKilled || printed && e.state.ExitCode != exitPanic)
 	if e.state.ExitCode != 0 && !commandFailed {
 		result.Error = e.crash()
 	}
