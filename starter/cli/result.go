@@ -38,7 +38,7 @@ func (s taskSession) drawResult(t *Table, record starter.Record) {
 	}
 	t.field("Web UI", s.link(record.ID))
 	drawExecutors(t, record)
-	drawUsage(t, record)
+	drawTaskUsage(t, record)
 	drawOutputs(t, status)
 }
 

@@ -11,8 +11,8 @@ import (
 	"github.com/stowage-dev/stowage/starter"
 )
 
-// drawUsage shows what a task used beside what it asked for, and where its time went.
-func drawUsage(t *Table, record starter.Record) {
+// drawTaskUsage shows what a task used beside what it asked for, and where its time went.
+func drawTaskUsage(t *Table, record starter.Record) {
 	status, asked := record.Status, record.Task.Resources
 	if len(status.Phases) == 0 {
 		return
