@@ -82,6 +82,7 @@ func testMatrix(t *testing.T, w *world) {
 		}
 		return w.clean(ctx, everything)
 	}), "after the late steps and a sweep")
+	assert.DirExists(t, filepath.Join(w.archive, "records", string(w.finished)), "the sweeps archive a closed task")
 
 	// How often a task is looked at, say, depends on timing. So a step may not come again.
 	var strikes, missed tally

@@ -44,6 +44,7 @@ func newStage(t *testing.T, w *world) *stage {
 	t.Setenv("KUBECONFIG", w.Kubeconfig)
 	t.Setenv("NAMESPACE", w.Namespace)
 	t.Setenv("TEMPORAL_ADDRESS", w.Lab.TemporalAddress)
+	t.Setenv(api.EnvArchiveURL, "")
 	process, err := workers.Connect(t.Context(), config.Source{Set: []string{"log.level=error"}})
 	require.NoError(t, err)
 	process.Close()

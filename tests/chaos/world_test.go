@@ -43,6 +43,8 @@ type world struct {
 	// dir holds the folders workspaces, which is behind every task's hostPath PV, outputs and cache.
 	dir     string
 	witness string
+	// archive is a folder that only the cluster pool knows, so that every record there is a sweep's work.
+	archive string
 	metrics string
 	// keyNamespace is where the lab's agents look for keys.
 	keyNamespace string
@@ -80,7 +82,7 @@ func newWorld(t *testing.T) *world {
 	t.Helper()
 	harness.SeizeStorageHost(t)
 	shared := harness.Shared(t)
-	w := &world{dir: shared.Dir(t), kills: map[api.Pool]func(){}, metrics: harness.FreeAddress(t)}
+	w := &world{dir: shared.Dir(t), archive: shared.Dir(t), kills: map[api.Pool]func(){}, metrics: harness.FreeAddress(t)}
 	var err error
 	if w.keyNamespace = shared.Namespace; *withZFS {
 		w.keyNamespace += "-keys"
@@ -164,6 +166,8 @@ func (w *world) restart(t *testing.T, pool api.Pool) {
 	args := []string{"--pool", string(pool)}
 	if pool == api.PoolControl {
 		args = append(args, "--set", "sweep.interval=20s", "--set", "health.listen="+w.metrics)
+	} else {
+		args = append(args, "--set", "archive.url=file://"+w.archive)
 	}
 	w.kills[pool] = w.Spawn(t, args...)
 }

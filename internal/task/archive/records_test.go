@@ -123,7 +123,7 @@ func TestDeletingATaskTakesNoLogsButItsOwn(t *testing.T) {
 		{logs: "logs/link/task"},
 	} {
 		a, dir := newFolder(t)
-		for _, name := range strings.Fields("logs/n/task/0 logs/n/other/0 task/0 inputs/n/task/0") {
+		for name := range strings.FieldsSeq("logs/n/task/0 logs/n/other/0 task/0 inputs/n/task/0") {
 			plant(t, dir, name, "")
 		}
 		require.NoError(t, os.Mkdir(dir+"/logs/link", 0o700))
