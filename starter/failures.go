@@ -30,9 +30,12 @@ func groupFailures(records []Record) []Failure {
 		k := key{step: record.Task.Step(), cause: particulars.ReplaceAllString(firstLine, "…"), state: record.Status.State}
 		if _, found := places[k]; !found {
 			places[k] = len(failures)
-			failures = append(failures, Failure{Step: k.step, State: k.state, Cause: k.cause, Example: reason})
+			failures = append(failures, Failure{Step: k.step, State: k.state, Cause: firstLine, Example: reason})
 		}
 		failure := &failures[places[k]]
+		if failure.Cause != firstLine {
+			failure.Cause = k.cause
+		}
 		failure.Tasks = append(failure.Tasks, record.ID)
 	}
 	slices.SortStableFunc(failures, func(a, b Failure) int { return len(b.Tasks) - len(a.Tasks) })

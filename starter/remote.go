@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -109,7 +110,10 @@ func (r *Remote) List(ctx context.Context, request ListRequest) (Page, error) {
 		query.Add("tag_key", key)
 		query.Add("tag_value", value)
 	}
-	return exchange[Page](ctx, r, message{path: RemotePath + "/tasks?" + query.Encode()})
+	page, err := exchange[Page](ctx, r, message{path: RemotePath + "/tasks?" + query.Encode()})
+	// An older server ignores a filter that it does not know, and the caller may cancel what is listed.
+	page.Tasks = slices.DeleteFunc(page.Tasks, func(task Summary) bool { return !request.Matches(task) })
+	return page, err
 }
 
 // RunReport sums up a run.

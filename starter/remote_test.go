@@ -33,3 +33,15 @@ func TestAReleaseThroughTheServerOutlastsARequestThatTimesOut(t *testing.T) {
 		assert.Len(t, c.answers, int(requests.Load()))
 	}
 }
+
+func TestAServerThatIgnoresAFilterWidensNoList(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, `{"tasks": [{"id": "a"}, {"id": "b", "tags": {"run": "r"}}]}`)
+	}))
+	defer server.Close()
+
+	page, err := NewRemote(server.URL, "").List(t.Context(), ListRequest{Filter: Filter{Run: "r"}})
+
+	require.NoError(t, err)
+	assert.Equal(t, []Summary{{ID: "b", Tags: tags{"run": "r"}}}, page.Tasks)
+}

@@ -73,7 +73,7 @@ type Failure struct {
 	Step string `json:"step"`
 	// State is COMPLETE if ignore_error hid the failure of the last executor, as it does for all of Sprocket's tasks.
 	State tes.State `json:"state"`
-	// Cause is the tasks' reason without what differs between them, and Example is the whole reason of the first.
+	// Cause is the tasks' reason, without its particulars if those differ, and Example is the whole reason of the first.
 	Cause   string       `json:"cause"`
 	Example string       `json:"example"`
 	Tasks   []api.TaskID `json:"tasks"`

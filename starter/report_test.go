@@ -86,7 +86,7 @@ func TestFailuresAreGroupedByStepAndCause(t *testing.T) {
 	for i, reason := range []string{
 		"executor 0 exited with code 1",
 		`staging failed: inputs[3]: s3://b/liver.bam: "/in/liver.bam" does not fit in 1.5 GiB`,
-		"executor 0 exited with code 2",
+		"read /in/a: permission denied",
 		`staging failed: inputs[0]: s3://b/lung.bam: "/in/lung.bam" does not fit in 20 GiB` + "\nmore",
 	} {
 		records = append(records, ran(fmt.Sprint("a-", i), i, 1, tes.SystemError))
@@ -103,7 +103,7 @@ func TestFailuresAreGroupedByStepAndCause(t *testing.T) {
 	assert.Equal(t, []string{
 		`a [a-1 a-3] staging failed: inputs…: …: "…" does not fit in …`,
 		"a [a-0] executor 0 exited with code 1",
-		"a [a-2] executor 0 exited with code 2",
+		"a [a-2] read /in/a: permission denied",
 		"b [b] executor 0 exited with code 3, which ignore_error allows",
 	}, found)
 }

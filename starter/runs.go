@@ -17,8 +17,12 @@ import (
 // ErrPartialRun comes with the records that Temporal still has, when the archive cannot be read.
 var ErrPartialRun = errors.New("the archive cannot be read, so tasks whose history Temporal has dropped are left out")
 
-// recordsAtOnce bounds the whole records in memory, each of which can take megabytes.
-const recordsAtOnce = 256
+const (
+	// recordsAtOnce bounds the whole records in memory, each of which can take megabytes.
+	recordsAtOnce = 256
+	// maxQueuedReads spares the histories of a long queue, whose tasks have used nothing yet.
+	maxQueuedReads = 50
+)
 
 // RunReport sums up a run. The owner "" is every owner. The report of a run that does not exist has no tasks.
 func (c *Client) RunReport(ctx context.Context, run, owner string) (RunReport, error) {
@@ -31,7 +35,8 @@ func (c *Client) RunReport(ctx context.Context, run, owner string) (RunReport, e
 }
 
 // RunRecords returns the records of a run's tasks, from Temporal and from the archive,
-// without their lists of files and their executors' output. The owner "" is every owner.
+// without their lists of files and their executors' output. Behind the first 50 that
+// are QUEUED, a record holds only what a list does. The owner "" is every owner.
 func (c *Client) RunRecords(ctx context.Context, run, owner string) ([]Record, error) {
 	if run == "" {
 		return nil, fault.List{{Path: "run", Message: "must not be empty"}}
@@ -65,18 +70,44 @@ func (c *Client) RunRecords(ctx context.Context, run, owner string) ([]Record, e
 			delete(live, record.ID)
 		}
 	}
-	for tasks := range slices.Chunk(slices.Collect(maps.Values(live)), recordsAtOnce) {
-		whole, err := c.Records(ctx, tasks)
+	fromHistory, err := c.skim(ctx, slices.Collect(maps.Values(live)))
+	if err != nil {
+		return nil, err
+	}
+	records = append(records, fromHistory...)
+	slices.SortFunc(records, oldestFirst)
+	if archiveErr != nil {
+		return records, fmt.Errorf("%w: %w", ErrPartialRun, archiveErr)
+	}
+	return records, nil
+}
+
+// skim is as [Client.Records], in any order and within the limits of [Client.RunRecords].
+func (c *Client) skim(ctx context.Context, tasks []Summary) (records []Record, _ error) {
+	slices.SortFunc(tasks, func(a, b Summary) int { return a.Created.Compare(b.Created) })
+	var unread []Summary
+	var queued int
+	for _, task := range tasks {
+		if task.State == tes.Queued {
+			queued++
+		}
+		if task.State != tes.Queued || queued <= maxQueuedReads {
+			unread = append(unread, task)
+			continue
+		}
+		records = append(records, Record{
+			ID: task.ID, Task: tes.Task{Name: task.Name, Tags: task.Tags}, Owner: task.Owner, Created: task.Created,
+			Status: api.Status{State: task.State, StartTime: task.Created},
+		})
+	}
+	for some := range slices.Chunk(unread, recordsAtOnce) {
+		whole, err := c.Records(ctx, some)
 		if err != nil {
 			return nil, err
 		}
 		for _, record := range whole {
 			records = append(records, withoutBulk(record))
 		}
-	}
-	slices.SortFunc(records, oldestFirst)
-	if archiveErr != nil {
-		return records, fmt.Errorf("%w: %w", ErrPartialRun, archiveErr)
 	}
 	return records, nil
 }

@@ -75,3 +75,19 @@ func TestARunHoldsEachTaskOnceFromTemporalOrTheArchive(t *testing.T) {
 	assert.Equal(t, 2, report.Tasks)
 	assert.Contains(t, report.Warning, "the archive cannot be read")
 }
+
+func TestALongQueueIsCountedWithoutReadingEachHistory(t *testing.T) {
+	f := parallel(t)
+	var all []api.TaskID
+	for i := range maxQueuedReads + 3 {
+		all = append(all, f.submitAs(fmt.Sprint("a-", i), tags{"run": "r"}))
+	}
+	f.awaitList(Filter{}, all...)
+
+	report, err := f.RunReport(t.Context(), "r", f.owner)
+
+	require.NoError(t, err)
+	require.Len(t, report.Steps, 1)
+	assert.Equal(t, len(all), report.Steps[0].Unfinished)
+	assert.Equal(t, maxQueuedReads, f.temporal.Calls("DescribeWorkflowExecution"))
+}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
+	"strings"
+	"unicode"
 )
 
 // The tags that place a task in a pipeline.
@@ -56,6 +58,10 @@ func (t Task) Step() string {
 	return t.Name
 }
 
+// fromSprocket goes by the name if the executors are not known, as in a list.
 func (t *Task) fromSprocket() bool {
+	if len(t.Executors) == 0 && sprocketName.MatchString(t.Name) && strings.ContainsFunc(t.Name[len(t.Name)-11:], unicode.IsUpper) {
+		return true
+	}
 	return t.hasTag(TagTaskGroup) || len(t.Executors) == 1 && slices.Contains(t.Executors[0].Command, "/mnt/task/command")
 }

@@ -19,6 +19,7 @@ func TestATaskIsInTheRunAndTheStepThatItsEngineMeans(t *testing.T) {
 		"Cromwell":             {Task{Name: "wf.pass_2", Tags: tags{"workflow_id": "sub", "parent_workflow_id": "mid", "root_workflow_id": "root"}}, "root", "wf.pass_2"},
 		"Sprocket":             {Task{Name: "count-2-11-Zk3v9QpL0aXe", Tags: tags{"crankshaft-task-group": "pQ7rT2mB9xLc-1767225600-14"}}, "pQ7rT2mB9xLc", "count"},
 		"Sprocket with no tag": {Task{Name: "pass_2-0-Zk3v9QpL0aXe", Executors: sprocket}, "", "pass_2"},
+		"Sprocket in a list":   {Task{Name: "count-0-Zk3v9QpL0aXe"}, "", "count"},
 		"Nextflow":             {Task{Name: "RNA:STAR_2 (liver (left))"}, "", "RNA:STAR_2"},
 		"Snakemake":            {Task{Name: "snakejob.bwa_2.17.sh"}, "", "bwa_2"},
 		"cwl-tes":              {Task{Name: "sort_12", Tags: tags{"CWLDocumentId": "file:///sort.cwl"}}, "", "sort"},

@@ -3,6 +3,7 @@ package cli
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -110,14 +111,12 @@ func (s selection) ask(action string, tasks []starter.Summary) error {
 func changeEach(cmd *cobra.Command, tasks int, change func(i int) error) error {
 	var done atomic.Int64
 	stop := showProgress(cmd, func() string { return fmt.Sprintf("%s: %d of %d done", cmd.Name(), done.Load(), tasks) })
-	backoff := wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: 7}
 	failures := make([]error, tasks)
 	group, ctx := errgroup.WithContext(cmd.Context())
 	group.SetLimit(concurrentChanges)
-	unavailable := func(err error) bool { return errors.Is(err, starter.ErrUnavailable) && ctx.Err() == nil }
 	for i := 0; i < tasks && ctx.Err() == nil; i++ {
 		group.Go(func() error {
-			if failures[i] = retry.OnError(backoff, unavailable, func() error { return change(i) }); unavailable(failures[i]) {
+			if failures[i] = whileUnavailable(ctx, func() error { return change(i) }); errors.Is(failures[i], starter.ErrUnavailable) {
 				return failures[i] // The rest would each wait as long, and fail too.
 			}
 			done.Add(1)
@@ -134,6 +133,12 @@ func changeEach(cmd *cobra.Command, tasks int, change func(i int) error) error {
 		failures = append(failures[:maxShownFailures], fmt.Errorf("and %d more", more))
 	}
 	return errors.Join(failures...)
+}
+
+// whileUnavailable repeats a call a few times, with pauses of several seconds in all.
+func whileUnavailable(ctx context.Context, call func() error) error {
+	backoff := wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: 7}
+	return retry.OnError(backoff, func(err error) bool { return errors.Is(err, starter.ErrUnavailable) && ctx.Err() == nil }, call)
 }
 
 // showProgress writes a line every second until stop is called, so quick work writes none.

@@ -28,7 +28,12 @@ RUN is the tasks' tag "run", or what their engine calls the run. "stowage task l
 	return withTasks(cmd, func(s taskSession, args []string) error {
 		run, began := args[0], time.Now()
 		stop := showProgress(cmd, func() string { return "reading the run's tasks: " + time.Since(began).Round(time.Second).String() })
-		report, err := s.RunReport(cmd.Context(), run, *owner)
+		var report starter.RunReport
+		// A server that ran out of time has cached what it read, and gets further the next time.
+		err := whileUnavailable(cmd.Context(), func() (err error) {
+			report, err = s.RunReport(cmd.Context(), run, *owner)
+			return err
+		})
 		stop()
 		if err := cmp.Or(err, checkOneOwner(run, report.Owners)); err != nil {
 			return err

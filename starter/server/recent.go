@@ -46,8 +46,11 @@ func (r *recentTasks) add(task starter.Summary) {
 func (r *recentTasks) update(task starter.Summary) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if i := slices.IndexFunc(r.tasks, func(other recentTask) bool { return other.ID == task.ID }); i >= 0 {
-		r.tasks[i].Summary = task
+	for i := range r.tasks {
+		// A submission that was repeated is here twice.
+		if known := &r.tasks[i]; known.ID == task.ID {
+			known.State, known.Closed = task.State, task.Closed
+		}
 	}
 }
 

@@ -35,6 +35,7 @@ func TestCromwellRunsAScatteredWorkflow(t *testing.T) {
 
 	require.Zero(t, outcome.ExitCode, "%s\n%s", outcome.Stdout, outcome.Stderr)
 	var metadata struct {
+		ID      string
 		Status  string
 		Calls   map[string][]struct{ JobID api.TaskID }
 		Outputs struct {
@@ -55,9 +56,10 @@ func TestCromwellRunsAScatteredWorkflow(t *testing.T) {
 	assert.Equal(t, map[string]string{"c.initial": "cargo\n", "s.initial": "ship\nstow\n", "t.initial": "the\ntide\nturns\n"}, initials)
 	assert.Nil(t, metadata.Outputs.Complaints)
 	require.Len(t, metadata.Calls["count_words.split"], 2)
-	for _, shards := range metadata.Calls {
+	for call, shards := range metadata.Calls {
 		for _, shard := range shards {
-			s.Finish(t, shard.JobID, tes.Complete)
+			task := s.Finish(t, shard.JobID, tes.Complete).Task
+			assert.Equal(t, []string{metadata.ID, call}, []string{task.Run(), task.Step()})
 		}
 	}
 }

@@ -84,6 +84,7 @@ func TestSprocketOnS3DownloadsASharedReferenceOnce(t *testing.T) {
 			record, err := s.Client.Get(ctx, task.ID)
 			require.NoError(c, err)
 			if slices.ContainsFunc(record.Task.Inputs, func(in tes.Input) bool { return strings.Contains(in.URL, bucket) }) {
+				assert.Equal(c, "count", record.Task.Step())
 				cached = append(cached, *record.Status.CachedBytes)
 			}
 		}

@@ -80,7 +80,7 @@ func withSnakemake(t *testing.T) (_ *harness.Installation, run func(dir, workflo
 	return in, func(dir, workflow string, jobs int) harness.Outcome {
 		// Inside the lab's network, Snakemake has no route out. Its default scheduler needs a solver that is not installed.
 		return harness.Exec(t, in.Lab.Command(harness.Context(t), "env", "--chdir", dir, "XDG_CACHE_HOME="+in.Dir(t), python, "-m", "snakemake",
-			"--snakefile", workflow, "--tes", server, "--container-image", in.Lab.Image, "--jobs", fmt.Sprint(jobs), "--scheduler", "greedy"))
+			"--snakefile", workflow, "--tes", server+"/runs/"+workflow, "--container-image", in.Lab.Image, "--jobs", fmt.Sprint(jobs), "--scheduler", "greedy"))
 	}
 }
 
@@ -97,6 +97,8 @@ func TestSnakemakeRunsARuleThatNeverWritesItsLog(t *testing.T) {
 	for _, job := range jobs {
 		record := in.Finish(t, api.TaskID(job[1]), tes.Complete)
 		assert.Equal(t, "Snakemake", record.Task.Engine())
+		assert.Equal(t, "words.smk", record.Task.Run())
+		assert.Contains(t, []string{"split", "rank"}, record.Task.Step())
 		assert.NotContains(t, harness.Log(record.Status), "never written")
 	}
 	require.Zero(t, outcome.ExitCode, outcome.Stderr)
