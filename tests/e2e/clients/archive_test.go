@@ -70,7 +70,7 @@ func sweepWarnings(t *testing.T, s *harness.Stowage) string {
 func TestATaskIsReadAsBeforeOnceItsHistoryIsDeleted(t *testing.T) {
 	t.Parallel()
 	s, run, anyone := harness.Shared(t), harness.Name("run"), user{http: http.DefaultClient}
-	want := s.Run(t, inRun(s.Script("echo hello"), run), tes.Complete)
+	want := s.Run(t, inRun(s.Script("seq 20000"), run), tes.Complete)
 	id := string(want.ID)
 	url := s.Lab.StowageURL + "/ga4gh/tes/v1/tasks/" + id
 	_, shown := anyone.call(t, http.MethodGet, url+"?view=FULL", nil)
@@ -93,7 +93,7 @@ func TestATaskIsReadAsBeforeOnceItsHistoryIsDeleted(t *testing.T) {
 	status, reply := anyone.call(t, http.MethodPost, url+":cancel", nil)
 	assert.Equal(t, http.StatusOK, status, reply)
 	assert.Contains(t, s.CLI(t, "", "task", "get", id).Stdout, "COMPLETE")
-	assert.Equal(t, "hello\n", s.CLI(t, "", "task", "logs", id).Stdout)
+	assert.Equal(t, 20000, strings.Count(s.CLI(t, "", "task", "logs", id).Stdout, "\n"))
 }
 
 func TestASweepDeletesOnlyWhatHasExpiredFromABucket(t *testing.T) {
@@ -159,6 +159,7 @@ func TestEachEndingIsArchivedThroughAnOutageAndThenExpires(t *testing.T) {
 	assert.Empty(t, sweepWarnings(t, in.Stowage))
 	awaitArchived(t, in.Client, run, terminated, refused, complete, missed)
 
+	require.NotEmpty(t, harness.ReadFiles(t, filepath.Join(folder, "logs", in.Namespace, string(complete))))
 	_, err := in.Kube.CoreV1().ConfigMaps(in.Namespace).Create(ctx, &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Name: config.OverridesConfigMap}, Data: map[string]string{"archive.expiry": "1s"},
 	}, metav1.CreateOptions{})
