@@ -23,6 +23,9 @@ type ArchivedLogs struct {
 	Progress LogProgress `json:"progress,omitempty"`
 }
 
+// Delayed reports whether a task's release waits for the archive. It accepts nil.
+func (l *ArchivedLogs) Delayed() bool { return l != nil && l.Progress == LogsDelayed }
+
 // LogProgress says how far the logs of an ended task have come.
 type LogProgress string
 

@@ -2,12 +2,15 @@ package starter
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/task/archive"
 )
 
 // This file turns the pieces of a task's output into pages that hold each byte once.
@@ -16,6 +19,10 @@ const (
 	logPageBytes = 4 << 20
 	// busyPageBytes is the size from which a page of a container's log is likely to have another behind it.
 	busyPageBytes = 64 << 10
+	// A follower tries the archive for archiveTries pages in a row before it goes on without.
+	archiveTries = 5
+	// savingTime is for how long after a task's end a reader who does not follow waits for its log.
+	savingTime = time.Minute
 )
 
 // LogCursor says how much of a task's output a reader has had. The zero cursor is its start.
@@ -31,6 +38,8 @@ type LogCursor struct {
 	// Asked is set once a container's log has been read, and Failing while that fails.
 	Asked   bool `json:"asked,omitempty"`
 	Failing bool `json:"failing,omitempty"`
+	// Unread counts the pages in a row for which the archive could not be read.
+	Unread int `json:"unread,omitempty"`
 }
 
 type runCursor struct {
@@ -66,6 +75,9 @@ func nextLogPage(o *taskOutput, cursor LogCursor, read func(api.OutputRequest) (
 	p := pager{taskOutput: o, LogPage: LogPage{Next: cursor}, read: read}
 	p.Next.Runs = map[string]runCursor{}
 	maps.Copy(p.Next.Runs, cursor.Runs)
+	if p.Next.Unread++; o.unread == nil || errors.Is(o.unread, archive.ErrNotSet) {
+		p.Next.Unread = 0
+	}
 	for _, run := range o.runs {
 		at := p.Next.Runs[run.key()]
 		at.Executor = run.executor
@@ -74,9 +86,16 @@ func nextLogPage(o *taskOutput, cursor LogCursor, read func(api.OutputRequest) (
 			return p.LogPage, err
 		}
 	}
-	ended := o.record.Status.State.Final()
-	p.Done = !p.More && (ended && !o.pending() || !ended && !cursor.Follow)
+	p.Done = !p.More && !p.expectsMore() && (o.record.Status.State.Final() || !cursor.Follow)
 	return p.LogPage, nil
+}
+
+// expectsMore reports whether this reader should wait for what the archive is soon to give.
+func (p *pager) expectsMore() bool {
+	if status := p.record.Status; !p.Next.Follow {
+		return p.pending() && status.State.Final() && time.Since(status.EndTime) < savingTime
+	}
+	return p.pending() || p.Next.Unread > 0 && p.Next.Unread < archiveTries
 }
 
 // catchUp adds what is new of a run to the page, and reports whether that was all.
@@ -104,7 +123,7 @@ func (p *pager) catchUp(run *executorRun, at *runCursor) (bool, error) {
 			p.skipGaps(run, at)
 		}
 	}
-	p.More = true
+	p.More, at.Exhausted = true, false // The container's last page may not have fitted.
 	return false, nil
 }
 
@@ -178,10 +197,7 @@ func (p *pager) ask(run *executorRun, at *runCursor, forNew bool) {
 
 // awaits reports whether a gap is worth waiting for.
 func (p *pager) awaits(run *executorRun, at runCursor) bool {
-	if !p.pending() || !p.Next.Follow && !p.record.Status.State.Final() {
-		return false
-	}
-	return run.logged == nil || at.Stdout < run.logged.Stdout || at.Stderr < run.logged.Stderr
+	return p.expectsMore() && (run.logged == nil || at.Stdout < run.logged.Stdout || at.Stderr < run.logged.Stderr)
 }
 
 func (p *pager) skipGaps(run *executorRun, at *runCursor) {

@@ -214,3 +214,18 @@ func TestEveryAttemptComesWholeHoweverTheArchiveGrows(t *testing.T) {
 		assert.Equal(t, want[1][max(0, len(want[1])-300_000):], tailOf(r.client.findOutput(t.Context(), Record{Status: status}).runs[1].streams[api.Stdout], 300_000).Text())
 	}
 }
+
+func TestAFollowerOutlastsAShortOutageOfTheArchiveButNotALongOne(t *testing.T) {
+	for polls, want := range map[int]string{archiveTries - 1: "abcdef", archiveTries: "f"} {
+		r, status := newReader(t, true), ended(firstPod, text(5, "f"), &api.ArchivedLogs{Dir: ".", MaxBytes: 100, Progress: api.LogsSaved})
+		require.NoError(t, os.Remove(r.dir))
+		for i := range polls {
+			require.Equal(t, i+1 == archiveTries, r.poll(status))
+		}
+		require.NoError(t, os.Mkdir(r.dir, 0o700))
+		r.archive(firstPod, "abcdef")
+
+		require.True(t, r.poll(status))
+		assert.Equal(t, want, r.stdout.String())
+	}
+}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/task/archive"
 )
 
 // This file finds what there is of a task's output. The archive, the tails in the record and a container's log each hold pieces of it, which overlap.
@@ -84,7 +85,16 @@ type taskOutput struct {
 
 // findOutput takes a record that was read before the call, so that the archive has all that the record says it has.
 func (c *Client) findOutput(ctx context.Context, record Record) *taskOutput {
-	o, status := &taskOutput{record: record}, record.Status
+	logs := record.Status.Logs
+	if logs == nil || logs.Progress == api.LogsInRecord {
+		return newOutput(record, nil, nil)
+	}
+	blocks, err := c.archive.Logs(ctx, logs.Dir, listTimeout)
+	return newOutput(record, blocks, err)
+}
+
+func newOutput(record Record, blocks []archive.LogBlock, unread error) *taskOutput {
+	o, status := &taskOutput{record: record, unread: unread}, record.Status
 	for i, result := range status.Executors {
 		o.addResult(i, result)
 	}
@@ -93,15 +103,10 @@ func (c *Client) findOutput(ctx context.Context, record Record) *taskOutput {
 	} else if status.Live != nil {
 		o.run(len(status.Executors), *status.Live).live = true
 	}
-	if status.Logs != nil && status.Logs.Progress != api.LogsInRecord {
-		blocks, err := c.archive.Logs(ctx, status.Logs.Dir, listTimeout)
-		o.unread = err
-		for _, block := range blocks {
-			run := o.run(block.Executor, api.Container{Pod: block.Pod})
-			run.start, o.archived = block.Start, o.archived+block.Size
-			stream := api.Stream(block.Stream)
-			run.streams[stream] = append(run.streams[stream], piece{block.Offset, block.Size, block})
-		}
+	for _, block := range blocks {
+		run, stream := o.run(block.Executor, api.Container{Pod: block.Pod}), api.Stream(block.Stream)
+		run.start, o.archived = block.Start, o.archived+block.Size
+		run.streams[stream] = append(run.streams[stream], piece{block.Offset, block.Size, block})
 	}
 	slices.SortStableFunc(o.runs, func(a, b *executorRun) int {
 		latest := time.Unix(1<<40, 0)

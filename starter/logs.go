@@ -73,9 +73,11 @@ func (c *Client) ReadLogs(ctx context.Context, id api.TaskID, cursor LogCursor) 
 	case record.Partial:
 		return LogPage{}, taskError(id, fmt.Errorf("%w: %s", ErrUnavailable, waitingForWorker))
 	}
-	page, err := nextLogPage(c.findOutput(ctx, record), cursor, func(request api.OutputRequest) (api.OutputPage, error) {
-		return c.readOutput(ctx, id, request)
-	})
+	read := func(request api.OutputRequest) (api.OutputPage, error) { return c.readOutput(ctx, id, request) }
+	page, err := nextLogPage(c.findOutput(ctx, record), cursor, read)
+	if err != nil && cursor.Follow {
+		page, err = nextLogPage(newOutput(record, nil, err), cursor, read)
+	}
 	if err != nil {
 		return LogPage{}, taskError(id, fmt.Errorf("%w: %w", ErrUnavailable, err))
 	}

@@ -98,9 +98,11 @@ func (r Record) usage() map[string]string {
 	bytes("input", status.Usage.InputBytes)
 	bytes("cached", 0)
 	bytes("output", status.Usage.OutputBytes)
-	// Any process takes some memory, so without that figure no executor was measured.
+	// Any process takes some memory and time. Of one that was killed with its container, only the memory may be known.
 	if status.Usage.PeakMemoryBytes > 0 {
 		bytes("peak_memory", status.Usage.PeakMemoryBytes)
+	}
+	if status.Usage.CPU > 0 {
 		bytes("peak_disk", status.Usage.PeakDiskBytes)
 		seconds("cpu", status.Usage.CPU)
 	}

@@ -25,6 +25,9 @@ type scripted struct {
 	*testsuite.TestWorkflowEnvironment
 	created  payload.JobRequest
 	released payload.ReleaseRequest
+	// logsJob is how the Job that saves logs is seen, and logsJobs counts the looks at it.
+	logsJob  payload.Observation
+	logsJobs int
 }
 
 func newScripted(t *testing.T, retries int, observe func(first payload.StepKind) payload.Observation) *scripted {
@@ -33,9 +36,9 @@ func newScripted(t *testing.T, retries int, observe func(first payload.StepKind)
 	document.GenericS3 = []storageconfig.GenericS3{{Anonymous: true}}
 	planned, err := plan.Build(plan.Request{ID: "task", Task: scriptedTask, Document: document, Namespace: "batch", WorkerImage: "worker", Limits: payload.Limits{
 		Retries: retries, Deadlines: map[api.Cause]time.Duration{api.CauseMount: 10 * time.Minute, api.CauseSchedule: 24 * time.Hour},
-	}})
+	}, Archive: plan.Archive{Archive: api.Archive{URL: "s3://archive"}, MaxLogBytes: 1 << 20}})
 	require.NoError(t, err)
-	s := &scripted{TestWorkflowEnvironment: workflowenv.New()}
+	s := &scripted{TestWorkflowEnvironment: workflowenv.New(), logsJob: payload.Observation{Results: make([]payload.StepResult, 1)}}
 	Register(s)
 	for name, stand := range map[string]any{
 		"CreateJob": func(_ context.Context, request payload.JobRequest) (payload.JobRef, error) {
@@ -45,10 +48,16 @@ func newScripted(t *testing.T, retries int, observe func(first payload.StepKind)
 		"CreateWorker":     func(context.Context, payload.WorkerRequest) (payload.JobRef, error) { return payload.JobRef{}, nil },
 		"ProvisionStorage": func(context.Context, payload.ProvisionRequest) error { return nil },
 		"ObserveJob": func(_ context.Context, job payload.RunningJob) (payload.Observation, error) {
+			if job.Steps[0].Kind == payload.StepLogs {
+				s.logsJobs++
+				return s.logsJob, nil
+			}
 			return observe(job.Steps[0].Kind), nil
 		},
 		"ReleaseTask": func(_ context.Context, request payload.ReleaseRequest) (payload.PendingRelease, error) {
-			s.released = request
+			if s.released = request; request.SaveLogs {
+				return payload.PendingRelease{Logs: &payload.Job{Steps: []payload.Step{{Kind: payload.StepLogs}}}}, nil
+			}
 			return payload.PendingRelease{Removal: &payload.Removal{}}, nil
 		},
 	} {

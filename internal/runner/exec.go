@@ -82,7 +82,7 @@ func Exec(ctx context.Context, c Container, assignment protocol.Assignment, log 
 		report.Uncopied = err.Error()
 	}
 	report.Notes = e.notes.list()
-	report.Usage.PeakDiskBytes = max(report.Usage.PeakDiskBytes, lastDiskUsage(c.Task.files()))
+	report.Usage.PeakDiskBytes = max(report.Usage.PeakDiskBytes, lastDiskUsage(c.Task.files())) + lastDiskUsage(c.Task.logs())
 	if err = e.save(); err == nil {
 		err = finished.write(report)
 	} else if report.ExitCode == 0 {

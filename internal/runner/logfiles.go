@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/stowage-dev/stowage/internal/runner/protocol"
 	"github.com/stowage-dev/stowage/internal/runner/tree"
 )
@@ -96,11 +98,20 @@ func (f *logFile) keep(data []byte) (err error) {
 		if f.size += int64(n); err != nil {
 			return fmt.Errorf("write to the workspace: %w", errors.Unwrap(err))
 		}
+		if f.size>>20 != (f.size-fits)>>20 && f.crowds() {
+			return errors.New("it would fill the workspace; raise resources.disk_gb")
+		}
 	}
 	if fits < size {
 		return errLogLimit
 	}
 	return nil
+}
+
+// crowds reports whether the file is larger than the room that it leaves to the command.
+func (f *logFile) crowds() bool {
+	var volume unix.Statfs_t
+	return unix.Fstatfs(int(f.file.Fd()), &volume) == nil && volume.Blocks > 0 && volume.Bavail*uint64(volume.Bsize) < uint64(f.size)
 }
 
 // keepRedirected keeps a stream that went to a file.

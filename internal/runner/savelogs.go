@@ -2,8 +2,10 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path"
 	"slices"
@@ -33,7 +35,15 @@ const (
 // SaveLogs copies the logs of all of the task's attempts to the archive. No executor may be running.
 func (w Worker) SaveLogs(ctx context.Context, manifest protocol.Manifest) protocol.Report {
 	err := w.newLogSaver(manifest).pass(ctx, true)
-	return conclude(ctx, protocol.Report{Untidy: transfer.MayPass(err)}, err)
+	return conclude(ctx, protocol.Report{Untidy: errors.Is(err, errArchive) && !refused(err)}, err)
+}
+
+var errArchive = errors.New("write to the archive")
+
+// refused reports whether the archive has answered that it does not take the task's writes. Any other failure may pass.
+func refused(err error) bool {
+	_, answered := errors.AsType[transfer.StatusError](err)
+	return answered && !transfer.MayPass(err) || errors.Is(err, transfer.ErrNoCredentials) || errors.Is(err, fs.ErrPermission)
 }
 
 // logSaver copies what has been added to a task's log files to the archive.
@@ -112,7 +122,7 @@ func (s *logSaver) pass(ctx context.Context, last bool) error {
 			length := min(size-start, protocol.LogBlockBytes)
 			url := root + "/" + path.Join(s.logs.Dir, name.Block(index, last || length == protocol.LogBlockBytes))
 			if err := putBlock(ctx, client, url, io.NewSectionReader(file, start, length)); err != nil {
-				return fmt.Errorf("write to the archive %s: %w", s.logs.URL, err)
+				return fmt.Errorf("%w %s: %w", errArchive, s.logs.URL, err)
 			}
 			s.total += start + length - s.saved[name]
 			s.saved[name] = start + length
@@ -122,7 +132,10 @@ func (s *logSaver) pass(ctx context.Context, last bool) error {
 	if err != nil {
 		return err
 	}
-	return client.Flush()
+	if err := client.Flush(); err != nil {
+		return fmt.Errorf("%w %s: %w", errArchive, s.logs.URL, err)
+	}
+	return nil
 }
 
 func putBlock(ctx context.Context, client *transfer.Client, url string, block io.Reader) error {

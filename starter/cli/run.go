@@ -98,7 +98,10 @@ func (s taskSession) follow(cmd *cobra.Command, id api.TaskID, format Format) (s
 			if err != nil {
 				return err
 			}
-			progress.show(status)
+			if progress.show(status); status.State.Final() && status.Logs.Delayed() {
+				screen.say("the task keeps its workspace until its log is in the archive")
+				break
+			}
 		}
 		return nil
 	})

@@ -56,7 +56,7 @@ func getCommand() *cobra.Command {
 			return err
 		}
 		if direct, ok := s.taskClient.(*starter.Client); ok {
-			record = direct.WithInputs(cmd.Context(), record)
+			record = direct.WithLiveTails(cmd.Context(), direct.WithInputs(cmd.Context(), record))
 		}
 		return format.Print(cmd.OutOrStdout(), record.TES(), func(t *Table) {
 			s.drawResult(t, record)

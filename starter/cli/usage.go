@@ -28,8 +28,10 @@ func drawTaskUsage(t *Table, record starter.Record) {
 	if usage.PeakMemoryBytes > 0 {
 		t.Row()
 		t.Row("RESOURCE", "ASKED FOR", "USED")
-		t.Row("cpu_cores", amount(asked.CPUCores, ""), fmt.Sprintf("%.2f on average, %s in all", usage.CPU.Seconds()/max(times.Running, time.Millisecond).Seconds(), rounded(usage.CPU)))
 		t.Row("ram_gb", amount(asked.RAMGb, " GiB"), size(usage.PeakMemoryBytes)+" at most")
+	}
+	if usage.CPU > 0 {
+		t.Row("cpu_cores", amount(asked.CPUCores, ""), fmt.Sprintf("%.2f on average, %s in all", usage.CPU.Seconds()/max(times.Running, time.Millisecond).Seconds(), rounded(usage.CPU)))
 		t.Row("disk_gb", amount(asked.DiskGb, " GiB"), size(usage.PeakDiskBytes)+" at most")
 	}
 	t.Row()

@@ -190,6 +190,9 @@ func (h *handler) show(ctx context.Context, r request, v view, found []starter.S
 				}
 				record = h.client.WithInputs(ctx, record)
 			}
+			if whole && v == viewFull {
+				record = h.client.WithLiveTails(ctx, record)
+			}
 			tasks = append(tasks, v.of(record))
 		}
 	}

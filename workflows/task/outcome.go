@@ -8,7 +8,6 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/payload"
-	"github.com/stowage-dev/stowage/workflows/internal/durable"
 )
 
 // release removes the task's storage, or keeps it where its policy says so.
@@ -21,7 +20,7 @@ func (t *task) release(ctx workflow.Context) {
 	if retention := t.plan.Storage.Retention; retention.Keeps(t.State, outcome.Unsaved) {
 		request.RetainUntil = workflow.Now(ctx).Add(retention.Expiry).Truncate(time.Second)
 	}
-	r := &release{journal: t.Journal, tally: t.jobs.tally, request: request, limits: t.plan.Limits, earlierWorkspaces: t.earlierWorkspaces}
+	r := &release{journal: t.Journal, tally: t.jobs.tally, request: request, limits: t.plan.Limits, earlierWorkspaces: t.earlierWorkspaces, nodeFailed: t.nodeFailed}
 	if t.State == tes.Canceling && t.plan.Limits.Cancel > 0 {
 		workflow.Go(ctx, func(ctx workflow.Context) { t.boundCancellation(ctx, r) })
 	}
@@ -34,10 +33,13 @@ func (t *task) release(ctx workflow.Context) {
 }
 
 // boundCancellation ends the task as CANCELED when its Pods are gone and its
-// storage will not go, as on a dead node. The release goes on.
+// storage will not go, as on a dead node or while the archive is down. The release goes on.
 func (t *task) boundCancellation(ctx workflow.Context, r *release) {
-	if workflow.Await(ctx, func() bool { return r.stopped }) != nil ||
-		durable.Sleep(ctx, t.plan.Limits.Cancel, "wait for the release") != nil {
+	if workflow.Await(ctx, func() bool { return r.stopped }) != nil {
+		return
+	}
+	limit := workflow.AwaitOptions{Timeout: t.plan.Limits.Cancel, TimerOptions: workflow.TimerOptions{Summary: "wait for the release"}}
+	if _, err := workflow.AwaitWithOptions(ctx, limit, func() bool { return t.Logs.Delayed() }); err != nil {
 		return
 	}
 	t.Note(ctx, "the task has stopped; the release of its storage goes on")

@@ -64,27 +64,3 @@ func (t *task) keepUnfinished(ctx workflow.Context) {
 		t.Unfinished.Stdout, t.Unfinished.Stderr = page.Stdout, page.Stderr
 	}
 }
-
-// logProgress says whether the task's release must still save its logs.
-func (t *task) logProgress() api.LogProgress {
-	whole := !t.cutShort
-	for _, result := range t.Executors {
-		whole = whole && result.Logged != nil && result.Stdout.Offset == 0 && result.Stderr.Offset == 0
-	}
-	switch {
-	case whole:
-		return api.LogsInRecord
-	case t.logsSaved && len(t.earlierWorkspaces) == 0:
-		return api.LogsSaved
-	}
-	return ""
-}
-
-// setLogProgress replaces the value, which the status that was last saved shares.
-func setLogProgress(j *durable.Journal, progress api.LogProgress) {
-	if j.Logs != nil {
-		logs := *j.Logs
-		logs.Progress = progress
-		j.Logs = &logs
-	}
-}

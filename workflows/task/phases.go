@@ -56,6 +56,10 @@ func (r *taskRecord) endPhase(ctx workflow.Context, s payload.Step, result paylo
 	if phase.End = workflow.Now(ctx); !result.StartTime.IsZero() && !result.EndTime.IsZero() {
 		phase.Start, phase.End = result.StartTime, result.EndTime
 	}
+	// An executor that was killed unmeasured has its container's start, and that came before its turn.
+	if n := len(r.Phases); n > 1 && s.Kind == payload.StepExecutor && result.Usage.CPU == 0 && phase.Start.Before(r.Phases[n-2].End) {
+		phase.Start = r.Phases[n-2].End
+	}
 	all, step := &r.Usage, result.Usage
 	all.PeakMemoryBytes, all.PeakDiskBytes = max(all.PeakMemoryBytes, step.PeakMemoryBytes), max(all.PeakDiskBytes, step.PeakDiskBytes)
 	all.InputBytes, all.OutputBytes, all.CPU = max(all.InputBytes, step.InputBytes), max(all.OutputBytes, step.OutputBytes), all.CPU+max(0, step.CPU)
@@ -73,6 +77,7 @@ func (r *taskRecord) dropPhase() {
 
 // jobStopped hears that a Job's Pod will not take its remaining steps.
 func (r *taskRecord) jobStopped(ctx workflow.Context, left []payload.Step, seen payload.Observation) {
+	r.nodeFailed = r.nodeFailed || seen.NodeFailed
 	if phase := r.openPhase(); phase != nil {
 		phase.End, phase.Interrupted = workflow.Now(ctx), true
 	}

@@ -55,6 +55,8 @@ type taskRecord struct {
 	restarts      int
 	cutShort      bool
 	stagingFailed bool
+	// nodeFailed is set from the loss of a node until a step next ends.
+	nodeFailed bool
 	// logsSaved is set when the latest step has left no log unarchived.
 	logsSaved bool
 	// lastStep is when the step before the current one ended.
@@ -125,7 +127,7 @@ func (r *taskRecord) stepStarted(ctx workflow.Context, s payload.Step, container
 }
 
 func (r *taskRecord) stepEnded(ctx workflow.Context, s payload.Step, result payload.StepResult) error {
-	if s.Kind != payload.StepRecover {
+	if r.nodeFailed = false; s.Kind != payload.StepRecover {
 		r.running, r.logsSaved = nil, result.LogsSaved || r.logsSaved && s.Kind == payload.StepUpload
 	}
 	if s.Kind == payload.StepExecutor && r.halted() {
@@ -156,6 +158,10 @@ func (r *taskRecord) stepEnded(ctx workflow.Context, s payload.Step, result payl
 	}
 	if result.Error != "" {
 		r.stagingFailed = s.Kind == payload.StepStage
+		if s.Kind == payload.StepExecutor && !result.Skipped {
+			result.ExitCode = api.NoExitCode
+			r.Unfinished, r.cutShort = &result.ExecutorResult, true
+		}
 		return api.Permanentf("%s failed: %s", name, result.Error)
 	}
 	switch s.Kind {
@@ -194,7 +200,7 @@ func (r *taskRecord) noteCache(ctx workflow.Context, usage *protocol.CacheUsage)
 
 func (r *taskRecord) executorEnded(ctx workflow.Context, index int, result payload.StepResult) {
 	if result.OutOfMemory && r.grown < len(r.moreMemory) && index >= r.replayed {
-		r.outgrown = true
+		r.outgrown, r.cutShort = true, true
 		r.Note(ctx, "executor %d ran out of memory (OOMKilled)", index)
 		r.advance(ctx, tes.Running)
 		return

@@ -1,7 +1,6 @@
 package task
 
 import (
-	"cmp"
 	"errors"
 	"time"
 
@@ -12,12 +11,8 @@ import (
 	"github.com/stowage-dev/stowage/workflows/internal/durable"
 )
 
-const (
-	// longestOutage is how long a release waits for the archive, or for a store that holds unfinished uploads, to come back.
-	longestOutage = 72 * time.Hour
-	// longestLogsStart bounds the wait for the Pod that saves logs, as the workspace may be on a dead node.
-	longestLogsStart = 10 * time.Minute
-)
+// longestOutage is how long a release waits for the archive, or for a store that holds unfinished uploads, to come back.
+const longestOutage = 72 * time.Hour
 
 // Release removes what is left of a task whose own workflow could not: one
 // that was terminated, or whose object was created after it had closed.
@@ -46,6 +41,8 @@ type release struct {
 	limits  payload.Limits
 	// earlierWorkspaces are claims besides the last that may hold logs.
 	earlierWorkspaces []string
+	// nodeFailed is set if the task last lost a Pod with its node.
+	nodeFailed bool
 	// stopped is set once the task's Pods are gone.
 	stopped bool
 }
@@ -109,30 +106,6 @@ func (r *release) run(ctx workflow.Context) payload.Removal {
 	}
 	r.journal.Note(ctx, "the task's storage is released")
 	return removal
-}
-
-// saveLogs fails while the archive is down. One that refuses, or never comes back, must not keep the task's storage from going.
-func (r *release) saveLogs(ctx workflow.Context, pending payload.PendingRelease, began time.Time) error {
-	for _, claim := range append([]string{pending.Workspace}, r.earlierWorkspaces...) {
-		runner := r.runner(pending.Owner, r.limits.Retries)
-		runner.progress.Claims = map[string]string{pending.Workspace: claim}
-		runner.Deadlines = map[api.Cause]time.Duration{}
-		for _, cause := range []api.Cause{api.CauseQuota, api.CauseClaim, api.CauseSchedule, api.CauseImagePull, api.CauseMount, api.CauseOther} {
-			runner.Deadlines[cause] = min(cmp.Or(r.limits.Deadlines[cause], longestLogsStart), longestLogsStart)
-		}
-		err := runner.run(ctx, *pending.Logs)
-		if _, down := errors.AsType[*api.Wait](err); down && workflow.Now(ctx).Sub(began) < longestOutage {
-			setLogProgress(r.journal, api.LogsDelayed)
-			return err
-		} else if err != nil {
-			r.journal.Note(ctx, "the archive may lack a part of the task's log: %v", err)
-		}
-	}
-	setLogProgress(r.journal, api.LogsSaved)
-	if r.request.SaveLogs = false; r.request.Outcome != nil {
-		r.request.Outcome.LogsSaved = true
-	}
-	return nil
 }
 
 func (r *release) runner(owner payload.Owner, retries int) *jobRunner {

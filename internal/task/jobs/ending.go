@@ -134,8 +134,9 @@ func (e ending) unreported() payload.StepResult {
 	} else if e.state.ExitCode == 0 {
 		result.Notes = []string{"its report is missing from its container's log, which the node may have rotated"}
 	}
+	panicked := e.state.ExitCode == exitPanic && strings.Contains(e.log.Other, ".go:")
 	printed := e.log.Stdout.End()+e.log.Stderr.End() > 0
-	commandFailed := e.step.Kind == payload.StepExecutor && !neverRan(e.state) && (e.log.Other == "" || e.state.ExitCode == protocol.ExitKilled || printed && e.state.ExitCode != exitPanic)
+	commandFailed := e.step.Kind == payload.StepExecutor && !neverRan(e.state) && (e.log.Other == "" || e.state.ExitCode == protocol.ExitKilled || printed && !panicked)
 	if e.state.ExitCode != 0 && !commandFailed {
 		result.Error = e.crash()
 	}

@@ -1,6 +1,7 @@
 package results
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -176,7 +177,12 @@ func TestAnArchiveThatIsDownDelaysNoResultAndLosesNoLog(t *testing.T) {
 		assert.Equal(t, tes.Complete, status.State)
 		assert.Contains(t, logsOf(t, in, long).Stderr, "are not in the archive yet")
 
+		ran := in.CLI(t, fmt.Sprintf(`{"executors": [{"image": %q, "command": ["seq", "5000"]}]}`, in.Lab.Image), "run", "-")
+		assert.Zero(t, ran.ExitCode, ran.Stderr)
+		assert.Contains(t, ran.Stderr, "keeps its workspace until its log is in the archive")
+
 		down.Store(false)
+		in.Finish(t, api.TaskID(strings.Fields(ran.Stderr[strings.Index(ran.Stderr, " task t"):])[1]), tes.Complete)
 		in.Finish(t, long, tes.Complete)
 		assertSameText(t, counted(20000), logsOf(t, in, long).Stdout)
 	})
@@ -224,6 +230,26 @@ func TestFollowingStartsOneWorkflowAndAFolderKeepsTheLog(t *testing.T) {
 			assert.Equal(c, enums.WORKFLOW_EXECUTION_STATUS_COMPLETED, found.GetExecutions()[0].GetStatus())
 		})
 	})
+}
+
+func TestTheTESRecordOfARunningTaskHasItsTails(t *testing.T) {
+	t.Parallel()
+	s := harness.Shared(t)
+	id := s.Submit(t, s.Script("echo so far; echo warning >&2; sleep 600"))
+
+	harness.Eventually(t, func(c *assert.CollectT) {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, s.Lab.StowageURL+"/ga4gh/tes/v1/tasks/"+string(id)+"?view=FULL", nil)
+		require.NoError(c, err)
+		response, err := http.DefaultClient.Do(request)
+		require.NoError(c, err)
+		defer response.Body.Close()
+		var task tes.Task
+		require.NoError(c, json.NewDecoder(response.Body).Decode(&task))
+		require.Len(c, task.Logs[0].Logs, 1)
+		assert.Equal(c, []string{"so far\n", "warning\n"}, []string{task.Logs[0].Logs[0].Stdout, task.Logs[0].Logs[0].Stderr})
+	})
+	assert.Contains(t, s.CLI(t, "", "task", "get", string(id), "-o", "json").Stdout, `"so far\n"`)
+	s.Cancel(t, id)
 }
 
 func TestABurstOfLinesReachesEveryReaderWhole(t *testing.T) {
