@@ -30,14 +30,14 @@ func TestARunIsCanceledResumedAndReportedAsAWhole(t *testing.T) {
 			}
 			submit := func(name, script string, outputs ...tes.Output) api.TaskID {
 				task := s.Script(script)
-				task.Name, task.Outputs = name, outputs
+				task.Name, task.Outputs, task.Resources.RAMGb = name, outputs, 0.125
 				id, err := starter.NewRemote(s.Lab.StowageURL+"/runs/"+run, "").Submit(harness.Context(t), task)
 				require.NoError(t, err)
 				return id
 			}
 			harness.WriteFiles(t, dir, map[string]string{"results": "in the way"})
 			unsaved := submit("SAVE (liver)", "echo result >/out/a", tes.Output{Path: "/out/a", URL: dir + "/results/a"})
-			failed, sleeping := submit("FAIL (liver)", "exit 3"), submit("SLEEP (liver)", "sleep 3600")
+			failed, sleeping := submit("GROW (liver)", "tail /dev/zero"), submit("SLEEP (liver)", "sleep 3600")
 			t.Cleanup(func() { _ = s.Client.Cancel(context.WithoutCancel(t.Context()), sleeping) })
 			s.Kept(t, unsaved, tes.SystemError)
 			s.Finish(t, failed, tes.ExecutorError)
@@ -61,6 +61,9 @@ func TestARunIsCanceledResumedAndReportedAsAWhole(t *testing.T) {
 				assert.Equal(c, []int{1, 2, 1}, []int{report.Complete, report.Failed, report.Canceled})
 				assert.Len(c, report.Failures, 2)
 				assert.Equal(c, []any{"SAVE", 2}, []any{report.Steps[0].Name, report.Steps[0].Tasks})
+				assert.EqualValues(c, len("result\n"), report.OutputBytes)
+				assert.Positive(c, report.Steps[0].Peak.RAMGb)
+				assert.Regexp(c, "raise ram_gb to .*: 1 of 1 ran out of memory", report.Steps[1].Advice)
 			})
 			t.Log("\n" + stowage(0, "run-report", run).Stdout)
 		})
