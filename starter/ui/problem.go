@@ -36,7 +36,8 @@ var problemTitles = map[int]string{
 }
 
 type problemPage struct {
-	*ProblemError
+	Status  int
+	Message string
 	// Password and Token are the ways to sign in that are on offer.
 	Password, Token bool
 	// Here is the page that was asked for, if asking again can do no harm.
@@ -62,7 +63,7 @@ func (d *dashboard) refuse(v visit, err error) {
 	offers := func(scheme string) bool {
 		return slices.ContainsFunc(problem.Header.Values("WWW-Authenticate"), func(challenge string) bool { return strings.HasPrefix(challenge, scheme) })
 	}
-	content := problemPage{ProblemError: problem, Password: offers("Basic"), Token: offers("Bearer")}
+	content := problemPage{Status: problem.Status, Message: problem.Message, Password: offers("Basic"), Token: offers("Bearer")}
 	if v.Method == http.MethodGet {
 		content.Here = v.URL.RequestURI()
 	} else if content.Token {

@@ -20,6 +20,9 @@ const (
 	liveAfterEnd = 10 * time.Minute
 )
 
+// barTones differ from those of the states, since a gray bar stands for time in the queue.
+var barTones = map[tes.State]tone{tes.Queued: toneQuiet, tes.Canceled: toneWaiting}
+
 // runSummary is all that the page of a run shows. Requests share it, so it must not change.
 type runSummary struct {
 	starter.RunReport
@@ -98,13 +101,7 @@ func runTimeline(records []starter.Record, start, end time.Time) timeline {
 			began = status.Phases[0].Start
 			t.draw(&row, record.Created, began, toneQuiet)
 		}
-		color := stateTone(status.State)
-		if status.State == tes.Queued {
-			color = toneQuiet
-		} else if status.State == tes.Canceled {
-			color = toneWaiting
-		}
-		t.draw(&row, began, endOf(record), color)
+		t.draw(&row, began, endOf(record), cmp.Or(barTones[status.State], stateTone(status.State)))
 		t.Rows = append(t.Rows, row)
 	}
 	return t

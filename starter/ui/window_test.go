@@ -45,12 +45,12 @@ func TestWindowsInEitherDirectionAddUpToTheWholeLog(t *testing.T) {
 func TestALogThatGrowsByteByByteIsFollowedWithNothingSplit(t *testing.T) {
 	const log = "\x1b[1;31m€ red\x1b[0m\r\n10%\r20%\x1b[K\n"
 	var c chunk
-	var shown string
+	var shown strings.Builder
 	for size := range len(log) + 1 {
 		c = mustRead(t, window{anchorFollow, c.End}, log[:size], true)
-		shown += c.Text
+		shown.WriteString(c.Text)
 	}
-	assert.Equal(t, "€ red\n10%\n20%\n", shown)
+	assert.Equal(t, "€ red\n10%\n20%\n", shown.String())
 }
 
 func TestFollowingSkipsToTheEndOfALogThatOutrunsIt(t *testing.T) {
