@@ -40,7 +40,7 @@ demo: lab-up ## Start the lab and run an example task, or TASK=file
 	@source .lab/env && examples/demo.sh "$(TASK)"
 
 .PHONY: test
-test: setup setup-clients test-unit build build-lab ## Run the tests that need no virtual machine; FULL=1 adds the Jobs layout and Kueue
+test: setup setup-clients setup-browser test-unit build build-lab ## Run the tests that need no virtual machine; FULL=1 adds the Jobs layout and Kueue
 	[[ $${FULL:-0} == 0 ]] || scripts/setup.sh kueue
 	scripts/e2e.sh
 
@@ -142,8 +142,8 @@ lab-down: build-lab ## Remove the lab and all that it made
 .PHONY: setup
 setup: setup-system setup-programs $(if $(with_storage),setup-storage) ## Install what the lab needs
 
-.PHONY: setup-system setup-programs setup-storage setup-linters setup-generator setup-stores setup-clients
-setup-system setup-programs setup-storage setup-linters setup-generator setup-stores setup-clients: setup-%: have-go
+.PHONY: setup-system setup-programs setup-storage setup-linters setup-generator setup-stores setup-clients setup-browser
+setup-system setup-programs setup-storage setup-linters setup-generator setup-stores setup-clients setup-browser: setup-%: have-go
 	@scripts/setup.sh $*
 
 .PHONY: build-lab

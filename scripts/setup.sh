@@ -11,6 +11,7 @@
 #   setup.sh postgres   PostgreSQL, and the Temporal server that runs on it
 #   setup.sh stores     an FTP server, and emulators of Google Cloud Storage and Azure
 #   setup.sh clients    Prometheus, Cromwell, Snakemake, Sprocket and py-tes (needs root)
+#   setup.sh browser    Chromium, for the dashboard's tests (needs root)
 #
 # Everything but Debian's packages goes under $STOWAGE_CACHE, in a folder named
 # after its recipe, so a changed pin installs afresh and nothing goes stale.
@@ -207,12 +208,16 @@ setup_clients() {
   link cromwell "$prefix/launch"
 }
 
+setup_browser() {
+  have chromium || apt_install chromium fonts-dejavu-core
+}
+
 mkdir -p "$cache/bin"
 # Checkouts share the cache, and make may run several groups at once.
 exec 9>"$cache/setup.lock"
 flock 9
 
 for group in "$@"; do
-  declare -F "setup_$group" >/dev/null || die "unknown group $group; choose from linters, generator, programs, system, storage, kueue, kwok, postgres, stores and clients"
+  declare -F "setup_$group" >/dev/null || die "unknown group $group; choose from linters, generator, programs, system, storage, kueue, kwok, postgres, stores, clients and browser"
   "setup_$group" 9>&-
 done
