@@ -55,7 +55,10 @@ func (d *dashboard) run(ctx context.Context, v visit) error {
 	switch {
 	case last.err != nil:
 		return last.err
-	case last.summary != nil && last.summary.Tasks == 0:
+	case last.summary == nil, last.summary.Tasks > 0:
+	case last.summary.Warning != "":
+		return problemf(http.StatusServiceUnavailable, "the run %.200q has no tasks in Temporal, and the archive cannot be read", name)
+	default:
 		return problemf(http.StatusNotFound, "the run %.200q has no tasks; a task joins a run by the tag run, or by the tag that its engine sends", name)
 	}
 	live := last.summary == nil || last.summary.Unfinished > 0 || time.Since(last.summary.End) < liveAfterEnd || time.Since(last.at) > runPatience

@@ -2,12 +2,15 @@ package ui
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/maypok86/otter/v2"
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
+
+	"github.com/stowage-dev/stowage/starter"
 )
 
 const (
@@ -70,8 +73,11 @@ func (c *runCache) read(ctx context.Context, viewer Viewer, name string) runRead
 	defer c.turns.Release(1)
 	began := time.Now()
 	records, err := viewer.RunRecords(ctx, name)
-	if err != nil {
+	summary := summarize(records)
+	if errors.Is(err, starter.ErrPartialRun) {
+		summary.Warning = starter.ErrPartialRun.Error()
+	} else if err != nil {
 		return runRead{err: err}
 	}
-	return runRead{summary: summarize(records), at: time.Now(), rest: restFactor * time.Since(began)}
+	return runRead{summary: summary, at: time.Now(), rest: restFactor * time.Since(began)}
 }
