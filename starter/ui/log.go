@@ -114,7 +114,7 @@ func windowOf(query url.Values, log string) (window, error) {
 		// The page may have moved on from the log that the script was following.
 		if query.Has(string(kind)) && (kind != anchorFollow || query.Get("shown") == log) {
 			at, err := offset(query, string(kind))
-			return window{kind, at}, err
+			return window{kind, at, query.Get("checksum")}, err
 		}
 	}
 	return window{}, nil

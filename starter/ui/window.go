@@ -3,14 +3,20 @@ package ui
 import (
 	"bytes"
 	"errors"
+	"fmt"
+	"hash/crc32"
 	"io"
 	"regexp"
 	"strings"
 	"unicode/utf8"
 )
 
-// windowBytes is the most of a log that one page holds.
-const windowBytes = 64 << 10
+const (
+	// windowBytes is the most of a log that one page holds.
+	windowBytes = 64 << 10
+	// checksumBytes is how much of a log a chunk's checksum covers.
+	checksumBytes = 1 << 10
+)
 
 // anchor says how a window lies to its offset. It is also the name of the parameter that asks for it.
 type anchor string
@@ -20,7 +26,8 @@ const (
 	anchorFrom   anchor = "from"
 	// anchorAt puts the offset in the middle, and marks its line.
 	anchorAt anchor = "at"
-	// anchorFollow is anchorFrom, but skips to the end of a log that has grown by more than a window.
+	// anchorFollow is anchorFrom, but skips to the end of a log that has grown by more than a window,
+	// or whose bytes have moved, as they do while only its tail is known.
 	anchorFollow anchor = "follow"
 )
 
@@ -28,12 +35,16 @@ const (
 type window struct {
 	anchor anchor
 	offset int64
+	// checksum is that of the chunk which anchorFollow continues.
+	checksum string
 }
 
 // chunk is the text of a log from Start to End. Chunks that meet can be joined.
 type chunk struct {
 	Log        string
 	Start, End int64
+	// Checksum covers the last bytes before End.
+	Checksum string
 	// More is set if there is output past End.
 	More bool
 	// Marked is the line that was asked for, if any. It lies between the other two.
@@ -70,11 +81,18 @@ func (w window) bounds(size int64) (start, end int64, exact bool) {
 // read returns the window's text. It cuts between lines where it can, and else between characters.
 func (w window) read(log *io.SectionReader, growing bool) (chunk, error) {
 	start, end, exact := w.bounds(log.Size())
-	data, err := readRange(log, start, end)
+	base := max(0, start-checksumBytes)
+	all, err := readRange(log, base, end)
 	if err != nil {
 		return chunk{}, err
 	}
-	more := end < log.Size()
+	checksumAt := func(offset int64) string {
+		return fmt.Sprint(crc32.ChecksumIEEE(all[max(0, offset-checksumBytes)-base : offset-base]))
+	}
+	if w.anchor == anchorFollow && exact && (start != w.offset || checksumAt(start) != w.checksum) {
+		return window{}.read(log, growing)
+	}
+	data, more := all[start-base:], end < log.Size()
 	if !exact {
 		skip := lineStart(data)
 		data, start = data[skip:], start+int64(skip)
@@ -85,6 +103,7 @@ func (w window) read(log *io.SectionReader, growing bool) (chunk, error) {
 		data = data[:wholeCharacters(data)]
 	}
 	c := chunk{Start: start, End: start + int64(len(data)), More: more}
+	c.Checksum = checksumAt(c.End)
 	if w.anchor != anchorAt || w.offset < c.Start || w.offset >= c.End {
 		c.Text = logText(data)
 		return c, nil

@@ -30,12 +30,12 @@ func TestWindowsInEitherDirectionAddUpToTheWholeLog(t *testing.T) {
 	} {
 		var forward, backward string
 		for c := (chunk{More: true}); c.More; forward += c.Text {
-			c = mustRead(t, window{anchorFrom, c.End}, log, false)
+			c = mustRead(t, window{anchor: anchorFrom, offset: c.End}, log, false)
 			assert.Equal(t, c.Text, strings.ToValidUTF8(c.Text, ""), name)
 		}
 		c := mustRead(t, window{}, log, false)
 		for backward = c.Text; c.Start > 0; backward = c.Text + backward {
-			c = mustRead(t, window{anchorBefore, c.Start}, log, false)
+			c = mustRead(t, window{anchor: anchorBefore, offset: c.Start}, log, false)
 			assert.Equal(t, c.Text, strings.ToValidUTF8(c.Text, ""), name)
 		}
 		assert.True(t, forward == log && backward == log, name)
@@ -47,7 +47,7 @@ func TestALogThatGrowsByteByByteIsFollowedWithNothingSplit(t *testing.T) {
 	var c chunk
 	var shown strings.Builder
 	for size := range len(log) + 1 {
-		c = mustRead(t, window{anchorFollow, c.End}, log[:size], true)
+		c = mustRead(t, window{anchorFollow, c.End, c.Checksum}, log[:size], true)
 		shown.WriteString(c.Text)
 	}
 	assert.Equal(t, "€ red\n10%\n20%\n", shown.String())
@@ -55,16 +55,24 @@ func TestALogThatGrowsByteByByteIsFollowedWithNothingSplit(t *testing.T) {
 
 func TestFollowingSkipsToTheEndOfALogThatOutrunsIt(t *testing.T) {
 	log := strings.Repeat("line\n", windowBytes)
-	c := mustRead(t, window{anchorFollow, 5}, log, true)
+	c := mustRead(t, window{anchorFollow, 5, mustRead(t, window{}, log[:5], true).Checksum}, log, true)
 	assert.EqualValues(t, len(log), c.End)
 	assert.Less(t, len(c.Text), windowBytes)
 	assert.True(t, strings.HasPrefix(c.Text, "line\n"))
 }
 
+func TestFollowingStartsAnewWhenALogsBytesHaveMoved(t *testing.T) {
+	shown := mustRead(t, window{}, "1\n2\n", true)
+	for _, log := range []string{"3\n4\n", "2\n3\n4\n", "4\n"} {
+		assert.Equal(t, log, mustRead(t, window{anchorFollow, shown.End, shown.Checksum}, log, true).Text)
+	}
+}
+
 func TestAWindowMarksTheLineAtItsOffsetAndForgivesOnePastTheEnd(t *testing.T) {
-	assert.Equal(t, chunk{End: 14, Text: "one\n", Marked: "two", Rest: "\nthree\n"}, mustRead(t, window{anchorAt, 5}, "one\ntwo\nthree\n", false))
-	assert.Equal(t, "one\n", mustRead(t, window{anchorAt, 1 << 62}, "one\n", false).Text)
-	assert.Equal(t, chunk{Start: 4, End: 4}, mustRead(t, window{anchorFrom, 1 << 62}, "one\n", false))
+	c := mustRead(t, window{anchor: anchorAt, offset: 5}, "one\ntwo\nthree\n", false)
+	assert.Equal(t, []string{"one\n", "two", "\nthree\n"}, []string{c.Text, c.Marked, c.Rest})
+	assert.Equal(t, "one\n", mustRead(t, window{anchor: anchorAt, offset: 1 << 62}, "one\n", false).Text)
+	assert.Empty(t, mustRead(t, window{anchor: anchorFrom, offset: 1 << 62}, "one\n", false).Text)
 }
 
 // failingLog counts what is asked of it.
@@ -81,5 +89,5 @@ func TestAWindowReadsOnlyItselfAndReportsAFailure(t *testing.T) {
 	var log failingLog
 	_, err := window{}.read(io.NewSectionReader(&log, 0, 100<<20), false)
 	assert.ErrorIs(t, err, errUnreadable)
-	assert.Equal(t, windowBytes, log.asked)
+	assert.Equal(t, windowBytes+checksumBytes, log.asked)
 }

@@ -90,12 +90,13 @@ class Log {
   ask(query) {
     query.set("shown", this.last.log);
     query.set("follow", this.last.end);
+    query.set("checksum", this.last.checksum);
     if (!this.follow.checked && this.last.log) query.set("log", this.last.log);
   }
 
   update(page) {
-    const chunk = $("lines", page).firstElementChild, { log, start, end } = chunk.dataset;
-    if ($("console", page).hidden || (log === this.last.log && end === this.last.end)) return;
+    const chunk = $("lines", page).firstElementChild, { log, start, end, checksum } = chunk.dataset;
+    if ($("console", page).hidden || (log === this.last.log && end === this.last.end && checksum === this.last.checksum)) return;
     this.scroller.hidden = false;
     if (log === this.last.log && !this.follow.checked) this.last.more = "";
     else if (log === this.last.log && start === this.last.end) this.lines.append(chunk);

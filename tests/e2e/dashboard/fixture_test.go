@@ -29,11 +29,11 @@ LocalStorage: {AllowedDirs: ["${FILES}"]}
 
 // site is an installation with a TES server, and a browser for it.
 type site struct {
-	*harness.Installation
+	*harness.Stowage
 	browser
 }
 
-// newSite adds more to the storage document.
+// newSite makes an installation, with more in its storage document. Its archive is a folder, so a running task has only its tails.
 func newSite(t *testing.T, more string) site {
 	t.Helper()
 	t.Parallel()
@@ -46,7 +46,7 @@ func newSite(t *testing.T, more string) site {
 	server.Stderr, server.SysProcAttr = t.Output(), &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	require.NoError(t, server.Start())
 	t.Cleanup(func() { _ = server.Wait() }) // The test's context kills it.
-	s := site{in, newBrowser(t, "http://"+address)}
+	s := site{in.Stowage, newBrowser(t, "http://"+address)}
 	harness.Eventually(t, func(c *assert.CollectT) {
 		response, err := http.Get(s.server + "/ui/static/icon.svg")
 		require.NoError(c, err)

@@ -26,17 +26,20 @@ func counted(t require.TestingT, text string) (first, last int) {
 }
 
 func TestByKeyboardAloneATaskIsFoundFollowedSearchedAndCanceled(t *testing.T) {
-	s := newSite(t, "")
+	t.Parallel()
+	// The lab's archive is a bucket, which gets a log as it grows.
+	shared := harness.Shared(t)
+	s, name := site{shared, newBrowser(t, shared.Lab.StowageURL)}, harness.Name("count")
 	task := s.Script("seq 100000; for i in $(seq 100001 103000); do echo $i; sleep 0.2; done")
-	task.Name = "counting"
+	task.Name = name
 	id := s.Submit(t, task)
 	enter := chromedp.KeyEvent(kb.Enter)
 
 	s.open("/ui/")
-	s.navigate(chromedp.KeyEvent("/count"), enter)
-	s.await(".name", "counting")
+	s.navigate(chromedp.KeyEvent("/"+name), enter)
+	s.await(".name", name)
 	s.tabTo(".name a")
-	task.Name, task.Resources.CPUCores = "counting too much", 10000
+	task.Name, task.Resources.CPUCores = name+" too large", 10000
 	waiting := s.Submit(t, task)
 	s.await(".name", task.Name)
 	s.await("#task-"+string(id), "Running")
@@ -87,4 +90,5 @@ func TestByKeyboardAloneATaskIsFoundFollowedSearchedAndCanceled(t *testing.T) {
 	s.open(pageOf(waiting))
 	s.await("#verdict", "Insufficient cpu")
 	s.look("waiting")
+	s.Cancel(t, waiting)
 }
