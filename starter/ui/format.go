@@ -49,6 +49,8 @@ func decimal(n float64) string { return humanize.Ftoa(max(0.01, math.Round(n*100
 // duration keeps the two largest units.
 func duration(d time.Duration) string {
 	switch whole := int(d.Round(time.Second).Seconds()); {
+	case d > 0 && d < time.Second:
+		return fmt.Sprintf("%d ms", d.Milliseconds())
 	case whole < 10:
 		return fmt.Sprintf("%.1f s", d.Seconds())
 	case whole < 60:

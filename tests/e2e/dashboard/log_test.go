@@ -36,7 +36,8 @@ func TestByKeyboardAloneATaskIsFoundFollowedSearchedAndCanceled(t *testing.T) {
 	enter := chromedp.KeyEvent(kb.Enter)
 
 	s.open("/ui/")
-	s.navigate(chromedp.KeyEvent("/"+name), enter)
+	s.pressSlash()
+	s.navigate(chromedp.KeyEvent(name), enter)
 	s.await(".name", name)
 	s.tabTo(".name a")
 	task.Name, task.Resources.CPUCores = name+" too large", 10000
@@ -78,7 +79,8 @@ func TestByKeyboardAloneATaskIsFoundFollowedSearchedAndCanceled(t *testing.T) {
 	assert.Equal(t, 1, first)
 	assert.Greater(t, last, 100001)
 
-	s.navigate(chromedp.KeyEvent("/4242"), enter)
+	s.pressSlash()
+	s.navigate(chromedp.KeyEvent("4242"), enter)
 	assert.Contains(t, s.text("#searched"), "20 matches")
 	s.look("search")
 	s.tabTo(".matches li:nth-child(2) a")
