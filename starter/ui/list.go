@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 
 	"github.com/stowage-dev/stowage/api"
@@ -69,10 +70,21 @@ func filterOf(filters url.Values) starter.Filter {
 		NamePrefix: filters.Get("name"), State: tes.State(strings.ToUpper(filters.Get("state"))), Run: filters.Get("run"), Owner: filters.Get("owner"),
 	}
 	if filters.Has("tag") {
-		key, value, _ := strings.Cut(filters.Get("tag"), "=")
-		filter.Tags = map[string]string{key: value}
+		parts := tagFilter.FindStringSubmatch(filters.Get("tag"))
+		filter.Tags = map[string]string{unescapeKey.Replace(parts[1]): parts[2]}
 	}
 	return filter
+}
+
+// A filter by tag is KEY or KEY=VALUE. A backslash lets a key hold an equals sign.
+var (
+	tagFilter   = regexp.MustCompile(`(?s)^((?:\\[\\=]|[^=])*)=?(.*)$`)
+	escapeKey   = strings.NewReplacer(`\`, `\\`, `=`, `\=`)
+	unescapeKey = strings.NewReplacer(`\\`, `\`, `\=`, `=`)
+)
+
+func tagURL(key, value string) string {
+	return listURL(url.Values{}, "tag", escapeKey.Replace(key)+"="+value)
 }
 
 // listURL returns the address of a list with one parameter changed. An empty value removes it.

@@ -14,9 +14,9 @@ import (
 )
 
 var templates = template.Must(template.New("").Funcs(template.FuncMap{
-	"ago": ago, "bytes": byteSize, "clip": clipText, "command": shellCommand, "count": count, "decimal": decimal, "duration": duration, "seconds": seconds,
-	"plural": plural, "sentence": sentence, "state": stateLabel, "tone": stateTone, "user": userName,
-	"releaseForm": newReleaseForm, "runURL": runURL, "taskURL": taskURL,
+	"ago": ago, "bytes": byteSize, "count": count, "decimal": decimal, "duration": duration, "plural": plural, "seconds": seconds,
+	"clip": clipText, "command": shellCommand, "sentence": sentence, "state": stateLabel, "tone": stateTone, "user": userName,
+	"releaseForm": newReleaseForm, "runURL": runURL, "tagURL": tagURL, "taskURL": taskURL,
 }).ParseFS(files, "templates/*.html"))
 
 // page is what every template of a whole page gets.
