@@ -47,6 +47,7 @@ func Register(registry Registry) {
 	register(api.WorkflowDeleteSnapshot, volume.DeleteSnapshot)
 	register(api.WorkflowListVolumes, volume.ListVolumes)
 	register(api.WorkflowListSnapshots, volume.ListSnapshots)
+	register(api.WorkflowListStorageNodes, volume.ListStorageNodes)
 	register(api.WorkflowListRetained, volume.ListRetained)
 
 	register(api.WorkflowVolumeSet, volumeset.VolumeSet)

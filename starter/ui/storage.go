@@ -31,6 +31,7 @@ type section[T any] struct {
 }
 
 type storagePage struct {
+	Pools     section[poolRow]
 	Volumes   section[recordRow]
 	Snapshots section[recordRow]
 	Kept      section[api.KeptWorkspace]
@@ -71,6 +72,7 @@ func (d *dashboard) storage(ctx context.Context, v visit) error {
 	brief, cancel := context.WithTimeout(ctx, sectionTimeout)
 	defer cancel()
 	var reads sync.WaitGroup
+	reads.Go(func() { content.Pools = readSection(brief, d, v, d.pools) })
 	reads.Go(func() { content.Volumes = readSection(brief, d, v, d.volumes) })
 	reads.Go(func() { content.Snapshots = readSection(brief, d, v, d.snapshots) })
 	reads.Go(func() { content.Kept = readSection(brief, d, v, v.keptByExpiry) })

@@ -22,19 +22,20 @@ type meter struct {
 
 func meters(record starter.Record, now time.Time) []meter {
 	usage, asked := record.Status.Usage, record.Task.Resources
-	size := func(bytes float64) string { return byteSize(int64(bytes)) }
 	var cores float64
 	if running := record.Status.Times(now).Running; running > 0 {
 		cores = usage.CPU.Seconds() / max(running.Seconds(), 1) // A shorter time is too coarse to divide by.
 	}
-	memory := newMeter("Peak memory", float64(usage.PeakMemoryBytes), asked.RAMGb*gibibyte, size)
+	memory := newMeter("Peak memory", float64(usage.PeakMemoryBytes), asked.RAMGb*gibibyte, floatBytes)
 	if usage.OutOfMemory {
 		memory.Label, memory.Tone = "Peak memory, ran out", toneBad
 	}
 	cpu := newMeter("Average CPU cores", cores, asked.CPUCores, decimal)
 	cpu.Tone = toneBusy // To use all of it is no danger.
-	return []meter{memory, cpu, newMeter("Peak disk", float64(usage.PeakDiskBytes), asked.DiskGb*gibibyte, size)}
+	return []meter{memory, cpu, newMeter("Peak disk", float64(usage.PeakDiskBytes), asked.DiskGb*gibibyte, floatBytes)}
 }
+
+func floatBytes(n float64) string { return byteSize(int64(n)) }
 
 func newMeter(label string, used, requested float64, format func(float64) string) meter {
 	m := meter{Label: label, Tone: toneBusy}

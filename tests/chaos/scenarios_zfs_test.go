@@ -66,6 +66,7 @@ func plainVolume(r *trial) {
 	_, remove := r.create(v1alpha1.VolumeSpec{Encrypted: true, Claim: &v1alpha1.VolumeClaim{Name: r.name()}})
 	r.call(api.WorkflowListVolumes, api.RecordQuery{Namespace: r.Namespace})
 	r.call(api.WorkflowListSnapshots, api.RecordQuery{Namespace: r.Namespace})
+	r.call(api.WorkflowListStorageNodes, nil)
 	remove()
 }
 

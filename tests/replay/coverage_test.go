@@ -23,7 +23,7 @@ const (
 var straight = []string{
 	api.WorkflowRelease, api.WorkflowImage, api.WorkflowSweep, api.WorkflowExamine, api.WorkflowShowConfig, api.WorkflowFollowOutput,
 	api.WorkflowListVolumes, api.WorkflowListSnapshots, api.WorkflowListRetained, api.WorkflowListKept, api.WorkflowReleaseKept,
-	api.WorkflowApplyVolumeSet, api.WorkflowGetVolumeSet, api.WorkflowListVolumeSets, api.WorkflowDeleteVolumeSet,
+	api.WorkflowApplyVolumeSet, api.WorkflowGetVolumeSet, api.WorkflowListVolumeSets, api.WorkflowDeleteVolumeSet, api.WorkflowListStorageNodes,
 }
 
 type registry []string

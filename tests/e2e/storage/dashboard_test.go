@@ -25,4 +25,5 @@ func TestTheDashboardShowsWhatTheStorageHostHolds(t *testing.T) {
 	available := `</strong><small>` + n.Namespace + `</small>` + cell + `<span class="state good">Available</span>` + cell
 	assert.Regexp(t, `>shown`+available+`nfs`+cell+alpha+cell+`8.0 MiB`, string(page))
 	assert.Regexp(t, `>of-shown`+available+`shown`+cell+alpha+cell+`8.0 MiB`, string(page))
+	assert.Regexp(t, `>tank</strong><small>`+alpha+`</small>`+cell+`<span class="state \w+">ONLINE<`, string(page))
 }

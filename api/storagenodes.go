@@ -1,0 +1,4 @@
+package api
+
+// WorkflowListStorageNodes returns every StorageNode, without the reservations on its pools.
+const WorkflowListStorageNodes = "ListStorageNodes"
