@@ -112,3 +112,6 @@ type ExecutorResult struct {
 	// Logged is how much of each stream was kept for the archive, if that is known.
 	Logged *Offsets `json:"logged,omitempty"`
 }
+
+// NoOwner selects the tasks that have no owner, where the owner "" selects every task.
+const NoOwner = "-"

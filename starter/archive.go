@@ -3,6 +3,7 @@ package starter
 // This file stores the records of closed tasks in the archive, and reads them back.
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -77,8 +78,9 @@ func (c *Client) archiveRecord(ctx context.Context, r run) error {
 	return c.archive.PutRecord(ctx, archive.Key{Closed: closed.GetEventTime().AsTime(), ID: task.ID, RunID: r.runID}, ended, encoded)
 }
 
-// ArchivedRun returns the records that the archive has of a run's tasks, in the order in which those closed.
-// The owner "" is every owner. Of two tasks that had the same ID, it returns the later. With no archive it returns nil.
+// ArchivedRun returns the records that the archive has of a run's tasks, in the order in which those closed, and as slim
+// as those of [Client.RunRecords]. The owner "" is every owner. Of two tasks that had the same ID, it returns the later.
+// With no archive it returns nil. An error comes with the records that could be read.
 func (c *Client) ArchivedRun(ctx context.Context, run, owner string) ([]Record, error) {
 	if c.archive.URL == "" {
 		return nil, nil
@@ -91,34 +93,40 @@ func (c *Client) ArchivedRun(ctx context.Context, run, owner string) ([]Record, 
 		records, err = c.readAllArchived(ctx, keys)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("run %q: %w", run, classifyArchive(ctx, err))
+		err = fmt.Errorf("run %q: %w", run, classifyArchive(ctx, err))
 	}
-	return records, nil
+	return records, err
 }
 
 // readAllArchived reads the last of the keys with each ID, and leaves out what has expired since they were listed.
+// It goes on past a record that is damaged, and stops when the archive cannot be reached.
 func (c *Client) readAllArchived(ctx context.Context, keys []archive.Key) ([]Record, error) {
 	latest := map[api.TaskID]archive.Key{}
 	for _, key := range keys {
 		latest[key.ID] = key
 	}
-	records := make([]Record, len(keys))
+	records, failures := make([]Record, len(keys)), make([]error, len(keys))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(archive.Parallelism)
 	for i, key := range keys {
 		if key != latest[key.ID] {
 			continue
 		}
-		group.Go(func() (err error) {
+		group.Go(func() error {
 			ctx, cancel := context.WithTimeout(ctx, archiveTimeout)
 			defer cancel()
-			if records[i], err = c.readArchived(ctx, key); errors.Is(err, ErrNotFound) {
-				return nil
+			switch record, err := c.readArchived(ctx, key); {
+			case err == nil:
+				records[i] = withoutBulk(record)
+			case errors.Is(err, archive.ErrUnreachable):
+				return err
+			case !errors.Is(err, ErrNotFound):
+				failures[i] = err
 			}
-			return err
+			return nil
 		})
 	}
-	err := group.Wait()
+	err := cmp.Or(group.Wait(), cmp.Or(failures...))
 	return slices.DeleteFunc(records, func(r Record) bool { return r.ID == "" }), err
 }
 

@@ -3,6 +3,7 @@ package starter
 import (
 	"crypto/rand"
 	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -109,8 +110,24 @@ func TestAnIDThatReturnsMixesNoTwoRecords(t *testing.T) {
 	for name, want := range map[string]Record{"first": first, "second": second} {
 		records, err := later.ArchivedRun(t.Context(), name, "")
 		require.NoError(t, err)
-		assert.Equal(t, []Record{want}, records)
+		assert.Equal(t, []Record{withoutBulk(want)}, records)
 	}
+}
+
+func TestADamagedRecordTakesNoOtherFromItsRun(t *testing.T) {
+	f, later, folder := archiving(t)
+	damaged, sound := f.complete(f.submit(inRun("first"))), f.complete(f.submit(inRun("first")))
+	f.store(damaged)
+	f.store(sound)
+	files, err := filepath.Glob(filepath.Join(folder, "records", string(damaged), "*"))
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(files[0], []byte("{"), 0o600))
+
+	report, err := later.RunReport(t.Context(), "first", f.owner)
+
+	require.NoError(t, err)
+	assert.Equal(t, 1, report.Complete)
+	assert.NotEmpty(t, report.Warning)
 }
 
 func TestAnArchivedRunHoldsOnlyItsOwnersTasks(t *testing.T) {

@@ -121,7 +121,9 @@ func (f Filter) query() string {
 	if f.NamePrefix != "" {
 		terms = append(terms, api.AttributeName+" STARTS_WITH "+literal(f.NamePrefix))
 	}
-	if f.Owner != "" {
+	if f.Owner == api.NoOwner {
+		terms = append(terms, api.AttributeOwner+" IS NULL")
+	} else if f.Owner != "" {
 		terms = append(terms, api.AttributeOwner+" = "+literal(f.Owner))
 	}
 	if f.State != "" {

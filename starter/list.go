@@ -12,6 +12,7 @@ import (
 
 	"go.temporal.io/api/workflowservice/v1"
 
+	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/fault"
 	"github.com/stowage-dev/stowage/api/tes"
 )
@@ -31,7 +32,8 @@ type Filter struct {
 	NamePrefix string
 	State      tes.State
 	// Tags must all be present. An empty value matches any value.
-	Tags  map[string]string
+	Tags map[string]string
+	// Owner may be [api.NoOwner].
 	Owner string
 	// Run is as [tes.Task.Run] names it.
 	Run string
@@ -161,5 +163,5 @@ func (f Filter) Matches(task Summary) bool {
 	return strings.HasPrefix(task.Name, f.NamePrefix) &&
 		(f.State == "" || task.State == f.State) &&
 		(f.Run == "" || task.Run() == f.Run) &&
-		(f.Owner == "" || task.Owner == f.Owner)
+		(f.Owner == "" || cmp.Or(task.Owner, api.NoOwner) == f.Owner)
 }

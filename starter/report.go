@@ -13,7 +13,7 @@ import (
 // RunReport sums up the tasks of a run. Its text is the users' own, so escape it for where it is shown.
 type RunReport struct {
 	Run string `json:"run"`
-	// Owners lists who submitted the tasks through the TES server.
+	// Owners lists who submitted the tasks through the TES server. Beside those, api.NoOwner stands for any other tasks.
 	Owners []string  `json:"owners,omitempty"`
 	Start  time.Time `json:"start,omitzero"`
 	// End is zero while any task is unfinished.
@@ -93,7 +93,7 @@ func NewRunReport(records []Record) RunReport {
 			report.End = record.Status.EndTime
 		}
 		report.add(record, now)
-		owners[record.Owner] = true
+		owners[cmp.Or(record.Owner, api.NoOwner)] = true
 		step := record.Task.Step()
 		if steps[step] == nil {
 			order = append(order, step)
@@ -103,7 +103,9 @@ func NewRunReport(records []Record) RunReport {
 	if report.Unfinished > 0 {
 		report.End = time.Time{}
 	}
-	delete(owners, "")
+	if len(owners) == 1 {
+		delete(owners, api.NoOwner)
+	}
 	report.Owners = slices.Sorted(maps.Keys(owners))
 	for _, step := range order {
 		report.Steps = append(report.Steps, newStepReport(step, steps[step], now))
@@ -170,6 +172,8 @@ func requested(record Record) Size {
 func used(record Record, now time.Time) Size {
 	usage := record.Status.Usage
 	size := Size{RAMGb: float64(usage.PeakMemoryBytes) / (1 << 30), DiskGb: float64(usage.PeakDiskBytes) / (1 << 30)}
+	// No processor time is recorded for a phase that was interrupted.
+	record.Status.Phases = slices.DeleteFunc(slices.Clone(record.Status.Phases), func(phase api.Phase) bool { return phase.Interrupted })
 	if running := timesOf(record, now).Running; running > 0 {
 		// The length of a very short run is too coarse to divide by.
 		size.CPUCores = usage.CPU.Seconds() / max(running.Seconds(), 1)

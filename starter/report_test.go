@@ -34,7 +34,7 @@ func TestAReportAddsUpEachStepInTheOrderInWhichTheyBegan(t *testing.T) {
 	report := NewRunReport(records)
 
 	assert.Equal(t, "r", report.Run)
-	assert.Equal(t, []string{"ada"}, report.Owners)
+	assert.Equal(t, []string{api.NoOwner, "ada"}, report.Owners)
 	assert.Equal(t, 56*time.Second, report.End.Sub(report.Start))
 	require.Len(t, report.Steps, 2)
 	split := report.Steps[0]
@@ -44,6 +44,14 @@ func TestAReportAddsUpEachStepInTheOrderInWhichTheyBegan(t *testing.T) {
 	assert.Equal(t, []Size{{RAMGb: 3}, {CPUCores: 1.5, RAMGb: 2, DiskGb: 0.5}, {CPUCores: 2, RAMGb: 2.5, DiskGb: 1}}, []Size{split.Requested, split.Peak, split.Suggested})
 
 	assert.Zero(t, NewRunReport(append(records, Record{Status: api.Status{State: tes.Queued}})).End)
+}
+
+func TestALostAttemptDoesNotLowerATasksCores(t *testing.T) {
+	task := ran("a", 300, 100, tes.Complete)
+	task.Status.Usage.CPU = 400 * time.Second
+	task.Status.Phases = append([]api.Phase{{Kind: api.PhaseRunning, Start: runStart, End: task.Created, Interrupted: true}}, task.Status.Phases...)
+
+	assert.InDelta(t, 4, NewRunReport([]Record{task}).Steps[0].Peak.CPUCores, 0.001)
 }
 
 func TestATaskFromAnEarlierReleaseIsTimedByItsExecutors(t *testing.T) {

@@ -1,6 +1,7 @@
 package starter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,8 +15,8 @@ import (
 	"github.com/stowage-dev/stowage/api/tes"
 )
 
-// ErrPartialRun comes with the records that Temporal still has, when the archive cannot be read.
-var ErrPartialRun = errors.New("the archive cannot be read, so tasks whose history Temporal has dropped are left out")
+// ErrPartialRun comes with the other records, when some or all of the archive's cannot be read.
+var ErrPartialRun = errors.New("the archive cannot be read in full, so tasks whose history Temporal has dropped may be left out")
 
 const (
 	// recordsAtOnce bounds the whole records in memory, each of which can take megabytes.
@@ -35,7 +36,7 @@ func (c *Client) RunReport(ctx context.Context, run, owner string) (RunReport, e
 }
 
 // RunRecords returns the records of a run's tasks, from Temporal and from the archive,
-// without their lists of files and their executors' output. Behind the first 50 that
+// without their files, executors, logs and output. Behind the first 50 that
 // are QUEUED, a record holds only what a list does. The owner "" is every owner.
 func (c *Client) RunRecords(ctx context.Context, run, owner string) ([]Record, error) {
 	if run == "" {
@@ -58,7 +59,7 @@ func (c *Client) RunRecords(ctx context.Context, run, owner string) ([]Record, e
 		}
 		return nil
 	})
-	if err := group.Wait(); err != nil {
+	if err := cmp.Or(group.Wait(), ctx.Err()); err != nil {
 		return nil, err
 	}
 
@@ -66,7 +67,7 @@ func (c *Client) RunRecords(ctx context.Context, run, owner string) ([]Record, e
 	var records []Record
 	for _, record := range archived {
 		if task, found := live[record.ID]; !found || task.Created.UnixMicro() == record.Created.UnixMicro() {
-			records = append(records, withoutBulk(record))
+			records = append(records, record)
 			delete(live, record.ID)
 		}
 	}
@@ -113,7 +114,8 @@ func (c *Client) skim(ctx context.Context, tasks []Summary) (records []Record, _
 }
 
 func withoutBulk(record Record) Record {
-	record.Task.Inputs, record.Task.Outputs, record.Status.Outputs = nil, nil, nil
+	record.Task.Inputs, record.Task.Outputs, record.Task.Executors = nil, nil, nil
+	record.Status.Outputs, record.Status.Log, record.Status.Unfinished = nil, nil, nil
 	record.Status.Executors = slices.Clone(record.Status.Executors)
 	for i := range record.Status.Executors {
 		record.Status.Executors[i].Stdout, record.Status.Executors[i].Stderr = tes.Excerpt{}, tes.Excerpt{}

@@ -43,8 +43,8 @@ type submitOptions struct {
 	note     string
 }
 
-// WithIdempotencyKey makes a submission safe to repeat. For as long as the
-// task's record lasts, the same owner and key return the same ID and start
+// WithIdempotencyKey makes a submission safe to repeat. For as long as Temporal
+// has the task's history, the same owner and key return the same ID and start
 // nothing, or [ErrKeyReused] if the task differs. An empty key has no effect.
 func WithIdempotencyKey(key string) SubmitOption {
 	return func(o *submitOptions) { o.key = key }

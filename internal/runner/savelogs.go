@@ -178,7 +178,7 @@ func (s *logSaver) eachFile(visit func(_ protocol.LogName, _ *os.File, size int6
 func visitLogFile(place tree.Place, visit func(protocol.LogName, *os.File, int64) error) error {
 	info, err := place.Lstat()
 	if err != nil || !info.Mode().IsRegular() {
-		return nil //nolint:nilerr // An executor has removed or replaced it.
+		return nil // An executor has removed or replaced it.
 	}
 	file, err := place.Open()
 	if err != nil {

@@ -63,7 +63,7 @@ func bindSelection(cmd *cobra.Command, ids cobra.PositionalArgs) selection {
 // confirmed returns the tasks that the filters select and that are in a state to be changed, once the user has agreed.
 func (s selection) confirmed(session taskSession, adjective string, changeable func(tes.State) bool) ([]api.TaskID, error) {
 	tasks, err := session.list(s.cmd, *s.filter, 0)
-	if err != nil {
+	if err := cmp.Or(err, checkOneRun(tasks)); err != nil {
 		return nil, err
 	}
 	matched := len(tasks)
@@ -72,14 +72,11 @@ func (s selection) confirmed(session taskSession, adjective string, changeable f
 		say(s.cmd, "nothing to %s: the filters select %s, and no %s one", s.cmd.Name(), countTasks(matched, ""), adjective)
 		return nil, nil
 	}
-	ids, owners := make([]api.TaskID, len(tasks)), make([]string, len(tasks))
+	ids := make([]api.TaskID, len(tasks))
 	for i, task := range tasks {
-		ids[i], owners[i] = task.ID, task.Owner
+		ids[i] = task.ID
 	}
-	if s.filter.Run != "" {
-		err = checkOneOwner(s.filter.Run, owners)
-	}
-	if err == nil && !*s.yes {
+	if !*s.yes {
 		err = s.ask(s.cmd.Name()+" "+countTasks(len(tasks), adjective), tasks)
 	}
 	return ids, err

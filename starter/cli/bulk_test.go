@@ -100,14 +100,17 @@ func TestASelectionThatMayNotBeWhatWasMeantIsRefused(t *testing.T) {
 
 func TestARunThatTwoOwnersHaveMustBeChosenByOwner(t *testing.T) {
 	p := newPipeline(t)
-	hers, his := p.add("a", "basic:ada", running), p.add("a", "basic:ben", running)
+	hers, his, direct := p.add("a", "basic:ada", running), p.add("a", "basic:ben", running), p.add("a", "", running)
+	p.add("a", "basic:done", api.Status{State: tes.Complete, Released: true})
 
-	for _, args := range [][]string{{"task", "cancel", "--yes", "--run", p.run}, {"run-report", p.run}} {
+	for _, args := range [][]string{{"task", "cancel", "--yes", "--run", p.run}, {"task", "cancel", "--yes", "--tag", "run=" + p.run}, {"run-report", p.run}} {
 		_, stderr := stowage(t, exitFailure, "", args...)
-		assert.Contains(t, stderr, `choose one with --owner: ["basic:ada" "basic:ben"]`)
+		assert.Contains(t, stderr, `choose one with --owner: ["-" "basic:ada" "basic:ben" "basic:done"]`)
 		stowage(t, exitOK, "", append(args, "--owner", "basic:ada")...)
 	}
-	assert.Equal(t, []api.TaskID{hers}, p.canceled(hers, his))
+	assert.Equal(t, []api.TaskID{hers}, p.canceled(hers, his, direct))
+	stowage(t, exitOK, "", "task", "cancel", "--yes", "--run", p.run, "--owner", api.NoOwner)
+	assert.Equal(t, []api.TaskID{direct}, p.canceled(his, direct))
 }
 
 func TestLongWorkIsConcurrentShowsProgressAndOutlastsABusyServer(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/starter"
 )
@@ -21,7 +22,7 @@ func bindFilter(cmd *cobra.Command) *starter.Filter {
 	filter, flags := &starter.Filter{Tags: map[string]string{}}, cmd.Flags()
 	flags.StringVar(&filter.Run, "run", "", "only the tasks of this `RUN`")
 	flags.StringVar(&filter.NamePrefix, "name-prefix", "", "only tasks whose name starts with this `TEXT`")
-	flags.StringVar(&filter.Owner, "owner", "", "only tasks that this `OWNER` submitted through the TES server, such as basic:ada")
+	flags.StringVar(&filter.Owner, "owner", "", "only tasks that this `OWNER` submitted through the TES server, such as basic:ada, or - for those with no owner")
 	flags.Func("state", "only tasks in this `STATE`, such as RUNNING", func(value string) error {
 		if filter.State = tes.State(strings.ToUpper(value)); value != "" && !slices.Contains(tes.States(), filter.State) {
 			return fmt.Errorf("must be one of %v", tes.States())
@@ -62,9 +63,21 @@ func (n nonEmpty) Set(text string) error {
 
 // checkOneOwner keeps apart the runs to which different users have given one name.
 func checkOneOwner(run string, owners []string) error {
-	owners = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(owners))), func(owner string) bool { return owner == "" })
-	if len(owners) > 1 {
+	if owners = slices.Compact(slices.Sorted(slices.Values(owners))); len(owners) > 1 {
 		return fmt.Errorf("%d owners have a run named %q; choose one with --owner: %q", len(owners), run, owners)
 	}
 	return nil
+}
+
+// checkOneRun is checkOneOwner for tasks that are all in runs of one name, however they were selected.
+func checkOneRun(tasks []starter.Summary) error {
+	var run string
+	var owners []string
+	for _, task := range tasks {
+		if run = cmp.Or(run, task.Run()); task.Run() == "" || task.Run() != run {
+			return nil
+		}
+		owners = append(owners, cmp.Or(task.Owner, api.NoOwner))
+	}
+	return checkOneOwner(run, owners)
 }

@@ -24,6 +24,8 @@ const (
 	burstSeconds = 2
 	// rememberedUsers bounds the limits that are kept. A user who is forgotten starts afresh.
 	rememberedUsers = 4096
+	// A run is read whole, so few are at once, and one user may have only so many waiting their turn.
+	concurrentRuns, runsPerUser = 2, 4
 )
 
 // limits keeps one user from taking all of a replica's time or memory.
@@ -35,6 +37,7 @@ type limits struct {
 	parsing *semaphore.Weighted
 	// replies counts the archived inputs that are on their way to clients.
 	replies *semaphore.Weighted
+	runs    *semaphore.Weighted
 
 	mu    sync.Mutex
 	users *lru.Cache
@@ -42,7 +45,7 @@ type limits struct {
 
 type userLimits struct {
 	requests, pages *rate.Limiter
-	bytes           *semaphore.Weighted
+	bytes, runs     *semaphore.Weighted
 }
 
 func newLimits(options Options) *limits {
@@ -50,6 +53,7 @@ func newLimits(options Options) *limits {
 	return &limits{
 		rate: rate.Limit(options.RequestsPerSecond), maxBytes: maxBytes, bytes: semaphore.NewWeighted(maxBytes),
 		parsing: semaphore.NewWeighted(1), replies: semaphore.NewWeighted(tes.MaxLargeTaskBytes), users: lru.New(rememberedUsers),
+		runs: semaphore.NewWeighted(concurrentRuns),
 	}
 }
 
@@ -60,7 +64,7 @@ func (l *limits) of(name string) userLimits {
 	user, found := known.(userLimits)
 	if !found {
 		burst := int(math.Ceil(burstSeconds * float64(l.rate)))
-		user = userLimits{rate.NewLimiter(l.rate, burst), rate.NewLimiter(l.rate, burst), semaphore.NewWeighted(l.maxBytes / 2)}
+		user = userLimits{rate.NewLimiter(l.rate, burst), rate.NewLimiter(l.rate, burst), semaphore.NewWeighted(l.maxBytes / 2), semaphore.NewWeighted(runsPerUser)}
 		l.users.Add(name, user)
 	}
 	return user
@@ -87,6 +91,22 @@ func (l *limits) admitPage(who caller) error {
 		return tryLater(http.StatusTooManyRequests, "you have asked for more than %g pages a second", l.rate)
 	}
 	return nil
+}
+
+// admitRun waits for a turn to read a run.
+func (l *limits) admitRun(ctx context.Context, who caller) (release func(), _ error) {
+	waiting := l.of(who.name).runs
+	if !waiting.TryAcquire(1) {
+		return nil, tryLater(http.StatusTooManyRequests, "you are reading %d runs already", runsPerUser)
+	}
+	if err := l.runs.Acquire(ctx, 1); err != nil {
+		waiting.Release(1)
+		return nil, err
+	}
+	return func() {
+		l.runs.Release(1)
+		waiting.Release(1)
+	}, nil
 }
 
 // holdReply waits for room for a large task's inputs, and keeps that until the request's reply has been written.

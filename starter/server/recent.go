@@ -18,6 +18,8 @@ const (
 	recentBytes    = 16 << 20
 	// recentTimeout is short, since a request can be answered without what it waits for.
 	recentTimeout = 2 * time.Second
+	// indexLag is the age at which a task is very likely to be in the index.
+	indexLag = 10 * time.Second
 	// maxGuesses bounds the tasks that a list reads only because they may have reached its state since they were last read.
 	maxGuesses = 16
 )
@@ -93,11 +95,15 @@ func (h *handler) withRecent(ctx context.Context, page starter.Page, wanted star
 	defer cancel()
 	anyState := wanted
 	anyState.State = ""
+	// current has each task that is on the page or has been read, and is false if that failed.
 	current := map[api.TaskID]bool{}
 	for _, task := range page.Tasks {
 		current[task.ID] = true
 	}
-	isCurrent := func(task starter.Summary) bool { return current[task.ID] }
+	tried := func(task starter.Summary) bool {
+		_, found := current[task.ID]
+		return found
+	}
 
 	// A task that is read may turn out to belong elsewhere, and leave its place to another.
 	for guesses := maxGuesses; ; guesses = 0 {
@@ -109,16 +115,25 @@ func (h *handler) withRecent(ctx context.Context, page starter.Page, wanted star
 			}
 		}
 		whole := page.With(recent)
-		if unread = slices.DeleteFunc(append(unread, whole.Tasks...), isCurrent); len(unread) == 0 || ctx.Err() != nil {
-			return whole
+		if unread = slices.DeleteFunc(append(unread, whole.Tasks...), tried); len(unread) == 0 || ctx.Err() != nil {
+			// A task that could not be read is listed as it was last seen, unless it would be listed for a state that it may have left.
+			return page.With(slices.DeleteFunc(recent, func(task starter.Summary) bool {
+				return wanted.State != "" && !current[task.ID] && time.Since(task.Created) > indexLag
+			}))
 		}
 		var reads errgroup.Group
 		reads.SetLimit(concurrentReads)
-		for _, task := range unread {
-			current[task.ID] = true
-			reads.Go(func() error { return h.refresh(ctx, task.ID) })
+		failures := make([]error, len(unread))
+		for i, task := range unread {
+			reads.Go(func() error {
+				failures[i] = h.refresh(ctx, task.ID)
+				return nil
+			})
 		}
-		_ = reads.Wait() // A task that cannot be read is listed as it was last seen.
+		_ = reads.Wait()
+		for i, task := range unread {
+			current[task.ID] = failures[i] == nil
+		}
 	}
 }
 

@@ -48,5 +48,10 @@ func (h *handler) runReport(ctx context.Context, r request) (any, error) {
 	if !r.sees(owner) {
 		return starter.NewRunReport(nil), nil
 	}
+	release, err := h.limits.admitRun(ctx, r.caller)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
 	return h.client.RunReport(ctx, run, owner)
 }

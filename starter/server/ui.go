@@ -75,8 +75,16 @@ func (v viewer) Get(ctx context.Context, id api.TaskID) (starter.Record, error) 
 	return v.h.client.Get(ctx, id)
 }
 
-func (v viewer) RunRecords(ctx context.Context, run string) ([]starter.Record, error) {
-	return v.h.client.RunRecords(ctx, run, v.r.ownerFilter())
+func (v viewer) RunRecords(ctx context.Context, run, owner string) ([]starter.Record, error) {
+	if owner = cmp.Or(owner, v.r.ownerFilter()); !v.r.sees(owner) {
+		return nil, nil
+	}
+	release, err := v.h.limits.admitRun(ctx, v.r.caller)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	return v.h.client.RunRecords(ctx, run, owner)
 }
 
 func (v viewer) ListKept(ctx context.Context) ([]api.KeptWorkspace, error) {

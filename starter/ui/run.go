@@ -37,7 +37,7 @@ type failureGroup struct {
 }
 
 type runPage struct {
-	Name string
+	Name, Owner string
 	// Summary is nil while the run is first being read.
 	Summary *runSummary
 	Read    time.Time
@@ -51,7 +51,8 @@ func (d *dashboard) run(ctx context.Context, v visit) error {
 	if d.skipRefresh(v) {
 		return nil
 	}
-	last := d.runs.get(ctx, v.viewer, name)
+	owner := v.URL.Query().Get("owner")
+	last := d.runs.get(ctx, v.viewer, name, owner)
 	switch {
 	case last.err != nil:
 		return last.err
@@ -61,8 +62,8 @@ func (d *dashboard) run(ctx context.Context, v visit) error {
 	default:
 		return problemf(http.StatusNotFound, "the run %.200q has no tasks; a task joins a run by the tag run, or by the tag that its engine sends", name)
 	}
-	live := last.summary == nil || last.summary.Unfinished > 0 || time.Since(last.summary.End) < liveAfterEnd || time.Since(last.at) > runPatience
-	return v.render(http.StatusOK, "run", page{Title: "Run " + name, Section: "tasks", Live: live, Content: runPage{name, last.summary, last.at}})
+	live := last.summary == nil || last.summary.Unfinished > 0 || time.Since(last.summary.End) < liveAfterEnd || time.Since(last.at) > runWait
+	return v.render(http.StatusOK, "run", page{Title: "Run " + name, Section: "tasks", Live: live, Content: runPage{name, owner, last.summary, last.at}})
 }
 
 func summarize(records []starter.Record) *runSummary {

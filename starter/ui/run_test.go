@@ -23,7 +23,7 @@ type slowViewer struct {
 
 func (*slowViewer) Identity() Identity { return Identity{} }
 
-func (v *slowViewer) RunRecords(context.Context, string) ([]starter.Record, error) {
+func (v *slowViewer) RunRecords(context.Context, string, string) ([]starter.Record, error) {
 	time.Sleep(time.Minute)
 	v.reads++
 	return []starter.Record{{ID: "only", Created: time.Now(), Status: api.Status{State: tes.Queued}}}, starter.ErrPartialRun
@@ -45,4 +45,29 @@ func TestASlowRunIsReadOnceInTheBackgroundAndSaysWhatItLacks(t *testing.T) {
 		assert.Contains(t, show(), "The archive cannot be read")
 	})
 	assert.Equal(t, 1, viewer.reads)
+}
+
+// sharedViewer sees two owners' runs of one name.
+type sharedViewer struct{ slowViewer }
+
+func (*sharedViewer) RunRecords(_ context.Context, _, owner string) (records []starter.Record, _ error) {
+	for _, name := range []string{"ada", "ben"} {
+		if owner == "" || owner == name {
+			records = append(records, starter.Record{ID: api.TaskID("of-" + name), Owner: name, Created: time.Now(), Status: api.Status{State: tes.Queued}})
+		}
+	}
+	return records, nil
+}
+
+func TestTwoOwnersRunsOfOneNameAreShownApart(t *testing.T) {
+	handler := New(Options{Timeout: time.Minute, Admit: func(*http.Request) (Viewer, error) { return &sharedViewer{}, nil }})
+	show := func(path string) string {
+		reply := httptest.NewRecorder()
+		handler.ServeHTTP(reply, httptest.NewRequest(http.MethodGet, path, nil))
+		return reply.Body.String()
+	}
+	assert.Contains(t, show("/ui/runs/nightly"), "/ui/runs/?name=nightly&amp;owner=ben")
+	assert.NotContains(t, show("/ui/runs/nightly"), "/ui/tasks/of-")
+	assert.Contains(t, show("/ui/runs/?name=nightly&owner=ben"), "/ui/tasks/of-ben")
+	assert.NotContains(t, show("/ui/runs/?name=nightly&owner=ben"), "/ui/tasks/of-ada")
 }

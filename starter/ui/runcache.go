@@ -7,26 +7,23 @@ import (
 	"time"
 
 	"github.com/maypok86/otter/v2"
-	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/stowage-dev/stowage/starter"
 )
 
 const (
-	// runPatience is how long a page waits for a run to be read, before it shows what is known.
-	runPatience    = 3 * time.Second
+	// runWait is how long a page waits for a run to be read, before it shows what is known.
+	runWait        = 3 * time.Second
 	runReadTimeout = 5 * time.Minute
 	// A run is not read again until restFactor times as long as its last read took has passed.
 	restFactor     = 4
-	concurrentRuns = 2
 	rememberedRuns = 64
 )
 
 // runCache keeps the page of a run quick, though reading the run takes time for each of its tasks.
 type runCache struct {
 	reads singleflight.Group
-	turns *semaphore.Weighted
 	last  *otter.Cache[string, runRead]
 }
 
@@ -39,12 +36,12 @@ type runRead struct {
 }
 
 func newRunCache() *runCache {
-	return &runCache{turns: semaphore.NewWeighted(concurrentRuns), last: otter.Must(&otter.Options[string, runRead]{MaximumSize: rememberedRuns})}
+	return &runCache{last: otter.Must(&otter.Options[string, runRead]{MaximumSize: rememberedRuns})}
 }
 
 // get returns a fresh read of a run if that comes soon, and else the last.
-func (c *runCache) get(ctx context.Context, viewer Viewer, name string) runRead {
-	key := fmt.Sprintf("%#v %q", viewer.Identity(), name)
+func (c *runCache) get(ctx context.Context, viewer Viewer, name, owner string) runRead {
+	key := fmt.Sprintf("%#v %q %q", viewer.Identity(), name, owner)
 	last, _ := c.last.GetIfPresent(key)
 	if time.Since(last.at) < last.rest {
 		return last
@@ -53,26 +50,22 @@ func (c *runCache) get(ctx context.Context, viewer Viewer, name string) runRead 
 		// A later request picks up what this one does not wait for.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), runReadTimeout)
 		defer cancel()
-		read := c.read(ctx, viewer, name)
+		read := readRun(ctx, viewer, name, owner)
 		c.last.Set(key, read)
 		return read, nil
 	})
 	select {
 	case result := <-fresh:
 		return result.Val.(runRead)
-	case <-time.After(runPatience):
+	case <-time.After(runWait):
 	case <-ctx.Done():
 	}
 	return last
 }
 
-func (c *runCache) read(ctx context.Context, viewer Viewer, name string) runRead {
-	if err := c.turns.Acquire(ctx, 1); err != nil {
-		return runRead{err: err}
-	}
-	defer c.turns.Release(1)
+func readRun(ctx context.Context, viewer Viewer, name, owner string) runRead {
 	began := time.Now()
-	records, err := viewer.RunRecords(ctx, name)
+	records, err := viewer.RunRecords(ctx, name, owner)
 	summary := summarize(records)
 	if errors.Is(err, starter.ErrPartialRun) {
 		summary.Warning = starter.ErrPartialRun.Error()

@@ -51,7 +51,7 @@ type Viewer interface {
 	Identity() Identity
 	List(context.Context, starter.ListRequest) (starter.Page, error)
 	Get(context.Context, api.TaskID) (starter.Record, error)
-	RunRecords(ctx context.Context, run string) ([]starter.Record, error)
+	RunRecords(ctx context.Context, run, owner string) ([]starter.Record, error)
 	ListKept(context.Context) ([]api.KeptWorkspace, error)
 	Cancel(context.Context, api.TaskID) error
 	Rerun(ctx context.Context, id api.TaskID, idempotencyKey string) (api.TaskID, error)

@@ -172,19 +172,7 @@ func (r *jobRunner) finish(ctx workflow.Context, planned payload.Job, job payloa
 	running := r.running(planned, job)
 	for remounts := 0; ; first = nil {
 		seen, err := r.follow(ctx, &running, first)
-		r.Journal.Live = nil
-		if len(running.Steps) > 0 && r.stopped != nil {
-			r.stopped(ctx, running.Steps, seen)
-		}
-		if err == nil && seen.Sidecars {
-			err = r.Retry(ctx, func() error {
-				return durable.Do(durable.InCluster(ctx, "stop the sidecars"), clusterPool.StopSidecars, running)
-			})
-		}
-		if final := seen.PodLost || seen.Lost != "" && !seen.Preempted && !seen.Unchecked && r.tally.retries == 0; final && len(running.Steps) > 0 && r.abandoned != nil {
-			err = cmp.Or(r.abandoned(ctx, running.Steps, seen), err)
-		}
-		if err != nil {
+		if err := r.podEnded(ctx, running, seen, err); err != nil {
 			return err
 		}
 		if len(running.Steps) == 0 {
@@ -207,6 +195,23 @@ func (r *jobRunner) finish(ctx workflow.Context, planned payload.Job, job payloa
 		}
 		r.forgetPod(&running)
 	}
+}
+
+// podEnded does what is due once a Pod is no longer followed, which err may be the reason for.
+func (r *jobRunner) podEnded(ctx workflow.Context, running payload.RunningJob, seen payload.Observation, err error) error {
+	r.Journal.Live = nil
+	if len(running.Steps) > 0 && r.stopped != nil {
+		r.stopped(ctx, running.Steps, seen)
+	}
+	if err == nil && seen.Sidecars {
+		err = r.Retry(ctx, func() error {
+			return durable.Do(durable.InCluster(ctx, "stop the sidecars"), clusterPool.StopSidecars, running)
+		})
+	}
+	if final := seen.PodLost || seen.Lost != "" && !seen.Preempted && !seen.Unchecked && r.tally.retries == 0; final && len(running.Steps) > 0 && r.abandoned != nil {
+		err = cmp.Or(r.abandoned(ctx, running.Steps, seen), err)
+	}
+	return err
 }
 
 // forgetPod drops what was known of a Pod that has been replaced, so that no image of the next counts as checked.

@@ -58,30 +58,9 @@ func (r *release) run(ctx workflow.Context) payload.Removal {
 			if r.stopped = r.stopped || err == nil; err != nil || pending.Logs == nil && pending.Tidy == nil && pending.Wipe == nil {
 				return err
 			}
-			if pending.Logs != nil {
-				if err := r.saveLogs(ctx, pending, began); err != nil {
-					return err
-				}
-				continue
-			}
-			// These may include a claim that was made for the Jobs below.
-			r.request.Found = r.request.Found.Union(pending.Holdings)
-			if pending.Tidy != nil {
-				// A store that refuses, or never comes back, must not keep the task's storage from going.
-				err := r.runner(pending.Owner, r.limits.Retries).run(ctx, *pending.Tidy)
-				if _, down := errors.AsType[*api.Wait](err); down && workflow.Now(ctx).Sub(began) < longestOutage {
-					return err
-				} else if err != nil {
-					r.journal.Note(ctx, "unfinished files may remain at the outputs' URLs: %v", err)
-				}
-				r.request.Tidied = true
-				continue
-			}
-			// A wipe is tried again in any case.
-			if err := r.runner(pending.Owner, 0).run(ctx, *pending.Wipe); err != nil {
+			if err := r.runPendingJob(ctx, pending, began); err != nil {
 				return err
 			}
-			r.request.Wiped = true
 		}
 	})
 	if r.request.SaveLogs {
@@ -106,6 +85,32 @@ func (r *release) run(ctx workflow.Context) payload.Removal {
 	}
 	r.journal.Note(ctx, "the task's storage is released")
 	return removal
+}
+
+// runPendingJob runs the first of the Jobs that must precede the storage's removal.
+func (r *release) runPendingJob(ctx workflow.Context, pending payload.PendingRelease, began time.Time) error {
+	if pending.Logs != nil {
+		return r.saveLogs(ctx, pending, began)
+	}
+	// These may include a claim that was made for the Jobs below.
+	r.request.Found = r.request.Found.Union(pending.Holdings)
+	if pending.Tidy != nil {
+		// A store that refuses, or never comes back, must not keep the task's storage from going.
+		err := r.runner(pending.Owner, r.limits.Retries).run(ctx, *pending.Tidy)
+		if _, down := errors.AsType[*api.Wait](err); down && workflow.Now(ctx).Sub(began) < longestOutage {
+			return err
+		} else if err != nil {
+			r.journal.Note(ctx, "unfinished files may remain at the outputs' URLs: %v", err)
+		}
+		r.request.Tidied = true
+		return nil
+	}
+	// A wipe is tried again in any case.
+	if err := r.runner(pending.Owner, 0).run(ctx, *pending.Wipe); err != nil {
+		return err
+	}
+	r.request.Wiped = true
+	return nil
 }
 
 func (r *release) runner(owner payload.Owner, retries int) *jobRunner {

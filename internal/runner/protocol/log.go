@@ -55,8 +55,8 @@ type LogWriter struct {
 	out            io.Writer
 	stdout, stderr stream
 	// at is where a reader stands after the last line, and headed the offset in the last heading.
-	at     position
-	headed int64
+	at         position
+	headed     int64
 	shortLines *rate.Limiter
 	// size is what the log takes on the node.
 	size int64

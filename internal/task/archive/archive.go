@@ -14,6 +14,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/minio/minio-go/v7"
@@ -49,7 +50,7 @@ func (a Archive) put(ctx context.Context, name string, content []byte) error {
 	case err != nil:
 		return err
 	case bucket == nil:
-		return writeFile(root.Path, name, content)
+		return changeFolder(ctx, func() error { return writeFile(root.Path, name, content) })
 	}
 	_, err = bucket.PutObject(ctx, root.Host, path.Join(root.Path, name), bytes.NewReader(content), int64(len(content)),
 		minio.PutObjectOptions{SendContentMd5: true, DisableMultipart: true, DisableContentSha256: true})
@@ -72,12 +73,22 @@ const maxReadBytes = 16 << 20
 
 // read returns a small file. Its error for a missing one is fs.ErrNotExist.
 func (a Archive) read(ctx context.Context, name string) ([]byte, error) {
-	file, err := a.open(ctx, name)
-	if err != nil {
-		return nil, err
+	return a.readUpTo(ctx, name, maxReadBytes)
+}
+
+func (a Archive) readUpTo(ctx context.Context, name string, limit int64) ([]byte, error) {
+	read := func() ([]byte, error) {
+		file, err := a.open(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		return io.ReadAll(io.LimitReader(file, limit))
 	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, maxReadBytes))
+	if _, bucket, _ := a.locate(); bucket == nil {
+		return inFolder(ctx, read)
+	}
+	content, err := read()
 	if refusal, _ := errors.AsType[minio.ErrorResponse](err); refusal.Code == minio.NoSuchKey {
 		return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
 	}
@@ -113,7 +124,12 @@ func (a Archive) entries(ctx context.Context, dir string) iter.Seq2[file, error]
 			yield(file{}, err)
 			return
 		case bucket == nil:
-			listFolder(root.Path, dir)(yield)
+			files, err := inFolder(ctx, func() ([]file, error) { return listFolder(root.Path, dir) })
+			if err != nil {
+				yield(file{}, err)
+				return
+			}
+			slices.Values(files)(func(found file) bool { return yield(found, nil) })
 			return
 		}
 		prefix := strings.TrimPrefix(path.Join(root.Path, dir), "/") + "/"
@@ -133,7 +149,7 @@ func (a Archive) remove(ctx context.Context, name string) error {
 	case err != nil:
 		return err
 	case bucket == nil:
-		return removeFile(root.Path, name)
+		return changeFolder(ctx, func() error { return removeFile(root.Path, name) })
 	}
 	return bucket.RemoveObject(ctx, root.Host, path.Join(root.Path, name), minio.RemoveObjectOptions{})
 }
@@ -145,7 +161,7 @@ func (a Archive) removeDir(ctx context.Context, dir string) error {
 	case err != nil:
 		return err
 	case bucket == nil:
-		return removeFolder(root.Path, dir)
+		return changeFolder(ctx, func() error { return removeFolder(root.Path, dir) })
 	}
 	files, err := a.list(ctx, dir)
 	for _, found := range files {

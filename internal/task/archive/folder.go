@@ -2,15 +2,47 @@ package archive
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"io/fs"
-	"iter"
 	"os"
 	"path"
 	"path/filepath"
 	"strings"
 	"syscall"
 )
+
+// folderCalls bounds the threads that a hung mount can hold.
+var folderCalls = make(chan struct{}, 128)
+
+// inFolder returns when ctx ends, though a call to a filesystem cannot be interrupted. The call then goes on.
+func inFolder[T any](ctx context.Context, call func() (T, error)) (none T, _ error) {
+	select {
+	case folderCalls <- struct{}{}:
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+	var result T
+	done := make(chan error, 1)
+	go func() {
+		defer func() { <-folderCalls }()
+		var err error
+		result, err = call()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return result, err
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+}
+
+// changeFolder is inFolder for a call with no result.
+func changeFolder(ctx context.Context, call func() error) error {
+	_, err := inFolder(ctx, func() (struct{}, error) { return struct{}{}, call() })
+	return err
+}
 
 // modes returns those of a file and of its directories. What may tell of a task in the clear is for Stowage's
 // own user and group. Anyone may add to the rest, since each process that submits tasks may run as another user.
@@ -64,23 +96,17 @@ func syncDir(name string) error {
 	return nil
 }
 
-func listFolder(root, dir string) iter.Seq2[file, error] {
-	return func(yield func(file, error) bool) {
-		entries, err := os.ReadDir(filepath.Join(root, dir))
-		if errors.Is(err, fs.ErrNotExist) {
-			_, err = os.Stat(root)
-		}
-		if err != nil {
-			yield(file{}, err)
-			return
-		}
-		for _, entry := range entries {
-			info, err := entry.Info()
-			if err == nil && (info.Mode().IsRegular() || info.IsDir()) && !yield(file{name: entry.Name(), size: info.Size(), dir: info.IsDir()}, nil) {
-				return
-			}
+func listFolder(root, dir string) (files []file, _ error) {
+	entries, err := os.ReadDir(filepath.Join(root, dir))
+	if errors.Is(err, fs.ErrNotExist) {
+		_, err = os.Stat(root)
+	}
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && (info.Mode().IsRegular() || info.IsDir()) {
+			files = append(files, file{name: entry.Name(), size: info.Size(), dir: info.IsDir()})
 		}
 	}
+	return files, err
 }
 
 func removeFile(root, name string) error {

@@ -84,12 +84,7 @@ func (a Archive) blockFetcher(ctx context.Context, dir string) func(name string)
 		}
 		ctx, cancel := context.WithTimeout(ctx, blockTimeout)
 		defer cancel()
-		file, err := a.open(ctx, path.Join(dir, name))
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		content, err := io.ReadAll(io.LimitReader(file, protocol.LogBlockBytes))
+		content, err := a.readUpTo(ctx, path.Join(dir, name), protocol.LogBlockBytes)
 		if err == nil {
 			lastName, last = name, content
 		}

@@ -88,6 +88,9 @@ func (a Archive) KeysOfHour(ctx context.Context, closed time.Time) ([]Key, error
 func (a Archive) KeysOfRun(ctx context.Context, run, owner string) (keys []Key, _ error) {
 	files, err := a.list(ctx, runDir(run))
 	suffix := ownerSuffix(owner)
+	if owner == api.NoOwner {
+		suffix = ownerSuffix("")
+	}
 	for _, found := range files {
 		name, _, _ := strings.Cut(found.name, "@")
 		if key, ok := parseKey(name); ok && (owner == "" || found.name == name+suffix) {

@@ -8,6 +8,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -182,7 +183,7 @@ func TestAnArchiveThatIsDownDelaysNoResultAndLosesNoLog(t *testing.T) {
 		assert.Contains(t, ran.Stderr, "keeps its workspace until its log is in the archive")
 
 		down.Store(false)
-		in.Finish(t, api.TaskID(strings.Fields(ran.Stderr[strings.Index(ran.Stderr, " task t"):])[1]), tes.Complete)
+		in.Finish(t, api.TaskID(regexp.MustCompile(` task (t\w+)`).FindStringSubmatch(ran.Stderr)[1]), tes.Complete)
 		in.Finish(t, long, tes.Complete)
 		assertSameText(t, counted(20000), logsOf(t, in, long).Stdout)
 	})
