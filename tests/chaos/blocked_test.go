@@ -60,7 +60,7 @@ func testBlockedUndo(t *testing.T, w *world) {
 func (b blockage) test(t *testing.T, w *world) {
 	t.Helper()
 	ctx, k := t.Context(), &task{name: "blocked-" + b.profile, profile: b.profile}
-	_, resume, err := w.pause(ctx, k)
+	resume, err := w.pause(ctx, k)
 	require.NoError(t, err)
 	failures := w.counted(t, "stowage_undo_failures_total")
 	lift := sync.OnceFunc(b.block(ctx, k))

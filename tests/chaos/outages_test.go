@@ -205,7 +205,7 @@ sleep %.0f; zfs set refreservation=none $filler`, s.Namespace, 2*spell.Seconds()
 // the task starts again.
 func (s *storm) cutPowerUnderATask(ctx context.Context) {
 	k := &task{name: "in-the-dark", profile: "zfs", older: true}
-	_, resume, err := s.pause(ctx, k)
+	resume, err := s.pause(ctx, k)
 	defer resume()
 	require.NoError(s.t, err)
 	s.onHost(s.cutPower)(ctx)

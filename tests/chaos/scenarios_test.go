@@ -32,6 +32,7 @@ func clusterScenarios() []scenario {
 		{name: "a task with a sidecar", play: taskOn("sidecar", false)},
 		{name: "a terminated task", play: terminatedTask, slow: true},
 		{name: "a terminated task whose Job is deleted", play: abandonedTask, slow: true},
+		{name: "a task that is followed", play: followedTask, slow: true},
 		{name: "a task whose claim is held", play: heldClaim, slow: true},
 		{name: "a task whose Pod is evicted", play: evictedTask, slow: true},
 		{name: "a task whose claim is deleted", play: deletedClaim, slow: true},
@@ -83,21 +84,21 @@ func (r *trial) call(workflow string, args ...any) {
 }
 
 func terminatedTask(r *trial) {
-	r.leaveToTheSweep("pair", func(ctx context.Context, k *task, _ api.Status) error { return r.terminate(ctx, k) })
+	r.leaveToTheSweep("pair", r.terminate)
 }
 
 // abandonedTask has nothing but a directory on an operator's claim, and only its Job's plan leads to that.
 func abandonedTask(r *trial) {
-	r.leaveToTheSweep("existing", func(ctx context.Context, k *task, _ api.Status) error { return r.abandon(ctx, k) })
+	r.leaveToTheSweep("existing", r.abandon)
 }
 
 // leaveToTheSweep has end strike a running task, and sweeps up after it. The
 // executor waits until then, since a sweep keeps a task that it finds in its upload.
-func (r *trial) leaveToTheSweep(profile string, end func(context.Context, *task, api.Status) error) {
+func (r *trial) leaveToTheSweep(profile string, end func(context.Context, *task) error) {
 	r.withTask(profile, func(ctx context.Context, k *task) error {
-		status, resume, err := r.pause(r.t.Context(), k)
+		resume, err := r.pause(r.t.Context(), k)
 		if err == nil {
-			err = end(ctx, k, status)
+			err = end(ctx, k)
 		}
 		if err != nil {
 			resume()
@@ -113,6 +114,24 @@ func (r *trial) sweepUntilClean() {
 	r.until(func(ctx context.Context) error {
 		r.call(api.WorkflowSweep, api.SweepRequest{})
 		return r.clean(ctx, r.scope())
+	})
+}
+
+// followedTask is asked for its output while it runs. A follower asks again after any error.
+func followedTask(r *trial) {
+	r.withTask("pair", func(ctx context.Context, k *task) error {
+		resume, err := r.pause(ctx, k)
+		defer resume()
+		if err != nil {
+			return err
+		}
+		err = persevere(ctx, func(ctx context.Context) error {
+			_, err := r.Client.ReadLogs(ctx, k.id, starter.LogCursor{Follow: true})
+			return err
+		})
+		resume()
+		_ = r.Temporal.SignalWorkflow(ctx, k.id.OutputID(), "", api.SignalDone, nil) // The trial may have canceled it.
+		return errors.Join(err, r.conclude(ctx, k))
 	})
 }
 
@@ -144,7 +163,7 @@ func evictedTask(r *trial) {
 func deletedClaim(r *trial) {
 	harm := r.claimDeletion()
 	k := r.withTask("pair", func(ctx context.Context, k *task) error {
-		_, resume, err := r.pause(ctx, k)
+		resume, err := r.pause(ctx, k)
 		defer resume()
 		if err != nil {
 			return err
@@ -232,7 +251,7 @@ func (r *trial) giveUp(k *task) {
 func heldClaim(r *trial) {
 	const finalizer = "example.org/hold"
 	r.withTask("pair", func(ctx context.Context, k *task) error {
-		_, resume, err := r.pause(ctx, k)
+		resume, err := r.pause(ctx, k)
 		defer resume()
 		if err != nil {
 			return err

@@ -230,7 +230,7 @@ func (w *world) await(ctx context.Context, k *task, reached func(api.Status) boo
 }
 
 // pause submits a task, and returns while its first executor waits for resume.
-func (w *world) pause(ctx context.Context, k *task) (status api.Status, resume func(), err error) {
+func (w *world) pause(ctx context.Context, k *task) (resume func(), err error) {
 	paused, resume := context.WithCancel(ctx)
 	k.during = func(request context.Context, _ int) {
 		select {
@@ -239,9 +239,9 @@ func (w *world) pause(ctx context.Context, k *task) (status api.Status, resume f
 		}
 	}
 	if err = w.submit(ctx, k); err == nil {
-		status, err = w.await(ctx, k, harness.Running)
+		_, err = w.await(ctx, k, harness.Running)
 	}
-	return status, resume, err
+	return resume, err
 }
 
 // start starts a workflow exactly once, through any outage of Temporal.

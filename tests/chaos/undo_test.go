@@ -28,7 +28,7 @@ func testChecker(t *testing.T, w *world) {
 	t.Run("a task's undo is disabled", func(t *testing.T) {
 		r, ctx := s.newTrial(t, dropUndo, nil), t.Context()
 		k := &task{name: r.name(), profile: "pair"}
-		_, _, err := w.pause(ctx, k)
+		_, err := w.pause(ctx, k)
 		require.NoError(t, err)
 		require.NoError(t, w.Client.Cancel(ctx, k.id))
 		status, err := w.finish(ctx, k)
