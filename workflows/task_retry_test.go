@@ -42,7 +42,9 @@ func newScripted(t *testing.T, retries int, observe func(first payload.StepKind)
 	Register(s)
 	for name, stand := range map[string]any{
 		"CreateJob": func(_ context.Context, request payload.JobRequest) (payload.JobRef, error) {
-			s.created = request
+			if request.Job.Steps[0].Kind != payload.StepLogs {
+				s.created = request
+			}
 			return payload.JobRef{}, nil
 		},
 		"CreateWorker":     func(context.Context, payload.WorkerRequest) (payload.JobRef, error) { return payload.JobRef{}, nil },

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"strings"
@@ -41,7 +42,7 @@ func (p pipeline) add(name, owner string, status api.Status) api.TaskID {
 	require.NoError(p.t, err)
 	p.director.SetStatus(p.t, id, status)
 	standin.Eventually(p.t, func(c *assert.CollectT) {
-		page, err := p.client.List(p.t.Context(), starter.ListRequest{Filter: starter.Filter{Tags: task.Tags, Owner: owner, State: status.State}})
+		page, err := p.client.List(p.t.Context(), starter.ListRequest{Filter: starter.Filter{Tags: task.Tags, Owner: cmp.Or(owner, api.NoOwner), State: status.State}})
 		require.NoError(c, err)
 		require.Len(c, page.Tasks, 1)
 	})

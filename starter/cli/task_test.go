@@ -32,13 +32,13 @@ func TestRunShowsProgressAndOutputAsTheyComeAndWaitsForTheRelease(t *testing.T) 
 	director.SetStatus(t, id, api.Status{State: tes.Initializing, Log: log, Waiting: "a node with room"})
 	run.stderr.await(t, `INITIALIZING\n.* made the claim\n.* waiting: a node with room\n`)
 
-	container := api.Container{Pod: string(id)}
+	container := api.Container{Pod: string(id), Name: "executor-0"}
 	standin.SetOutput(container, "hel", "")
 	director.SetStatus(t, id, api.Status{State: tes.Running, Log: log, Live: &container})
 	run.stdout.await(t, "^hel$")
 
 	status := finished(tes.Complete, 0, "hello")
-	status.Log, status.Released = log, false
+	status.Log, status.Released, status.Executors[0].Container = log, false, container
 	director.SetStatus(t, id, status)
 	run.stderr.await(t, "COMPLETE")
 	status.Released = true

@@ -7,8 +7,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
 	"github.com/stowage-dev/stowage/internal/storageconfig"
+	"github.com/stowage-dev/stowage/tests/standin"
 )
 
 func TestACallerGetsOnlyTheProfilesOfTheirTenants(t *testing.T) {
@@ -53,8 +55,12 @@ func TestOnesOwnTaskOpensNoOtherPodsOutput(t *testing.T) {
 	f.configure(storageconfig.Server{BasicAuth: users, TaskAccess: storageconfig.AccessOwner})
 	alice, bob := f.as("alice", "a"), f.as("bob", "b")
 	hers, his := alice.create(hello), bob.create(hello)
-	request := strings.ReplaceAll(`{"container": {"namespace": "batch", "pod": "ID-abcde", "name": "executor-0"}}`, "ID", hers)
+	container := api.Container{Namespace: "batch", Pod: hers + "-abcde", Name: "executor-0"}
+	standin.SetOutput(container, "private", "")
+	standin.Connect(t, standin.Served).SetStatus(t, api.TaskID(hers), api.Status{State: tes.Running, Live: &container})
+	request := strings.ReplaceAll(`{"runs": {"ID-abcde/0": {}}, "current": "ID-abcde/0"}`, "ID", hers)
 
-	assert.Equal(t, http.StatusForbidden, bob.post("/stowage/v1/tasks/"+his+"/output", request).status)
+	assert.Contains(t, alice.post("/stowage/v1/tasks/"+hers+"/output", "{}").body, "chunks")
+	assert.NotContains(t, bob.post("/stowage/v1/tasks/"+his+"/output", request).body, "chunks")
 	assert.Equal(t, http.StatusNotFound, bob.post("/stowage/v1/tasks/"+hers+"/output", request).status)
 }
