@@ -60,15 +60,15 @@ type stager struct {
 	layout layout
 	// mayLink is that of the Worker, and linked is set once a link has been made.
 	mayLink func(name string) bool
-	linked  *atomic.Bool
+	linked  atomic.Bool
 	// links is where the cache has the linked files, and bytes adds up the sizes of all.
 	links string
-	bytes *atomic.Int64
+	bytes atomic.Int64
 }
 
 // fetchAll stops at the first failure. Listing and fetching have a limit each,
 // because a listing waits for room among the fetches.
-func (s stager) fetchAll(parent context.Context, inputs []tes.Input, parallel int) error {
+func (s *stager) fetchAll(parent context.Context, inputs []tes.Input, parallel int) error {
 	ctx, fail := context.WithCancelCause(parent)
 	defer fail(nil)
 	var listings, fetches errgroup.Group
@@ -103,7 +103,7 @@ func source(in tes.Input) string {
 }
 
 // list hands each file of an input to start.
-func (s stager) list(ctx context.Context, i int, in tes.Input, start func(fetch func() error)) error {
+func (s *stager) list(ctx context.Context, i int, in tes.Input, start func(fetch func() error)) error {
 	var skipped error
 	found := false
 	for item, err := range s.items(ctx, in) {
@@ -137,13 +137,13 @@ func (s stager) list(ctx context.Context, i int, in tes.Input, start func(fetch 
 }
 
 // removePlaceholder removes the source that was made for an input's mount, if it is of the wrong type.
-func (s stager) removePlaceholder(name string, wantDir bool) {
+func (s *stager) removePlaceholder(name string, wantDir bool) {
 	if place, info, err := s.files.Lstat(name); err == nil && info.IsDir() != wantDir {
 		_ = place.Remove() // If it stays, the fetch says what is in its way.
 	}
 }
 
-func (s stager) items(ctx context.Context, in tes.Input) iter.Seq2[transfer.Item, error] {
+func (s *stager) items(ctx context.Context, in tes.Input) iter.Seq2[transfer.Item, error] {
 	if !in.Inline() {
 		return s.client.List(ctx, in.URL, in.Type)
 	}
@@ -155,7 +155,7 @@ func (s stager) items(ctx context.Context, in tes.Input) iter.Seq2[transfer.Item
 	}
 }
 
-func (s stager) fetch(ctx context.Context, name string, item transfer.Item, streamable bool) error {
+func (s *stager) fetch(ctx context.Context, name string, item transfer.Item, streamable bool) error {
 	place, err := s.files.LocateLink(name)
 	switch {
 	case err != nil:
@@ -195,7 +195,7 @@ func (s stager) fetch(ctx context.Context, name string, item transfer.Item, stre
 	return err
 }
 
-func (s stager) count(file fs.FileInfo, err error) {
+func (s *stager) count(file fs.FileInfo, err error) {
 	if err == nil {
 		s.bytes.Add(file.Size())
 	}

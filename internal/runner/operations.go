@@ -128,7 +128,8 @@ func (w Worker) Fill(ctx context.Context, manifest protocol.Manifest) protocol.R
 		break
 	}
 	var notes messages
-	err = stager{files: files, client: client, notes: &notes, layout: layOut(inputs)}.fetchAll(ctx, inputs, max(1, manifest.Transfers.Parallel))
+	s := stager{files: files, client: client, notes: &notes, layout: layOut(inputs)}
+	err = s.fetchAll(ctx, inputs, max(1, manifest.Transfers.Parallel))
 	if err == nil {
 		err = inDir(string(w.Root), tree.Place.SyncAll)
 	}

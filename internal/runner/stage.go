@@ -10,7 +10,6 @@ import (
 	"os"
 	"path"
 	"runtime"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -119,7 +118,7 @@ func (w Worker) fill(ctx context.Context, client *transfer.Client, manifest prot
 	}
 	defer files.Close()
 
-	s := stager{files: files, client: client, notes: notes, layout: layOut(manifest.Task.Inputs), mayLink: w.mayLink, linked: new(atomic.Bool), bytes: new(atomic.Int64)}
+	s := stager{files: files, client: client, notes: notes, layout: layOut(manifest.Task.Inputs), mayLink: w.mayLink}
 	if cache := manifest.Transfers.Cache; cache != nil {
 		s.links = path.Join(cache.Dir, cache.Links)
 	}
