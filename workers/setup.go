@@ -100,10 +100,9 @@ func (p *Process) outlastSlowness(ctx context.Context, step func(context.Context
 }
 
 func (p *Process) scheduleSweep(ctx context.Context, interval time.Duration) error {
-	spec := client.ScheduleSpec{Intervals: []client.ScheduleIntervalSpec{{Every: interval}}}
-	_, err := p.Temporal.ScheduleClient().Create(ctx, client.ScheduleOptions{
+	return p.ensureSchedule(ctx, client.ScheduleOptions{
 		ID:   api.SweepSchedule,
-		Spec: spec,
+		Spec: client.ScheduleSpec{Intervals: []client.ScheduleIntervalSpec{{Every: interval}}},
 		Action: &client.ScheduleWorkflowAction{
 			ID:                       "sweep",
 			Workflow:                 api.WorkflowSweep,
@@ -113,21 +112,26 @@ func (p *Process) scheduleSweep(ctx context.Context, interval time.Duration) err
 			StaticSummary:            "Collect what ended tasks left behind",
 		},
 	})
+}
+
+// ensureSchedule creates a Schedule that has one interval, or gives that interval to the one that exists.
+func (p *Process) ensureSchedule(ctx context.Context, options client.ScheduleOptions) error {
+	_, err := p.Temporal.ScheduleClient().Create(ctx, options)
 	if errors.Is(err, temporal.ErrScheduleAlreadyRunning) {
 		// Only the interval is ours to change: an operator may have paused it.
-		err = p.Temporal.ScheduleClient().GetHandle(ctx, api.SweepSchedule).Update(ctx, client.ScheduleUpdateOptions{
+		err = p.Temporal.ScheduleClient().GetHandle(ctx, options.ID).Update(ctx, client.ScheduleUpdateOptions{
 			DoUpdate: func(current client.ScheduleUpdateInput) (*client.ScheduleUpdate, error) {
 				schedule := current.Description.Schedule
-				if intervals := schedule.Spec.Intervals; len(intervals) == 1 && intervals[0].Every == interval {
+				if intervals := schedule.Spec.Intervals; len(intervals) == 1 && intervals[0].Every == options.Spec.Intervals[0].Every {
 					return nil, temporal.ErrSkipScheduleUpdate
 				}
-				schedule.Spec = &spec
+				schedule.Spec = &options.Spec
 				return &client.ScheduleUpdate{Schedule: &schedule}, nil
 			},
 		})
 	}
 	if err != nil {
-		return fmt.Errorf("schedule the sweep: %w", err)
+		return fmt.Errorf("set up the Schedule %s: %w", options.ID, err)
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
@@ -41,8 +42,12 @@ func (p *Process) volumes(ctx context.Context, custom *records.Client) *volumes.
 		cluster.Watch(ctx,
 			p.wakeDrivers(ctx, api.WorkflowVolume, api.VolumeDriverID, func(ref v1alpha1.Ref) payload.VolumePlan { return cluster.CachedVolume(ref).Plan() }),
 			p.wakeDrivers(ctx, api.WorkflowSnapshot, api.SnapshotDriverID, func(ref v1alpha1.Ref) payload.VolumePlan { return cluster.CachedSnapshot(ref).Plan() }))
+		cluster.WatchBackups(ctx,
+			p.wakeDrivers(ctx, api.WorkflowBackup, api.BackupDriverID, func(ref v1alpha1.Ref) payload.VolumePlan { return cluster.CachedBackup(ref).Plan() }))
+		p.followSchedules(ctx, cluster)
 		p.watchOwners(ctx, custom)
 	}
+	p.Metrics.MustRegister(prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) { reportBackups(cluster, enabled, metrics) }))
 	return &volumes.Activities{Cluster: cluster, Enabled: enabled}
 }
 

@@ -50,6 +50,12 @@ func Register(registry Registry) {
 	register(api.WorkflowListStorageNodes, volume.ListStorageNodes)
 	register(api.WorkflowListRetained, volume.ListRetained)
 
+	register(api.WorkflowBackup, volume.Backup)
+	register(api.WorkflowCreateBackup, volume.CreateBackup)
+	register(api.WorkflowDeleteBackup, volume.DeleteBackup)
+	register(api.WorkflowListBackups, volume.ListBackups)
+	register(api.WorkflowRunVolumeSchedule, volume.RunVolumeSchedule)
+
 	register(api.WorkflowVolumeSet, volumeset.VolumeSet)
 	register(api.WorkflowApplyVolumeSet, volumeset.ApplyVolumeSet)
 	register(api.WorkflowGetVolumeSet, volumeset.GetVolumeSet)

@@ -25,6 +25,9 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&Volume{}, &VolumeList{},
 		&Snapshot{}, &SnapshotList{},
 		&VolumeSet{}, &VolumeSetList{},
+		&Backup{}, &BackupList{},
+		&BackupStore{}, &BackupStoreList{},
+		&VolumeSchedule{}, &VolumeScheduleList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil

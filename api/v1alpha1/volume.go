@@ -27,6 +27,7 @@ import (
 // +kubebuilder:printcolumn:name=Claim,type=string,JSONPath=`.spec.claim.name`
 // +kubebuilder:printcolumn:name=Domain,type=string,JSONPath=`.status.placement.networkDomain`,priority=1
 // +kubebuilder:printcolumn:name=Dataset,type=string,JSONPath=`.status.dataset`,priority=1
+// +kubebuilder:printcolumn:name=Backup,type=date,JSONPath=`.status.lastBackup.time`,priority=1
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name=Stalled,type=string,JSONPath=`.status.conditions[?(@.type=="Stalled")].message`
 type Volume struct {
@@ -75,6 +76,8 @@ const (
 // +kubebuilder:validation:XValidation:rule="has(self.writeLimit) == has(oldSelf.writeLimit) && (!has(self.writeLimit) || quantity(string(self.writeLimit)) == quantity(string(oldSelf.writeLimit)))",message="writeLimit is immutable"
 // +kubebuilder:validation:XValidation:rule="has(self.source) || !has(self.writeLimit)",message="only a clone has a writeLimit"
 // +kubebuilder:validation:XValidation:rule="has(self.importPath) == has(oldSelf.importPath) && (!has(self.importPath) || self.importPath == oldSelf.importPath)",message="importPath is immutable"
+// +kubebuilder:validation:XValidation:rule="has(self.backup) == has(oldSelf.backup) && (!has(self.backup) || self.backup == oldSelf.backup)",message="backup is immutable"
+// +kubebuilder:validation:XValidation:rule="!has(self.backup) || !(has(self.source) || has(self.importPath) || has(self.root))",message="a volume that is restored from a backup has no source, importPath or root"
 // +kubebuilder:validation:XValidation:rule="has(self.claim) == has(oldSelf.claim) && (!has(self.claim) || self.claim == oldSelf.claim)",message="claim is immutable"
 // +kubebuilder:validation:XValidation:rule="!has(self.importPath) || quantity(string(self.size)) == quantity(string(oldSelf.size))",message="an imported volume cannot be expanded"
 // +kubebuilder:validation:XValidation:rule="self.protocol == 'nvme' || !(has(self.fsType) || has(self.raw))",message="only an nvme volume has an fsType or is raw"
@@ -116,6 +119,10 @@ type VolumeSpec struct {
 
 	// Source makes the volume a clone, on its source's pool.
 	Source *VolumeSource `json:"source,omitempty"`
+	// Backup is the URL of a backup, of the same namespace, with which the volume starts.
+	// +kubebuilder:validation:MaxLength=1024
+	// +kubebuilder:validation:Pattern=`^s3://`
+	Backup string `json:"backup,omitempty"`
 	// WriteLimit bounds what an nfs clone and its snapshots may add to the blocks
 	// that it shares. Only that much counts against its pool. It does not apply
 	// to an nvme volume, whose own filesystem could not survive a refused write.
@@ -183,6 +190,10 @@ type VolumeStatus struct {
 	AdoptedBy types.UID `json:"adoptedBy,omitempty"`
 	// Origin is the source as it was found when the volume was placed.
 	Origin *Origin `json:"origin,omitempty"`
+	// Restore is set once the volume may read the backup in its spec.
+	Restore *Restore `json:"restore,omitempty"`
+	// LastBackup is the newest backup that has been made of the volume.
+	LastBackup *LastBackup `json:"lastBackup,omitempty"`
 	// GrantedBytes is the size for which room has been reserved. The agent
 	// follows this and not the spec, which anyone may raise.
 	GrantedBytes int64 `json:"grantedBytes,omitempty"`

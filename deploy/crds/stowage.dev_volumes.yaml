@@ -42,6 +42,10 @@ spec:
       name: Dataset
       priority: 1
       type: string
+    - jsonPath: .status.lastBackup.time
+      name: Backup
+      priority: 1
+      type: date
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -77,6 +81,12 @@ spec:
             description: VolumeSpec describes a volume. Only its size and its compression
               can change.
             properties:
+              backup:
+                description: Backup is the URL of a backup, of the same namespace,
+                  with which the volume starts.
+                maxLength: 1024
+                pattern: ^s3://
+                type: string
               claim:
                 description: Claim asks for a PersistentVolume, bound to a claim in
                   this namespace.
@@ -249,6 +259,13 @@ spec:
             - message: importPath is immutable
               rule: has(self.importPath) == has(oldSelf.importPath) && (!has(self.importPath)
                 || self.importPath == oldSelf.importPath)
+            - message: backup is immutable
+              rule: has(self.backup) == has(oldSelf.backup) && (!has(self.backup)
+                || self.backup == oldSelf.backup)
+            - message: a volume that is restored from a backup has no source, importPath
+                or root
+              rule: '!has(self.backup) || !(has(self.source) || has(self.importPath)
+                || has(self.root))'
             - message: claim is immutable
               rule: has(self.claim) == has(oldSelf.claim) && (!has(self.claim) ||
                 self.claim == oldSelf.claim)
@@ -406,6 +423,19 @@ spec:
                     type: string
                 type: object
                 x-kubernetes-map-type: atomic
+              lastBackup:
+                description: LastBackup is the newest backup that has been made of
+                  the volume.
+                properties:
+                  time:
+                    format: date-time
+                    type: string
+                  url:
+                    type: string
+                required:
+                - time
+                - url
+                type: object
               networkDomains:
                 description: NetworkDomains are those of the nodes that may use the
                   volume, as its PV is to name them.
@@ -461,6 +491,31 @@ spec:
                 - networkDomain
                 - owner
                 - poolGUID
+                type: object
+              restore:
+                description: Restore is set once the volume may read the backup in
+                  its spec.
+                properties:
+                  key:
+                    description: Key is the Secret from which the key of an encrypted
+                      backup is copied.
+                    properties:
+                      name:
+                        description: name is unique within a namespace to reference
+                          a secret resource.
+                        type: string
+                      namespace:
+                        description: namespace defines the space within which the
+                          secret name must be unique.
+                        type: string
+                    type: object
+                    x-kubernetes-map-type: atomic
+                  store:
+                    description: Store is the BackupStore through which the backup
+                      is read.
+                    type: string
+                required:
+                - store
                 type: object
             type: object
             x-kubernetes-validations:

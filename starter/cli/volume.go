@@ -200,12 +200,16 @@ func drawVolume(t *Table, volume *v1alpha1.Volume) {
 		t.field("Cloned from", source.Volume)
 		t.field("Restored from", source.Snapshot)
 	}
+	t.field("Restored from", volume.Spec.Backup)
 	t.field("Imported from", volume.Spec.ImportPath)
 	t.field("Owner", at.Owner)
 	t.field("Domain", string(at.NetworkDomain))
 	t.field("Dataset", volume.Status.Dataset)
 	if key := volume.Status.Key; key != nil {
 		t.field("Key", fmt.Sprintf("Secret %s/%s", key.Namespace, key.Name))
+	}
+	if last := volume.Status.LastBackup; last != nil {
+		t.field("Last backup", last.Time.Local().Format(time.DateTime)+", "+last.URL)
 	}
 	for _, attachment := range volume.Status.Attachments {
 		t.field("Attached to", attachment.Node)

@@ -25,15 +25,19 @@ func testEndings(t *testing.T, w *world) {
 	}
 	ref := w.ref(harness.Name("ending"))
 	for workflow, argument := range map[string]any{
-		api.WorkflowExpandVolume:   api.Growth{Volume: ref, Bytes: 16 << 20},
-		api.WorkflowModifyVolume:   api.Modification{Volume: ref},
-		api.WorkflowDeleteVolume:   api.Deletion{Ref: ref},
-		api.WorkflowCreateSnapshot: api.SnapshotRequest{Ref: ref, Spec: v1alpha1.SnapshotSpec{Volume: "persistent"}},
-		api.WorkflowDeleteSnapshot: api.Deletion{Ref: ref},
-		api.WorkflowVolume:         ref,
-		api.WorkflowSnapshot:       ref,
+		api.WorkflowExpandVolume:      api.Growth{Volume: ref, Bytes: 16 << 20},
+		api.WorkflowModifyVolume:      api.Modification{Volume: ref},
+		api.WorkflowDeleteVolume:      api.Deletion{Ref: ref},
+		api.WorkflowCreateSnapshot:    api.SnapshotRequest{Ref: ref, Spec: v1alpha1.SnapshotSpec{Volume: "persistent"}},
+		api.WorkflowDeleteSnapshot:    api.Deletion{Ref: ref},
+		api.WorkflowCreateBackup:      api.BackupRequest{Ref: ref, Spec: v1alpha1.BackupSpec{Volume: "persistent", To: w.backupsURL()}},
+		api.WorkflowDeleteBackup:      ref,
+		api.WorkflowRunVolumeSchedule: ref,
+		api.WorkflowBackup:            ref,
+		api.WorkflowVolume:            ref,
+		api.WorkflowSnapshot:          ref,
 	} {
-		undoes := workflow == api.WorkflowCreateSnapshot || workflow == api.WorkflowExpandVolume
+		undoes := workflow == api.WorkflowCreateSnapshot || workflow == api.WorkflowExpandVolume || workflow == api.WorkflowCreateBackup
 		t.Run(workflow+" is canceled in an outage", func(t *testing.T) {
 			asked, relent := w.answerWith(http.StatusInternalServerError, ref.Name)
 			defer relent()

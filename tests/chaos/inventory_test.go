@@ -61,7 +61,7 @@ func (s *stocktaker) take(ctx context.Context, found inventory, sources ...sourc
 
 func (w *world) inventory(ctx context.Context, onHost bool) (inventory, error) {
 	found := inventory{}
-	err := w.clusterStock.take(ctx, found, w.listWorkflows, w.listObjects, w.listDirectories, w.listUploads)
+	err := w.clusterStock.take(ctx, found, w.listWorkflows, w.listObjects, w.listDirectories, w.listUploads, w.listBackups)
 	if err == nil && onHost && w.host != nil {
 		err = w.hostStock.take(ctx, found, w.listReservations, w.listHost)
 	}
@@ -81,6 +81,7 @@ func (w *world) listObjects(ctx context.Context, found inventory) error {
 		"ControllerRevision":    "/apis/apps/v1" + here + "/controllerrevisions",
 		"Volume":                "/apis/stowage.dev/v1alpha1" + here + "/volumes",
 		"Snapshot":              "/apis/stowage.dev/v1alpha1" + here + "/snapshots",
+		"Backup":                "/apis/stowage.dev/v1alpha1" + here + "/backups",
 		"VolumeSet":             "/apis/stowage.dev/v1alpha1" + here + "/volumesets",
 	} {
 		body, err := w.Kube.CoreV1().RESTClient().Get().AbsPath(path).SetHeader("Accept", "application/json").DoRaw(ctx)

@@ -117,6 +117,7 @@ func newWorld(t *testing.T) *world {
 		StringData: map[string]string{"AWS_ACCESS_KEY_ID": w.Lab.S3Key, "AWS_SECRET_ACCESS_KEY": w.Lab.S3Secret},
 	}, metav1.CreateOptions{})
 	require.NoError(t, err)
+	w.ReachS3()
 	w.restart(t, api.PoolControl)
 	w.restart(t, api.PoolCluster)
 	w.serveWitness(t)

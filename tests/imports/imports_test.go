@@ -32,7 +32,7 @@ const (
 var pure = []string{
 	"internal/clip", "internal/k8s/ownership", "internal/payload", "internal/runner/mounts", "internal/runner/paths", "internal/runner/protocol",
 	"internal/storageconfig", "internal/strict", "internal/task/plan", "internal/task/status", "internal/volume/phase", "internal/volume/placement",
-	"internal/volume/plan", "internal/volumeset/plan",
+	"internal/volume/plan", "internal/volume/schedule", "internal/volumeset/plan",
 }
 
 // mayImport lists, for each folder, what it may import besides itself.

@@ -24,6 +24,7 @@ var straight = []string{
 	api.WorkflowRelease, api.WorkflowImage, api.WorkflowSweep, api.WorkflowExamine, api.WorkflowShowConfig, api.WorkflowFollowOutput,
 	api.WorkflowListVolumes, api.WorkflowListSnapshots, api.WorkflowListRetained, api.WorkflowListKept, api.WorkflowReleaseKept,
 	api.WorkflowApplyVolumeSet, api.WorkflowGetVolumeSet, api.WorkflowListVolumeSets, api.WorkflowDeleteVolumeSet, api.WorkflowListStorageNodes,
+	api.WorkflowListBackups,
 }
 
 type registry []string

@@ -26,6 +26,7 @@ type operation struct {
 
 	volumeRequest   api.VolumeRequest
 	snapshotRequest api.SnapshotRequest
+	backupRequest   api.BackupRequest
 	strict          bool
 	compression     string
 
@@ -33,6 +34,7 @@ type operation struct {
 	retained api.RetainedDataset
 	volume   *v1alpha1.Volume
 	snapshot *v1alpha1.Snapshot
+	backup   *v1alpha1.Backup
 }
 
 func newOperation(record v1alpha1.Ref, planned payload.VolumeOperation) *operation {

@@ -11,7 +11,7 @@ import (
 	"github.com/stowage-dev/stowage/workflows/internal/durable"
 )
 
-// CreateVolume asks for an empty volume, a clone, a restored snapshot or an adoption. If it
+// CreateVolume asks for an empty volume, a clone, a restored snapshot or backup, or an adoption. If it
 // fails or is canceled, it leaves nothing but the dataset that it was to adopt.
 func CreateVolume(ctx workflow.Context, request api.VolumeRequest) (*v1alpha1.Volume, error) {
 	if request.From != "" && (request.Spec.Claim == nil || request.Spec.Raw || request.Adopt != "" || request.Ref.UID != "") {
@@ -19,6 +19,9 @@ func CreateVolume(ctx workflow.Context, request api.VolumeRequest) (*v1alpha1.Vo
 	}
 	if request.Adopt != "" {
 		return createVolume(ctx, request, payload.FindDataset, payload.RecordVolume, payload.AssignDataset, payload.ConfirmVolume, payload.AwaitVolume)
+	}
+	if request.Spec.Backup != "" {
+		return createVolume(ctx, request, payload.FindBackup, payload.RecordVolume, payload.GrantRestore, payload.ConfirmVolume, payload.AwaitVolume)
 	}
 	return createVolume(ctx, request, payload.RecordVolume, payload.ConfirmVolume, payload.AwaitVolume)
 }

@@ -90,7 +90,7 @@ func (o *operation) inCluster(ctx workflow.Context, step payload.VolumeStep) (er
 	case payload.ForgetSnapshot:
 		err = durable.Do(ctx, cluster.ForgetSnapshot, ref)
 	default:
-		err = api.Permanentf("this release does not know the step %q", step)
+		err = o.backupInCluster(ctx, step)
 	}
 	return err
 }
@@ -99,6 +99,7 @@ func (o *operation) inCluster(ctx workflow.Context, step payload.VolumeStep) (er
 var hostSteps = []payload.VolumeStep{
 	payload.InspectImport, payload.ServeVolume, payload.AdmitNodes, payload.SyncVolume, payload.DestroyVolume, payload.TakeSnapshot, payload.DestroySnapshot,
 	payload.UnexportVolume, payload.FollowVolume, payload.AssignDataset, payload.UnassignDataset, payload.AdoptVolume, payload.AdoptSnapshot,
+	payload.SendBackup, payload.ReleaseBackup, payload.ReceiveVolume, payload.DiscardReceived,
 }
 
 // onHost runs a step's activity in the storage owner's agent.
@@ -132,7 +133,7 @@ func (o *operation) onHost(ctx workflow.Context, step payload.VolumeStep) (err e
 	case payload.AdoptSnapshot:
 		err = durable.Do(ctx, agent.AdoptSnapshot, adoption)
 	default:
-		err = api.Permanentf("the step %q does not run on a storage host", step)
+		err = o.backupOnHost(ctx, step)
 	}
 	return err
 }

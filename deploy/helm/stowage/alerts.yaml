@@ -51,3 +51,12 @@ groups:
           summary: Records cannot be archived or expired. One that is not archived is lost with its history.
           description: Run "stowage doctor" or "stowage sweep" to see the cause.
           runbook: docs/runbook.md#an-archive-that-fails
+
+      - alert: StowageBackupOverdue
+        expr: max by (namespace) (stowage_volume_backups_overdue{namespace=~".*"}) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: A volume has no good backup from the last two runs of its schedule.
+          description: Run "kubectl get volumeschedules,backups.stowage.dev --all-namespaces" to see which, and why.
+          runbook: docs/runbook.md#an-overdue-backup

@@ -22,13 +22,19 @@ type s3Store struct {
 }
 
 func connectS3(c Connection) (Store, error) {
+	return newS3Store(c, nil)
+}
+
+// newS3Store signs with the endpoint's own identity if signer is nil.
+func newS3Store(c Connection, signer *credentials.Credentials) (*s3Store, error) {
 	address, err := url.Parse(c.URL)
 	if err != nil {
 		return nil, fmt.Errorf("GenericS3 Endpoint: %w", withoutURL(err))
 	}
-	signer, err := s3Identity(c)
-	if err != nil {
-		return nil, fmt.Errorf("%w for %s: %w", ErrNoCredentials, address.Host, err)
+	if signer == nil {
+		if signer, err = s3Identity(c); err != nil {
+			return nil, fmt.Errorf("%w for %s: %w", ErrNoCredentials, address.Host, err)
+		}
 	}
 	api, err := minio.NewCore(address.Host, &minio.Options{
 		Creds:     signer,

@@ -52,6 +52,9 @@ type Agent struct {
 	locks keymutex.KeyMutex
 	// sources admits one snapshot of a volume at a time, since each keeps only what the one before does not.
 	sources keymutex.KeyMutex
+	// transfers admits a backup or a restore, and transferring holds the UID of each record that has one.
+	transfers    *semaphore.Weighted
+	transferring ownLocks
 	// changed asks for an early sample.
 	changed chan struct{}
 	// built describes the host as it was when its exports were last whole, or is nil.
@@ -78,7 +81,7 @@ func New(owner string, client *records.Client, kube kubernetes.Interface, store 
 	return &Agent{
 		owner: owner, records: client, kube: kube, keys: store, logger: logger,
 		turns: semaphore.NewWeighted(concurrency), locks: keymutex.NewHashed(recordLocks), sources: keymutex.NewHashed(recordLocks),
-		changed: make(chan struct{}, 1),
+		changed: make(chan struct{}, 1), transfers: semaphore.NewWeighted(transfersAtOnce),
 	}
 }
 

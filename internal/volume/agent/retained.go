@@ -98,7 +98,7 @@ func (a *Agent) retained(guid string, dataset zfs.Dataset, pool []zfs.Dataset) a
 	}
 }
 
-// recorded returns the owner's volumes, and all snapshots, by their dataset IDs.
+// recorded returns the owner's volumes, and all snapshots and backups, by their dataset IDs.
 func (a *Agent) recorded(ctx context.Context) (map[types.UID]phase.Record, error) {
 	volumes, err := a.ownVolumes(ctx)
 	if err != nil {
@@ -108,7 +108,14 @@ func (a *Agent) recorded(ctx context.Context) (map[types.UID]phase.Record, error
 	if err != nil {
 		return nil, err
 	}
+	backups, err := a.records.Backups("").List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
 	recorded := map[types.UID]phase.Record{}
+	for i := range backups.Items {
+		recorded[backups.Items[i].DatasetID()] = &backups.Items[i]
+	}
 	for i := range volumes {
 		recorded[volumes[i].DatasetID()] = &volumes[i]
 	}

@@ -108,7 +108,7 @@ func (a *Agent) volume(ctx context.Context, ref v1alpha1.Ref) (*v1alpha1.Volume,
 }
 
 func (a *Agent) materialize(ctx context.Context, pool *zfs.Pool, volume *v1alpha1.Volume) (_ zfs.Dataset, err error) {
-	if volume.Imported() || volume.Adopted() {
+	if volume.Imported() || volume.Adopted() || volume.Spec.Backup != "" {
 		return a.activate(ctx, pool, volume)
 	}
 	spec := zfs.VolumeSpec{
@@ -161,7 +161,7 @@ func (a *Agent) bornBlank(ctx context.Context, volume *v1alpha1.Volume) (bool, e
 	switch {
 	case volume.Spec.Protocol != v1alpha1.NVMe, volume.Imported():
 		return false, nil
-	case volume.Adopted():
+	case volume.Adopted(), volume.Spec.Backup != "":
 		return volume.Status.Blank, nil
 	case origin == nil:
 		return true, nil

@@ -74,6 +74,9 @@ func await[T phase.Record](ctx context.Context, store watchedStore[T], goal payl
 	if task := plan.TaskOf(record); task != "" && goal.Gone {
 		return record, api.Waitf(api.CauseOther, "%s belongs to task %s, and goes when that ends", goal.Record, task)
 	}
+	if progress := phase.Description(record); progress != "" && !goal.Gone {
+		return record, api.Waitf(api.CauseOther, "%s", progress)
+	}
 	return record, errUnderWay
 }
 

@@ -19,6 +19,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/volume/keys"
@@ -37,7 +38,10 @@ type Cluster struct {
 	// TaskStatus asks a task's workflow, which may have closed.
 	TaskStatus func(ctx context.Context, task api.TaskID) (api.Status, error)
 
-	caches caches
+	caches          caches
+	backups         k8s.Cache[*v1alpha1.Backup]
+	schedules       k8s.Cache[*v1alpha1.VolumeSchedule]
+	scheduleChanged func(v1alpha1.Ref)
 	// ledgers spares this process from losing compare-and-swaps to itself.
 	// Safety does not depend on it.
 	ledgers sync.Mutex

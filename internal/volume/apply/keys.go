@@ -30,6 +30,8 @@ func (c *Cluster) keyVolume(ctx context.Context, volume *v1alpha1.Volume) error 
 	var original *corev1.SecretReference
 	if origin := volume.Status.Origin; origin != nil {
 		original = c.Keys.Ref(cmp.Or(origin.Snapshot, origin.Volume))
+	} else if restore := volume.Status.Restore; restore != nil {
+		original = restore.Key
 	}
 	return c.createKey(ctx, ref, volume.Status.Key, original, func() error {
 		_, err := c.liveVolume(ctx, ref)
@@ -132,7 +134,7 @@ func (c *Cluster) sweepKeys(ctx context.Context, dryRun bool) (orphans []api.Orp
 	return orphans, nil
 }
 
-// abandoned reports whether a Secret is the key of a volume or a snapshot that is gone.
+// abandoned reports whether a Secret is the key of a volume, a snapshot or a backup that is gone.
 func (c *Cluster) abandoned(ctx context.Context, key *corev1.Secret) (bool, error) {
 	// A Secret that names no record fails the next test.
 	record, _ := api.ParseVolumeHandle(key.Annotations[api.AnnotationVolume])
@@ -142,6 +144,9 @@ func (c *Cluster) abandoned(ctx context.Context, key *corev1.Secret) (bool, erro
 	_, err := c.volume(ctx, record)
 	if apierrors.IsNotFound(err) {
 		_, err = records.Get(ctx, c.Records.Snapshots(record.Namespace), record)
+	}
+	if apierrors.IsNotFound(err) {
+		_, err = c.backup(ctx, record)
 	}
 	return apierrors.IsNotFound(err), records.IgnoreNotFound(err)
 }

@@ -97,6 +97,9 @@ func (c *Cluster) completeSpec(ctx context.Context, request api.VolumeRequest) (
 			return spec, err
 		}
 	}
+	if spec.Backup != "" {
+		spec.Root = request.Spec.Root // The backup's top folder keeps its owner, whatever the class says.
+	}
 	if spec.Source == nil {
 		return spec, nil
 	}

@@ -32,6 +32,8 @@ func (c *Cluster) ShowStall(ctx context.Context, stall payload.Stall) (err error
 		}
 	case payload.SubjectSnapshot:
 		_, err = stallRecord(ctx, c.Records.Snapshots(ref.Namespace), stall)
+	case payload.SubjectBackup:
+		err = c.stallBackup(ctx, stall)
 	case payload.SubjectClaim:
 		err = c.stallClaim(ctx, ref, stall)
 	case payload.SubjectAttachment:

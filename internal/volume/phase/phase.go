@@ -11,7 +11,7 @@ import (
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 )
 
-// Record is a Volume or a Snapshot.
+// Record is a Volume, a Snapshot or a Backup.
 type Record interface {
 	runtime.Object
 	metav1.Object
@@ -55,4 +55,19 @@ func Retain(record Record, reason v1alpha1.RetainReason) {
 		return
 	}
 	meta.SetStatusCondition(record.Conditions(), metav1.Condition{Type: v1alpha1.ConditionRetained, Status: metav1.ConditionTrue, Reason: string(reason)})
+}
+
+// Description returns what a record says about its phase, such as how far a transfer has come.
+func Description(record Record) string {
+	if ready := meta.FindStatusCondition(*record.Conditions(), v1alpha1.ConditionReady); ready != nil {
+		return ready.Message
+	}
+	return ""
+}
+
+// Describe sets what Description returns, until the next phase.
+func Describe(record Record, message string) {
+	if ready := meta.FindStatusCondition(*record.Conditions(), v1alpha1.ConditionReady); ready != nil {
+		ready.Message = message
+	}
 }

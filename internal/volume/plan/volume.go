@@ -60,7 +60,7 @@ func (w VolumeWorld) ClaimRef() v1alpha1.Ref {
 func (w VolumeWorld) Plan() (p payload.VolumePlan) {
 	var own []payload.VolumeOperation
 	if w.Volume != nil {
-		p, own = planOf(w.Volume, w.Volume.Status.Placement), w.own()
+		p, own = planOf(w.Volume, w.Volume.Status.Placement), withRestore(w.Volume, w.own())
 	} else if w.Claim != nil && Unprovisioned(w.Claim) {
 		own = append(own, on(payload.SubjectClaim, w.Claim, "provision", payload.RecordClaim))
 	}

@@ -45,12 +45,15 @@ func (p *Pool) create(ctx context.Context, spec VolumeSpec) error {
 	if !errors.Is(err, errNoParent) {
 		return err
 	}
-	// With volmode=dev, the host does not look for partitions in a tenant's zvol.
-	err = change(ctx, nil, "create", "-o", "canmount=off", "-o", "volmode=dev", p.containerPath())
-	if ignore(errExists, err) != nil {
+	if err := p.createContainer(ctx); err != nil {
 		return err
 	}
 	return change(ctx, spec.Key, args...)
+}
+
+func (p *Pool) createContainer(ctx context.Context) error {
+	// With volmode=dev, the host does not look for partitions in a tenant's zvol.
+	return ignore(errExists, change(ctx, nil, "create", "-o", "canmount=off", "-o", "volmode=dev", p.containerPath()))
 }
 
 // created reads the volume that a create or a clone was to make, and checks it

@@ -61,8 +61,10 @@ type Dataset struct {
 	noSetuid, noDevices bool
 	// autoSnapshotSet says that the dataset has a value of its own, which may be an administrator's.
 	autoSnapshotSet bool
-	blockSize       int64
-	createdTxg      int64
+	// receivedFor is the UID of the volume that the dataset is, or is to become, if it came from a stream.
+	receivedFor string
+	blockSize   int64
+	createdTxg  int64
 }
 
 // Ref returns the name and proof with which to change d. It fails unless d is
@@ -136,6 +138,7 @@ var properties = map[string]func(d *Dataset, value string){
 	propertyRecord:       func(d *Dataset, v string) { d.Ownership.Record = v },
 	propertyInstallation: func(d *Dataset, v string) { d.Ownership.Installation = v },
 	propertyTask:         func(d *Dataset, v string) { d.Ownership.Task = v },
+	propertyReceivedFor:  func(d *Dataset, v string) { d.receivedFor = v },
 	propertyDeleted:      func(d *Dataset, v string) { d.Deleted = d.Deleted || v == "on" },
 }
 

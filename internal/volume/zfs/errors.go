@@ -60,6 +60,7 @@ var complaints = []struct {
 	{"dataset does not exist", ErrNotFound},
 	{"could not find any snapshots", ErrNotFound},
 	{"dataset already exists", errExists},
+	{"bookmark exists", errExists},
 	{"parent does not exist", errNoParent},
 	{"already mounted", errAlreadyDone},
 	{"Key already loaded", errAlreadyDone},

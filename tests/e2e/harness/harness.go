@@ -83,9 +83,14 @@ func (s *Stowage) useArchive(archive api.Archive) {
 func (s *Stowage) useBucket(endpoint string) {
 	archive := api.Archive{URL: s.Lab.Vars()[api.EnvArchiveURL] + "/" + s.Namespace, Endpoint: s.Lab.S3URL, Region: s.Lab.Vars()[api.EnvArchiveRegion]}
 	s.useArchive(archive)
-	// The installation's own processes are outside the lab's network, so the lab's S3 serves them as a proxy.
-	s.ownArchive = append(s.ownArchive, api.EnvArchiveEndpoint+"="+endpoint, api.EnvArchivePrefix+"CREDENTIALS_SECRET="+ArchiveSecret,
-		"HTTP_PROXY="+s.Lab.S3URL, "NO_PROXY=", "no_proxy=")
+	s.ownArchive = append(s.ownArchive, api.EnvArchiveEndpoint+"="+endpoint, api.EnvArchivePrefix+"CREDENTIALS_SECRET="+ArchiveSecret)
+	s.ReachS3()
+}
+
+// ReachS3 lets the processes that are started from now on use the Pods' URL of the
+// lab's S3. They are outside the lab's network, so that server is their proxy.
+func (s *Stowage) ReachS3() {
+	s.ownArchive = append(s.ownArchive, "HTTP_PROXY="+s.Lab.S3URL, "NO_PROXY=", "no_proxy=")
 }
 
 // Name returns a fresh DNS label.

@@ -106,10 +106,14 @@ subjects:
 - {apiGroups: [stowage.dev], resources: [volumes, snapshots], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [stowage.dev], resources: [storagenodes], verbs: [get, list, watch]}
 - {apiGroups: [stowage.dev], resources: [volumes/status, snapshots/status, storagenodes/status], verbs: [update]}
+- {apiGroups: [stowage.dev], resources: [backups], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [stowage.dev], resources: [backups/status, volumeschedules/status], verbs: [update]}
+- {apiGroups: [stowage.dev], resources: [volumeschedules], verbs: [get, list, watch]}
+- {apiGroups: [stowage.dev], resources: [backupstores], verbs: [get, list]}
 - {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [persistentvolumeclaims/status], verbs: [update]}
 - {apiGroups: [""], resources: [nodes, namespaces], verbs: [get]}
-- {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [volumes.stowage.dev, snapshots.stowage.dev], verbs: [get]}
+- {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [volumes.stowage.dev, snapshots.stowage.dev, backups.stowage.dev], verbs: [get]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
 - {apiGroups: [storage.k8s.io], resources: [storageclasses, volumeattributesclasses], verbs: [get]}
 - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get, list, watch, patch]}
@@ -124,8 +128,9 @@ subjects:
 {{- define "stowage.rules.agent" -}}
 - {apiGroups: [stowage.dev], resources: [storagenodes], resourceNames: [{{ quote . }}], verbs: [get]}
 - {apiGroups: [stowage.dev], resources: [storagenodes/status], resourceNames: [{{ quote . }}], verbs: [update]}
-- {apiGroups: [stowage.dev], resources: [volumes, snapshots], verbs: [get, list]}
-- {apiGroups: [stowage.dev], resources: [volumes/status, snapshots/status], verbs: [update]}
+- {apiGroups: [stowage.dev], resources: [volumes, snapshots, backups], verbs: [get, list]}
+- {apiGroups: [stowage.dev], resources: [volumes/status, snapshots/status, backups/status], verbs: [update]}
+- {apiGroups: [stowage.dev], resources: [backupstores], verbs: [get]}
 - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get]}
 {{- end }}
 

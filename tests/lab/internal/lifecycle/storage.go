@@ -56,6 +56,9 @@ func (c Checkout) upWithStorage(ctx context.Context) error {
 	if err := c.installChart(ctx, owners, build); err != nil {
 		return err
 	}
+	if err := c.allowBackups(ctx); err != nil {
+		return err
+	}
 	first, err := restrictClusterPool()
 	if err == nil && first {
 		// Turning volumes on takes a restart too.

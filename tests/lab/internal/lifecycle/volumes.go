@@ -109,12 +109,16 @@ func restrictClusterPool() (changed bool, err error) {
 
 // tool runs helm or kubectl as the lab's administrator, and returns its output.
 func tool(ctx context.Context, input []byte, name string, args ...string) ([]byte, error) {
+	return toolIn(ctx, layout.Namespace, input, name, args...)
+}
+
+func toolIn(ctx context.Context, namespace string, input []byte, name string, args ...string) ([]byte, error) {
 	tools, err := toolsDir()
 	if err != nil {
 		return nil, err
 	}
 	var stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, filepath.Join(tools, name), append(args, "--kubeconfig="+layout.Kubeconfig, "--namespace="+layout.Namespace)...)
+	cmd := exec.CommandContext(ctx, filepath.Join(tools, name), append(args, "--kubeconfig="+layout.Kubeconfig, "--namespace="+namespace)...)
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), &stderr
 	output, err := cmd.Output()
 	if err != nil {

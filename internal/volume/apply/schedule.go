@@ -1,0 +1,165 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/stowage-dev/stowage/api"
+	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/clip"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/internal/volume/phase"
+	"github.com/stowage-dev/stowage/internal/volume/plan"
+	"github.com/stowage-dev/stowage/internal/volume/schedule"
+)
+
+const maxProblemBytes = 1024
+
+// RunSchedule deletes a schedule's old copies, and asks for a new one of each volume that has none under way.
+func (c *Cluster) RunSchedule(ctx context.Context, run payload.ScheduledRun) error {
+	schedules := c.Records.VolumeSchedules(run.Schedule.Namespace)
+	s, err := records.Get(ctx, schedules, run.Schedule)
+	if apierrors.IsNotFound(err) {
+		// It was deleted while no process watched.
+		c.scheduleChanged(run.Schedule)
+		return nil
+	} else if err != nil || s.Spec.Suspend {
+		return err
+	}
+	status := v1alpha1.VolumeScheduleStatus{LastRun: &metav1.Time{Time: run.Time}}
+	failure := c.runSchedule(ctx, s, &status)
+	if failure != nil {
+		status.Problem = failure.Error()
+	}
+	status.Problem = clip.To(status.Problem, maxProblemBytes)
+	_, err = records.UpdateStatus(ctx, schedules, v1alpha1.RefTo(s), func(s *v1alpha1.VolumeSchedule) error {
+		s.Status = status
+		return nil
+	})
+	return cmp.Or(failure, records.IgnoreNotFound(err))
+}
+
+// runSchedule lets no volume's failure hold up the others.
+func (c *Cluster) runSchedule(ctx context.Context, s *v1alpha1.VolumeSchedule, status *v1alpha1.VolumeScheduleStatus) (failure error) {
+	volumes, err := c.selected(ctx, s)
+	if err != nil {
+		return err
+	}
+	status.Volumes = int32(len(volumes))
+	copies, byName, err := c.copiesOf(ctx, s)
+	if err != nil {
+		return err
+	}
+	doomed := schedule.Prune(copies, s.Spec.Keep)
+	for _, old := range doomed {
+		failure = cmp.Or(failure, c.deleteCopy(ctx, byName[old.Name]))
+	}
+	for _, volume := range volumes {
+		name, busy := schedule.NameOf(s.Name, volume, status.LastRun.Time), false
+		for _, earlier := range copies {
+			if !earlier.Own || earlier.Volume != volume.Name || earlier.Name == name || earlier.State == schedule.Finished || slices.Contains(doomed, earlier) {
+				continue
+			}
+			busy = busy || earlier.State == schedule.UnderWay
+			status.Problem = cmp.Or(status.Problem, problemOf(byName[earlier.Name]))
+		}
+		if !busy {
+			failure = cmp.Or(failure, c.requestCopy(ctx, s, volume, name))
+		}
+	}
+	return failure
+}
+
+func problemOf(record phase.Record) string {
+	if stall := meta.FindStatusCondition(*record.Conditions(), v1alpha1.ConditionStalled); stall != nil {
+		return fmt.Sprintf("%s: %s", record.GetName(), stall.Message)
+	}
+	return record.GetName() + " was still under way, so this run skipped its volume"
+}
+
+func (c *Cluster) selected(ctx context.Context, s *v1alpha1.VolumeSchedule) (selected []*v1alpha1.Volume, _ error) {
+	volumes, err := c.Records.Volumes(s.Namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	claims, err := c.claims(s.Namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	bound := map[string]*corev1.PersistentVolumeClaim{}
+	for i, claim := range claims.Items {
+		bound[claim.Spec.VolumeName] = &claims.Items[i]
+	}
+	delete(bound, "")
+	for i := range volumes.Items {
+		volume := &volumes.Items[i]
+		if selects, err := schedule.Selects(s.Spec, volume, bound[volume.Status.PersistentVolume]); err != nil {
+			return nil, err
+		} else if selects {
+			selected = append(selected, volume)
+		}
+	}
+	return selected, nil
+}
+
+// copiesOf returns the namespace's copies of the kind that a schedule makes, and their records by name.
+func (c *Cluster) copiesOf(ctx context.Context, s *v1alpha1.VolumeSchedule) (copies []schedule.Copy, byName map[string]phase.Record, _ error) {
+	byName = map[string]phase.Record{}
+	add := func(record phase.Record, content *v1alpha1.Content, found schedule.Copy) {
+		if records.Deleting(record) {
+			return
+		}
+		found.Name, found.Time, found.Own = record.GetName(), record.GetCreationTimestamp().Time, record.GetLabels()[api.LabelSchedule] == s.Name
+		switch phase.Of(record) {
+		case v1alpha1.ReasonAvailable:
+			found.State, found.Dataset = schedule.Finished, content.VolumeUID
+		case v1alpha1.ReasonFailed:
+			found.State = schedule.Failed
+		}
+		copies, byName[found.Name] = append(copies, found), record
+	}
+	if s.Spec.To == "" {
+		list, err := c.Records.Snapshots(s.Namespace).List(ctx, metav1.ListOptions{LabelSelector: api.LabelSchedule})
+		for i := 0; err == nil && i < len(list.Items); i++ {
+			snapshot := &list.Items[i]
+			add(snapshot, snapshot.Status.Content, schedule.Copy{Volume: snapshot.Spec.Volume})
+		}
+		return copies, byName, err
+	}
+	list, err := c.Records.Backups(s.Namespace).List(ctx, metav1.ListOptions{})
+	for i := 0; err == nil && i < len(list.Items); i++ {
+		record := &list.Items[i]
+		add(record, record.Status.Content, schedule.Copy{Volume: record.Spec.Volume, URL: record.Status.URL, Parent: record.Status.Parent})
+	}
+	return copies, byName, err
+}
+
+func (c *Cluster) deleteCopy(ctx context.Context, record phase.Record) error {
+	if old, isBackup := record.(*v1alpha1.Backup); isBackup {
+		return c.deleteWithData(ctx, old)
+	}
+	return records.IgnoreNotFound(c.Records.Snapshots(record.GetNamespace()).Delete(ctx, record.GetName(), exactly(record)))
+}
+
+func (c *Cluster) requestCopy(ctx context.Context, s *v1alpha1.VolumeSchedule, volume *v1alpha1.Volume, name string) (err error) {
+	named := metav1.ObjectMeta{
+		Name: name, Labels: map[string]string{api.LabelSchedule: s.Name}, Finalizers: []string{api.VolumeFinalizer},
+		Annotations: map[string]string{api.AnnotationDatasetID: string(plan.NewDataset)},
+	}
+	if s.Spec.To == "" {
+		_, err = c.Records.Snapshots(s.Namespace).Create(ctx, &v1alpha1.Snapshot{ObjectMeta: named, Spec: v1alpha1.SnapshotSpec{Volume: volume.Name}}, metav1.CreateOptions{})
+	} else {
+		spec := v1alpha1.BackupSpec{Volume: volume.Name, To: s.Spec.To, MaxChain: s.Spec.MaxChain}
+		_, err = c.Records.Backups(s.Namespace).Create(ctx, &v1alpha1.Backup{ObjectMeta: named, Spec: spec}, metav1.CreateOptions{})
+	}
+	return client.IgnoreAlreadyExists(err)
+}
