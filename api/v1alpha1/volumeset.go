@@ -18,6 +18,7 @@ const DefaultSetReplicas = 3
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:categories=stowage,shortName=vset
 // +kubebuilder:subresource:status
+// +kubebuilder:subresource:scale:specpath=.spec.replicas,statuspath=.status.replicas
 // +kubebuilder:printcolumn:name="Replicas",type=integer,JSONPath=`.status.replicas`
 // +kubebuilder:printcolumn:name="Ready",type=integer,JSONPath=`.status.readyReplicas`
 // +kubebuilder:printcolumn:name="State",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
@@ -57,6 +58,7 @@ type VolumeSetSpec struct {
 	// Replicas is the number of Pods, and 3 when it is 0 or omitted. With
 	// autoscaling it is only the number to start from.
 	//
+	// +kubebuilder:default=3
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=1000
 	// +optional

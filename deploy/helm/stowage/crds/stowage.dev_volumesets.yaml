@@ -88,6 +88,7 @@ spec:
                   rule: '!self.?enabled.orValue(false) || self.?maxReplicas.orValue(0)
                     >= self.?minReplicas.orValue(1)'
               replicas:
+                default: 3
                 description: |-
                   Replicas is the number of Pods, and 3 when it is 0 or omitted. With
                   autoscaling it is only the number to start from.
@@ -329,4 +330,7 @@ spec:
     served: true
     storage: true
     subresources:
+      scale:
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
       status: {}

@@ -146,6 +146,10 @@ subjects:
 - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get]}
 {{- end }}
 
+{{- define "stowage.servesSets" -}}
+{{- if has (get (include "stowage.defaults" . | fromJson) "volumeSets.enabled" | trim | lower) (list "true" "t" "1") }}true{{ end }}
+{{- end }}
+
 {{- define "stowage.rules.sets" -}}
 - {apiGroups: [stowage.dev], resources: [volumesets], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [stowage.dev], resources: [volumesets/status, volumesets/finalizers], verbs: [update]}

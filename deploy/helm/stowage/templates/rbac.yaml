@@ -34,7 +34,7 @@
 {{- end }}
 {{- end }}
 
-{{- if has (get (include "stowage.defaults" . | fromJson) "volumeSets.enabled" | trim | lower) (list "true" "t" "1") }}
+{{- if include "stowage.servesSets" . }}
 {{- include "stowage.grant" (dict "root" . "name" (print $global ".sets")
     "components" (list "cluster") "rules" (include "stowage.rules.sets" .)) }}
 {{- end }}

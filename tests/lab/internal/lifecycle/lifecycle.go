@@ -124,7 +124,10 @@ func (c Checkout) reload(ctx context.Context) error {
 	if err := os.CopyFS(layout.CRDs, os.DirFS(filepath.Join(string(c), "deploy", "crds"))); err != nil {
 		return fmt.Errorf("copy the CRDs: %w", err)
 	}
-	return supervisorClient.Reload(ctx)
+	if err := supervisorClient.Reload(ctx); err != nil {
+		return err
+	}
+	return c.applyScalePolicy(ctx)
 }
 
 // link fills the checkout's .lab folder. Links, unlike copies, cannot go on

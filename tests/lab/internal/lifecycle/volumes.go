@@ -122,7 +122,7 @@ func toolIn(ctx context.Context, namespace string, input []byte, name string, ar
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), &stderr
 	output, err := cmd.Output()
 	if err != nil {
-		return nil, fmt.Errorf("set up ZFS volumes: %s %s: %w: %s", name, args[0], err, &stderr)
+		return nil, fmt.Errorf("%s %s: %w: %s", name, args[0], err, &stderr)
 	}
 	return output, nil
 }
