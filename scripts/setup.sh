@@ -5,7 +5,7 @@
 #   setup.sh generator  controller-gen
 #   setup.sh programs   Kubernetes, etcd, Temporal, Helm, SeaweedFS and rclone
 #   setup.sh system     the container runtime and network tools (needs root)
-#   setup.sh storage    QEMU, csi-sanity, kube-network-policies and the storage host's disk (needs root)
+#   setup.sh storage    QEMU, csi-sanity, kube-network-policies, the snapshot controller and the storage host's disk (needs root)
 #   setup.sh kueue      Kueue
 #   setup.sh kwok       KWOK, for the benchmark of scale
 #   setup.sh postgres   PostgreSQL, and the Temporal server that runs on it
@@ -120,7 +120,22 @@ setup_storage() {
   apt_install "${missing[@]}"
   go_tool csi-sanity github.com/kubernetes-csi/csi-test/v5/cmd/csi-sanity tools/csi-sanity
   go_tool kube-network-policies sigs.k8s.io/kube-network-policies/cmd tools/network-policies
+  snapshot_controller
   scripts/storage-root.sh
+}
+
+# snapshot_controller builds Kubernetes' snapshot controller, and copies its CRDs from its source.
+snapshot_controller() {
+  local project=github.com/kubernetes-csi/external-snapshotter crds source
+  go_tool snapshot-controller $project/v8/cmd/snapshot-controller tools/snapshotter
+  crds=$cache/tools/snapshot-crds-$(digest <tools/snapshotter/go.mod)
+  if [[ ! -d $crds ]]; then
+    go -C tools/snapshotter mod download $project/client/v8
+    source=$(go -C tools/snapshotter list -m -f '{{.Dir}}' $project/client/v8)
+    install -D -m 644 -t "$crds.partial" "$source"/config/crd/snapshot.storage.k8s.io_*.yaml
+    mv "$crds.partial" "$crds"
+  fi
+  ln -sfn "$crds" "$cache/snapshot-crds"
 }
 
 setup_kueue() {

@@ -70,6 +70,8 @@ const (
 	RetainNamespace RetainReason = "NamespaceDeleted"
 	// RetainRebound is RetainNamespace for a volume whose PV is bound in another namespace.
 	RetainRebound RetainReason = "BoundElsewhere"
+	// RetainPolicy is RetainNamespace for a snapshot that a VolumeSnapshotContent retains, whatever becomes of its volume.
+	RetainPolicy RetainReason = "DeletionPolicy"
 	// RetainCRD is for a record that goes only because its CustomResourceDefinition does.
 	RetainCRD RetainReason = "CRDDeleted"
 	// RetainUndone is for an adoption that failed or was canceled.

@@ -70,7 +70,7 @@ func (w *world) inventory(ctx context.Context, onHost bool) (inventory, error) {
 
 func (w *world) listObjects(ctx context.Context, found inventory) error {
 	here := "/namespaces/" + w.Namespace
-	for kind, path := range map[string]string{
+	paths := map[string]string{
 		"Job":                   "/apis/batch/v1" + here + "/jobs",
 		"Pod":                   "/api/v1" + here + "/pods",
 		"PersistentVolumeClaim": "/api/v1" + here + "/persistentvolumeclaims",
@@ -83,7 +83,12 @@ func (w *world) listObjects(ctx context.Context, found inventory) error {
 		"Snapshot":              "/apis/stowage.dev/v1alpha1" + here + "/snapshots",
 		"Backup":                "/apis/stowage.dev/v1alpha1" + here + "/backups",
 		"VolumeSet":             "/apis/stowage.dev/v1alpha1" + here + "/volumesets",
-	} {
+	}
+	if w.host != nil {
+		paths["VolumeSnapshot"] = "/apis/snapshot.storage.k8s.io/v1" + here + "/volumesnapshots"
+		paths["VolumeSnapshotContent"] = "/apis/snapshot.storage.k8s.io/v1/volumesnapshotcontents"
+	}
+	for kind, path := range paths {
 		body, err := w.Kube.CoreV1().RESTClient().Get().AbsPath(path).SetHeader("Accept", "application/json").DoRaw(ctx)
 		var list struct {
 			Items []struct {

@@ -29,6 +29,7 @@ func zfsScenarios() []scenario {
 		{name: "a backup", play: backupAndRestore},
 		{name: "a refused backup", play: refusedBackup},
 		{name: "a schedule", play: scheduledSnapshot},
+		{name: "a VolumeSnapshot", play: standardSnapshot},
 		{name: "an import", play: importedVolume},
 		{name: "a claim", play: provisionedClaim},
 		{name: "an attachment", play: attachment},

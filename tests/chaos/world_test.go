@@ -70,7 +70,7 @@ type detour func(w http.ResponseWriter, r *http.Request, next http.Handler)
 
 var (
 	otherRights = []rbacv1.PolicyRule{
-		{APIGroups: []string{"apiextensions.k8s.io", "apps", "autoscaling", "storage.k8s.io", v1alpha1.GroupVersion.Group}, Resources: []string{"*"}, Verbs: []string{"*"}},
+		{APIGroups: []string{"apiextensions.k8s.io", "apps", "autoscaling", "storage.k8s.io", "snapshot.storage.k8s.io", v1alpha1.GroupVersion.Group}, Resources: []string{"*"}, Verbs: []string{"*"}},
 		{APIGroups: []string{""}, Verbs: []string{"*"}, Resources: []string{
 			"events", "namespaces", "nodes", "persistentvolumeclaims", "persistentvolumeclaims/status", "pods", "secrets",
 		}},

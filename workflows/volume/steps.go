@@ -77,6 +77,13 @@ func (o *operation) inCluster(ctx workflow.Context, step payload.VolumeStep) (er
 	case payload.ClearStall:
 		err = durable.Do(ctx, cluster.ShowStall, payload.Stall{Kind: o.Kind, Ref: ref})
 
+	case payload.RecordContent:
+		err = durable.Do(ctx, cluster.RecordContent, payload.ContentRequest{Content: o.Subject, Retained: o.snapshotRequest.Spec})
+	case payload.PublishContent:
+		err = durable.Do(ctx, cluster.PublishContent, o.Subject)
+	case payload.ReleaseContent:
+		err = durable.Do(ctx, cluster.ReleaseContent, o.Subject)
+
 	case payload.RecordSnapshot:
 		o.record.Ref, err = durable.Call(ctx, cluster.RecordSnapshot, o.snapshotRequest)
 	case payload.ConfirmSnapshot:

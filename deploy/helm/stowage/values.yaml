@@ -191,6 +191,15 @@ storageClasses:
     enabled: true
     parameters: {protocol: nvme, fsType: ext4}
 
+# The VolumeSnapshotClass "stowage", and the rights to serve VolumeSnapshots, while volumes are on.
+volumeSnapshots:
+  # true, false or auto, which makes them if the cluster has the CRDs of snapshot.storage.k8s.io.
+  enabled: auto
+  deletionPolicy: Delete
+  # Whether a VolumeSnapshot of a ZFS claim gets this class when it names none.
+  default: true
+  labels: {}
+
 # The chart grants what the storage document in these values needs. It cannot
 # see one in stowage-configs, so say here what that one needs.
 rbac:

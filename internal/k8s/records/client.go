@@ -6,6 +6,7 @@ package records
 import (
 	"fmt"
 
+	snapshotclient "github.com/kubernetes-csi/external-snapshotter/client/v8/clientset/versioned/typed/volumesnapshot/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -31,6 +32,7 @@ type (
 type Client struct {
 	rest       rest.Interface
 	parameters runtime.ParameterCodec
+	standard   snapshotclient.SnapshotV1Interface
 }
 
 // New returns a Client. It makes no request, so the CRDs need not be installed.
@@ -48,7 +50,11 @@ func New(cluster *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", v1alpha1.GroupVersion, err)
 	}
-	return &Client{rest: client, parameters: runtime.NewParameterCodec(scheme)}, nil
+	standard, err := snapshotclient.NewForConfig(cluster)
+	if err != nil {
+		return nil, fmt.Errorf("connect to the standard snapshot API: %w", err)
+	}
+	return &Client{rest: client, parameters: runtime.NewParameterCodec(scheme), standard: standard}, nil
 }
 
 // StorageNodes returns the client of StorageNodes.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,6 +27,9 @@ func (c *Cluster) RecordClaim(ctx context.Context, ref v1alpha1.Ref) error {
 	claim, err := records.Get(ctx, c.claims(ref.Namespace), ref)
 	if err != nil || !plan.Unprovisioned(claim) {
 		return records.IgnoreNotFound(err)
+	}
+	if claim, err = c.preferVolumeSnapshot(ctx, claim); err != nil {
+		return err
 	}
 	request := api.VolumeRequest{Ref: api.ProvisionedVolume(ref), Maker: string(claim.UID), Patient: true, Adopt: plan.NotedID(claim)}
 	if request.Spec, err = c.resolve(ctx, claim); err == nil {
@@ -104,11 +108,17 @@ func (c *Cluster) dataSource(ctx context.Context, claim *corev1.PersistentVolume
 		return &v1alpha1.VolumeSource{Snapshot: from.Name}, nil
 	case kind == "Volume."+v1alpha1.GroupVersion.Group:
 		return &v1alpha1.VolumeSource{Volume: from.Name}, nil
+	case kind == kindVolumeSnapshot+"."+snapshotv1.GroupName:
+		snapshot, err := c.behindVolumeSnapshot(ctx, v1alpha1.Ref{Namespace: claim.Namespace, Name: from.Name})
+		if err != nil {
+			return nil, err
+		}
+		return &v1alpha1.VolumeSource{Snapshot: snapshot.Name}, nil
 	case kind == "PersistentVolumeClaim":
 		volume, err := c.volumeOfClaim(ctx, v1alpha1.Ref{Namespace: claim.Namespace, Name: from.Name})
 		return &v1alpha1.VolumeSource{Volume: volume.Name}, err
 	}
-	return nil, api.Permanentf("a %s cannot be a data source; name a PersistentVolumeClaim, or a Snapshot or Volume of stowage.dev", kind)
+	return nil, api.Permanentf("a %s cannot be a data source; name a PersistentVolumeClaim, a VolumeSnapshot, or a Snapshot or Volume of stowage.dev", kind)
 }
 
 // domainOfNode hands the claim back to the scheduler if its node can mount nothing.

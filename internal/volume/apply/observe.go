@@ -21,7 +21,7 @@ func (c *Cluster) CachedVolume(ref v1alpha1.Ref) plan.VolumeWorld {
 
 // CachedSnapshot is CachedVolume for a snapshot.
 func (c *Cluster) CachedSnapshot(ref v1alpha1.Ref) plan.SnapshotWorld {
-	return plan.SnapshotWorld{Snapshot: c.caches.snapshots.Get(ref.Namespace, ref.Name)}
+	return plan.SnapshotWorld{Snapshot: c.caches.snapshots.Get(ref.Namespace, ref.Name), Contents: c.caches.contents.Indexed(ref.String())}
 }
 
 // around adds to a volume, which may be nil, the cached objects that refer to its name or its dataset.
@@ -95,6 +95,9 @@ func (c *Cluster) ObserveVolume(ctx context.Context, ref v1alpha1.Ref) (w plan.V
 func (c *Cluster) ObserveSnapshot(ctx context.Context, ref v1alpha1.Ref) (w plan.SnapshotWorld, err error) {
 	if w.Snapshot, err = k8s.Optional(records.Get(ctx, c.Records.Snapshots(ref.Namespace), ref)); w.Snapshot != nil {
 		w.Maker, err = c.makerOf(ctx, w.Snapshot, api.SnapshotWorkflowID(ref, "create"))
+	}
+	if err == nil {
+		w.Contents, err = c.contentsOf(ctx, ref, w.Snapshot)
 	}
 	return w, err
 }

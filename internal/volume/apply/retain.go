@@ -66,6 +66,10 @@ func (c *Cluster) snapshotRetention(ctx context.Context, snapshot *v1alpha1.Snap
 	if plan.TaskOf(snapshot) != "" {
 		return "", nil
 	}
+	contents, err := c.allContentsOf(ctx, snapshot)
+	if reason, decided := (plan.SnapshotWorld{Snapshot: snapshot, Contents: contents}).ContentRetention(); decided || err != nil {
+		return reason, err
+	}
 	content := snapshot.Status.Content
 	volume, err := k8s.Optional(c.Records.VolumeByHandle(ctx, v1alpha1.Ref{Namespace: snapshot.Namespace, Name: content.Volume, UID: content.VolumeUID}))
 	if volume != nil && volume.Namespace == snapshot.Namespace {

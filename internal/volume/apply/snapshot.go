@@ -80,8 +80,13 @@ func (c *Cluster) pin(ctx context.Context, snapshot *v1alpha1.Snapshot) (err err
 // MarkSnapshotForDeletion begins a snapshot's deletion. It returns no Ref if there is
 // nothing to delete.
 func (c *Cluster) MarkSnapshotForDeletion(ctx context.Context, deletion api.Deletion) (payload.Located, error) {
-	// Clones do not need the record, so a snapshot is never in use.
-	spare := func(*v1alpha1.Snapshot) (bool, error) { return false, nil }
+	// Clones do not need the record, so only a VolumeSnapshot uses it.
+	spare := func(snapshot *v1alpha1.Snapshot) (bool, error) {
+		if !deletion.Strict || records.Deleting(snapshot) {
+			return false, nil
+		}
+		return false, c.checkNoVolumeSnapshot(ctx, snapshot)
+	}
 	snapshot, found, err := markForDeletion(ctx, c.Records.Snapshots(deletion.Ref.Namespace), deletion, spare, c.snapshotRetention)
 	if !found {
 		return payload.Located{}, err

@@ -38,6 +38,8 @@ func (c *Cluster) ShowStall(ctx context.Context, stall payload.Stall) (err error
 		err = c.stallClaim(ctx, ref, stall)
 	case payload.SubjectAttachment:
 		err = c.stallAttachment(ctx, stall)
+	case payload.SubjectContent:
+		err = c.stallContent(ctx, stall)
 	case payload.SubjectPersistentVolume: // It has no place for one.
 	}
 	return records.IgnoreNotFound(err)

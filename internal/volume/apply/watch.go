@@ -17,13 +17,15 @@ import (
 )
 
 // caches hold what bears on a plan. Volumes are indexed by their dataset IDs,
-// and the last three by the "namespace/name" and the dataset ID in their volume's handle.
+// and PVs, claims and attachments by the "namespace/name" and the dataset ID in their volume's handle.
 type caches struct {
 	volumes     k8s.Cache[*v1alpha1.Volume]
 	snapshots   k8s.Cache[*v1alpha1.Snapshot]
 	pvs         k8s.Cache[*corev1.PersistentVolume]
 	claims      k8s.Cache[*corev1.PersistentVolumeClaim]
 	attachments k8s.Cache[*storagev1.VolumeAttachment]
+	// contents are indexed by the "namespace/name" of their snapshot.
+	contents k8s.Cache[*plan.Content]
 }
 
 // Watch says which volumes and snapshots may have news, until ctx ends. It must
@@ -37,7 +39,9 @@ func (c *Cluster) Watch(ctx context.Context, volumeChanged, snapshotChanged func
 		pvs:         k8s.NewCache(c.persistentVolumes(), indexedBy(volumeOfPV)),
 		claims:      k8s.NewCache(c.claims(""), indexedBy(volumeAskedFor)),
 		attachments: k8s.NewCache(c.attachments(), indexedBy(volumeAttached)),
+		contents:    k8s.NewCache(c.contents(), indexedBy(snapshotOfContent)),
 	}
+	go c.watchContents(ctx, snapshotChanged)
 	// Every write of a driver comes back here, so news leaves out what a stall says.
 	follow(ctx, c.caches.volumes, func(handle v1alpha1.Ref) {
 		volumeChanged(v1alpha1.Ref{Namespace: handle.Namespace, Name: handle.Name})

@@ -12,6 +12,7 @@ var snapshots = lifecycle{
 	drop: map[v1alpha1.RetainReason][]payload.VolumeStep{
 		"":                       {payload.DestroySnapshot, payload.ForgetSnapshot},
 		v1alpha1.RetainNamespace: {payload.FollowVolume, payload.ForgetSnapshot},
+		v1alpha1.RetainPolicy:    {payload.ForgetSnapshot},
 		v1alpha1.RetainCRD:       {payload.ForgetSnapshot},
 		v1alpha1.RetainUndone:    {payload.ForgetSnapshot},
 	},
@@ -22,10 +23,19 @@ type SnapshotWorld struct {
 	// Snapshot is nil if there is no record.
 	Snapshot *v1alpha1.Snapshot
 	Maker    Run
+	// Contents refer to the name, and so perhaps to an earlier snapshot that had it.
+	Contents []*Content
 }
 
 // Plan returns what the snapshot's driver does next.
-func (w SnapshotWorld) Plan() (p payload.VolumePlan) {
+func (w SnapshotWorld) Plan() payload.VolumePlan {
+	p := w.own()
+	p.Operations = w.withContents(p.Operations)
+	return p
+}
+
+// own returns the plan for the record itself.
+func (w SnapshotWorld) own() (p payload.VolumePlan) {
 	s := w.Snapshot
 	if s == nil {
 		return p

@@ -120,6 +120,12 @@ subjects:
 - {apiGroups: [storage.k8s.io], resources: [volumeattachments/status], verbs: [update]}
 {{- end }}
 
+{{- define "stowage.rules.volumeSnapshots" -}}
+- {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshots, volumesnapshotclasses], verbs: [get]}
+- {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents], verbs: [get, list, watch, patch]}
+- {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents/status], verbs: [update]}
+{{- end }}
+
 {{- define "stowage.rules.keys" -}}
 - {apiGroups: [""], resources: [secrets], verbs: [get, list, create, update, delete]}
 {{- end }}

@@ -53,6 +53,10 @@ func (c Checkout) upWithStorage(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// The chart makes its VolumeSnapshotClass only where it finds the CRDs.
+	if err := addSnapshotController(ctx); err != nil {
+		return err
+	}
 	if err := c.installChart(ctx, owners, build); err != nil {
 		return err
 	}
