@@ -46,6 +46,7 @@ func (p *Process) volumes(ctx context.Context, custom *records.Client) *volumes.
 			p.wakeDrivers(ctx, api.WorkflowBackup, api.BackupDriverID, func(ref v1alpha1.Ref) payload.VolumePlan { return cluster.CachedBackup(ref).Plan() }))
 		p.followSchedules(ctx, cluster)
 		p.watchOwners(ctx, custom)
+		p.publishCapacity(ctx, cluster)
 	}
 	p.Metrics.MustRegister(prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) { reportBackups(cluster, enabled, metrics) }))
 	return &volumes.Activities{Cluster: cluster, Enabled: enabled}

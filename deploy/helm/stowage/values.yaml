@@ -191,6 +191,9 @@ storageClasses:
     enabled: true
     parameters: {protocol: nvme, fsType: ext4}
 
+# Whether the scheduler heeds where there is room, for the claims of a WaitForFirstConsumer class.
+storageCapacity: true
+
 # The VolumeSnapshotClass "stowage", and the rights to serve VolumeSnapshots, while volumes are on.
 volumeSnapshots:
   # true, false or auto, which makes them if the cluster has the CRDs of snapshot.storage.k8s.io.

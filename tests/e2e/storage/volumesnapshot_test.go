@@ -150,7 +150,7 @@ func TestSnapshotsOfTheStandardAPIServeAPodOnEitherProtocol(t *testing.T) {
 	n.awaitTaken("disk")
 	n.in("writer", "echo friday | tee /files/day > /disk/day; sync")
 
-	n.apply(claim("old-files", n.class("volumeBindingMode: WaitForFirstConsumer"), "8Mi", fromVolumeSnapshot("files")), claim("old-disk", "stowage-nvme", "64Mi", fromVolumeSnapshot("disk")))
+	n.apply(claim("old-files", n.class(waitForConsumer), "8Mi", fromVolumeSnapshot("files")), claim("old-disk", "stowage-nvme", "64Mi", fromVolumeSnapshot("disk")))
 	n.awaitBound("old-disk")
 	n.start(n.pod("reader", "old-files", "old-disk"))
 	assert.Equal(t, "monday\nmonday", n.in("reader", "cat /old-files/day /old-disk/day"))

@@ -115,7 +115,8 @@ subjects:
 - {apiGroups: [""], resources: [nodes, namespaces], verbs: [get]}
 - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [volumes.stowage.dev, snapshots.stowage.dev, backups.stowage.dev], verbs: [get]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
-- {apiGroups: [storage.k8s.io], resources: [storageclasses, volumeattributesclasses], verbs: [get]}
+- {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list, watch]}
+- {apiGroups: [storage.k8s.io], resources: [volumeattributesclasses], verbs: [get]}
 - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get, list, watch, patch]}
 - {apiGroups: [storage.k8s.io], resources: [volumeattachments/status], verbs: [update]}
 {{- end }}
@@ -124,6 +125,10 @@ subjects:
 - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshots, volumesnapshotclasses], verbs: [get]}
 - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents], verbs: [get, list, watch, patch]}
 - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents/status], verbs: [update]}
+{{- end }}
+
+{{- define "stowage.rules.capacity" -}}
+- {apiGroups: [storage.k8s.io], resources: [csistoragecapacities], verbs: [list, watch, create, patch, delete]}
 {{- end }}
 
 {{- define "stowage.rules.keys" -}}

@@ -17,6 +17,8 @@ metadata:
 spec:
   attachRequired: true
   podInfoOnMount: true
+  {{- /* An upgrade with --reuse-values may have no such value. */}}
+  storageCapacity: {{ ne (toString .Values.storageCapacity) "false" }}
   fsGroupPolicy: ReadWriteOnceWithFSType
   volumeLifecycleModes: [Persistent]
 ---

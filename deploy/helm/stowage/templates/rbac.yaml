@@ -28,6 +28,8 @@
 {{- if include "stowage.servesVolumes" . }}
 {{- include "stowage.grant" (dict "root" . "name" (print $global ".zfs")
     "components" (list "cluster") "rules" (include "stowage.rules.zfs" .)) }}
+{{- include "stowage.grant" (dict "root" . "name" "stowage-capacity" "namespace" .Release.Namespace
+    "components" (list "cluster") "rules" (include "stowage.rules.capacity" .)) }}
 {{- range include "stowage.keyNamespaces" . | fromJsonArray }}
 {{- include "stowage.grant" (dict "root" $ "name" (print $global ".keys") "namespace" .
     "components" (list "cluster") "rules" (include "stowage.rules.keys" $)) }}
