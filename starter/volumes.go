@@ -71,6 +71,14 @@ func (c *Client) SetVolumeCompression(ctx context.Context, ref v1alpha1.Ref, alg
 	return c.GetVolume(ctx, ref)
 }
 
+// RollBackVolume returns a volume to one of its snapshots, under the same claim, and says what that has destroyed.
+// One that is in use is refused. Ask with DryRun first, to learn which snapshots to name. Once begun, it goes on even if ctx ends.
+func (c *Client) RollBackVolume(ctx context.Context, request api.RollbackRequest, options ...OperationOption) (loss api.RollbackLoss, err error) {
+	id := api.VolumeWorkflowID(request.Volume, "rollback/"+rand.Text())
+	err = c.operate(ctx, operation{workflow: api.WorkflowRollBackVolume, id: id, subject: request.Volume, argument: request}, &loss, options)
+	return loss, err
+}
+
 // DeleteVolume destroys a volume, or de-adopts an imported one, along with the
 // claim that was made with it. One that is in use is refused. Its snapshots and
 // clones are unharmed. Once begun, it goes on even if ctx ends.

@@ -42,6 +42,7 @@ func Register(registry Registry) {
 	register(api.WorkflowImportVolume, volume.ImportVolume)
 	register(api.WorkflowExpandVolume, volume.ExpandVolume)
 	register(api.WorkflowModifyVolume, volume.ModifyVolume)
+	register(api.WorkflowRollBackVolume, volume.RollBackVolume)
 	register(api.WorkflowDeleteVolume, volume.DeleteVolume)
 	register(api.WorkflowCreateSnapshot, volume.CreateSnapshot)
 	register(api.WorkflowDeleteSnapshot, volume.DeleteSnapshot)

@@ -61,6 +61,11 @@ func (a *Activities) RevokeGrowth(ctx context.Context, growth api.Growth) error 
 	return classify(a.Cluster.RevokeGrowth(ctx, growth))
 }
 
+// RaiseClaim has the claim of a volume ask for a larger size.
+func (a *Activities) RaiseClaim(ctx context.Context, growth api.Growth) error {
+	return classify(a.Cluster.RaiseClaim(ctx, growth))
+}
+
 // RecordVolume creates a volume's record.
 func (a *Activities) RecordVolume(ctx context.Context, request api.VolumeRequest) (v1alpha1.Ref, error) {
 	return ifEnabled(ctx, a, a.Cluster.RecordVolume, request)

@@ -62,7 +62,7 @@ const (
 	NVMe Protocol = "nvme"
 )
 
-// VolumeSpec describes a volume. Only its size and its compression can change.
+// VolumeSpec describes a volume. Only its size, compression, autoGrow and rollback can change.
 //
 // +kubebuilder:validation:XValidation:rule="self.protocol == oldSelf.protocol",message="protocol is immutable"
 // +kubebuilder:validation:XValidation:rule="has(self.fsType) == has(oldSelf.fsType) && (!has(self.fsType) || self.fsType == oldSelf.fsType)",message="fsType is immutable"
@@ -84,6 +84,7 @@ const (
 // +kubebuilder:validation:XValidation:rule="!(has(self.fsType) && has(self.raw) && self.raw)",message="a raw volume has no fsType"
 // +kubebuilder:validation:XValidation:rule="self.protocol == 'nfs' || !has(self.root)",message="only an nfs volume has a root owner and mode"
 // +kubebuilder:validation:XValidation:rule="!has(self.importPath) || !(has(self.source) || has(self.root) || has(self.compression) || has(self.encrypted))",message="an import is taken as it is, with no source, root, compression or encryption"
+// +kubebuilder:validation:XValidation:rule="!has(self.autoGrow) || !(has(self.importPath) || has(self.raw) && self.raw)",message="neither an import nor a raw volume can grow by itself"
 type VolumeSpec struct {
 	// +kubebuilder:default=nfs
 	Protocol Protocol `json:"protocol,omitempty"`
@@ -91,6 +92,10 @@ type VolumeSpec struct {
 	// +kubebuilder:validation:XValidation:rule="!quantity(string(self)).isLessThan(quantity('1Mi')) && !quantity(string(self)).isGreaterThan(quantity('1Pi'))",message="must be between 1Mi and 1Pi"
 	// +kubebuilder:validation:XValidation:rule="!quantity(string(self)).isLessThan(quantity(string(oldSelf)))",message="a volume cannot shrink"
 	Size resource.Quantity `json:"size"`
+	// AutoGrow raises the size when the filesystem fills up.
+	AutoGrow *AutoGrow `json:"autoGrow,omitempty"`
+	// Rollback is refused while the volume is in use, and ignored in a new record.
+	Rollback *Rollback `json:"rollback,omitempty"`
 	// FSType is the filesystem on an nvme volume. The default is ext4.
 	// +kubebuilder:validation:MaxLength=4
 	// +kubebuilder:validation:Enum=ext4;xfs
@@ -197,6 +202,11 @@ type VolumeStatus struct {
 	// GrantedBytes is the size for which room has been reserved. The agent
 	// follows this and not the spec, which anyone may raise.
 	GrantedBytes int64 `json:"grantedBytes,omitempty"`
+	// FullBytes is what the filesystem held when a node last found it past the threshold of spec.autoGrow.
+	FullBytes int64 `json:"fullBytes,omitempty"`
+	// RollbackSerial is the highest serial of spec.rollback that has been dealt with.
+	RollbackSerial int64           `json:"rollbackSerial,omitempty"`
+	Rollback       *RollbackStatus `json:"rollback,omitempty"`
 	// Key is the Secret that holds the encryption key.
 	Key *corev1.SecretReference `json:"key,omitempty"`
 	// Blank is set on an nvme volume until a node first uses it. Only a blank

@@ -32,6 +32,8 @@ type VolumeOperation struct {
 	// Request, if set, is the record that RecordVolume creates, and on which the steps act.
 	Request *api.VolumeRequest `json:"request,omitempty"`
 
+	// Rollback is the argument of a rollback's steps.
+	Rollback Rollback `json:"rollback,omitzero"`
 	// The rest are arguments, as in the requests of package api.
 	Bytes           int64  `json:"bytes,omitempty"`
 	Patient         bool   `json:"patient,omitempty"`
@@ -71,6 +73,7 @@ const (
 // The steps that change a volume in service.
 const (
 	GrantGrowth       VolumeStep = "reserve room and grant the size"
+	RaiseClaim        VolumeStep = "raise the claim's request"
 	RevokeGrowth      VolumeStep = "release the room"
 	RecordAttributes  VolumeStep = "record the attributes"
 	GrantAttachment   VolumeStep = "grant the volume to the node"

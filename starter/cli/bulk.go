@@ -1,12 +1,10 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -16,7 +14,6 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/term"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 
@@ -91,16 +88,7 @@ func (s selection) ask(action string, tasks []starter.Summary) error {
 	if more := len(tasks) - len(shown.Tasks); more > 0 {
 		say(s.cmd, "and %d more", more)
 	}
-	in, isFile := s.cmd.InOrStdin().(*os.File)
-	if !isFile || !term.IsTerminal(int(in.Fd())) {
-		return misuse("this would %s, and there is no terminal to ask on; add --yes", action)
-	}
-	fmt.Fprintf(out, "%s? [y/N] ", action)
-	answer, err := within(s.cmd.Context(), func() (string, error) { return bufio.NewReader(in).ReadString('\n') })
-	if err != nil || !slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))) {
-		return errors.Join(errors.New("nothing was changed"), s.cmd.Context().Err())
-	}
-	return nil
+	return confirm(s.cmd, action)
 }
 
 // changeEach goes on past a task that fails. A change must be safe to repeat,

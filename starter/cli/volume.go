@@ -23,16 +23,18 @@ func showWaits(cmd *cobra.Command) starter.OperationOption {
 func volumeCommand() *cobra.Command {
 	return namespacedGroup("volume", "Manage ZFS volumes", volumeCreateCommand(), volumeGetCommand(), volumeListCommand(),
 		volumeExpandCommand(), volumeCompressCommand(), volumeCloneCommand(), volumeImportCommand(),
-		volumeRetainedCommand(), volumeAdoptCommand(), volumeDeleteCommand())
+		volumeRollbackCommand(), volumeRetainedCommand(), volumeAdoptCommand(), volumeDeleteCommand())
 }
 
 // volumeFlags describe a volume to be made.
 type volumeFlags struct {
-	spec    v1alpha1.VolumeSpec
-	size    resource.QuantityValue
-	class   string
-	domains []string
-	noClaim bool
+	spec      v1alpha1.VolumeSpec
+	size      resource.QuantityValue
+	growLimit resource.QuantityValue
+	growAt    int32
+	class     string
+	domains   []string
+	noClaim   bool
 }
 
 func bindVolumeFlags(cmd *cobra.Command) *volumeFlags {
@@ -48,6 +50,8 @@ func (f *volumeFlags) bindContent(cmd *cobra.Command, sizeHelp string) *volumeFl
 	flags.Var(&f.size, "size", sizeHelp)
 	flags.StringVar(&f.class, "class", "", "take the defaults from this `STORAGECLASS`")
 	flags.StringVar(&f.spec.Compression, "compression", "", "a ZFS `ALGORITHM` such as lz4 or zstd")
+	flags.Var(&f.growLimit, "grow-limit", "let it grow by itself, up to this size")
+	flags.Int32Var(&f.growAt, "grow-at", 0, "with --grow-limit, grow when it is this many `PERCENT` full (default 80)")
 	return f
 }
 
@@ -64,6 +68,9 @@ func (f *volumeFlags) bindKind(cmd *cobra.Command) *volumeFlags {
 func (f *volumeFlags) request(ref v1alpha1.Ref) api.VolumeRequest {
 	spec := f.spec
 	spec.Size = f.size.Quantity
+	if !f.growLimit.IsZero() || f.growAt != 0 {
+		spec.AutoGrow = &v1alpha1.AutoGrow{ThresholdPercent: f.growAt, Limit: f.growLimit.Quantity}
+	}
 	for _, domain := range f.domains {
 		spec.NetworkDomains = append(spec.NetworkDomains, v1alpha1.Domain(domain))
 	}
@@ -192,6 +199,12 @@ func drawVolume(t *Table, volume *v1alpha1.Volume) {
 	t.field("Stalled", stall)
 	t.field("Protocol", string(volume.Spec.Protocol))
 	t.field("Size", volume.Spec.Size.String())
+	if grow := volume.Spec.AutoGrow; grow != nil {
+		t.field("Grows", fmt.Sprintf("at %d%%, up to %s", grow.Threshold(), &grow.Limit))
+	}
+	if last := volume.Status.Rollback; last != nil {
+		t.field("Rollback", cmp.Or(last.Message, fmt.Sprintf("to %s: %s", last.Snapshot.Name, last.State)))
+	}
 	t.field("Compression", volume.Spec.Compression)
 	if claim := volume.Spec.Claim; claim != nil {
 		t.field("Claim", claim.Name)

@@ -30,6 +30,7 @@ func zfsScenarios() []scenario {
 		{name: "a refused backup", play: refusedBackup},
 		{name: "a schedule", play: scheduledSnapshot},
 		{name: "a VolumeSnapshot", play: standardSnapshot},
+		{name: "a rollback", play: rollback},
 		{name: "an import", play: importedVolume},
 		{name: "a claim", play: provisionedClaim},
 		{name: "an attachment", play: attachment},
@@ -124,6 +125,28 @@ func snapshotAndClone(r *trial) {
 	r.sweepUntilClean()
 }
 
+func rollback(r *trial) {
+	volume, remove := r.create(v1alpha1.VolumeSpec{})
+	first, later := r.ref(r.name()), r.ref(r.name())
+	for _, snapshot := range []v1alpha1.Ref{first, later} {
+		_, err := r.sh(r.t.Context(), "echo %s >%s/data", snapshot.Name, volume.Status.ExportPath)
+		require.NoError(r.t, err)
+		r.must(func(ctx context.Context) error {
+			_, err := r.Client.CreateSnapshot(ctx, api.SnapshotRequest{Ref: snapshot, Spec: v1alpha1.SnapshotSpec{Volume: volume.Name}})
+			return err
+		})
+	}
+	r.must(func(ctx context.Context) error {
+		_, err := r.Client.RollBackVolume(ctx, api.RollbackRequest{Volume: r.ref(volume.Name), Snapshot: first.Name, DeleteSnapshots: []string{later.Name}})
+		return err
+	})
+	data, err := r.sh(r.t.Context(), "cat %s/data", volume.Status.ExportPath)
+	require.NoError(r.t, err)
+	require.Equal(r.t, first.Name, data)
+	r.must(func(ctx context.Context) error { return r.Client.DeleteSnapshot(ctx, first) })
+	remove()
+}
+
 func adoption(r *trial) {
 	id, snapshotID := uuid.NewUUID(), uuid.NewUUID()
 	r.alias(string(id))
@@ -199,6 +222,13 @@ func provisionedClaim(r *trial) {
 	_, err = claims.Patch(ctx, named.Name, types.MergePatchType, fmt.Appendf(nil, `{"spec": {"volumeAttributesClassName": %q}}`, named.Name), metav1.PatchOptions{})
 	require.NoError(r.t, err)
 	until(func() bool { return claim.Status.CurrentVolumeAttributesClassName != nil })
+	// The node's plugin says that it is full, as it does once kubelet has measured a Pod's volume.
+	volume, volumes := api.ProvisionedVolume(v1alpha1.RefTo(claim)), r.records.Volumes(r.Namespace)
+	_, err = volumes.Patch(ctx, volume.Name, types.MergePatchType, []byte(`{"spec": {"autoGrow": {"limit": "12Mi"}}}`), metav1.PatchOptions{})
+	require.NoError(r.t, err)
+	_, err = volumes.Patch(ctx, volume.Name, types.MergePatchType, []byte(`{"status": {"fullBytes": 8000000}}`), metav1.PatchOptions{}, "status")
+	require.NoError(r.t, err)
+	until(func() bool { return claim.Status.Capacity.Storage().String() == "12Mi" })
 	require.NoError(r.t, claims.Delete(ctx, named.Name, metav1.DeleteOptions{}))
 }
 

@@ -24,6 +24,8 @@ type record struct {
 
 func (r *record) Lookup(context.Context, string) (csi.Volume, error) { return r.Volume, nil }
 
+func (*record) NoteUsage(context.Context, string, int64, int64) error { return nil }
+
 func (r *record) MarkFormatted(context.Context, string) error {
 	r.New = r.New && r.markErr != nil
 	return r.markErr

@@ -70,6 +70,8 @@ func (c *controller) Lookup(ctx context.Context, id string) (csi.Volume, error) 
 	return c.volumes[id].Lookup(ctx, id)
 }
 
+func (*controller) NoteUsage(context.Context, string, int64, int64) error { return nil }
+
 func (c *controller) MarkFormatted(ctx context.Context, id string) error {
 	return c.volumes[id].MarkFormatted(ctx, id)
 }

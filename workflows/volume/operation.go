@@ -32,6 +32,7 @@ type operation struct {
 
 	found    payload.Import
 	retained api.RetainedDataset
+	loss     api.RollbackLoss
 	volume   *v1alpha1.Volume
 	snapshot *v1alpha1.Snapshot
 	backup   *v1alpha1.Backup

@@ -24,7 +24,7 @@ func (o *operation) inCluster(ctx workflow.Context, step payload.VolumeStep) (er
 	growth := api.Growth{Volume: ref, Bytes: o.Bytes, Patient: o.Patient}
 	change := api.Modification{Volume: ref, AttributesClass: o.AttributesClass, Compression: o.compression}
 	goal := payload.Goal{Record: ref, Bytes: o.Bytes, Gone: o.Deletes}
-	o.volumeRequest.Ref, o.snapshotRequest.Ref, o.found.Volume = ref, ref, ref
+	o.volumeRequest.Ref, o.snapshotRequest.Ref, o.found.Volume, o.Rollback.Volume = ref, ref, ref, ref
 	switch step {
 	case payload.RecordVolume:
 		o.record.Ref, err = durable.Call(ctx, cluster.RecordVolume, o.volumeRequest)
@@ -56,6 +56,8 @@ func (o *operation) inCluster(ctx workflow.Context, step payload.VolumeStep) (er
 
 	case payload.GrantGrowth:
 		o.record, err = durable.Call(ctx, cluster.GrantGrowth, growth)
+	case payload.RaiseClaim:
+		err = durable.Do(ctx, cluster.RaiseClaim, growth)
 	case payload.RevokeGrowth:
 		err = durable.Do(ctx, cluster.RevokeGrowth, growth)
 	case payload.PublishCapacity:
@@ -84,6 +86,15 @@ func (o *operation) inCluster(ctx workflow.Context, step payload.VolumeStep) (er
 	case payload.ReleaseContent:
 		err = durable.Do(ctx, cluster.ReleaseContent, o.Subject)
 
+	case payload.CheckRollback:
+		o.record, err = durable.Call(ctx, cluster.CheckRollback, o.Rollback)
+	case payload.BeginRollback:
+		err = durable.Do(ctx, cluster.BeginRollback, o.Rollback)
+	case payload.FinishRollback:
+		err = durable.Do(ctx, cluster.FinishRollback, ref)
+	case payload.AwaitRollback:
+		err = durable.Do(workflow.WithWaitForCancellation(ctx, false), cluster.AwaitRollback, o.Rollback)
+
 	case payload.RecordSnapshot:
 		o.record.Ref, err = durable.Call(ctx, cluster.RecordSnapshot, o.snapshotRequest)
 	case payload.ConfirmSnapshot:
@@ -107,6 +118,7 @@ var hostSteps = []payload.VolumeStep{
 	payload.InspectImport, payload.ServeVolume, payload.AdmitNodes, payload.SyncVolume, payload.DestroyVolume, payload.TakeSnapshot, payload.DestroySnapshot,
 	payload.UnexportVolume, payload.FollowVolume, payload.AssignDataset, payload.UnassignDataset, payload.AdoptVolume, payload.AdoptSnapshot,
 	payload.SendBackup, payload.ReleaseBackup, payload.ReceiveVolume, payload.DiscardReceived,
+	payload.InspectRollback, payload.RollBackDataset,
 }
 
 // onHost runs a step's activity in the storage owner's agent.
@@ -123,6 +135,11 @@ func (o *operation) onHost(ctx workflow.Context, step payload.VolumeStep) (err e
 		err = durable.Do(ctx, agent.AdmitNodes, ref)
 	case payload.SyncVolume:
 		err = durable.Do(ctx, agent.SyncVolume, ref)
+	case payload.InspectRollback:
+		o.Rollback.Volume = ref
+		o.loss, err = durable.Call(ctx, agent.InspectRollback, o.Rollback)
+	case payload.RollBackDataset:
+		err = durable.Do(ctx, agent.RollBackDataset, ref)
 	case payload.DestroyVolume:
 		err = durable.Do(ctx, agent.DestroyVolume, ref)
 	case payload.TakeSnapshot:

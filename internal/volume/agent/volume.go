@@ -47,6 +47,10 @@ func (a *Agent) ServeVolume(ctx context.Context, ref v1alpha1.Ref) error {
 			if volume.Adopted() {
 				current.Status.Compression = dataset.Compression
 			}
+			// A manifest that was saved after a rollback must not repeat that on the data that it adopts.
+			if asked := current.Spec.Rollback; asked != nil {
+				current.Status.RollbackSerial = asked.Serial
+			}
 			phase.Set(current, v1alpha1.ReasonAvailable)
 		})
 	})

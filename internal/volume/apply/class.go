@@ -7,6 +7,8 @@ import (
 	"strconv"
 
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
@@ -16,7 +18,7 @@ import (
 // csiFSType is how the classes of other CSI drivers spell fsType.
 const csiFSType = "csi.storage.k8s.io/fstype"
 
-var classParameters = []string{"protocol", "fsType", csiFSType, "compression", "encrypted", "owner", "pool", "uid", "gid", "mode"}
+var classParameters = []string{"protocol", "fsType", csiFSType, "compression", "encrypted", "owner", "pool", "uid", "gid", "mode", "growLimit", "growAt"}
 
 // withClass fills what spec leaves empty. The record's own rules check the values.
 func withClass(spec v1alpha1.VolumeSpec, class *storagev1.StorageClass) (v1alpha1.VolumeSpec, error) {
@@ -50,7 +52,28 @@ func withClass(spec v1alpha1.VolumeSpec, class *storagev1.StorageClass) (v1alpha
 		}
 		spec.Root = &v1alpha1.RootAccess{UID: int32(uid), GID: int32(gid), Mode: cmp.Or(given["mode"], "0770")}
 	}
-	return spec, nil
+	if spec.AutoGrow == nil && !spec.Raw {
+		spec.AutoGrow, err = autoGrowOf(class)
+	}
+	return spec, err
+}
+
+func autoGrowOf(class *storagev1.StorageClass) (*v1alpha1.AutoGrow, error) {
+	limit, at := class.Parameters["growLimit"], class.Parameters["growAt"]
+	if limit == "" && at == "" {
+		return nil, nil
+	}
+	size, sizeErr := resource.ParseQuantity(limit)
+	percent, percentErr := strconv.ParseInt(cmp.Or(at, "0"), 10, 32)
+	switch {
+	case sizeErr != nil:
+		return nil, api.Permanentf("StorageClass %s: growLimit must be a size such as 100Gi, not %q", class.Name, limit)
+	case percentErr != nil:
+		return nil, api.Permanentf("StorageClass %s: growAt must be a number of percent such as 80, not %q", class.Name, at)
+	case !ptr.Deref(class.AllowVolumeExpansion, false):
+		return nil, api.Permanentf("StorageClass %s has a growLimit, and so needs allowVolumeExpansion: true", class.Name)
+	}
+	return &v1alpha1.AutoGrow{ThresholdPercent: int32(percent), Limit: size}, nil
 }
 
 func allowedDomains(class *storagev1.StorageClass) (domains []v1alpha1.Domain) {

@@ -77,8 +77,11 @@ func checkLive(record metav1.Object) error {
 	return nil
 }
 
-// checkServed returns a wait until a record's dataset exists.
+// checkServed returns a wait until a record's dataset exists, and while it is being rolled back.
 func checkServed(record phase.Record) error {
+	if volume, _ := record.(*v1alpha1.Volume); volume != nil && volume.RollingBack() && !records.Deleting(volume) {
+		return api.Waitf(api.CauseClaim, "%s is being rolled back", v1alpha1.RefTo(volume))
+	}
 	switch phase.Of(record) {
 	case v1alpha1.ReasonAvailable:
 		return checkLive(record)

@@ -95,13 +95,7 @@ func markForDeletion[T phase.Record](ctx context.Context, store recordStore[T], 
 
 // checkUnused refuses while that is still possible: a deletion cannot be taken back.
 func (c *Cluster) checkUnused(ctx context.Context, volume *v1alpha1.Volume) error {
-	ref := v1alpha1.RefTo(volume)
-	if task := volume.Labels[api.LabelTaskID]; task != "" {
-		return api.Permanentf("%s belongs to task %s; cancel the task, or delete its Job if it has ended", ref, task)
-	}
-	if node, err := c.attachedNode(ctx, volume); node != "" {
-		return api.Permanentf("%s is in use on node %s; stop its Pods first", ref, node)
-	} else if err != nil {
+	if err := c.checkIdle(ctx, volume); err != nil {
 		return err
 	}
 	pv, err := c.persistentVolumeOf(ctx, volume)
@@ -110,7 +104,20 @@ func (c *Cluster) checkUnused(ctx context.Context, volume *v1alpha1.Volume) erro
 	}
 	claim, err := c.boundClaim(ctx, pv)
 	if claim != nil && !madeWith(claim, volume) {
-		return api.Permanentf("%s is in use by the claim %s; delete that first", ref, v1alpha1.RefTo(claim))
+		return api.Permanentf("%s is in use by the claim %s; delete that first", v1alpha1.RefTo(volume), v1alpha1.RefTo(claim))
+	}
+	return err
+}
+
+// checkIdle refuses a volume that is a task's, or that a node has attached.
+func (c *Cluster) checkIdle(ctx context.Context, volume *v1alpha1.Volume) error {
+	ref := v1alpha1.RefTo(volume)
+	if task := volume.Labels[api.LabelTaskID]; task != "" {
+		return api.Permanentf("%s belongs to task %s; cancel the task, or delete its Job if it has ended", ref, task)
+	}
+	node, err := c.attachedNode(ctx, volume)
+	if node != "" {
+		return api.Permanentf("%s is in use on node %s; stop its Pods first", ref, node)
 	}
 	return err
 }

@@ -82,6 +82,29 @@ func (c *Cluster) RevokeGrowth(ctx context.Context, growth api.Growth) error {
 	})
 }
 
+// RaiseClaim has the claim of a volume ask for a larger size, as its user might.
+func (c *Cluster) RaiseClaim(ctx context.Context, growth api.Growth) error {
+	volume, err := c.liveVolume(ctx, growth.Volume)
+	if err != nil {
+		return err
+	}
+	pv, err := c.persistentVolumeOf(ctx, volume)
+	if err != nil {
+		return err
+	}
+	claim, err := c.boundClaim(ctx, pv)
+	if claim == nil {
+		return err
+	}
+	_, err = records.Patch(ctx, c.claims(claim.Namespace), v1alpha1.RefTo(claim), func(claim *corev1.PersistentVolumeClaim) k8s.Fields {
+		if claim.Spec.Resources.Requests.Storage().CmpInt64(growth.Bytes) >= 0 {
+			return nil
+		}
+		return k8s.Fields{"spec": k8s.Fields{"resources": k8s.Fields{"requests": k8s.Fields{"storage": resource.NewQuantity(growth.Bytes, resource.BinarySI)}}}}
+	})
+	return records.IgnoreNotFound(err)
+}
+
 // PublishCapacity shows a volume's size on its claim and its PV.
 func (c *Cluster) PublishCapacity(ctx context.Context, ref v1alpha1.Ref) error {
 	volume, err := c.liveVolume(ctx, ref)

@@ -50,7 +50,7 @@ func (c *Cluster) Watch(ctx context.Context, volumeChanged, snapshotChanged func
 			volumeChanged(c.holder(volumeOfPV(pv)))
 		}
 	}, (*v1alpha1.Volume).Handle, func(volume *v1alpha1.Volume) string {
-		return fmt.Sprintln(recordNews(volume), volume.Status.GrantedBytes, volume.Addresses())
+		return fmt.Sprintln(recordNews(volume), volume.Status.GrantedBytes, volume.Addresses(), plan.GrownSize(volume), plan.RollbackDue(volume))
 	})
 	follow(ctx, c.caches.snapshots, snapshotChanged, nameOf, recordNews)
 	follow(ctx, c.caches.pvs, volumeChanged, func(pv *corev1.PersistentVolume) v1alpha1.Ref { return c.holder(volumeOfPV(pv)) }, (*corev1.PersistentVolume).GetResourceVersion)

@@ -34,6 +34,8 @@ type Volumes interface {
 	// MarkFormatted makes New false for good. No Pod gets a new block volume
 	// until this has succeeded, even one that uses it raw.
 	MarkFormatted(ctx context.Context, id string) error
+	// NoteUsage is told how full a mounted filesystem is, each time that kubelet asks.
+	NoteUsage(ctx context.Context, id string, used, total int64) error
 	// Metadata returns that of a VolumeAttachment, and nil for one that is gone or going.
 	Metadata(ctx context.Context, attachment string) (map[string]string, error)
 	// Reconnecting asks that an attachment be admitted from the node's present address.

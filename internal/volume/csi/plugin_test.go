@@ -24,6 +24,8 @@ type lookupFunc func() (Volume, error)
 
 func (f lookupFunc) Lookup(context.Context, string) (Volume, error) { return f() }
 
+func (lookupFunc) NoteUsage(context.Context, string, int64, int64) error { return nil }
+
 func (lookupFunc) MarkFormatted(context.Context, string) error { return nil }
 
 func (lookupFunc) Metadata(context.Context, string) (map[string]string, error) { return nil, nil }

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,6 +17,9 @@ import (
 	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 )
+
+// usageTimeout keeps a silent API server from holding up kubelet's statistics.
+const usageTimeout = 5 * time.Second
 
 // Records answers a node's plugin from the API server.
 type Records struct {
@@ -70,6 +74,23 @@ func (r Records) MarkFormatted(ctx context.Context, handle string) error {
 		return err
 	}
 	return r.edit(ctx, volume, func(status *v1alpha1.VolumeStatus) { status.Blank = false })
+}
+
+// NoteUsage implements Volumes. It tells the driver of a volume that is due to grow by itself.
+func (r Records) NoteUsage(ctx context.Context, handle string, used, total int64) error {
+	if used*100 < total*v1alpha1.MinThreshold {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, usageTimeout)
+	defer cancel()
+	volume, err := r.volume(ctx, handle)
+	if err != nil || volume.Spec.AutoGrow == nil || volume.Spec.AutoGrow.Limit.CmpInt64(volume.Status.GrantedBytes) <= 0 {
+		return err
+	}
+	if used*100 < total*volume.Spec.AutoGrow.Threshold() {
+		used = 0
+	}
+	return r.edit(ctx, volume, func(status *v1alpha1.VolumeStatus) { status.FullBytes = used })
 }
 
 // Metadata implements Volumes.

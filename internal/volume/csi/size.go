@@ -63,7 +63,7 @@ func awaitSize(ctx context.Context, connected subsystem, wanted int64) (int64, e
 }
 
 // NodeGetVolumeStats reports how full a volume is.
-func (p *Plugin) NodeGetVolumeStats(_ context.Context, request *spec.NodeGetVolumeStatsRequest) (*spec.NodeGetVolumeStatsResponse, error) {
+func (p *Plugin) NodeGetVolumeStats(ctx context.Context, request *spec.NodeGetVolumeStatsRequest) (*spec.NodeGetVolumeStatsResponse, error) {
 	id, path := request.GetVolumeId(), request.GetVolumePath()
 	if err := requireNames(id, path); err != nil {
 		return nil, err
@@ -85,8 +85,13 @@ func (p *Plugin) NodeGetVolumeStats(_ context.Context, request *spec.NodeGetVolu
 		return nil, fmt.Errorf("statfs %s: %w", path, err)
 	}
 	bytes := func(blocks uint64) int64 { return int64(blocks * uint64(stats.Bsize)) }
+	// What a filesystem reserves for itself is neither used nor available.
+	used := bytes(stats.Blocks - stats.Bfree)
+	if err := p.options.Volumes.NoteUsage(ctx, id, used, used+bytes(stats.Bavail)); err != nil {
+		p.options.Logger.WarnContext(ctx, "cannot record how full a volume is", "volume", id, "error", err)
+	}
 	return &spec.NodeGetVolumeStatsResponse{Usage: []*spec.VolumeUsage{
-		{Unit: spec.VolumeUsage_BYTES, Total: bytes(stats.Blocks), Used: bytes(stats.Blocks - stats.Bfree), Available: bytes(stats.Bavail)},
+		{Unit: spec.VolumeUsage_BYTES, Total: bytes(stats.Blocks), Used: used, Available: bytes(stats.Bavail)},
 		{Unit: spec.VolumeUsage_INODES, Total: int64(stats.Files), Used: int64(stats.Files - stats.Ffree), Available: int64(stats.Ffree)},
 	}}, nil
 }

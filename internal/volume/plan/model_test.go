@@ -33,6 +33,8 @@ const (
 type model struct {
 	plan.VolumeWorld
 	made int
+	// rolledBack holds the serial of each rollback that was carried out.
+	rolledBack []int64
 }
 
 func quantity(bytes int64) *resource.Quantity { return resource.NewQuantity(bytes, resource.BinarySI) }
@@ -84,6 +86,7 @@ func (m *model) run(limit int) bool {
 				m.onAttachment(o, step)
 				m.onLifecycle(step)
 				m.onService(o, step)
+				m.onRollback(o, step)
 			}
 		}
 	}
@@ -149,6 +152,8 @@ func (m *model) onService(o payload.VolumeOperation, step payload.VolumeStep) {
 	case v == nil:
 	case step == payload.GrantGrowth:
 		v.Status.GrantedBytes, v.Spec.Size = max(v.Status.GrantedBytes, o.Bytes), *quantity(max(v.Spec.Size.Value(), o.Bytes))
+	case step == payload.RaiseClaim:
+		m.Claim.Spec.Resources.Requests = storage(o.Bytes)
 	case step == payload.SyncVolume:
 		v.Status.Capacity, v.Status.Compression = quantity(v.Status.GrantedBytes), v.Spec.Compression
 	case step == payload.PublishCapacity && len(m.PersistentVolumes) > 0:
@@ -161,6 +166,21 @@ func (m *model) onService(o payload.VolumeOperation, step payload.VolumeStep) {
 		m.Claim.Status.CurrentVolumeAttributesClassName, m.PersistentVolumes[0].Spec.VolumeAttributesClassName = &o.AttributesClass, &o.AttributesClass
 	case step == payload.ClearStall:
 		meta.RemoveStatusCondition(v.Conditions(), v1alpha1.ConditionStalled)
+	}
+}
+
+func (m *model) onRollback(o payload.VolumeOperation, step payload.VolumeStep) {
+	switch v := m.Volume; {
+	case v == nil:
+	case step == payload.ServeVolume && v.Spec.Rollback != nil:
+		v.Status.RollbackSerial = v.Spec.Rollback.Serial
+	case step == payload.BeginRollback:
+		v.Status.RollbackSerial = o.Rollback.Serial
+		v.Status.Rollback = &v1alpha1.RollbackStatus{State: v1alpha1.RollbackRunning, Delete: []v1alpha1.SnapshotID{{Name: "later"}}}
+	case step == payload.RollBackDataset && v.RollingBack():
+		v.Status.Rollback.State, m.rolledBack = v1alpha1.RollbackDone, append(m.rolledBack, v.Status.RollbackSerial)
+	case step == payload.FinishRollback:
+		v.Status.Rollback.Delete = nil
 	}
 }
 
@@ -179,7 +199,7 @@ func (m *model) onAttachment(o payload.VolumeOperation, step payload.VolumeStep)
 // edit makes one of the changes that users and Kubernetes make to a volume that they want to keep.
 func (m *model) edit(random *rand.Rand) {
 	v, bound := m.Volume, m.Claim != nil && m.Claim.Status.Phase == corev1.ClaimBound
-	switch roll := random.IntN(7); {
+	switch roll := random.IntN(9); {
 	case v == nil:
 	case roll == 0:
 		v.Spec.Size = *quantity(v.Spec.Size.Value() + random.Int64N(8))
@@ -193,6 +213,10 @@ func (m *model) edit(random *rand.Rand) {
 		m.Attachments = append(m.Attachments, &storagev1.VolumeAttachment{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(random.Uint64())}})
 	case roll == 5 && len(m.Attachments) > 0 && len(m.Attachments[0].Finalizers) > 0:
 		m.Attachments[0].DeletionTimestamp = new(metav1.Unix(1, 0))
+	case roll == 7:
+		v.Spec.Rollback = &v1alpha1.Rollback{Serial: 1 + random.Int64N(4)}
+	case roll == 8:
+		v.Spec.AutoGrow, v.Status.FullBytes = &v1alpha1.AutoGrow{Limit: *quantity(random.Int64N(32))}, 1
 	case roll == 6:
 		meta.SetStatusCondition(v.Conditions(), metav1.Condition{Type: v1alpha1.ConditionStalled, Status: metav1.ConditionTrue})
 	}

@@ -68,6 +68,12 @@ func TestAVolumeComesToRestWithAllThatWasAskedOfIt(t *testing.T) {
 		assert.Equal(t, 1, m.made, "seed %d: the volume was replaced", seed)
 		assert.Equal(t, v.Spec.Size.Value(), v.Status.Capacity.Value(), "seed %d", seed)
 		assert.Equal(t, v.Spec.Compression, v.Status.Compression, "seed %d", seed)
+		assert.GreaterOrEqual(t, v.Status.Capacity.Value(), plan.GrownSize(v), "seed %d", seed)
+		assert.False(t, plan.RollbackDue(v), "seed %d", seed)
+		assert.IsIncreasing(t, m.rolledBack, "seed %d: a rollback was repeated", seed)
+		if asked := v.Spec.Rollback; asked != nil {
+			assert.GreaterOrEqual(t, v.Status.RollbackSerial, asked.Serial, "seed %d", seed)
+		}
 		assert.Nil(t, meta.FindStatusCondition(v.Status.Conditions, v1alpha1.ConditionStalled), "seed %d", seed)
 		for _, at := range m.Attachments {
 			assert.True(t, at.Status.Attached && at.DeletionTimestamp == nil, "seed %d", seed)

@@ -142,20 +142,7 @@ func (w VolumeWorld) changes() (operations []payload.VolumeOperation) {
 	case pv != nil && pv.Spec.Capacity.Storage().Value() < capacity, claim != nil && Offered(claim).Value() < capacity:
 		operations = append(operations, on(payload.SubjectVolume, v, "show the size", payload.PublishCapacity))
 	}
-
-	// The spec follows a size that was granted, and each size beyond that needs room.
-	granted := max(v.Status.GrantedBytes, capacity)
-	sizes := []int64{max(v.Spec.Size.Value(), v.Status.GrantedBytes)}
-	if claim != nil {
-		sizes = append(sizes, claim.Spec.Resources.Requests.Storage().Value())
-	}
-	for i, size := range slices.Compact(sizes) {
-		if size > granted || i == 0 && size > v.Spec.Size.Value() {
-			growth := on(payload.SubjectVolume, v, "grant a larger size", payload.GrantGrowth)
-			growth.Bytes, growth.Patient, growth.Undo = size, true, payload.RevokeGrowth
-			operations = append(operations, growth)
-		}
-	}
+	operations = slices.Concat(operations, rollbacks(v), growths(v, claim))
 
 	if class := wantedAttributes(claim, pv); class != "" {
 		change := on(payload.SubjectVolume, v, "change the attributes", payload.RecordAttributes, payload.SyncVolume, payload.PublishAttributes)

@@ -78,9 +78,34 @@ spec:
           metadata:
             type: object
           spec:
-            description: VolumeSpec describes a volume. Only its size and its compression
-              can change.
+            description: VolumeSpec describes a volume. Only its size, compression,
+              autoGrow and rollback can change.
             properties:
+              autoGrow:
+                description: AutoGrow raises the size when the filesystem fills up.
+                properties:
+                  limit:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: Limit is the size past which it does not grow by
+                      itself.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be between 1Mi and 1Pi
+                      rule: '!quantity(string(self)).isLessThan(quantity(''1Mi''))
+                        && !quantity(string(self)).isGreaterThan(quantity(''1Pi''))'
+                  thresholdPercent:
+                    description: ThresholdPercent is how full the filesystem may be.
+                      The default is 80.
+                    format: int32
+                    maximum: 95
+                    minimum: 50
+                    type: integer
+                required:
+                - limit
+                type: object
               backup:
                 description: Backup is the URL of a backup, of the same namespace,
                   with which the volume starts.
@@ -161,6 +186,34 @@ spec:
               raw:
                 description: Raw gives Pods an nvme volume as a block device.
                 type: boolean
+              rollback:
+                description: Rollback is refused while the volume is in use, and ignored
+                  in a new record.
+                properties:
+                  deleteSnapshots:
+                    description: DeleteSnapshots must name every later snapshot of
+                      the volume, since none can outlast the rollback.
+                    items:
+                      maxLength: 253
+                      type: string
+                    maxItems: 1000
+                    type: array
+                    x-kubernetes-list-type: set
+                  serial:
+                    description: |-
+                      Serial must be higher than that of any earlier rollback, or this one is ignored. So a
+                      manifest that is applied again, or an older one, loses no data.
+                    format: int64
+                    minimum: 1
+                    type: integer
+                  snapshot:
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - serial
+                - snapshot
+                type: object
               root:
                 description: Root says who may use an nfs volume's top folder. By
                   default, anyone may.
@@ -281,6 +334,9 @@ spec:
                 or encryption
               rule: '!has(self.importPath) || !(has(self.source) || has(self.root)
                 || has(self.compression) || has(self.encrypted))'
+            - message: neither an import nor a raw volume can grow by itself
+              rule: '!has(self.autoGrow) || !(has(self.importPath) || has(self.raw)
+                && self.raw)'
           status:
             description: VolumeStatus says where a volume is, and how far it has come.
             properties:
@@ -404,6 +460,11 @@ spec:
               exportPath:
                 description: ExportPath is what an NFS client mounts.
                 type: string
+              fullBytes:
+                description: FullBytes is what the filesystem held when a node last
+                  found it past the threshold of spec.autoGrow.
+                format: int64
+                type: integer
               grantedBytes:
                 description: |-
                   GrantedBytes is the size for which room has been reserved. The agent
@@ -517,6 +578,68 @@ spec:
                 required:
                 - store
                 type: object
+              rollback:
+                description: RollbackStatus describes a volume's latest rollback.
+                properties:
+                  delete:
+                    description: |-
+                      Delete holds the later snapshots that may be destroyed. Once it has ended,
+                      it holds those that were, until their records have been deleted too.
+                    items:
+                      description: SnapshotID is the name of a Snapshot in the same
+                        namespace, and its dataset ID.
+                      properties:
+                        datasetID:
+                          description: |-
+                            UID is a type that holds unique ID values, including UUIDs.  Because we
+                            don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                            intent and helps make sure that UIDs and names do not get conflated.
+                          type: string
+                        name:
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  message:
+                    description: Message says why it was refused.
+                    type: string
+                  request:
+                    description: Request is the ID of the workflow that asked for
+                      it. It is empty if the spec did.
+                    type: string
+                  snapshot:
+                    description: SnapshotID is the name of a Snapshot in the same
+                      namespace, and its dataset ID.
+                    properties:
+                      datasetID:
+                        description: |-
+                          UID is a type that holds unique ID values, including UUIDs.  Because we
+                          don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                          intent and helps make sure that UIDs and names do not get conflated.
+                        type: string
+                      name:
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  state:
+                    description: RollbackState says how far a rollback has come.
+                    enum:
+                    - Running
+                    - Done
+                    - Refused
+                    type: string
+                required:
+                - snapshot
+                - state
+                type: object
+              rollbackSerial:
+                description: RollbackSerial is the highest serial of spec.rollback
+                  that has been dealt with.
+                format: int64
+                type: integer
             type: object
             x-kubernetes-validations:
             - message: a placement is immutable
