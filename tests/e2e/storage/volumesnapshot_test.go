@@ -115,6 +115,7 @@ func TestAVolumeSnapshotOfEitherProtocolStartsAClaimAndIsDestroyedWhenDeleted(t 
 	write := func(day string) {
 		n.sh("echo %[1]s > %[2]s/day; echo %[1]s | dd of=/dev/zvol/%[3]s conv=fsync", day, files.Status.ExportPath, raw.Status.Dataset)
 	}
+	n.stowage("snapshot", "create", files.Name, "sunday")
 	write("monday")
 	n.apply(volumeSnapshot("files", "files", ""), volumeSnapshot("raw", "raw", "stowage"))
 	snapshots := []taken{n.awaitTaken("files"), n.awaitTaken("raw")}
@@ -126,6 +127,9 @@ func TestAVolumeSnapshotOfEitherProtocolStartsAClaimAndIsDestroyedWhenDeleted(t 
 		assert.WithinDuration(t, source.CreationTimestamp.Time, snapshots[i].CreationTime.Time, time.Hour)
 	}
 	assert.Contains(t, n.refused("snapshot", "delete", snapshots[0].record.Name), "is in use by the VolumeSnapshot files")
+	_, err := n.Client.RollBackVolume(n.ctx(), api.RollbackRequest{Volume: n.ref(files.Name), Snapshot: "sunday", DeleteSnapshots: []string{snapshots[0].record.Name}})
+	assert.ErrorContains(t, err, "is in use by the VolumeSnapshot files")
+	n.stowage("snapshot", "delete", "sunday")
 	filesCopy, rawCopy := n.provisioned("files-copy"), n.provisioned("raw-copy")
 
 	n.remove("volumesnapshot/files", "volumesnapshot/raw")
