@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"os"
 	"path"
 	"path/filepath"
@@ -320,4 +321,37 @@ func TestBackupsThatAreCanceledLeaveNothing(t *testing.T) {
 	stop()
 	assert.Equal(t, []string{"data"}, n.volumeNames())
 	n.assertNoDatasetOf(half)
+}
+
+func TestBackupsAndRestoresResumeAfterAPowerCut(t *testing.T) {
+	n := alone(t)
+	b := n.bucket()
+	g := b.gate()
+	small, large := n.create("small", "8Mi", v1alpha1.VolumeSpec{Encrypted: true}), n.create("large", "32Mi", v1alpha1.VolumeSpec{})
+	n.scribble(small, 256)
+	full := b.backUp("small")
+	smallSum, largeSum := n.scribble(small, 128), n.scribble(large, 17<<10)
+	added := b.backUp("small")
+	held := b.firstChunk(added)
+	g.set(func(key string) bool { return onlyFirstChunks(key) && key != held })
+
+	n.declareRestore("restored", added.Status.URL, "size: 8Mi, encrypted: true")
+	n.apply(fmt.Sprintf(`---
+{apiVersion: stowage.dev/v1alpha1, kind: Backup, metadata: {name: large}, spec: {volume: large, to: %q}}`, b.url))
+	n.awaitVolume("restored", func(c *assert.CollectT, volume *v1alpha1.Volume) { waitingForTheBucket(c, volume) })
+	n.awaitBackup("large", func(c *assert.CollectT, backup *v1alpha1.Backup) {
+		waitingForTheBucket(c, backup)
+		assert.Contains(c, phase.Description(backup), "copied 16 MiB")
+	})
+	n.scribble(large, 128)
+	require.NoError(t, n.host.PowerCut(n.ctx()))
+	g.set(nil)
+
+	resumed := n.awaitBackup("large", func(c *assert.CollectT, backup *v1alpha1.Backup) {
+		assert.True(c, backup.Finished(), "%+v", backup.Status)
+	})
+	assert.Equal(t, 1, g.count(http.MethodPut, b.firstChunk(resumed)), "a chunk is stored once")
+	assert.Equal(t, smallSum, n.checksum(n.awaitVolume("restored", available)))
+	assert.Equal(t, 1, g.count(http.MethodGet, b.firstChunk(full)), "a backup of the chain is received once")
+	assert.Equal(t, largeSum, n.checksum(n.restore(resumed.Status.URL, "copy")), "a backup shows the moment at which it began")
 }

@@ -166,4 +166,10 @@ func (g *gate) set(passes func(key string) bool) {
 	g.passes = passes
 }
 
+func (g *gate) count(method, key string) int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.served[method+" "+key]
+}
+
 func onlyFirstChunks(key string) bool { return strings.Contains(key, "/chunk-00000000-") }
