@@ -85,9 +85,9 @@ bench: lab-up setup-storage ## Measure each figure beside its baseline; BENCH_UR
 ifdef BENCH_URL
 	$(measure) -bench 'AtATime|AtOnce'
 else
-	$(measure) -bench . -skip 'Clone|StandIn|Reads'
+	$(measure) -bench . -skip 'Clone|Backup|StandIn|Reads'
 	@bin/lab up --storage
-	$(measure) -bench Clone
+	$(measure) -bench 'Clone|Backup'
 	scripts/setup.sh postgres kwok
 	@bin/lab down && bin/lab up --postgres
 	$(measure) -bench 'Reads|StandIn'

@@ -9,6 +9,7 @@ import (
 
 	"github.com/minio/minio-go/v7"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
@@ -76,4 +77,22 @@ spec: {endpoint: %q, region: us-east-1, credentialsSecret: lab-s3, bucket: %s, p
 		return refused(err, "AccessDenied")
 	})
 	remove()
+}
+
+// backUp copies a volume to the bucket, and restores that as a further one of sums.
+func (l *life) backUp(ctx context.Context, volume string, sums map[string]string) {
+	ref, to := l.ref(volume+"-backup"), l.backupsURL()+"/"+volume
+	done, stands := l.operate(ctx, api.BackupWorkflowID(ref, "create"), api.WorkflowCreateBackup,
+		api.BackupRequest{Ref: ref, Spec: v1alpha1.BackupSpec{Volume: volume, To: to}}, func(ctx context.Context) error {
+			_, err := l.records.Backups(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+			return err
+		})
+	if stands {
+		l.deletions = append(l.deletions, deletion{ref.Name, func(ctx context.Context) {
+			l.operate(ctx, api.BackupWorkflowID(ref, "delete"), api.WorkflowDeleteBackup, ref, nil)
+		}})
+	}
+	if restored := volume + "-restored"; done && l.create(ctx, restored, v1alpha1.VolumeSpec{Backup: to}) {
+		sums[restored] = sums[volume]
+	}
 }

@@ -169,6 +169,9 @@ func (l *life) live(ctx context.Context, name string) error {
 		l.verify(ctx, clone, sums[ref.Name])
 		sums[clone] = l.fill(ctx, clone, 2)
 	}
+	if l.random.IntN(3) == 0 {
+		l.backUp(ctx, name, sums)
+	}
 	growth := api.Growth{Volume: l.ref(name), Bytes: 16 << 20}
 	l.operate(ctx, growth.WorkflowID(), api.WorkflowExpandVolume, growth, l.exists(name))
 	l.random.Shuffle(len(l.deletions), func(i, j int) { l.deletions[i], l.deletions[j] = l.deletions[j], l.deletions[i] })
