@@ -39,7 +39,7 @@ on_storage_host='StorageHost|PowerCut'
 # The short run leaves out these tests, each of which takes minutes,
 # and the Jobs layout of the tests of results.
 short=true
-slowest='TestTheDoctorNames|TestEveryEngine|TestSixTasksQueue|TestTheServerStaysUp|TestAcrossANetwork|TestAVolumeThatOpensThePort|TestARenamedPool|TestASuspendedPool|TestMoreMemory|TestKeysFollow|TestSnapshots|TestAHundredCreates|TestCapacityKeeps|TestPodsFindTheRolledBack|TestAFullVolumeGrows|TestRetained|TestBackups|TestSchedules|TestRestored|TestARestoredSnapshot|TestAKeyOutlives|TestTheUndoOfACreation|TestExportsAndKeysComeBack|TestOperationsOnAnOfflineOwner|TestRerunResumesAtTheFailedExecutor|PowerCut'
+slowest='TestTheDoctorNames|TestEveryEngine|TestSixTasksQueue|TestTheServerStaysUp|TestAcrossANetwork|TestAVolumeThatOpensThePort|TestARenamedPool|TestASuspendedPool|TestMoreMemory|TestKeysFollow|TestSnapshots|TestAHundredCreates|TestCapacityKeeps|TestPodsFindTheRolledBack|TestAFullVolumeGrows|TestARetryStartsAtTheInterruptedExecutor|TestARetryGetsAFreshClone|TestAnImportIsServedAsItIs|TestASetGrowsItsDataset|TestARollbackInTheSpec|TestRetained|TestBackups|TestSchedules|TestRestored|TestARestoredSnapshot|TestAKeyOutlives|TestTheUndoOfACreation|TestExportsAndKeysComeBack|TestOperationsOnAnOfflineOwner|TestRerunResumesAtTheFailedExecutor|PowerCut'
 if [[ ${FULL:-0} != 0 ]]; then
   short=false slowest='^$'
 fi

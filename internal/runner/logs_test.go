@@ -104,5 +104,5 @@ func TestDiskUsageCountsEachFileOnceAndFollowsNoLink(t *testing.T) {
 	plant(t, dir, files{"a": "12345", "sub/b": "123", "link": "-> /etc"})
 	require.NoError(t, os.Link(filepath.Join(dir, "a"), filepath.Join(dir, "again")))
 
-	assert.EqualValues(t, 8, diskUsage(t.Context(), dir))
+	assert.EqualValues(t, 8, lastDiskUsage(dir))
 }

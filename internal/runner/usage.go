@@ -16,6 +16,8 @@ const (
 	// A walk of the task's files is followed by a pause many times as long, so that it takes little from the command.
 	diskInterval = time.Second
 	diskRest     = 50
+	// longestStat caps a walk's length for each file, so that one stall of a small workspace does not stop the sampling.
+	longestStat = time.Millisecond
 	// lastWalkTime bounds what the walk after a command adds to its task.
 	lastWalkTime = 2 * time.Second
 )
@@ -26,21 +28,26 @@ func measure(group cgroup, files string) (stop func() protocol.Usage) {
 	cpuBefore := group.cpu()
 	ctx, cancel := context.WithCancel(context.Background())
 	var samplers sync.WaitGroup
-	sample := func(peak *int64, interval time.Duration, rest int, take func() int64) {
+	sample := func(peak *int64, interval time.Duration, take func() (value int64, rest time.Duration)) {
 		for pause := interval; ; {
 			select {
 			case <-ctx.Done():
 				return
 			case <-time.After(pause):
 			}
-			began := time.Now()
-			*peak = max(*peak, take())
-			pause = max(interval, time.Since(began)*time.Duration(rest))
+			value, rest := take()
+			*peak, pause = max(*peak, value), max(interval, rest)
 		}
 	}
-	samplers.Go(func() { sample(&usage.PeakMemoryBytes, memoryInterval, 0, group.memory) })
 	samplers.Go(func() {
-		sample(&usage.PeakDiskBytes, diskInterval, diskRest, func() int64 { return diskUsage(ctx, files) })
+		sample(&usage.PeakMemoryBytes, memoryInterval, func() (int64, time.Duration) { return group.memory(), 0 })
+	})
+	samplers.Go(func() {
+		sample(&usage.PeakDiskBytes, diskInterval, func() (int64, time.Duration) {
+			began := time.Now()
+			bytes, entries := diskUsage(ctx, files)
+			return bytes, diskRest * min(time.Since(began), time.Duration(entries)*longestStat)
+		})
 	})
 	return func() protocol.Usage {
 		cancel()
@@ -58,14 +65,15 @@ func measure(group cgroup, files string) (stop func() protocol.Usage) {
 func lastDiskUsage(dir string) int64 {
 	ctx, cancel := context.WithTimeout(context.Background(), lastWalkTime)
 	defer cancel()
-	return diskUsage(ctx, dir)
+	bytes, _ := diskUsage(ctx, dir)
+	return bytes
 }
 
 // diskUsage adds up the files below a directory, as far as it has come when ctx ends. It follows no link, and counts linked files once.
-func diskUsage(ctx context.Context, dir string) (bytes int64) {
+func diskUsage(ctx context.Context, dir string) (bytes int64, entries int) {
 	linked := map[uint64]bool{}
 	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.Type().IsRegular() {
+		if entries++; err != nil || !entry.Type().IsRegular() {
 			return ctx.Err()
 		}
 		if info, err := entry.Info(); err == nil {
@@ -79,5 +87,5 @@ func diskUsage(ctx context.Context, dir string) (bytes int64) {
 		}
 		return ctx.Err()
 	})
-	return bytes
+	return bytes, entries
 }
