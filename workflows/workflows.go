@@ -42,6 +42,7 @@ func Register(registry Registry) {
 	register(api.WorkflowImportVolume, volume.ImportVolume)
 	register(api.WorkflowExpandVolume, volume.ExpandVolume)
 	register(api.WorkflowModifyVolume, volume.ModifyVolume)
+	register(api.WorkflowRollBackVolume, volume.RollBackVolume)
 	register(api.WorkflowDeleteVolume, volume.DeleteVolume)
 	register(api.WorkflowCreateSnapshot, volume.CreateSnapshot)
 	register(api.WorkflowDeleteSnapshot, volume.DeleteSnapshot)
@@ -49,6 +50,12 @@ func Register(registry Registry) {
 	register(api.WorkflowListSnapshots, volume.ListSnapshots)
 	register(api.WorkflowListStorageNodes, volume.ListStorageNodes)
 	register(api.WorkflowListRetained, volume.ListRetained)
+
+	register(api.WorkflowBackup, volume.Backup)
+	register(api.WorkflowCreateBackup, volume.CreateBackup)
+	register(api.WorkflowDeleteBackup, volume.DeleteBackup)
+	register(api.WorkflowListBackups, volume.ListBackups)
+	register(api.WorkflowRunVolumeSchedule, volume.RunVolumeSchedule)
 
 	register(api.WorkflowVolumeSet, volumeset.VolumeSet)
 	register(api.WorkflowApplyVolumeSet, volumeset.ApplyVolumeSet)

@@ -25,6 +25,9 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&Volume{}, &VolumeList{},
 		&Snapshot{}, &SnapshotList{},
 		&VolumeSet{}, &VolumeSetList{},
+		&Backup{}, &BackupList{},
+		&BackupStore{}, &BackupStoreList{},
+		&VolumeSchedule{}, &VolumeScheduleList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
@@ -67,6 +70,8 @@ const (
 	RetainNamespace RetainReason = "NamespaceDeleted"
 	// RetainRebound is RetainNamespace for a volume whose PV is bound in another namespace.
 	RetainRebound RetainReason = "BoundElsewhere"
+	// RetainPolicy is RetainNamespace for a snapshot that a VolumeSnapshotContent retains, whatever becomes of its volume.
+	RetainPolicy RetainReason = "DeletionPolicy"
 	// RetainCRD is for a record that goes only because its CustomResourceDefinition does.
 	RetainCRD RetainReason = "CRDDeleted"
 	// RetainUndone is for an adoption that failed or was canceled.

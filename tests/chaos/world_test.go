@@ -70,7 +70,7 @@ type detour func(w http.ResponseWriter, r *http.Request, next http.Handler)
 
 var (
 	otherRights = []rbacv1.PolicyRule{
-		{APIGroups: []string{"apiextensions.k8s.io", "apps", "autoscaling", "storage.k8s.io", v1alpha1.GroupVersion.Group}, Resources: []string{"*"}, Verbs: []string{"*"}},
+		{APIGroups: []string{"apiextensions.k8s.io", "apps", "autoscaling", "storage.k8s.io", "snapshot.storage.k8s.io", v1alpha1.GroupVersion.Group}, Resources: []string{"*"}, Verbs: []string{"*"}},
 		{APIGroups: []string{""}, Verbs: []string{"*"}, Resources: []string{
 			"events", "namespaces", "nodes", "persistentvolumeclaims", "persistentvolumeclaims/status", "pods", "secrets",
 		}},
@@ -117,6 +117,7 @@ func newWorld(t *testing.T) *world {
 		StringData: map[string]string{"AWS_ACCESS_KEY_ID": w.Lab.S3Key, "AWS_SECRET_ACCESS_KEY": w.Lab.S3Secret},
 	}, metav1.CreateOptions{})
 	require.NoError(t, err)
+	w.ReachS3()
 	w.restart(t, api.PoolControl)
 	w.restart(t, api.PoolCluster)
 	w.serveWitness(t)

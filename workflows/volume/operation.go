@@ -26,13 +26,16 @@ type operation struct {
 
 	volumeRequest   api.VolumeRequest
 	snapshotRequest api.SnapshotRequest
+	backupRequest   api.BackupRequest
 	strict          bool
 	compression     string
 
 	found    payload.Import
 	retained api.RetainedDataset
+	loss     api.RollbackLoss
 	volume   *v1alpha1.Volume
 	snapshot *v1alpha1.Snapshot
+	backup   *v1alpha1.Backup
 }
 
 func newOperation(record v1alpha1.Ref, planned payload.VolumeOperation) *operation {

@@ -19,6 +19,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/volume/keys"
@@ -37,7 +38,10 @@ type Cluster struct {
 	// TaskStatus asks a task's workflow, which may have closed.
 	TaskStatus func(ctx context.Context, task api.TaskID) (api.Status, error)
 
-	caches caches
+	caches          caches
+	backups         k8s.Cache[*v1alpha1.Backup]
+	schedules       k8s.Cache[*v1alpha1.VolumeSchedule]
+	scheduleChanged func(v1alpha1.Ref)
 	// ledgers spares this process from losing compare-and-swaps to itself.
 	// Safety does not depend on it.
 	ledgers sync.Mutex
@@ -73,8 +77,11 @@ func checkLive(record metav1.Object) error {
 	return nil
 }
 
-// checkServed returns a wait until a record's dataset exists.
+// checkServed returns a wait until a record's dataset exists, and while it is being rolled back.
 func checkServed(record phase.Record) error {
+	if volume, _ := record.(*v1alpha1.Volume); volume != nil && volume.RollingBack() && !records.Deleting(volume) {
+		return api.Waitf(api.CauseClaim, "%s is being rolled back", v1alpha1.RefTo(volume))
+	}
 	switch phase.Of(record) {
 	case v1alpha1.ReasonAvailable:
 		return checkLive(record)

@@ -106,14 +106,29 @@ subjects:
 - {apiGroups: [stowage.dev], resources: [volumes, snapshots], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [stowage.dev], resources: [storagenodes], verbs: [get, list, watch]}
 - {apiGroups: [stowage.dev], resources: [volumes/status, snapshots/status, storagenodes/status], verbs: [update]}
+- {apiGroups: [stowage.dev], resources: [backups], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [stowage.dev], resources: [backups/status, volumeschedules/status], verbs: [update]}
+- {apiGroups: [stowage.dev], resources: [volumeschedules], verbs: [get, list, watch]}
+- {apiGroups: [stowage.dev], resources: [backupstores], verbs: [get, list]}
 - {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [persistentvolumeclaims/status], verbs: [update]}
 - {apiGroups: [""], resources: [nodes, namespaces], verbs: [get]}
-- {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [volumes.stowage.dev, snapshots.stowage.dev], verbs: [get]}
+- {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [volumes.stowage.dev, snapshots.stowage.dev, backups.stowage.dev], verbs: [get]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
-- {apiGroups: [storage.k8s.io], resources: [storageclasses, volumeattributesclasses], verbs: [get]}
+- {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list, watch]}
+- {apiGroups: [storage.k8s.io], resources: [volumeattributesclasses], verbs: [get]}
 - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get, list, watch, patch]}
 - {apiGroups: [storage.k8s.io], resources: [volumeattachments/status], verbs: [update]}
+{{- end }}
+
+{{- define "stowage.rules.volumeSnapshots" -}}
+- {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshots, volumesnapshotclasses], verbs: [get]}
+- {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents], verbs: [get, list, watch, patch]}
+- {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents/status], verbs: [update]}
+{{- end }}
+
+{{- define "stowage.rules.capacity" -}}
+- {apiGroups: [storage.k8s.io], resources: [csistoragecapacities], verbs: [list, watch, create, patch, delete]}
 {{- end }}
 
 {{- define "stowage.rules.keys" -}}
@@ -124,8 +139,9 @@ subjects:
 {{- define "stowage.rules.agent" -}}
 - {apiGroups: [stowage.dev], resources: [storagenodes], resourceNames: [{{ quote . }}], verbs: [get]}
 - {apiGroups: [stowage.dev], resources: [storagenodes/status], resourceNames: [{{ quote . }}], verbs: [update]}
-- {apiGroups: [stowage.dev], resources: [volumes, snapshots], verbs: [get, list]}
-- {apiGroups: [stowage.dev], resources: [volumes/status, snapshots/status], verbs: [update]}
+- {apiGroups: [stowage.dev], resources: [volumes, snapshots, backups], verbs: [get, list]}
+- {apiGroups: [stowage.dev], resources: [volumes/status, snapshots/status, backups/status], verbs: [update]}
+- {apiGroups: [stowage.dev], resources: [backupstores], verbs: [get]}
 - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get]}
 {{- end }}
 
@@ -139,6 +155,10 @@ subjects:
 - {apiGroups: [stowage.dev], resources: [volumes/status], verbs: [update]}
 - {apiGroups: [""], resources: [nodes], verbs: [get]}
 - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get]}
+{{- end }}
+
+{{- define "stowage.servesSets" -}}
+{{- if has (get (include "stowage.defaults" . | fromJson) "volumeSets.enabled" | trim | lower) (list "true" "t" "1") }}true{{ end }}
 {{- end }}
 
 {{- define "stowage.rules.sets" -}}

@@ -28,13 +28,15 @@
 {{- if include "stowage.servesVolumes" . }}
 {{- include "stowage.grant" (dict "root" . "name" (print $global ".zfs")
     "components" (list "cluster") "rules" (include "stowage.rules.zfs" .)) }}
+{{- include "stowage.grant" (dict "root" . "name" "stowage-capacity" "namespace" .Release.Namespace
+    "components" (list "cluster") "rules" (include "stowage.rules.capacity" .)) }}
 {{- range include "stowage.keyNamespaces" . | fromJsonArray }}
 {{- include "stowage.grant" (dict "root" $ "name" (print $global ".keys") "namespace" .
     "components" (list "cluster") "rules" (include "stowage.rules.keys" $)) }}
 {{- end }}
 {{- end }}
 
-{{- if has (get (include "stowage.defaults" . | fromJson) "volumeSets.enabled" | trim | lower) (list "true" "t" "1") }}
+{{- if include "stowage.servesSets" . }}
 {{- include "stowage.grant" (dict "root" . "name" (print $global ".sets")
     "components" (list "cluster") "rules" (include "stowage.rules.sets" .)) }}
 {{- end }}

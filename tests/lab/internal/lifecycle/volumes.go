@@ -109,16 +109,20 @@ func restrictClusterPool() (changed bool, err error) {
 
 // tool runs helm or kubectl as the lab's administrator, and returns its output.
 func tool(ctx context.Context, input []byte, name string, args ...string) ([]byte, error) {
+	return toolIn(ctx, layout.Namespace, input, name, args...)
+}
+
+func toolIn(ctx context.Context, namespace string, input []byte, name string, args ...string) ([]byte, error) {
 	tools, err := toolsDir()
 	if err != nil {
 		return nil, err
 	}
 	var stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, filepath.Join(tools, name), append(args, "--kubeconfig="+layout.Kubeconfig, "--namespace="+layout.Namespace)...)
+	cmd := exec.CommandContext(ctx, filepath.Join(tools, name), append(args, "--kubeconfig="+layout.Kubeconfig, "--namespace="+namespace)...)
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), &stderr
 	output, err := cmd.Output()
 	if err != nil {
-		return nil, fmt.Errorf("set up ZFS volumes: %s %s: %w: %s", name, args[0], err, &stderr)
+		return nil, fmt.Errorf("%s %s: %w: %s", name, args[0], err, &stderr)
 	}
 	return output, nil
 }
