@@ -113,13 +113,7 @@ func (c *Cluster) pinBackup(ctx context.Context, record *v1alpha1.Backup) error 
 	if err != nil {
 		return err
 	}
-	volume := v1alpha1.Ref{Namespace: record.Namespace, Name: record.Spec.Volume}
-	if claim := record.Spec.Claim; claim != "" {
-		if volume, err = c.volumeOfClaim(ctx, v1alpha1.Ref{Namespace: record.Namespace, Name: claim}); err != nil {
-			return err
-		}
-	}
-	from, err := c.sourceVolume(ctx, volume, "backed up")
+	from, err := c.sourceVolumeOrClaim(ctx, record.Namespace, record.Spec.Volume, record.Spec.Claim, "backed up")
 	if err != nil {
 		return err
 	}

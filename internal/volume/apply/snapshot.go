@@ -55,17 +55,11 @@ func (c *Cluster) PinSnapshot(ctx context.Context, ref v1alpha1.Ref) (payload.Lo
 	return locate(snapshot, snapshot.Status.Placement), err
 }
 
-func (c *Cluster) pin(ctx context.Context, snapshot *v1alpha1.Snapshot) (err error) {
+func (c *Cluster) pin(ctx context.Context, snapshot *v1alpha1.Snapshot) error {
 	if err := checkNoted(snapshot, ""); err != nil {
 		return err
 	}
-	volume := v1alpha1.Ref{Namespace: snapshot.Namespace, Name: snapshot.Spec.Volume}
-	if claim := snapshot.Spec.Claim; claim != "" {
-		if volume, err = c.volumeOfClaim(ctx, v1alpha1.Ref{Namespace: snapshot.Namespace, Name: claim}); err != nil {
-			return err
-		}
-	}
-	from, err := c.sourceVolume(ctx, volume, "snapshotted")
+	from, err := c.sourceVolumeOrClaim(ctx, snapshot.Namespace, snapshot.Spec.Volume, snapshot.Spec.Claim, "snapshotted")
 	if err != nil {
 		return err
 	}

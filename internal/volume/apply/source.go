@@ -38,6 +38,17 @@ func (c *Cluster) source(ctx context.Context, namespace string, name v1alpha1.Vo
 	}, nil
 }
 
+// sourceVolumeOrClaim reads the volume that is bound to claim, or without a claim the one named volume.
+func (c *Cluster) sourceVolumeOrClaim(ctx context.Context, namespace, volume, claim, action string) (_ source, err error) {
+	ref := v1alpha1.Ref{Namespace: namespace, Name: volume}
+	if claim != "" {
+		if ref, err = c.volumeOfClaim(ctx, v1alpha1.Ref{Namespace: namespace, Name: claim}); err != nil {
+			return source{}, err
+		}
+	}
+	return c.sourceVolume(ctx, ref, action)
+}
+
 func (c *Cluster) sourceVolume(ctx context.Context, ref v1alpha1.Ref, action string) (source, error) {
 	volume, err := c.volume(ctx, ref)
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/tes"
+	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
 // Folder is a place in a bucket. Path has no slash at either end, and is empty for the whole bucket.
@@ -104,5 +105,5 @@ func (a Address) Sibling(name string) Address {
 // BookmarkPrefix begins the name of the ZFS bookmark from which the next backup to the same folder starts. The backup's name follows.
 func (a Address) BookmarkPrefix() string {
 	sum := sha256.Sum256([]byte(a.VolumeFolder().String()))
-	return fmt.Sprintf("stowage-%x-", sum[:8])
+	return fmt.Sprintf("%s%x-", zfs.BookmarkPrefix, sum[:8])
 }

@@ -46,7 +46,7 @@ func (p *Pool) InspectRollback(ctx context.Context, snapshot Ref) (r Rollback, _
 		if number(row[1]) <= r.Target.createdTxg {
 			continue
 		}
-		if strings.HasPrefix(row[0], path+"#stowage-") {
+		if strings.HasPrefix(row[0], path+"#"+BookmarkPrefix) {
 			r.bookmarks = append(r.bookmarks, row[0])
 			continue
 		}

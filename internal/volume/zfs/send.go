@@ -10,6 +10,9 @@ import (
 	"strings"
 )
 
+// BookmarkPrefix starts the name of each bookmark that Stowage makes. A rollback destroys no other.
+const BookmarkPrefix = "stowage-"
+
 // Bookmark is where an earlier snapshot was. A stream can start from it, and it keeps no data.
 type Bookmark struct {
 	// Name is what follows the "#".
