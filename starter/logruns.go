@@ -90,7 +90,24 @@ func (c *Client) findOutput(ctx context.Context, record Record) *taskOutput {
 		return newOutput(record, nil, nil)
 	}
 	blocks, err := c.archive.Logs(ctx, logs.Dir, listTimeout)
+	// An idempotency key can give a new task the ID, and so the directory, of one whose history has gone.
+	if slices.ContainsFunc(blocks, func(block archive.LogBlock) bool { return block.Start.Before(record.Created) }) {
+		listing, cancel := context.WithTimeout(ctx, listTimeout)
+		defer cancel()
+		keys, err := c.archive.KeysOfTask(listing, record.ID)
+		if err != nil {
+			return newOutput(record, nil, err)
+		}
+		blocks = withoutEarlierTasks(blocks, keys, record.Created)
+	}
 	return newOutput(record, blocks, err)
+}
+
+// withoutEarlierTasks drops the blocks of those among keys that had closed when a task was created.
+func withoutEarlierTasks(blocks []archive.LogBlock, keys []archive.Key, created time.Time) []archive.LogBlock {
+	return slices.DeleteFunc(blocks, func(block archive.LogBlock) bool {
+		return slices.ContainsFunc(keys, func(key archive.Key) bool { return key.Closed.Before(created) && block.Start.Before(key.Closed) })
+	})
 }
 
 func newOutput(record Record, blocks []archive.LogBlock, unread error) *taskOutput {
