@@ -42,14 +42,19 @@ type operation struct {
 	report    func(string)
 }
 
-// operate runs an operation to its end. If ctx ends first, it is canceled, and
-// undoes itself in the background.
+// operate is run for an operation on a record of a namespace.
 func (c *Client) operate(ctx context.Context, o operation, result any, options []OperationOption) error {
-	for _, option := range options {
-		option(&o)
-	}
 	if err := checkRef(o.subject); err != nil {
 		return err
+	}
+	return c.run(ctx, o, result, options)
+}
+
+// run runs an operation to its end. If ctx ends first, it is canceled, and
+// undoes itself in the background.
+func (c *Client) run(ctx context.Context, o operation, result any, options []OperationOption) error {
+	for _, option := range options {
+		option(&o)
 	}
 	run, err := c.temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
 		ID: o.id, TaskQueue: api.PoolControl.Queue(), WorkflowExecutionErrorWhenAlreadyStarted: o.exclusive,

@@ -32,7 +32,7 @@ func (p *Process) watchOwners(ctx context.Context, custom *records.Client) {
 		return 0, p.markOffline(ctx, custom, s)
 	})
 	nodes.Run(ctx, func(_, node *v1alpha1.StorageNode) {
-		if node != nil && (placement.Online(node) || len(node.Status.Conditions) == 0) {
+		if node != nil && !placement.MarkedOffline(node) {
 			check(sighting{owner: v1alpha1.RefTo(node), observation: node.Status.Observation}, p.Config.Current().Volumes.OfflineAfter)
 		}
 	})

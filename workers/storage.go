@@ -20,7 +20,10 @@ func StoragePool(owner string) Service {
 		if err != nil {
 			return err
 		}
-		local := agent.New(owner, custom, p.Kubernetes, p.keys(), p.Logger.With("owner", owner))
+		local, err := agent.New(owner, custom, p.Kubernetes, p.keys(), p.Logger.With("owner", owner))
+		if err != nil {
+			return err
+		}
 		rebuilt := make(chan struct{})
 		go local.Keep(ctx, func() time.Duration { return p.Config.Current().Volumes.InventoryInterval }, func() { close(rebuilt) })
 		select {

@@ -44,6 +44,9 @@ func (p *Process) volumes(ctx context.Context, custom *records.Client) *volumes.
 			p.wakeDrivers(ctx, api.WorkflowSnapshot, api.SnapshotDriverID, func(ref v1alpha1.Ref) payload.VolumePlan { return cluster.CachedSnapshot(ref).Plan() }))
 		cluster.WatchBackups(ctx,
 			p.wakeDrivers(ctx, api.WorkflowBackup, api.BackupDriverID, func(ref v1alpha1.Ref) payload.VolumePlan { return cluster.CachedBackup(ref).Plan() }))
+		cluster.WatchMoves(ctx,
+			p.wakeDrivers(ctx, api.WorkflowVolumeMove, api.MoveDriverID, func(ref v1alpha1.Ref) payload.VolumePlan { return cluster.CachedMove(ref).Plan() }),
+			p.wakeDrivers(ctx, api.WorkflowDrain, api.DrainDriverID, cluster.CachedDrain))
 		p.followSchedules(ctx, cluster)
 		p.watchOwners(ctx, custom)
 		p.publishCapacity(ctx, cluster)

@@ -51,6 +51,11 @@ func Register(registry Registry) {
 	register(api.WorkflowListStorageNodes, volume.ListStorageNodes)
 	register(api.WorkflowListRetained, volume.ListRetained)
 
+	register(api.WorkflowVolumeMove, volume.Move)
+	register(api.WorkflowMoveVolume, volume.MoveVolume)
+	register(api.WorkflowDrain, volume.Drain)
+	register(api.WorkflowDrainOwner, volume.DrainOwner)
+
 	register(api.WorkflowBackup, volume.Backup)
 	register(api.WorkflowCreateBackup, volume.CreateBackup)
 	register(api.WorkflowDeleteBackup, volume.DeleteBackup)

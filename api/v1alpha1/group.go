@@ -24,6 +24,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&StorageNode{}, &StorageNodeList{},
 		&Volume{}, &VolumeList{},
 		&Snapshot{}, &SnapshotList{},
+		&VolumeMove{}, &VolumeMoveList{},
 		&VolumeSet{}, &VolumeSetList{},
 		&Backup{}, &BackupList{},
 		&BackupStore{}, &BackupStoreList{},
@@ -46,6 +47,8 @@ const (
 	ConditionRetained = "Retained"
 	// ConditionDestroyed is on an encrypted Volume once its dataset is gone, so that its key may go too.
 	ConditionDestroyed = "Destroyed"
+	// ConditionDrained is on a StorageNode that asks to be drained. While it is false, it says what is left.
+	ConditionDrained = "Drained"
 )
 
 // The reasons of those conditions.

@@ -45,7 +45,7 @@ type SnapshotSpec struct {
 
 // SnapshotStatus holds all that a restore needs once the volume is gone.
 //
-// +kubebuilder:validation:XValidation:rule="!has(oldSelf.placement) || !has(self.placement) || self.placement == oldSelf.placement || has(self.adoptedBy) != has(oldSelf.adoptedBy) || has(self.adoptedBy) && self.adoptedBy != oldSelf.adoptedBy",message="a placement is immutable"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.placement) || !has(self.placement) || self.placement == oldSelf.placement || has(self.adoptedBy) != has(oldSelf.adoptedBy) || has(self.adoptedBy) && self.adoptedBy != oldSelf.adoptedBy || has(self.movedBy) && (!has(oldSelf.movedBy) || self.movedBy != oldSelf.movedBy)",message="a placement is immutable, except to a move"
 type SnapshotStatus struct {
 	Placement *Placement `json:"placement,omitempty"`
 	Content   *Content   `json:"content,omitempty"`
@@ -55,6 +55,10 @@ type SnapshotStatus struct {
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=36
 	AdoptedBy types.UID `json:"adoptedBy,omitempty"`
+	// MovedBy is the UID of the VolumeMove that last changed the placement.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=36
+	MovedBy types.UID `json:"movedBy,omitempty"`
 	// Key is the Secret that holds the snapshot's copy of its volume's key.
 	Key *corev1.SecretReference `json:"key,omitempty"`
 	// Dataset is the full ZFS name. It is set once the snapshot has been taken.

@@ -1,6 +1,8 @@
 package v1alpha1
 
 import (
+	"net"
+
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -20,6 +22,7 @@ const MaxReservations = 128
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name=Domain,type=string,JSONPath=`.spec.networkDomain`
 // +kubebuilder:printcolumn:name=Status,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
+// +kubebuilder:printcolumn:name=Drain,type=string,JSONPath=`.status.conditions[?(@.type=="Drained")].message`,priority=1
 // +kubebuilder:printcolumn:name=NFS,type=string,JSONPath=`.spec.nfs.host`,priority=1
 // +kubebuilder:printcolumn:name=NVMe,type=string,JSONPath=`.spec.nvme.host`,priority=1
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
@@ -65,6 +68,13 @@ type StorageNodeSpec struct {
 	OvercommitRatio *resource.Quantity `json:"overcommitRatio,omitempty"`
 	// Unschedulable keeps new volumes away. Those already placed are still served.
 	Unschedulable bool `json:"unschedulable,omitempty"`
+	// Drain keeps new volumes away too, and moves each of the owner's to another.
+	Drain bool `json:"drain,omitempty"`
+	// MoveAddress is the HOST:PORT at which other owners fetch the volumes that move
+	// away. The default is the host of NVMe, or else of NFS, with the port 4430.
+	// +kubebuilder:validation:MaxLength=260
+	// +kubebuilder:validation:Pattern=`^([A-Za-z0-9.-]+|\[[0-9A-Fa-f:.]+\]):[1-9][0-9]{0,4}$`
+	MoveAddress string `json:"moveAddress,omitempty"`
 }
 
 // Domain is a value of the node label topology.stowage.dev/network-domain.
@@ -109,6 +119,8 @@ type StorageNodeStatus struct {
 	Observation int64 `json:"observation,omitempty"`
 	// BootID is that of the agent's kernel. Owners with the same one share a host.
 	BootID string `json:"bootID,omitempty"`
+	// PublicKey is the Ed25519 key by which other owners know the agent. Each start makes a new one.
+	PublicKey []byte `json:"publicKey,omitempty"`
 	// Addresses are all of the host's. Its NFS server answers at each, so nodes keep their Pods from each.
 	// +listType=atomic
 	Addresses []string `json:"addresses,omitempty"`
@@ -174,6 +186,18 @@ func (s StorageNodeSpec) Domains() []Domain {
 		return []Domain{s.NetworkDomain}
 	}
 	return s.ReachableFrom
+}
+
+// MoveEndpoint returns MoveAddress, or its default.
+func (s StorageNodeSpec) MoveEndpoint() string {
+	const port = "4430"
+	switch {
+	case s.MoveAddress == "" && s.NVMe != nil:
+		return net.JoinHostPort(s.NVMe.Host, port)
+	case s.MoveAddress == "" && s.NFS != nil:
+		return net.JoinHostPort(s.NFS.Host, port)
+	}
+	return s.MoveAddress
 }
 
 // Pool returns the ledger of the pool with a GUID, or nil.

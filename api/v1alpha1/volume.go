@@ -111,7 +111,7 @@ type VolumeSpec struct {
 	// Root says who may use an nfs volume's top folder. By default, anyone may.
 	Root *RootAccess `json:"root,omitempty"`
 
-	// Owner restricts placement to one StorageNode.
+	// Owner restricts placement to one StorageNode. A move overrides it, and Pool.
 	// +kubebuilder:validation:MaxLength=63
 	Owner string `json:"owner,omitempty"`
 	// Pool restricts placement to pools with this name or GUID.
@@ -183,7 +183,7 @@ type VolumeClaim struct {
 
 // VolumeStatus says where a volume is, and how far it has come.
 //
-// +kubebuilder:validation:XValidation:rule="!has(oldSelf.placement) || !has(self.placement) || self.placement == oldSelf.placement || has(self.adoptedBy) != has(oldSelf.adoptedBy) || has(self.adoptedBy) && self.adoptedBy != oldSelf.adoptedBy",message="a placement is immutable"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.placement) || !has(self.placement) || self.placement == oldSelf.placement || has(self.adoptedBy) != has(oldSelf.adoptedBy) || has(self.adoptedBy) && self.adoptedBy != oldSelf.adoptedBy || has(self.movedBy) && (!has(oldSelf.movedBy) || self.movedBy != oldSelf.movedBy)",message="a placement is immutable, except to a move"
 type VolumeStatus struct {
 	Placement *Placement `json:"placement,omitempty"`
 	// DatasetID is the UID of the record for which the dataset was made. It is set with the placement.
@@ -193,6 +193,12 @@ type VolumeStatus struct {
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=36
 	AdoptedBy types.UID `json:"adoptedBy,omitempty"`
+	// MovedBy is the UID of the VolumeMove that last changed the placement.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=36
+	MovedBy types.UID `json:"movedBy,omitempty"`
+	// Move is set while the volume is being moved.
+	Move *MoveLock `json:"move,omitempty"`
 	// Origin is the source as it was found when the volume was placed.
 	Origin *Origin `json:"origin,omitempty"`
 	// Restore is set once the volume may read the backup in its spec.
@@ -288,9 +294,9 @@ func (v *Volume) Adopted() bool { return v.DatasetID() != v.UID }
 // Handle is the volume's Ref with its dataset ID in place of its UID.
 func (v *Volume) Handle() Ref { return Ref{Namespace: v.Namespace, Name: v.Name, UID: v.DatasetID()} }
 
-// WriteLimit returns the bytes of the write limit that applies, or zero.
+// WriteLimit returns the bytes of the write limit that applies, or zero. A clone that has been moved shares no blocks.
 func (v *Volume) WriteLimit() int64 {
-	if v.Spec.WriteLimit == nil || v.Spec.Protocol != NFS {
+	if v.Spec.WriteLimit == nil || v.Spec.Protocol != NFS || v.Status.MovedBy != "" {
 		return 0
 	}
 	return v.Spec.WriteLimit.Value()

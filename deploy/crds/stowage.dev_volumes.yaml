@@ -168,7 +168,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               owner:
-                description: Owner restricts placement to one StorageNode.
+                description: Owner restricts placement to one StorageNode. A move
+                  overrides it, and Pool.
                 maxLength: 63
                 type: string
               pool:
@@ -497,6 +498,31 @@ spec:
                 - time
                 - url
                 type: object
+              move:
+                description: Move is set while the volume is being moved.
+                properties:
+                  closed:
+                    description: Closed keeps the volume from being attached, snapshotted,
+                      cloned or changed.
+                    type: boolean
+                  name:
+                    type: string
+                  uid:
+                    description: |-
+                      UID is a type that holds unique ID values, including UUIDs.  Because we
+                      don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                      intent and helps make sure that UIDs and names do not get conflated.
+                    maxLength: 36
+                    type: string
+                required:
+                - name
+                - uid
+                type: object
+              movedBy:
+                description: MovedBy is the UID of the VolumeMove that last changed
+                  the placement.
+                maxLength: 36
+                type: string
               networkDomains:
                 description: NetworkDomains are those of the nodes that may use the
                   volume, as its PV is to name them.
@@ -642,10 +668,11 @@ spec:
                 type: integer
             type: object
             x-kubernetes-validations:
-            - message: a placement is immutable
+            - message: a placement is immutable, except to a move
               rule: '!has(oldSelf.placement) || !has(self.placement) || self.placement
                 == oldSelf.placement || has(self.adoptedBy) != has(oldSelf.adoptedBy)
-                || has(self.adoptedBy) && self.adoptedBy != oldSelf.adoptedBy'
+                || has(self.adoptedBy) && self.adoptedBy != oldSelf.adoptedBy || has(self.movedBy)
+                && (!has(oldSelf.movedBy) || self.movedBy != oldSelf.movedBy)'
         required:
         - spec
         type: object

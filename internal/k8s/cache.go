@@ -68,9 +68,17 @@ func NewCache[T Object, L runtime.Object](source Source[L], o CacheOptions[T]) C
 	return Cache[T]{informer}
 }
 
-// Run fills the cache in the background until ctx ends. changed gets a nil old
-// for a new object and a nil current for a deleted one, and must not block.
+// Run is Notify and then Start.
 func (c Cache[T]) Run(ctx context.Context, changed func(old, current T)) {
+	c.Notify(changed)
+	c.Start(ctx)
+}
+
+// Start fills the cache in the background until ctx ends.
+func (c Cache[T]) Start(ctx context.Context) { go c.informer.RunWithContext(ctx) }
+
+// Notify reports each change. changed gets a nil old for a new object and a nil current for a deleted one, and must not block.
+func (c Cache[T]) Notify(changed func(old, current T)) {
 	var absent T
 	// This fails only once the informer has stopped.
 	_, _ = c.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
@@ -78,7 +86,6 @@ func (c Cache[T]) Run(ctx context.Context, changed func(old, current T)) {
 		UpdateFunc: func(old, item any) { changed(typed[T](old), typed[T](item)) },
 		DeleteFunc: func(old any) { changed(typed[T](old), absent) },
 	})
-	go c.informer.RunWithContext(ctx)
 }
 
 // Synced reports whether the objects have been listed.

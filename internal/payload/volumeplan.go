@@ -32,6 +32,8 @@ type VolumeOperation struct {
 	// Request, if set, is the record that RecordVolume creates, and on which the steps act.
 	Request *api.VolumeRequest `json:"request,omitempty"`
 
+	// Target is the owner that takes a move's steps on its target.
+	Target string `json:"target,omitempty"`
 	// Rollback is the argument of a rollback's steps.
 	Rollback Rollback `json:"rollback,omitzero"`
 	// The rest are arguments, as in the requests of package api.

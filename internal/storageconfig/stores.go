@@ -30,6 +30,8 @@ type GenericS3 struct {
 	Prefixes []string `json:"Prefixes,omitempty"`
 	ReadOnly bool     `json:"ReadOnly,omitempty"`
 	KmsKeyID string   `json:"KmsKeyID,omitempty"`
+	// AmazonURLs lets Amazon's HTTPS URLs name the buckets of another server.
+	AmazonURLs bool `json:"AmazonURLs,omitempty"`
 	// CredentialsSecret names a Secret in the Jobs' namespace.
 	CredentialsSecret string        `json:"CredentialsSecret,omitempty"`
 	Anonymous         bool          `json:"Anonymous,omitempty"`

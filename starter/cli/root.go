@@ -31,7 +31,8 @@ const (
 // Root returns the stowage command. Every command below it has the flags that Source reads.
 func Root() *cobra.Command {
 	root := group("stowage", "Run batch tasks on Kubernetes, with storage that never leaks",
-		runCommand(), planCommand(), taskCommand(), reportCommand(), cacheCommand(), volumeCommand(), snapshotCommand(), backupCommand(), setCommand(), sweepCommand(), configCommand(), versionCommand())
+		runCommand(), planCommand(), taskCommand(), reportCommand(), cacheCommand(), volumeCommand(), snapshotCommand(), backupCommand(), ownerCommand(),
+		setCommand(), sweepCommand(), configCommand(), versionCommand())
 	root.Version = api.Version
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })

@@ -23,7 +23,7 @@ func showWaits(cmd *cobra.Command) starter.OperationOption {
 func volumeCommand() *cobra.Command {
 	return namespacedGroup("volume", "Manage ZFS volumes", volumeCreateCommand(), volumeGetCommand(), volumeListCommand(),
 		volumeExpandCommand(), volumeCompressCommand(), volumeCloneCommand(), volumeImportCommand(),
-		volumeRollbackCommand(), volumeRetainedCommand(), volumeAdoptCommand(), volumeDeleteCommand())
+		volumeRollbackCommand(), volumeMoveCommand(), volumeRetainedCommand(), volumeAdoptCommand(), volumeDeleteCommand())
 }
 
 // volumeFlags describe a volume to be made.
@@ -204,6 +204,9 @@ func drawVolume(t *Table, volume *v1alpha1.Volume) {
 	}
 	if last := volume.Status.Rollback; last != nil {
 		t.field("Rollback", cmp.Or(last.Message, fmt.Sprintf("to %s: %s", last.Snapshot.Name, last.State)))
+	}
+	if move := volume.Status.Move; move != nil {
+		t.field("Being moved by", "VolumeMove "+move.Name)
 	}
 	t.field("Compression", volume.Spec.Compression)
 	if claim := volume.Spec.Claim; claim != nil {

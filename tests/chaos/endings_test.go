@@ -3,6 +3,7 @@ package chaos
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -34,10 +35,14 @@ func testEndings(t *testing.T, w *world) {
 		api.WorkflowDeleteBackup:      ref,
 		api.WorkflowRunVolumeSchedule: ref,
 		api.WorkflowBackup:            ref,
+		api.WorkflowVolumeMove:        ref,
+		api.WorkflowMoveVolume:        api.MoveRequest{Ref: ref, Spec: v1alpha1.VolumeMoveSpec{Volume: "persistent", Owner: alpha}},
+		api.WorkflowDrain:             ref,
+		api.WorkflowDrainOwner:        api.DrainRequest{Owner: ref.Name, Stop: true},
 		api.WorkflowVolume:            ref,
 		api.WorkflowSnapshot:          ref,
 	} {
-		undoes := workflow == api.WorkflowCreateSnapshot || workflow == api.WorkflowExpandVolume || workflow == api.WorkflowCreateBackup
+		undoes := slices.Contains([]string{api.WorkflowCreateSnapshot, api.WorkflowExpandVolume, api.WorkflowCreateBackup, api.WorkflowMoveVolume}, workflow)
 		t.Run(workflow+" is canceled in an outage", func(t *testing.T) {
 			asked, relent := w.answerWith(http.StatusInternalServerError, ref.Name)
 			defer relent()

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -30,6 +31,8 @@ type scenario struct {
 	play func(*trial)
 	// slow scenarios wait long, or need the storage host.
 	slow, onHost bool
+	// alone is set if it would disturb the host's other trials.
+	alone bool
 }
 
 // matrixCase is a trial yet to be run.
@@ -112,9 +115,16 @@ func (s *stage) playAll(t *testing.T, cases []*matrixCase) {
 		lanes.Go(func() error {
 			var lane errgroup.Group
 			lane.SetLimit(atOnce)
+			var turns sync.RWMutex
 			for _, c := range cases {
 				if c.onHost == onHost {
 					lane.Go(func() error {
+						turn := turns.RLocker()
+						if c.alone {
+							turn = &turns
+						}
+						turn.Lock()
+						defer turn.Unlock()
 						t.Run(c.String(), func(t *testing.T) {
 							r := s.newTrial(t, c.fault, c.targets)
 							r.onHost = c.onHost

@@ -77,7 +77,7 @@ func (s *steps) ExecuteLocalActivity(ctx workflow.Context, name string, args ...
 var particulars = regexp.MustCompile(` ?\S*(trial-|\d)\S*`)
 
 // readOnly matches the activities that run beside another workflow's writes, and must not be taken for their sender.
-var readOnly = regexp.MustCompile(`^(Plan|Await)(Volume|Snapshot|Backup)$`)
+var readOnly = regexp.MustCompile(`^(Plan|Await)(Volume|Snapshot|Backup|Move|Drain)$`)
 
 func (s *steps) verdict(ctx workflow.Context, activity, summary string, late func(context.Context) error) (befalls fault) {
 	info := workflow.GetInfo(ctx)

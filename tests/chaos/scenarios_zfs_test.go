@@ -31,6 +31,9 @@ func zfsScenarios() []scenario {
 		{name: "a schedule", play: scheduledSnapshot},
 		{name: "a VolumeSnapshot", play: standardSnapshot},
 		{name: "a rollback", play: rollback},
+		{name: "a move", play: movedVolume},
+		{name: "a canceled move", play: canceledMove},
+		{name: "a drain", play: drainedOwner, alone: true},
 		{name: "an import", play: importedVolume},
 		{name: "a claim", play: provisionedClaim},
 		{name: "an attachment", play: attachment},
@@ -232,9 +235,8 @@ func provisionedClaim(r *trial) {
 	require.NoError(r.t, claims.Delete(ctx, named.Name, metav1.DeleteOptions{}))
 }
 
-// attachment asks as Kubernetes would for a Pod, which would take far longer to start.
-func attachment(r *trial) {
-	volume, remove := r.create(v1alpha1.VolumeSpec{Protocol: v1alpha1.NVMe, Claim: &v1alpha1.VolumeClaim{Name: r.name()}})
+// attach asks as Kubernetes would for a Pod, which would take far longer to start.
+func (r *trial) attach(volume *v1alpha1.Volume) (detach func()) {
 	ctx, name, attachments := r.t.Context(), r.name(), r.Kube.StorageV1().VolumeAttachments()
 	_, err := attachments.Create(ctx, &storagev1.VolumeAttachment{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: storagev1.VolumeAttachmentSpec{
 		Attacher: api.Driver, NodeName: storagehost.Node, Source: storagev1.VolumeAttachmentSource{PersistentVolumeName: &volume.Status.PersistentVolume},
@@ -249,9 +251,20 @@ func attachment(r *trial) {
 		})
 	}
 	until(func(now *storagev1.VolumeAttachment, _ error) bool { return now.Status.Attached })
+	return func() {
+		require.NoError(r.t, attachments.Delete(ctx, name, metav1.DeleteOptions{}))
+		until(func(_ *storagev1.VolumeAttachment, err error) bool {
+			return err != nil && records.IgnoreNotFound(err) == nil
+		})
+	}
+}
+
+func attachment(r *trial) {
+	volume, remove := r.create(v1alpha1.VolumeSpec{Protocol: v1alpha1.NVMe, Claim: &v1alpha1.VolumeClaim{Name: r.name()}})
+	detach := r.attach(volume)
 	// The node's plugin adds an address, as it does on a network just for storage.
 	const address = "192.0.2.1"
-	_, err = records.UpdateStatus(ctx, r.records.Volumes(volume.Namespace), v1alpha1.RefTo(volume), func(volume *v1alpha1.Volume) error {
+	_, err := records.UpdateStatus(r.t.Context(), r.records.Volumes(volume.Namespace), v1alpha1.RefTo(volume), func(volume *v1alpha1.Volume) error {
 		granted := &volume.Status.Attachments[0]
 		granted.Addresses = append(granted.Addresses, address)
 		return nil
@@ -263,10 +276,7 @@ func attachment(r *trial) {
 		}
 		return nil
 	})
-	require.NoError(r.t, attachments.Delete(ctx, name, metav1.DeleteOptions{}))
-	until(func(_ *storagev1.VolumeAttachment, err error) bool {
-		return err != nil && records.IgnoreNotFound(err) == nil
-	})
+	detach()
 	remove()
 }
 

@@ -165,12 +165,22 @@ func (l *life) live(ctx context.Context, name string) error {
 		}})
 	}
 	sums[name] = l.fill(ctx, name, 1)
+	if taken && l.random.IntN(3) == 0 {
+		rollback := api.RollbackRequest{Volume: l.ref(name), Snapshot: ref.Name}
+		if done, _ := l.operate(ctx, api.VolumeWorkflowID(rollback.Volume, "rollback"), api.WorkflowRollBackVolume, rollback, nil); done {
+			l.verify(ctx, name, sums[ref.Name])
+			sums[name] = l.fill(ctx, name, 3)
+		}
+	}
 	if clone := name + "-clone"; taken && l.create(ctx, clone, v1alpha1.VolumeSpec{Source: &v1alpha1.VolumeSource{Snapshot: ref.Name}}) {
 		l.verify(ctx, clone, sums[ref.Name])
 		sums[clone] = l.fill(ctx, clone, 2)
 	}
 	if l.random.IntN(3) == 0 {
 		l.backUp(ctx, name, sums)
+	}
+	if spec.Protocol == v1alpha1.NVMe && l.random.IntN(2) == 0 {
+		l.move(ctx, name)
 	}
 	growth := api.Growth{Volume: l.ref(name), Bytes: 16 << 20}
 	l.operate(ctx, growth.WorkflowID(), api.WorkflowExpandVolume, growth, l.exists(name))

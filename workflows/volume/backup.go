@@ -11,7 +11,7 @@ import (
 	"github.com/stowage-dev/stowage/workflows/internal/durable"
 )
 
-// transferTimeout bounds one attempt at a backup or a restore. Its heartbeats show a dead agent far sooner.
+// transferTimeout bounds one attempt at a backup, a restore or a move. Its heartbeats show a dead agent far sooner.
 const transferTimeout = 14 * 24 * time.Hour
 
 // Backup is Volume for a backup.
@@ -73,7 +73,7 @@ func (o *operation) backupInCluster(ctx workflow.Context, step payload.VolumeSte
 	case payload.CheckRestore:
 		err = durable.Do(ctx, cluster.CheckRestore, ref)
 	default:
-		err = api.Permanentf("this release does not know the step %q", step)
+		err = o.moveInCluster(ctx, step)
 	}
 	return err
 }
@@ -90,6 +90,6 @@ func (o *operation) backupOnHost(ctx workflow.Context, step payload.VolumeStep) 
 	case payload.DiscardReceived:
 		return durable.Do(ctx, agent.DiscardReceived, ref)
 	default:
-		return api.Permanentf("the step %q does not run on a storage host", step)
+		return o.moveOnHost(ctx, step)
 	}
 }

@@ -27,6 +27,7 @@ type operation struct {
 	volumeRequest   api.VolumeRequest
 	snapshotRequest api.SnapshotRequest
 	backupRequest   api.BackupRequest
+	moveRequest     api.MoveRequest
 	strict          bool
 	compression     string
 
@@ -51,21 +52,24 @@ func (o *operation) try(ctx workflow.Context, step payload.VolumeStep) error {
 	if o.record.Ref.Name == "" {
 		return nil
 	}
-	learned, onHost := *o, slices.Contains(hostSteps, step)
+	learned, onHost, owner := *o, slices.Contains(hostSteps, step), o.record.Owner
+	if slices.Contains(targetSteps, step) {
+		owner = o.Target
+	}
 	var err error
 	switch {
 	case step == payload.FindDataset:
 		err = learned.findDataset(ctx)
 	case !onHost:
 		err = learned.inCluster(durable.InCluster(ctx, "%s", step), step)
-	case o.record.Owner != "": // With no owner it was never placed.
-		err = learned.onHost(hostContext(ctx, o.record.Owner, string(step), o.queueTime), step)
+	case owner != "": // With no owner it was never placed.
+		err = learned.onHost(hostContext(ctx, owner, string(step), o.queueTime), step)
 	}
 	if err == nil {
 		*o = learned
 	}
 	if o.offline = onHost && durable.NotTaken(err); o.offline {
-		return api.Waitf(api.CauseOther, "the storage owner %s seems to be offline: its agent has not taken the work", o.record.Owner)
+		return api.Waitf(api.CauseOther, "the storage owner %s seems to be offline: its agent has not taken the work", owner)
 	}
 	if o.Deletes && durable.IsPermanent(err) {
 		return api.Waitf(api.CauseOther, "%v", durable.Unwrap(err))

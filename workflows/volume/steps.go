@@ -119,6 +119,7 @@ var hostSteps = []payload.VolumeStep{
 	payload.UnexportVolume, payload.FollowVolume, payload.AssignDataset, payload.UnassignDataset, payload.AdoptVolume, payload.AdoptSnapshot,
 	payload.SendBackup, payload.ReleaseBackup, payload.ReceiveVolume, payload.DiscardReceived,
 	payload.InspectRollback, payload.RollBackDataset,
+	payload.MeasureVolume, payload.OfferVolume, payload.WithdrawOffer, payload.RetireSource, payload.CopyVolume, payload.ServeCopy, payload.DiscardCopy,
 }
 
 // onHost runs a step's activity in the storage owner's agent.

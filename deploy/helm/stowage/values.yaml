@@ -157,6 +157,8 @@ webhook:
 #       reachableFrom: [east, west]                      # default: its own domain
 #       overcommitRatio: 1
 #       unschedulable: false
+#       drain: false
+#       moveAddress: 10.0.0.5:4430
 storageOwners: []
 
 # A single owner, with the same fields. It is used only while storageOwners is empty.

@@ -72,6 +72,11 @@ func (c *Client) Snapshots(namespace string) *Snapshots {
 	return typed[v1alpha1.Snapshot, v1alpha1.SnapshotList](c, "snapshots", namespace)
 }
 
+// VolumeMoves returns the client of a namespace's VolumeMoves; "" is every namespace.
+func (c *Client) VolumeMoves(namespace string) *gentype.ClientWithList[*v1alpha1.VolumeMove, *v1alpha1.VolumeMoveList] {
+	return typed[v1alpha1.VolumeMove, v1alpha1.VolumeMoveList](c, "volumemoves", namespace)
+}
+
 // VolumeSets returns the client of a namespace's VolumeSets; "" is every namespace.
 func (c *Client) VolumeSets(namespace string) *VolumeSets {
 	return typed[v1alpha1.VolumeSet, v1alpha1.VolumeSetList](c, "volumesets", namespace)

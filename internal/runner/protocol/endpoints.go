@@ -24,8 +24,10 @@ type Endpoint struct {
 	Bucket   string   `json:"bucket,omitempty"`
 	Prefixes []string `json:"prefixes,omitempty"`
 	ReadOnly bool     `json:"readOnly,omitempty"`
-	KMSKeyID string   `json:"kmsKeyId,omitempty"`
-	Identity Identity `json:"identity"`
+	// AmazonURLs lets Amazon's HTTPS URLs stand for the buckets of a server that is not Amazon's.
+	AmazonURLs bool     `json:"amazonURLs,omitempty"`
+	KMSKeyID   string   `json:"kmsKeyId,omitempty"`
+	Identity   Identity `json:"identity"`
 	// OfArchive keeps its variables apart from those of the task's own endpoints.
 	OfArchive bool   `json:"ofArchive,omitempty"`
 	Read      *Route `json:"read,omitempty"`

@@ -48,12 +48,20 @@ func (t Transfers) AsObject(raw string, access Access) string {
 		address.User != nil || strings.ContainsAny(raw, "?#") {
 		return raw
 	}
+	ofAmazon := amazonHost.MatchString(serverOf(address))
 	for _, reading := range t.readings(serverOf(address), strings.TrimPrefix(address.Path, "/")) {
-		if object, err := tes.ParseLocation(reading); err == nil && t.Select(object, access) >= 0 {
+		object, err := tes.ParseLocation(reading)
+		if i := t.Select(object, access); err == nil && i >= 0 && (!ofAmazon || t.Endpoints[i].servesAmazonURLs()) {
 			return reading
 		}
 	}
 	return raw
+}
+
+// servesAmazonURLs is false for a server that may only happen to have a bucket with the name of one at Amazon.
+func (e Endpoint) servesAmazonURLs() bool {
+	host, _, _ := net.SplitHostPort(e.Server())
+	return e.AmazonURLs || e.Bucket != "" || strings.HasSuffix(strings.TrimSuffix(host, ".cn"), ".amazonaws.com")
 }
 
 // readings returns the URLs of the objects for which a path on a server may stand.
@@ -75,6 +83,9 @@ func (t Transfers) readings(server, key string) (urls []string) {
 			urls = append(urls, root+rest)
 		} else if bucket, below := strings.CutSuffix(server, "."+own); below && e.Account == "" {
 			urls = append(urls, root+bucket+"/"+key)
+		} else if match := amazonHost.FindStringSubmatch(server); match != nil && e.Scheme() == tes.SchemeS3 {
+			// The entry that serves s3://BUCKET/KEY may not serve this form.
+			urls = append(urls, root+strings.TrimPrefix(match[1]+"/"+key, "/"))
 		}
 	}
 	return urls

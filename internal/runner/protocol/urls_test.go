@@ -13,7 +13,7 @@ import (
 )
 
 var threeServers = Transfers{Endpoints: []Endpoint{
-	{URL: "https://first.test"}, {URL: "http://Second.test:9000"}, {URL: "https://s3.amazonaws.com", Bucket: "my.data", ReadOnly: true},
+	{URL: "https://first.test", AmazonURLs: true}, {URL: "http://Second.test:9000"}, {URL: "https://s3.amazonaws.com", Bucket: "my.data", ReadOnly: true},
 }}
 
 func TestEachFormOfAnS3URLSelectsItsEntry(t *testing.T) {
@@ -34,6 +34,29 @@ func TestEachFormOfAnS3URLSelectsItsEntry(t *testing.T) {
 		assert.Equal(t, tes.SchemeS3, object.Scheme, raw)
 		assert.Equal(t, "a b", object.Path, raw)
 		assert.Equal(t, want, threeServers.Select(object, Read), raw)
+	}
+}
+
+func TestAmazonsURLReachesAnotherServerOnlyIfItsEntrySaysSo(t *testing.T) {
+	const raw = "https://b.s3.us-east-1.amazonaws.com/a"
+	own := Endpoint{URL: "https://own.test"}
+	for name, c := range map[string]struct {
+		endpoints []Endpoint
+		want      int
+	}{
+		"a server for any bucket":   {[]Endpoint{own}, -1},
+		"one that names the bucket": {[]Endpoint{own, {URL: own.URL, Bucket: "b"}}, 1},
+		"one that asks for them":    {[]Endpoint{own, {URL: "https://other.test", AmazonURLs: true}}, 1},
+		"Amazon's, listed later":    {[]Endpoint{own, {URL: "https://s3.eu-west-1.amazonaws.com"}}, 1},
+		"a private link to Amazon":  {[]Endpoint{{URL: "https://bucket.vpce-1.s3.us-east-1.vpce.amazonaws.com"}}, 0},
+	} {
+		for _, access := range []Access{Read, Write} {
+			transfers := Transfers{Endpoints: c.endpoints}
+			object, err := tes.ParseLocation(transfers.AsObject(raw, access))
+			require.NoError(t, err, name)
+			assert.Equal(t, c.want, transfers.Select(object, access), name)
+			assert.Equal(t, c.want < 0, object.Scheme == tes.SchemeHTTPS, name)
+		}
 	}
 }
 

@@ -61,7 +61,7 @@ func (t *transfers) add(e protocol.Endpoint, entry storageconfig.Buckets) {
 }
 
 func (p *planner) s3Endpoint(at fault.Path, s3 storageconfig.GenericS3) protocol.Endpoint {
-	endpoint := protocol.Endpoint{URL: protocol.AmazonS3, Region: s3.Region, KMSKeyID: s3.KmsKeyID}
+	endpoint := protocol.Endpoint{URL: protocol.AmazonS3, Region: s3.Region, KMSKeyID: s3.KmsKeyID, AmazonURLs: s3.AmazonURLs}
 	if s3.MountedRead != nil {
 		endpoint.Read = p.route(at.Field("MountedRead"), *s3.MountedRead, payload.Route{Bucket: s3.Bucket})
 	}

@@ -144,7 +144,8 @@ func (p *planner) reach(at fault.Path, url string, allowed []string, t protocol.
 	case tes.SchemeSnapshot: // It is mounted, not transferred.
 	case tes.SchemeHTTP, tes.SchemeHTTPS:
 		if needs.kind == protocol.Write {
-			p.faults.Add(at, "cannot be written: an HTTP URL of an output must have no query, and name an object that an entry of GenericS3, GCS or AzureBlob lets tasks write")
+			p.faults.Add(at, "cannot be written: an HTTP URL of an output must have no query, and name an object that an entry of GenericS3, GCS or AzureBlob lets tasks write; "+
+				"for Amazon's form, the entry of another server needs a Bucket or AmazonURLs")
 		} else if t.HTTP.Disabled {
 			p.faults.Add(at, "is an HTTP URL, and HTTPStorage.Disabled is set")
 		}

@@ -29,6 +29,7 @@ import (
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/volume/export"
 	"github.com/stowage-dev/stowage/internal/volume/keys"
+	"github.com/stowage-dev/stowage/internal/volume/peer"
 	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
@@ -46,6 +47,8 @@ type Agent struct {
 	kube    kubernetes.Interface
 	keys    keys.Store
 	logger  *slog.Logger
+	// peers sends volumes to other owners.
+	peers *peer.Server
 
 	// turns admits an operation with a weight of one, and a rebuild with all of it.
 	turns *semaphore.Weighted
@@ -77,12 +80,15 @@ type Agent struct {
 }
 
 // New returns the Agent of the StorageNode named owner.
-func New(owner string, client *records.Client, kube kubernetes.Interface, store keys.Store, logger *slog.Logger) *Agent {
-	return &Agent{
+func New(owner string, client *records.Client, kube kubernetes.Interface, store keys.Store, logger *slog.Logger) (*Agent, error) {
+	identity, err := peer.NewIdentity()
+	a := &Agent{
 		owner: owner, records: client, kube: kube, keys: store, logger: logger,
 		turns: semaphore.NewWeighted(concurrency), locks: keymutex.NewHashed(recordLocks), sources: keymutex.NewHashed(recordLocks),
 		changed: make(chan struct{}, 1), transfers: semaphore.NewWeighted(transfersAtOnce),
 	}
+	a.peers = &peer.Server{Identity: identity, Open: a.openSource, Logger: logger}
+	return a, err
 }
 
 // host is this machine, as the StorageNode describes it now.

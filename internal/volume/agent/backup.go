@@ -121,6 +121,7 @@ func (s sender) send(ctx context.Context) (m backup.Manifest, _ error) {
 }
 
 // takeSnapshot takes or finds the backup's snapshot. It returns what the manifest says of that, and the bytes that it holds.
+// It asks for no room: the snapshot is short-lived, and a full pool needs its backups no less.
 func (s sender) takeSnapshot(ctx context.Context) (m backup.Manifest, referenced int64, _ error) {
 	content := s.record.Status.Content
 	defer lock(s.sources, content.VolumeUID)()
@@ -130,9 +131,6 @@ func (s sender) takeSnapshot(ctx context.Context) (m backup.Manifest, referenced
 	}
 	source, err := s.source(ctx, s.record.Namespace, content.Volume, content.VolumeUID)
 	if err != nil {
-		return m, 0, err
-	}
-	if err := s.commit(ctx, s.pool, source, snapshot, func() error { return s.pool.DestroySnapshot(ctx, s.snapshot) }); err != nil {
 		return m, 0, err
 	}
 	// A volume that is still blank was blank when the snapshot was taken. The snapshot keeps that for later attempts.

@@ -57,10 +57,15 @@ func (a *Agent) unexport(ctx context.Context, h host, ref v1alpha1.Ref) (*v1alph
 	if err != nil {
 		return nil, err
 	}
-	a.served.Delete(volume.DatasetID())
 	if _, err := h.open(ctx, volume.Status.Placement); errors.Is(err, zfs.ErrSuspended) {
 		// Closing its zvol would hang, with the lock that every pool's targets need.
+		a.served.Delete(volume.DatasetID())
 		return nil, err
 	}
-	return volume, h.exports.withdraw(ctx, volume.DatasetID(), pathSuffix(volume))
+	return volume, a.withdraw(ctx, h, volume)
+}
+
+func (a *Agent) withdraw(ctx context.Context, h host, volume *v1alpha1.Volume) error {
+	a.served.Delete(volume.DatasetID())
+	return h.exports.withdraw(ctx, volume.DatasetID(), pathSuffix(volume))
 }

@@ -84,6 +84,9 @@ func (a *Agent) round(ctx context.Context) error {
 		}
 	}
 	a.refreshPort(ctx, h)
+	if err := a.listen(h); err != nil {
+		a.logger.WarnContext(ctx, "other owners cannot fetch the volumes that move away", "error", err)
+	}
 	return a.publish(ctx, h.node, samples)
 }
 
@@ -168,6 +171,7 @@ func (a *Agent) publish(ctx context.Context, before *v1alpha1.StorageNode, sampl
 		}
 		ready.Message = strings.Join(summary, "; ")
 		node.Status.Observation++
+		node.Status.PublicKey = a.peers.Identity.PublicKey
 		node.Status.Pools, node.Status.Addresses, node.Status.BootID = pools, addresses, strings.TrimSpace(string(bootID))
 		meta.SetStatusCondition(&node.Status.Conditions, ready)
 		return nil

@@ -68,6 +68,12 @@ func unneededKeys(ids []types.UID, datasets []zfs.Dataset) (leaks []payload.Leak
 func suspects(guid string, datasets []zfs.Dataset, exported map[types.UID]string) []payload.Leak {
 	var ofTasks, others []payload.Leak
 	for _, dataset := range slices.Backward(datasets) {
+		if uid := dataset.TemporaryFor(); uid != "" {
+			others = append(others, payload.Leak{
+				Objects: []string{"Dataset/" + dataset.Path}, PoolGUID: guid, Dataset: dataset.Path, Record: v1alpha1.Ref{UID: types.UID(uid)},
+				Kept: "a restore or a move left it unfinished, and its record has gone",
+			})
+		}
 		if !needsRecord(dataset) {
 			continue
 		}

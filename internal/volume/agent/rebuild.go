@@ -35,6 +35,11 @@ func (a *Agent) rebuild(ctx context.Context, h host) (whole bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	for _, volume := range volumes {
+		if move := volume.Status.Move; move != nil && move.UID != volume.Status.MovedBy {
+			a.peers.Offer(v1alpha1.Ref{Namespace: volume.Namespace, Name: move.Name, UID: move.UID})
+		}
+	}
 	var offers []offer
 	var failures []error
 	for _, guid := range h.node.Spec.AuthoritativePoolGUIDs {
@@ -128,8 +133,7 @@ func (a *Agent) followRename(ctx context.Context, h host, o offer) error {
 		return nil
 	}
 	_, err := records.UpdateStatus(ctx, a.records.Volumes(o.volume.Namespace), v1alpha1.RefTo(o.volume), func(volume *v1alpha1.Volume) error {
-		h.describe(&volume.Status, o)
-		return nil
+		return h.redescribe(volume, o)
 	})
 	return records.IgnoreNotFound(err)
 }

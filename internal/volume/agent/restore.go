@@ -57,12 +57,8 @@ func (a *Agent) receive(ctx context.Context, pool *zfs.Pool, volume *v1alpha1.Vo
 	if err != nil {
 		return err
 	}
-	spec := zfs.VolumeSpec{
-		Name: string(volume.UID), Ownership: ownershipOf(volume), Kind: kindOf(volume.Spec.Protocol),
-		Size: volume.Status.GrantedBytes, Compression: volume.Spec.Compression,
-		Contents: zfs.Contents{Format: formatOf(volume.Spec), Blank: volume.Spec.Protocol == v1alpha1.NVMe && chain[len(chain)-1].Volume.Blank},
-	}
-	if spec.Key, err = a.key(ctx, volume.Status.Key); err != nil {
+	spec, err := a.specOf(ctx, volume, chain[len(chain)-1].Volume.Blank)
+	if err != nil {
 		return err
 	}
 	due := chain[1+slices.IndexFunc(chain, func(m backup.Manifest) bool { return m.GUID == received }):]

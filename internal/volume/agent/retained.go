@@ -98,7 +98,8 @@ func (a *Agent) retained(guid string, dataset zfs.Dataset, pool []zfs.Dataset) a
 	}
 }
 
-// recorded returns the owner's volumes, and all snapshots and backups, by their dataset IDs.
+// recorded returns the owner's volumes, and all snapshots, backups and moves, by their dataset IDs.
+// A move that is under way also stands for what its volume has on the other pool.
 func (a *Agent) recorded(ctx context.Context) (map[types.UID]phase.Record, error) {
 	volumes, err := a.ownVolumes(ctx)
 	if err != nil {
@@ -112,7 +113,16 @@ func (a *Agent) recorded(ctx context.Context) (map[types.UID]phase.Record, error
 	if err != nil {
 		return nil, err
 	}
+	moves, err := a.records.VolumeMoves("").List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
 	recorded := map[types.UID]phase.Record{}
+	for i := range moves.Items {
+		if move := &moves.Items[i]; move.Status.Source != nil && len(move.Finalizers) > 0 {
+			recorded[move.UID], recorded[move.Status.Volume.UID] = move, move
+		}
+	}
 	for i := range backups.Items {
 		recorded[backups.Items[i].DatasetID()] = &backups.Items[i]
 	}

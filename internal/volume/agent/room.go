@@ -37,8 +37,8 @@ func usageOf(datasets []zfs.Dataset) map[types.UID]placement.Usage {
 // commit counts a new snapshot of source, which is nil if that has gone, against its pool. If the pool
 // has no room for it, commit calls destroy and refuses.
 func (a *Agent) commit(ctx context.Context, pool *zfs.Pool, source *v1alpha1.Volume, snapshot zfs.Dataset, destroy func() error) error {
-	// A write limit that the pool has counted in full bounds the snapshots too.
-	if source == nil || snapshot.Written == 0 || 0 < source.WriteLimit() && source.WriteLimit() <= source.Status.GrantedBytes {
+	// Nothing overwrites what a volume leaves when it moves. A write limit that the pool has counted in full bounds the snapshots too.
+	if source == nil || source.Closed() || source.Status.Placement.Owner != a.owner || snapshot.Written == 0 || 0 < source.WriteLimit() && source.WriteLimit() <= source.Status.GrantedBytes {
 		return nil
 	}
 	defer a.sampleSoon()

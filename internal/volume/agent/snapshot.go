@@ -85,6 +85,10 @@ func (a *Agent) DestroySnapshot(ctx context.Context, ref v1alpha1.Ref) error {
 			return err
 		}
 		volume := snapshot.Status.Content.VolumeUID
+		defer lock(a.sources, volume)()
+		if err := a.checkStays(ctx, snapshot); err != nil {
+			return records.IgnoreNotFound(err)
+		}
 		if phase.Retained(snapshot) != "" {
 			if _, err := pool.Get(ctx, volumeRef(volume)); !errors.Is(err, zfs.ErrNotFound) {
 				return err
@@ -99,6 +103,20 @@ func (a *Agent) DestroySnapshot(ctx context.Context, ref v1alpha1.Ref) error {
 		defer a.sampleSoon()
 		return pool.DestroySnapshot(ctx, snapshotRef(volume, snapshot.DatasetID()))
 	})
+}
+
+// checkStays returns a wait if a move's last pass may have copied a snapshot, since only that copy must then be destroyed.
+func (a *Agent) checkStays(ctx context.Context, snapshot *v1alpha1.Snapshot) error {
+	source, err := a.source(ctx, snapshot.Namespace, snapshot.Status.Content.Volume, snapshot.Status.Content.VolumeUID)
+	if err != nil {
+		return err
+	}
+	// A volume is opened after its snapshots' records have followed it, so they are read in the other order.
+	current, err := a.snapshot(ctx, v1alpha1.RefTo(snapshot))
+	if err == nil && (source != nil && source.Closed() || current.Status.MovedBy != snapshot.Status.MovedBy) {
+		return errMoved
+	}
+	return err
 }
 
 func (a *Agent) snapshot(ctx context.Context, ref v1alpha1.Ref) (*v1alpha1.Snapshot, error) {

@@ -17,6 +17,9 @@ import (
 	"github.com/stowage-dev/stowage/internal/volume/zfs"
 )
 
+// errMoved answers a step that was meant for the pool that a record has left. The next plan names its new owner.
+var errMoved = api.Waitf(api.CauseOther, "the volume is being switched to another pool")
+
 // ServeVolume creates, clones or finds a placed volume's dataset, and exports it.
 func (a *Agent) ServeVolume(ctx context.Context, ref v1alpha1.Ref) error {
 	return a.act(ctx, ref.UID, func(h host) error {
@@ -26,7 +29,7 @@ func (a *Agent) ServeVolume(ctx context.Context, ref v1alpha1.Ref) error {
 			return err
 		case records.Deleting(volume):
 			return api.Permanentf("%s is being deleted", ref)
-		case volume.Status.Dataset != "":
+		case volume.Status.Dataset != "", volume.Status.MovedBy != "":
 			return nil
 		}
 		defer a.sampleSoon()
@@ -87,6 +90,9 @@ func (a *Agent) onServed(ctx context.Context, ref v1alpha1.Ref, work func(host, 
 		if err != nil || volume.Status.Dataset == "" {
 			return records.IgnoreNotFound(err)
 		}
+		if volume.Status.Placement.Owner != a.owner {
+			return errMoved
+		}
 		pool, err := h.open(ctx, volume.Status.Placement)
 		if err != nil {
 			return err
@@ -111,21 +117,29 @@ func (a *Agent) volume(ctx context.Context, ref v1alpha1.Ref) (*v1alpha1.Volume,
 	return records.Get(ctx, a.records.Volumes(ref.Namespace), ref)
 }
 
-func (a *Agent) materialize(ctx context.Context, pool *zfs.Pool, volume *v1alpha1.Volume) (_ zfs.Dataset, err error) {
+// specOf describes the dataset that a volume is to have.
+func (a *Agent) specOf(ctx context.Context, volume *v1alpha1.Volume, blank bool) (zfs.VolumeSpec, error) {
+	key, err := a.key(ctx, volume.Status.Key)
+	spec := zfs.VolumeSpec{
+		Name: string(volume.DatasetID()), Ownership: ownershipOf(volume), Kind: kindOf(volume.Spec.Protocol),
+		Size: volume.Status.GrantedBytes, WriteLimit: volume.WriteLimit(), Compression: volume.Spec.Compression, Key: key,
+		Contents: zfs.Contents{Format: formatOf(volume.Spec), Blank: blank && volume.Spec.Protocol == v1alpha1.NVMe},
+	}
+	spec.Ownership.UID = spec.Name
+	return spec, err
+}
+
+func (a *Agent) materialize(ctx context.Context, pool *zfs.Pool, volume *v1alpha1.Volume) (zfs.Dataset, error) {
 	if volume.Imported() || volume.Adopted() || volume.Spec.Backup != "" {
 		return a.activate(ctx, pool, volume)
 	}
-	spec := zfs.VolumeSpec{
-		Name: string(volume.UID), Ownership: ownershipOf(volume), Kind: kindOf(volume.Spec.Protocol),
-		Size: volume.Status.GrantedBytes, WriteLimit: volume.WriteLimit(), Compression: volume.Spec.Compression,
-		Contents: zfs.Contents{Format: formatOf(volume.Spec), Blank: volume.Spec.Protocol == v1alpha1.NVMe && volume.Status.Origin == nil},
+	spec, err := a.specOf(ctx, volume, volume.Status.Origin == nil)
+	if err != nil {
+		return zfs.Dataset{}, err
 	}
 	if root := volume.Spec.Root; root != nil {
 		mode, _ := strconv.ParseUint(root.Mode, 8, 32) // The record's schema has checked it.
 		spec.Root = &zfs.Access{UID: int(root.UID), GID: int(root.GID), Mode: uint32(mode)}
-	}
-	if spec.Key, err = a.key(ctx, volume.Status.Key); err != nil {
-		return zfs.Dataset{}, err
 	}
 	switch origin := volume.Status.Origin; {
 	case origin == nil:
@@ -208,12 +222,23 @@ func (a *Agent) serve(ctx context.Context, h host, pool *zfs.Pool, volume *v1alp
 	}
 	a.served.Store(volume.DatasetID(), true)
 	_, err = records.UpdateStatus(ctx, a.records.Volumes(volume.Namespace), v1alpha1.RefTo(volume), func(current *v1alpha1.Volume) error {
-		h.describe(&current.Status, o)
+		if err := h.redescribe(current, o); err != nil {
+			return err
+		}
 		current.Status.AdmittedAddresses = volume.Addresses()
 		also(current)
 		return nil
 	})
 	return err
+}
+
+// redescribe is describe for a record that was read again, and that a move may have switched since.
+func (h host) redescribe(current *v1alpha1.Volume, o offer) error {
+	if current.Status.MovedBy != o.volume.Status.MovedBy {
+		return errMoved
+	}
+	h.describe(&current.Status, o)
+	return nil
 }
 
 // describe writes the names that change when a pool is renamed.

@@ -24,7 +24,7 @@ func (c *Cluster) ListOwners(ctx context.Context) (owners payload.Owners, _ erro
 		return owners, err
 	}
 	for _, node := range nodes.Items {
-		if placement.Online(&node) || len(node.Status.Conditions) == 0 {
+		if !placement.MarkedOffline(&node) {
 			owners.Online = append(owners.Online, node.Name)
 		} else {
 			owners.Offline = append(owners.Offline, node.Name)

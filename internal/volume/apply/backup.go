@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api"
@@ -158,20 +157,4 @@ func (c *Cluster) ListBackups(ctx context.Context, query api.BackupQuery) (api.S
 	}
 	defer bucket.Close()
 	return bucket.List(ctx, folder, query.After)
-}
-
-// stallBackup keeps the reason for which a backup has failed, and shows beside it what holds up its removal.
-func (c *Cluster) stallBackup(ctx context.Context, stall payload.Stall) error {
-	backups, failed := c.Records.Backups(stall.Ref.Namespace), false
-	_, err := records.UpdateStatus(ctx, backups, stall.Ref, func(record *v1alpha1.Backup) error {
-		explained := meta.IsStatusConditionTrue(record.Status.Conditions, v1alpha1.ConditionStalled)
-		if failed = phase.Of(record) == v1alpha1.ReasonFailed && explained && !records.Deleting(record); failed && !stall.Failed {
-			phase.Describe(record, stall.Message)
-		}
-		return nil
-	})
-	if err == nil && !failed {
-		_, err = stallRecord(ctx, backups, stall)
-	}
-	return err
 }

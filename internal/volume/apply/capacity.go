@@ -30,19 +30,17 @@ var capacityLabels = labels.Set{"csi.storage.k8s.io/drivername": api.Driver, "cs
 type Capacity struct {
 	cluster   *Cluster
 	store     typedstoragev1.CSIStorageCapacityInterface
-	owners    k8s.Cache[*v1alpha1.StorageNode]
 	classes   k8s.Cache[*storagev1.StorageClass]
 	published k8s.Cache[*storagev1.CSIStorageCapacity]
 	// said holds when each claim that waits for room was last told so.
 	said map[shortage]time.Time
 }
 
-// NewCapacity returns a Capacity that publishes in a namespace. It must come after Watch.
+// NewCapacity returns a Capacity that publishes in a namespace. It must come after WatchMoves.
 func (c *Cluster) NewCapacity(namespace string) *Capacity {
 	store := c.Kubernetes.StorageV1().CSIStorageCapacities(namespace)
 	return &Capacity{
 		cluster: c, store: store,
-		owners:    k8s.NewCache(c.Records.StorageNodes(), k8s.CacheOptions[*v1alpha1.StorageNode]{}),
 		classes:   k8s.NewCache(c.Kubernetes.StorageV1().StorageClasses(), k8s.CacheOptions[*storagev1.StorageClass]{}),
 		published: k8s.NewCache(store, k8s.CacheOptions[*storagev1.CSIStorageCapacity]{LabelSelector: capacityLabels.String()}),
 	}
@@ -50,18 +48,18 @@ func (c *Cluster) NewCapacity(namespace string) *Capacity {
 
 // Watch says when the room may have changed, until ctx ends. changed must not block.
 func (p *Capacity) Watch(ctx context.Context, changed func()) {
-	p.owners.Run(ctx, func(_, _ *v1alpha1.StorageNode) { changed() })
+	p.cluster.owners.Notify(func(_, _ *v1alpha1.StorageNode) { changed() })
 	p.classes.Run(ctx, func(_, _ *storagev1.StorageClass) { changed() })
 	p.published.Run(ctx, func(_, _ *storagev1.CSIStorageCapacity) { changed() })
 }
 
 // Publish brings the CSIStorageCapacities up to date, and attends to the claims that they keep waiting. Calls must not overlap.
 func (p *Capacity) Publish(ctx context.Context) error {
-	if !p.owners.Synced() || !p.classes.Synced() || !p.published.Synced() {
+	if !p.cluster.owners.Synced() || !p.classes.Synced() || !p.published.Synced() {
 		return nil
 	}
 	var nodes []v1alpha1.StorageNode
-	for _, node := range p.owners.List() {
+	for _, node := range p.cluster.owners.List() {
 		nodes = append(nodes, *node)
 	}
 	wanted := map[string]*storagev1.CSIStorageCapacity{}

@@ -40,6 +40,8 @@ type Cluster struct {
 
 	caches          caches
 	backups         k8s.Cache[*v1alpha1.Backup]
+	moves           k8s.Cache[*v1alpha1.VolumeMove]
+	owners          k8s.Cache[*v1alpha1.StorageNode]
 	schedules       k8s.Cache[*v1alpha1.VolumeSchedule]
 	scheduleChanged func(v1alpha1.Ref)
 	// ledgers spares this process from losing compare-and-swaps to itself.
@@ -77,10 +79,14 @@ func checkLive(record metav1.Object) error {
 	return nil
 }
 
-// checkServed returns a wait until a record's dataset exists, and while it is being rolled back.
+// checkServed returns a wait until a record's dataset exists, and while it is being rolled back or switched to another pool.
 func checkServed(record phase.Record) error {
-	if volume, _ := record.(*v1alpha1.Volume); volume != nil && volume.RollingBack() && !records.Deleting(volume) {
+	switch volume, _ := record.(*v1alpha1.Volume); {
+	case volume == nil, records.Deleting(volume):
+	case volume.RollingBack():
 		return api.Waitf(api.CauseClaim, "%s is being rolled back", v1alpha1.RefTo(volume))
+	case volume.Closed():
+		return api.Waitf(api.CauseClaim, "%s is being switched to another pool by the move %s", v1alpha1.RefTo(volume), volume.Status.Move.Name)
 	}
 	switch phase.Of(record) {
 	case v1alpha1.ReasonAvailable:

@@ -128,6 +128,9 @@ func (c *Cluster) VacateVolume(ctx context.Context, ref v1alpha1.Ref) error {
 	if err != nil {
 		return records.IgnoreNotFound(err)
 	}
+	if err := c.stopMove(ctx, volume); err != nil {
+		return err
+	}
 	if err := c.migrateRetention(ctx, volume); err != nil {
 		return err
 	}

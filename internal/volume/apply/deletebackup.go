@@ -17,7 +17,7 @@ import (
 	"github.com/stowage-dev/stowage/internal/volume/phase"
 )
 
-// errNeeded is the reason for which a backup that a later one adds to is not deleted.
+// errNeeded is the reason for which a backup that a later one adds to, or that is being restored, is not deleted.
 var errNeeded = errors.New("delete that one first")
 
 // CheckBackupDeletion refuses a backup that is absent, or that a later one adds to. It returns the Ref of any other.
@@ -142,6 +142,17 @@ func (c *Cluster) checkUnneeded(ctx context.Context, bucket *backup.Bucket, at b
 	// Nothing adds to a backup that has no manifest.
 	if _, err := bucket.Manifest(ctx, at); backup.Absent(err) {
 		return nil
+	}
+	// An operator may restore it into any namespace.
+	volumes, err := c.Records.Volumes("").List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	for _, volume := range volumes.Items {
+		from, err := backup.ParseAddress(volume.Spec.Backup)
+		if current := phase.Of(&volume); err == nil && from.String() == at.String() && (current == "" || current == v1alpha1.ReasonCreating) {
+			return fmt.Errorf("a volume is being restored from %s; let it finish, or %w", at, errNeeded)
+		}
 	}
 	others, err := c.Records.Backups(at.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {

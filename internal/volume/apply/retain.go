@@ -110,6 +110,9 @@ func (c *Cluster) LeaveVolume(ctx context.Context, ref v1alpha1.Ref) error {
 	if err != nil {
 		return records.IgnoreNotFound(err)
 	}
+	if err := c.stopMove(ctx, volume); err != nil {
+		return err
+	}
 	pv, err := c.persistentVolumeOf(ctx, volume)
 	if err != nil {
 		return err

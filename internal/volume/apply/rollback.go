@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/stowage-dev/stowage/api"
@@ -14,6 +15,7 @@ import (
 	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/payload"
+	"github.com/stowage-dev/stowage/internal/volume/phase"
 	"github.com/stowage-dev/stowage/internal/volume/plan"
 )
 
@@ -67,7 +69,10 @@ func (c *Cluster) admitRollback(ctx context.Context, volume *v1alpha1.Volume, ro
 	if plan.RollbackDue(volume) {
 		return nil, api.Waitf(api.CauseOther, "%s is being rolled back", ref)
 	}
-	if err := cmp.Or(checkManaged(volume, "rolled back"), checkServed(volume), c.checkIdle(ctx, volume)); err != nil {
+	if move, err := c.lockHolder(ctx, volume); move != nil || err != nil {
+		return nil, cmp.Or(err, api.Permanentf("%s is being moved; let the move %s finish, or cancel it", ref, volume.Status.Move.Name))
+	}
+	if err := cmp.Or(checkManaged(volume, "rolled back"), checkServed(volume), c.checkIdle(ctx, volume), c.checkNoBackup(ctx, volume)); err != nil {
 		return nil, err
 	}
 	target, err := c.snapshotOf(ctx, volume, rollback.Snapshot)
@@ -91,6 +96,22 @@ func (c *Cluster) admitRollback(ctx context.Context, volume *v1alpha1.Volume, ro
 		}
 	}
 	return begun, nil
+}
+
+// checkNoBackup refuses a volume with a backup under way, which may not have taken its snapshot yet.
+func (c *Cluster) checkNoBackup(ctx context.Context, volume *v1alpha1.Volume) error {
+	backups, err := c.Records.Backups(volume.Namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	for _, backup := range backups.Items {
+		content, current := backup.Status.Content, phase.Of(&backup)
+		ofVolume := content == nil && backup.Spec.Volume == volume.Name || content != nil && content.VolumeUID == volume.DatasetID()
+		if ofVolume && (current == "" || current == v1alpha1.ReasonCreating) {
+			return api.Permanentf("the backup %s of %s is under way; let it finish, or delete it", backup.Name, v1alpha1.RefTo(volume))
+		}
+	}
+	return nil
 }
 
 // snapshotOf returns nil unless the name is that of a snapshot of the volume.

@@ -66,7 +66,8 @@ func (c *Cluster) runSchedule(ctx context.Context, s *v1alpha1.VolumeSchedule, s
 	for _, volume := range volumes {
 		name, busy := schedule.NameOf(s.Name, volume, status.LastRun.Time), false
 		for _, earlier := range copies {
-			if !earlier.Own || earlier.Volume != volume.Name || earlier.Name == name || earlier.State == schedule.Finished || slices.Contains(doomed, earlier) {
+			ofVolume := earlier.Volume == volume.Name && cmp.Or(earlier.Dataset, volume.DatasetID()) == volume.DatasetID()
+			if !earlier.Own || !ofVolume || earlier.Name == name || earlier.State == schedule.Finished || slices.Contains(doomed, earlier) {
 				continue
 			}
 			busy = busy || earlier.State == schedule.UnderWay
@@ -119,9 +120,12 @@ func (c *Cluster) copiesOf(ctx context.Context, s *v1alpha1.VolumeSchedule) (cop
 			return
 		}
 		found.Name, found.Time, found.Own = record.GetName(), record.GetCreationTimestamp().Time, record.GetLabels()[api.LabelSchedule] == s.Name
+		if content != nil {
+			found.Dataset = content.VolumeUID
+		}
 		switch phase.Of(record) {
 		case v1alpha1.ReasonAvailable:
-			found.State, found.Dataset = schedule.Finished, content.VolumeUID
+			found.State = schedule.Finished
 		case v1alpha1.ReasonFailed:
 			found.State = schedule.Failed
 		}

@@ -33,7 +33,9 @@ func (c *Cluster) ShowStall(ctx context.Context, stall payload.Stall) (err error
 	case payload.SubjectSnapshot:
 		_, err = stallRecord(ctx, c.Records.Snapshots(ref.Namespace), stall)
 	case payload.SubjectBackup:
-		err = c.stallBackup(ctx, stall)
+		err = stallUnlessFailed(ctx, c.Records.Backups(ref.Namespace), stall)
+	case payload.SubjectMove:
+		err = c.stallMove(ctx, stall)
 	case payload.SubjectClaim:
 		err = c.stallClaim(ctx, ref, stall)
 	case payload.SubjectAttachment:
@@ -71,6 +73,22 @@ func stallRecord[T phase.Record](ctx context.Context, store records.Store[T], st
 		})
 		return nil
 	})
+}
+
+// stallUnlessFailed keeps the reason for which a record has failed, and shows beside it what holds up its undo.
+func stallUnlessFailed[T phase.Record](ctx context.Context, store records.Store[T], stall payload.Stall) error {
+	failed := false
+	_, err := records.UpdateStatus(ctx, store, stall.Ref, func(record T) error {
+		explained := meta.IsStatusConditionTrue(*record.Conditions(), v1alpha1.ConditionStalled)
+		if failed = phase.Of(record) == v1alpha1.ReasonFailed && explained && !records.Deleting(record); failed && !stall.Failed {
+			phase.Describe(record, stall.Message)
+		}
+		return nil
+	})
+	if err == nil && !failed {
+		_, err = stallRecord(ctx, store, stall)
+	}
+	return err
 }
 
 func (c *Cluster) stallClaim(ctx context.Context, ref v1alpha1.Ref, stall payload.Stall) error {

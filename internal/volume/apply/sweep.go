@@ -72,12 +72,29 @@ func (c *Cluster) sweepLedger(ctx context.Context, owner string, pool v1alpha1.P
 	return orphans, nil
 }
 
+// releaseLeaked is the sweep of one volume's reservations.
+func (c *Cluster) releaseLeaked(ctx context.Context, volume v1alpha1.Ref) error {
+	nodes, err := c.Records.StorageNodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	for _, node := range nodes.Items {
+		for _, pool := range node.Status.Pools {
+			pool.Reservations = slices.DeleteFunc(pool.Reservations, func(held v1alpha1.Reservation) bool { return held.Volume.UID != volume.UID })
+			if _, err := c.sweepLedger(ctx, node.Name, pool, false); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 func (c *Cluster) leaked(ctx context.Context, poolGUID string, held v1alpha1.Reservation) (bool, error) {
 	volume, err := c.Records.VolumeByHandle(ctx, held.Volume)
 	switch {
 	case apierrors.IsNotFound(err):
 		return true, nil
-	case err != nil || volume.Status.Placement == nil:
+	case err != nil || volume.Status.Placement == nil || volume.Status.Move != nil:
 		return false, err
 	case volume.Status.Placement.PoolGUID != poolGUID:
 		return true, nil

@@ -50,9 +50,11 @@ func (c *Cluster) Watch(ctx context.Context, volumeChanged, snapshotChanged func
 			volumeChanged(c.holder(volumeOfPV(pv)))
 		}
 	}, (*v1alpha1.Volume).Handle, func(volume *v1alpha1.Volume) string {
-		return fmt.Sprintln(recordNews(volume), volume.Status.GrantedBytes, volume.Addresses(), plan.GrownSize(volume), plan.RollbackDue(volume))
+		return fmt.Sprintln(recordNews(volume), volume.Status.GrantedBytes, volume.Addresses(), plan.GrownSize(volume), plan.RollbackDue(volume), volume.Status.Move)
 	})
-	follow(ctx, c.caches.snapshots, snapshotChanged, nameOf, recordNews)
+	follow(ctx, c.caches.snapshots, snapshotChanged, nameOf, func(snapshot *v1alpha1.Snapshot) string {
+		return fmt.Sprintln(recordNews(snapshot), snapshot.Status.MovedBy)
+	})
 	follow(ctx, c.caches.pvs, volumeChanged, func(pv *corev1.PersistentVolume) v1alpha1.Ref { return c.holder(volumeOfPV(pv)) }, (*corev1.PersistentVolume).GetResourceVersion)
 	follow(ctx, c.caches.claims, volumeChanged, func(claim *corev1.PersistentVolumeClaim) v1alpha1.Ref {
 		if pv := c.caches.pvs.Get("", claim.Spec.VolumeName); pv != nil {
@@ -71,9 +73,15 @@ func (c *Cluster) Watch(ctx context.Context, volumeChanged, snapshotChanged func
 	})
 }
 
-// follow reports the record of each object that comes, goes or has other news than before.
+// follow runs a cache, and reports as onChange does.
 func follow[T k8s.Object](ctx context.Context, cache k8s.Cache[T], changed func(v1alpha1.Ref), record func(T) v1alpha1.Ref, news func(T) string) {
-	cache.Run(ctx, func(old, current T) {
+	onChange(cache, changed, record, news)
+	cache.Start(ctx)
+}
+
+// onChange reports the record of each object that comes, goes or has other news than before.
+func onChange[T k8s.Object](cache k8s.Cache[T], changed func(v1alpha1.Ref), record func(T) v1alpha1.Ref, news func(T) string) {
+	cache.Notify(func(old, current T) {
 		var absent T
 		if old != absent && current != absent && news(old) == news(current) {
 			return

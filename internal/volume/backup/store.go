@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/minio/minio-go/v7/pkg/credentials"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
@@ -65,18 +64,11 @@ func Open(ctx context.Context, secrets keys.Store, store *v1alpha1.BackupStore, 
 	if !serves(store.Spec, folder) {
 		return nil, api.Permanentf("the BackupStore %s no longer allows %s", store.Name, folder)
 	}
-	name := secrets.Namespace + "/" + store.Spec.CredentialsSecret
-	secret, err := secrets.Secrets(secrets.Namespace).Get(ctx, store.Spec.CredentialsSecret, metav1.GetOptions{})
-	if err != nil {
-		return nil, api.Waitf(api.CauseOther, "read the Secret %s, which the BackupStore %s names: %v", name, store.Name, err)
-	}
-	// A Secret made from a file often ends in a newline, which no key does.
-	get := func(key protocol.SecretKey) string { return strings.TrimSpace(string(secret.Data[string(key)])) }
-	if get(protocol.AccessKeyID) == "" || get(protocol.SecretAccessKey) == "" {
-		return nil, api.Permanentf("the Secret %s must hold %s and %s", name, protocol.AccessKeyID, protocol.SecretAccessKey)
+	signer := credentials.New(&secretKeys{read: func() (credentials.Value, error) { return readKeys(ctx, secrets, store) }})
+	if _, err := signer.GetWithContext(nil); err != nil {
+		return nil, err
 	}
 	service := protocol.Endpoint{URL: cmp.Or(store.Spec.Endpoint, protocol.AmazonS3), Region: store.Spec.Region, Bucket: folder.Bucket}
-	signer := credentials.NewStaticV4(get(protocol.AccessKeyID), get(protocol.SecretAccessKey), get(protocol.SessionToken))
 	objects, err := transfer.OpenBucket(service, signer, retries.Window, retries.Waits)
 	if err != nil {
 		return nil, api.Permanentf("the endpoint of the BackupStore %s: %v", store.Name, err)

@@ -11,7 +11,7 @@ import (
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 )
 
-// Record is a Volume, a Snapshot or a Backup.
+// Record is a Volume, a Snapshot, a Backup or a VolumeMove.
 type Record interface {
 	runtime.Object
 	metav1.Object

@@ -56,8 +56,8 @@ func Holds(pool *v1alpha1.Pool, volume types.UID, size int64) bool {
 func Reserved(nodes []v1alpha1.StorageNode, volume types.UID, request Request) (v1alpha1.Placement, bool) {
 	for _, node := range nodes {
 		for i, pool := range node.Status.Pools {
-			if domain := domainFor(node.Spec, request); domain != "" && Holds(&node.Status.Pools[i], volume, request.Bytes) {
-				return v1alpha1.Placement{Owner: node.Name, PoolGUID: pool.GUID, NetworkDomain: domain}, true
+			if Holds(&node.Status.Pools[i], volume, request.Bytes) && ledgerOf(&node, pool.GUID).judgeFit(request) == nil {
+				return v1alpha1.Placement{Owner: node.Name, PoolGUID: pool.GUID, NetworkDomain: domainFor(node.Spec, request)}, true
 			}
 		}
 	}

@@ -35,11 +35,17 @@ type Request struct {
 	Domains []v1alpha1.Domain
 	// Source is where a clone's source is, and so where the clone must be.
 	Source *v1alpha1.Placement
+
+	// The rest are for a move. SnapshotBytes is what the volume's snapshots keep, and AwayFrom the owner that it must leave.
+	SnapshotBytes int64
+	AwayFrom      string
+	// Bound are the domains that its PVs name. Each must reach the pool, since a PV's node affinity cannot change.
+	Bound []v1alpha1.Domain
 }
 
 // Room returns the bytes to reserve on a pool.
 func (r Request) Room(pool v1alpha1.Pool) int64 {
-	return Usage{Zvol: r.Protocol == v1alpha1.NVMe, Size: r.Bytes, WriteLimit: r.WriteLimit}.commitment(pool)
+	return Usage{Zvol: r.Protocol == v1alpha1.NVMe, Size: r.Bytes, WriteLimit: r.WriteLimit, Snapshots: r.SnapshotBytes}.commitment(pool)
 }
 
 // Outlook says whether a refusal can pass. A later one is more hopeful.
@@ -131,6 +137,12 @@ func Online(node *v1alpha1.StorageNode) bool {
 	return ready != nil && ready.Reason != v1alpha1.ReasonOffline
 }
 
+// MarkedOffline is the opposite of Online, except for an owner that has yet to be heard from or given up on.
+func MarkedOffline(node *v1alpha1.StorageNode) bool {
+	ready := meta.FindStatusCondition(node.Status.Conditions, v1alpha1.ConditionReady)
+	return ready != nil && ready.Reason == v1alpha1.ReasonOffline
+}
+
 // judge gives the most lasting objection, so that nothing waits for a pool
 // that could not take it anyway.
 func (l ledger) judge(request Request, nodes []v1alpha1.StorageNode) *Objection {
@@ -139,6 +151,9 @@ func (l ledger) judge(request Request, nodes []v1alpha1.StorageNode) *Objection 
 	}
 	if first := firstNFSOwner(l.node, nodes); request.Protocol == v1alpha1.NFS && first != l.node.Name {
 		return l.object(Never, "its owner shares a host with %s, and a host's NFS server takes new volumes for only one owner", first)
+	}
+	if l.node.Spec.Drain {
+		return l.object(Full, "its owner is being drained")
 	}
 	if l.node.Spec.Unschedulable {
 		return l.object(Full, "its owner is unschedulable")
@@ -167,6 +182,8 @@ func (l ledger) judgeFit(request Request) *Objection {
 		return l.object(Never, "a clone stays on the pool of its source")
 	case request.Owner != "" && request.Owner != l.node.Name:
 		return l.object(Never, "the owner %s was asked for", request.Owner)
+	case request.AwayFrom == l.node.Name:
+		return l.object(Never, "the volume is to leave its owner")
 	// A pool that has never been seen may yet turn out to have that name.
 	case request.Pool != "" && request.Pool != l.GUID && request.Pool != l.Name && l.Name != "":
 		return l.object(Never, "the pool %s was asked for", request.Pool)
@@ -176,6 +193,8 @@ func (l ledger) judgeFit(request Request) *Objection {
 		return l.object(Never, "an owner with several pools serves no nfs")
 	case domainFor(spec, request) == "":
 		return l.object(Never, "it is reachable from %v, and not from %v", spec.Domains(), request.Domains)
+	case slices.ContainsFunc(request.Bound, func(domain v1alpha1.Domain) bool { return !slices.Contains(spec.Domains(), domain) }):
+		return l.object(Never, "it is reachable from %v, and the node affinity of the volume's PV, which cannot change, names %v", spec.Domains(), request.Bound)
 	}
 	return nil
 }

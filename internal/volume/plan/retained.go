@@ -41,7 +41,8 @@ func search(record phase.Record) (payload.DatasetQuery, bool) {
 	case id == NewDataset, id == "" && TaskOf(record) != "":
 		return query, false
 	case id != "":
-		query.ID, query.Required = id, true
+		// It may have been moved away from the owner in its spec.
+		query.ID, query.Required, query.Owner = id, true, ""
 	default:
 		query.Record = v1alpha1.Ref{Namespace: record.GetNamespace(), Name: record.GetName()}
 		query.Required = makerOf(record) != "" && phase.Of(record) != v1alpha1.ReasonCreating

@@ -41,9 +41,8 @@ func activate(ctx context.Context, volume Dataset, key Key) (Dataset, error) {
 	if volume.Kind == Zvol {
 		return volume, waitForDevice(ctx, volume.Device())
 	}
-	if !filepath.IsAbs(volume.Mountpoint) {
-		return Dataset{}, fmt.Errorf("%w: the mountpoint of %s is %q; give its parent a folder with `zfs set mountpoint`",
-			ErrInvalid, volume.Path, volume.Mountpoint)
+	if err := volume.checkMountpoint(); err != nil {
+		return Dataset{}, err
 	}
 	if !volume.Mounted {
 		if err := ignore(errAlreadyDone, change(ctx, nil, "mount", volume.Path)); err != nil {
@@ -52,6 +51,13 @@ func activate(ctx context.Context, volume Dataset, key Key) (Dataset, error) {
 		volume.Mounted = true
 	}
 	return volume, nil
+}
+
+func (d Dataset) checkMountpoint() error {
+	if d.Kind == Filesystem && !filepath.IsAbs(d.Mountpoint) {
+		return fmt.Errorf("%w: the mountpoint of %s is %q; give its parent a folder with `zfs set mountpoint`", ErrInvalid, d.Path, d.Mountpoint)
+	}
+	return nil
 }
 
 // loadKey unlocks the encryption root, which for a clone is its source.

@@ -8,6 +8,7 @@ import (
 	"iter"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 
@@ -54,6 +55,14 @@ func call(ctx context.Context, path string, do func(*gozfs.Dataset) error) error
 
 func set(ctx context.Context, path, property, value string) error {
 	return call(ctx, path, func(d *gozfs.Dataset) error { return d.SetProperty(property, value) })
+}
+
+// setAll applies settings of the form PROPERTY=VALUE with one command, or with none if there are none.
+func setAll(ctx context.Context, path string, settings []string) error {
+	if len(settings) == 0 {
+		return nil
+	}
+	return change(ctx, nil, slices.Concat([]string{"set"}, settings, []string{path})...)
 }
 
 // await returns when ctx ends or the pool of dataset is suspended, even if work

@@ -61,8 +61,11 @@ type Dataset struct {
 	noSetuid, noDevices bool
 	// autoSnapshotSet says that the dataset has a value of its own, which may be an administrator's.
 	autoSnapshotSet bool
-	// receivedFor is the UID of the volume that the dataset is, or is to become, if it came from a stream.
+	// receivedFor is the UID of the volume or the move for which the dataset was received, if it came from a stream.
 	receivedFor string
+	// resumeToken is set while part of a stream has been received.
+	resumeToken string
+	guid        uint64
 	blockSize   int64
 	createdTxg  int64
 }
@@ -81,6 +84,17 @@ func (d Dataset) Managed() bool {
 	dataset, _, _ := strings.Cut(d.Path, "@")
 	elements := strings.Split(dataset, "/")
 	return d.Ownership.UID != "" || len(elements) > 1 && elements[1] == container
+}
+
+// TemporaryFor returns the UID of the restore or the move whose unfinished work d is, or "".
+func (d Dataset) TemporaryFor() string {
+	switch ref, _ := locate(d.Path); {
+	case strings.HasPrefix(ref.Snapshot, passPrefix):
+		return d.Ownership.UID
+	case d.Ownership.UID == "":
+		return d.receivedFor
+	}
+	return ""
 }
 
 // Device returns a zvol's block device, and is empty for any other kind.
@@ -130,6 +144,9 @@ var properties = map[string]func(d *Dataset, value string){
 	"keystatus":      func(d *Dataset, v string) { d.Locked = v == "unavailable" },
 	"setuid":         func(d *Dataset, v string) { d.noSetuid = v == "off" },
 	"devices":        func(d *Dataset, v string) { d.noDevices = v == "off" },
+
+	"guid":                 func(d *Dataset, v string) { d.guid, _ = strconv.ParseUint(v, 10, 64) },
+	"receive_resume_token": func(d *Dataset, v string) { d.resumeToken = v },
 
 	propertyAutoSnapshot: func(d *Dataset, _ string) { d.autoSnapshotSet = true },
 	propertyFormat:       func(d *Dataset, v string) { d.Contents.Format = v },

@@ -3,6 +3,7 @@ package zfs
 import (
 	"errors"
 	"fmt"
+	"os/exec"
 	"slices"
 	"strings"
 )
@@ -99,6 +100,12 @@ func (e *commandError) Unwrap() error {
 		}
 	}
 	return e.exit
+}
+
+// unexplained reports whether a command has failed by itself, with a complaint of no known kind.
+func unexplained(err error) bool {
+	exit, failed := errors.AsType[*exec.ExitError](err)
+	return failed && exit.Exited()
 }
 
 // ignore returns nil in place of an error of the given kind.

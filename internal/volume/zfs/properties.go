@@ -1,9 +1,6 @@
 package zfs
 
-import (
-	"context"
-	"slices"
-)
+import "context"
 
 const (
 	propertyFormat       = "dev.stowage:format"
@@ -66,5 +63,5 @@ func (p *Pool) Describe(ctx context.Context, dataset Dataset, ownership Ownershi
 	if err := ref.validate(); err != nil {
 		return err
 	}
-	return change(ctx, nil, slices.Concat([]string{"set"}, settings, []string{p.path(ref)})...)
+	return setAll(ctx, p.path(ref), settings)
 }

@@ -18,13 +18,17 @@ func (p *Pool) Get(ctx context.Context, ref Ref) (Dataset, error) {
 }
 
 // List reads everything below <pool>/csi with one command, oldest first. That
-// includes what is Deleted, and what is not Stowage's and so has no Ref.
+// includes what is Deleted, and what is not Stowage's and so has no Ref. It leaves
+// out the snapshots of what is still being received, so that nothing adopts them.
 func (p *Pool) List(ctx context.Context) ([]Dataset, error) {
 	found, err := read(ctx, "-r", p.containerPath())
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(found.oldestFirst(), func(d Dataset) bool { return d.Path == p.containerPath() }), nil
+	return slices.DeleteFunc(found.oldestFirst(), func(d Dataset) bool {
+		volume, _, isSnapshot := strings.Cut(d.Path, "@")
+		return d.Path == p.containerPath() || isSnapshot && found[volume].TemporaryFor() != ""
+	}), nil
 }
 
 // Inspect reads any dataset of the pool by its full name, and changes nothing.

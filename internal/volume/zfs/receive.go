@@ -3,10 +3,8 @@ package zfs
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -65,12 +63,16 @@ func (p *Pool) Receive(ctx context.Context, spec VolumeSpec, stream Stream, fill
 		if err := p.createContainer(ctx); err != nil {
 			return err
 		}
-		args = append([]string{"receive", "-u"}, spec.receiveOptions()...)
+		args = append([]string{"receive", "-u"}, receiveOptions(spec.Kind, spec.Ownership.UID)...)
+		if spec.Kind == Filesystem {
+			// The quota stops a stream that is larger than it claims. It leaves room to replace every block.
+			args = append(args, "-o", fmt.Sprint("quota=", 2*spec.mostReferenced()))
+		}
 	}
 	err := pipe(ctx, func(to io.ReadWriter) error { return fill(&checkedWriter{to: to, want: stream}) },
 		append(args, fmt.Sprint(p.path(spec.Ref()), "@", receivedPrefix, stream.GUID))...)
 	// What remains of the complaints that are not known to pass is about the stream.
-	if exit, unexplained := errors.AsType[*exec.ExitError](err); unexplained && exit.Exited() {
+	if unexplained(err) {
 		return fmt.Errorf("%w: %s", ErrInvalid, err.Error())
 	} else if err != nil {
 		return err
@@ -82,16 +84,13 @@ func (p *Pool) Receive(ctx context.Context, spec VolumeSpec, stream Stream, fill
 	return cmp.Or(spec.fits(volume), destroyAll(ctx, snapshots[:max(0, len(snapshots)-1)]))
 }
 
-func (s VolumeSpec) receiveOptions() (args []string) {
-	settings := append(Dataset{Kind: s.Kind}.missingProtection(), propertyReceivedFor+"="+s.Ownership.UID)
-	if s.Kind == Filesystem {
-		// The quota stops a stream that is larger than it claims. It leaves room to replace every block.
-		settings = append(settings, "canmount=off", "sharenfs=off", fmt.Sprint("quota=", 2*s.mostReferenced()))
+// receiveOptions returns the arguments that keep a dataset inert while it is received for a UID.
+func receiveOptions(kind Kind, uid string) []string {
+	settings := append(Dataset{Kind: kind}.missingProtection(), propertyReceivedFor+"="+uid)
+	if kind == Filesystem {
+		settings = append(settings, "canmount=off", "sharenfs=off")
 	}
-	for _, setting := range settings {
-		args = append(args, "-o", setting)
-	}
-	return args
+	return asOptions(settings)
 }
 
 func (s VolumeSpec) mostReferenced() int64 { return s.Size + max(s.Size/8, leastOvershoot) }
@@ -120,6 +119,14 @@ func (p *Pool) FinishReceiving(ctx context.Context, spec VolumeSpec) error {
 	if err := cmp.Or(spec.matches(volume, ""), spec.fits(volume), loadKey(ctx, volume, spec.Key)); err != nil {
 		return err
 	}
+	if err := own(ctx, volume, spec); err != nil {
+		return err
+	}
+	return destroyAll(ctx, snapshots)
+}
+
+// own gives a dataset that has been received the properties of the volume that spec describes.
+func own(ctx context.Context, volume Dataset, spec VolumeSpec) error {
 	var settings []string
 	if spec.Compression != "" {
 		settings = append(settings, "compression="+spec.Compression)
@@ -129,17 +136,11 @@ func (p *Pool) FinishReceiving(ctx context.Context, spec VolumeSpec) error {
 	} else if size := volume.fit(spec.Size); size > volume.Size {
 		settings = append(settings, fmt.Sprint("volsize=", size))
 	}
-	ownership := slices.DeleteFunc(spec.Ownership.options(), func(arg string) bool { return arg == "-o" })
 	// "zfs set" is atomic only for user properties, so those that say "finished" have a command of their own.
-	for _, batch := range [][]string{settings, append(ownership, Contents{}.changesTo(spec.Contents)...)} {
-		if len(batch) == 0 {
-			continue
-		}
-		if err := change(ctx, nil, slices.Concat([]string{"set"}, batch, []string{volume.Path})...); err != nil {
-			return err
-		}
+	if err := setAll(ctx, volume.Path, settings); err != nil {
+		return err
 	}
-	return destroyAll(ctx, snapshots)
+	return setAll(ctx, volume.Path, append(spec.Ownership.settings(), Contents{}.changesTo(spec.Contents)...))
 }
 
 // DiscardReceived destroys a volume that is still being received. Of a finished one, it leaves what DestroyVolume can destroy.

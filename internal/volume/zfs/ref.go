@@ -47,16 +47,24 @@ const (
 )
 
 // options returns the arguments that put the ownership properties on a new dataset.
-func (m Ownership) options() []string {
-	var args []string
+func (m Ownership) options() []string { return asOptions(m.settings()) }
+
+func asOptions(settings []string) (args []string) {
+	for _, setting := range settings {
+		args = append(args, "-o", setting)
+	}
+	return args
+}
+
+func (m Ownership) settings() (settings []string) {
 	for _, property := range [][2]string{
 		{propertyUID, m.UID}, {propertyRecord, m.Record}, {propertyInstallation, m.Installation}, {propertyTask, m.Task},
 	} {
 		if property[1] != "" {
-			args = append(args, "-o", property[0]+"="+property[1])
+			settings = append(settings, property[0]+"="+property[1])
 		}
 	}
-	return args
+	return settings
 }
 
 func (m Ownership) validate() error {

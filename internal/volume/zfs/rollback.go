@@ -85,8 +85,8 @@ func (p *Pool) RollBack(ctx context.Context, volume Ref, r Rollback, size int64)
 	return p.update(ctx, volume, func(current Dataset) (Dataset, error) {
 		var names []string
 		for _, snapshot := range append(slices.Clone(r.Later), r.Target) {
-			name, own := strings.CutPrefix(snapshot.Path, current.Path+"@")
-			if !own {
+			name, ours := strings.CutPrefix(snapshot.Path, current.Path+"@")
+			if !ours {
 				return Dataset{}, fmt.Errorf("%w: %s is not a snapshot of %s", ErrInvalid, snapshot.Path, current.Path)
 			}
 			names = append(names, name)

@@ -69,13 +69,17 @@ func (p *Pool) Send(ctx context.Context, snapshot Ref, bookmark string, raw bool
 	if _, err := p.Get(ctx, snapshot); err != nil {
 		return err
 	}
-	// Embedded blocks are left out, since an encrypted pool could not receive them.
-	args := []string{"send", "--large-block", "--compressed"}
-	if raw {
-		args = []string{"send", "--raw"}
-	}
+	args := sendCommand(raw)
 	if bookmark != "" {
 		args = append(args, "-i", p.path(Ref{Volume: snapshot.Volume})+"#"+bookmark)
 	}
 	return pipe(ctx, func(stream io.ReadWriter) error { return use(stream) }, append(args, p.path(snapshot))...)
+}
+
+func sendCommand(raw bool) []string {
+	if raw {
+		return []string{"send", "--raw"}
+	}
+	// Embedded blocks are left out, since an encrypted pool could not receive them.
+	return []string{"send", "--large-block", "--compressed"}
 }

@@ -72,10 +72,7 @@ func (s VolumeSpec) validate() error {
 
 // options returns the arguments that "zfs create" and "zfs clone" share.
 func (s VolumeSpec) options() []string {
-	args := s.Ownership.options()
-	for _, setting := range slices.Concat(Contents{}.changesTo(s.Contents), Dataset{Kind: s.Kind}.missingProtection()) {
-		args = append(args, "-o", setting)
-	}
+	args := asOptions(slices.Concat(s.Ownership.settings(), Contents{}.changesTo(s.Contents), Dataset{Kind: s.Kind}.missingProtection()))
 	if s.Compression != "" {
 		args = append(args, "-o", "compression="+s.Compression)
 	}

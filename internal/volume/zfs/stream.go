@@ -19,6 +19,8 @@ type Stream struct {
 	Kind       Kind
 	// Raw is set if the blocks are still encrypted.
 	Raw bool
+	// resumed is set for the rest of a stream. ZFS compares its GUIDs with the part that it has.
+	resumed bool
 }
 
 // beginRecord is the start of a stream's first record.
@@ -51,13 +53,13 @@ func (s Stream) check(start []byte) error {
 		problem = "is not one of ZFS"
 	case begin.Version&layoutMask != oneSnapshot:
 		problem = "carries properties or further datasets"
-	case begin.Flags&flagClone != 0, begin.Version&(featureResumed|featureRedacted) != 0:
+	case begin.Flags&flagClone != 0, begin.Version&featureRedacted != 0, (begin.Version&featureResumed != 0) != s.resumed:
 		problem = "depends on a dataset that is not in the backup"
 	case objsetKinds[begin.Objset] != s.Kind:
 		problem = fmt.Sprintf("does not hold a %s", s.Kind)
 	case (begin.Version&featureRaw != 0) != s.Raw:
 		problem = "differs from its manifest in whether it is encrypted"
-	case begin.GUID != s.GUID, begin.From != s.From:
+	case !s.resumed && (begin.GUID != s.GUID || begin.From != s.From):
 		problem = "holds another snapshot than its manifest names"
 	default:
 		return nil

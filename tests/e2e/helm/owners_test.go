@@ -197,7 +197,7 @@ func writes(t *testing.T, manifests map[string]string, account string) (rights [
 func TestAgentsAndThePluginWriteOnlyStatusAndNothingThatTheWebhookJudges(t *testing.T) {
 	manifests := render(t, twoOwners+"stowageDefaults: {volumes.keyNamespace: keys}")
 	agent, plugin := writes(t, manifests, "stowage-storage-alpha"), writes(t, manifests, "stowage-node")
-	assert.ElementsMatch(t, []string{"create events []", "update volumes/status []", "update snapshots/status []", "update backups/status []", "update storagenodes/status [alpha]"}, agent)
+	assert.ElementsMatch(t, []string{"create events []", "update volumes/status []", "update snapshots/status []", "update backups/status []", "update volumemoves/status []", "update storagenodes/status [alpha]"}, agent)
 	assert.ElementsMatch(t, []string{"create events []", "update volumes/status []"}, plugin)
 	assert.Equal(t, "keys", decode[rbacv1.Role](t, manifests, "Role/stowage.lab.trial.storage-alpha.keys").Namespace)
 

@@ -18,7 +18,7 @@ import (
 )
 
 // labS3 is an entry of GenericS3 for the lab's server, given the Secret "s3".
-const labS3 = `{Endpoint: "${S3}", Region: us-east-1, CredentialsSecret: s3}`
+const labS3 = `{Endpoint: "${S3}", Region: us-east-1, CredentialsSecret: s3, AmazonURLs: true}`
 
 type bucket struct {
 	name   string

@@ -206,6 +206,11 @@ spec:
                     type: string
                 type: object
                 x-kubernetes-map-type: atomic
+              movedBy:
+                description: MovedBy is the UID of the VolumeMove that last changed
+                  the placement.
+                maxLength: 36
+                type: string
               placement:
                 description: Placement is the pool that holds a volume or a snapshot.
                 properties:
@@ -233,10 +238,11 @@ spec:
                 type: integer
             type: object
             x-kubernetes-validations:
-            - message: a placement is immutable
+            - message: a placement is immutable, except to a move
               rule: '!has(oldSelf.placement) || !has(self.placement) || self.placement
                 == oldSelf.placement || has(self.adoptedBy) != has(oldSelf.adoptedBy)
-                || has(self.adoptedBy) && self.adoptedBy != oldSelf.adoptedBy'
+                || has(self.adoptedBy) && self.adoptedBy != oldSelf.adoptedBy || has(self.movedBy)
+                && (!has(oldSelf.movedBy) || self.movedBy != oldSelf.movedBy)'
         required:
         - spec
         type: object

@@ -26,6 +26,10 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Status
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Drained")].message
+      name: Drain
+      priority: 1
+      type: string
     - jsonPath: .spec.nfs.host
       name: NFS
       priority: 1
@@ -81,6 +85,17 @@ spec:
                 - message: the pools of an owner are immutable; give another pool
                     another StorageNode
                   rule: self == oldSelf
+              drain:
+                description: Drain keeps new volumes away too, and moves each of the
+                  owner's to another.
+                type: boolean
+              moveAddress:
+                description: |-
+                  MoveAddress is the HOST:PORT at which other owners fetch the volumes that move
+                  away. The default is the host of NVMe, or else of NFS, with the port 4430.
+                maxLength: 260
+                pattern: ^([A-Za-z0-9.-]+|\[[0-9A-Fa-f:.]+\]):[1-9][0-9]{0,4}$
+                type: string
               networkDomain:
                 description: NetworkDomain is where the owner is. Volumes are placed
                   for it when they may be.
@@ -341,6 +356,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - guid
                 x-kubernetes-list-type: map
+              publicKey:
+                description: PublicKey is the Ed25519 key by which other owners know
+                  the agent. Each start makes a new one.
+                format: byte
+                type: string
             type: object
         required:
         - spec

@@ -104,10 +104,10 @@ subjects:
 {{/* Provisioning ZFS volumes for the claims of every namespace. */}}
 {{- define "stowage.rules.zfs" -}}
 - {apiGroups: [stowage.dev], resources: [volumes, snapshots], verbs: [get, list, watch, create, patch, delete]}
-- {apiGroups: [stowage.dev], resources: [storagenodes], verbs: [get, list, watch]}
+- {apiGroups: [stowage.dev], resources: [storagenodes], verbs: [get, list, watch, patch]}
 - {apiGroups: [stowage.dev], resources: [volumes/status, snapshots/status, storagenodes/status], verbs: [update]}
-- {apiGroups: [stowage.dev], resources: [backups], verbs: [get, list, watch, create, patch, delete]}
-- {apiGroups: [stowage.dev], resources: [backups/status, volumeschedules/status], verbs: [update]}
+- {apiGroups: [stowage.dev], resources: [backups, volumemoves], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [stowage.dev], resources: [backups/status, volumemoves/status, volumeschedules/status], verbs: [update]}
 - {apiGroups: [stowage.dev], resources: [volumeschedules], verbs: [get, list, watch]}
 - {apiGroups: [stowage.dev], resources: [backupstores], verbs: [get, list]}
 - {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [get, list, watch, create, patch, delete]}
@@ -137,10 +137,10 @@ subjects:
 
 {{/* Takes the owner's name. */}}
 {{- define "stowage.rules.agent" -}}
-- {apiGroups: [stowage.dev], resources: [storagenodes], resourceNames: [{{ quote . }}], verbs: [get]}
+- {apiGroups: [stowage.dev], resources: [storagenodes], verbs: [get]}
 - {apiGroups: [stowage.dev], resources: [storagenodes/status], resourceNames: [{{ quote . }}], verbs: [update]}
-- {apiGroups: [stowage.dev], resources: [volumes, snapshots, backups], verbs: [get, list]}
-- {apiGroups: [stowage.dev], resources: [volumes/status, snapshots/status, backups/status], verbs: [update]}
+- {apiGroups: [stowage.dev], resources: [volumes, snapshots, backups, volumemoves], verbs: [get, list]}
+- {apiGroups: [stowage.dev], resources: [volumes/status, snapshots/status, backups/status, volumemoves/status], verbs: [update]}
 - {apiGroups: [stowage.dev], resources: [backupstores], verbs: [get]}
 - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get]}
 {{- end }}

@@ -11,7 +11,7 @@ metadata:
     # Its volumes outlive the release, and cannot be mounted without it.
     helm.sh/resource-policy: keep
 spec:
-  {{- pick . "authoritativePoolGUIDs" "networkDomain" "reachableFrom" "poolMountRoot" "nfs" "nvme" "unschedulable" | toYaml | nindent 2 }}
+  {{- pick . "authoritativePoolGUIDs" "networkDomain" "reachableFrom" "poolMountRoot" "nfs" "nvme" "unschedulable" "drain" "moveAddress" | toYaml | nindent 2 }}
   {{- with .overcommitRatio }}
   overcommitRatio: {{ quote . }}
   {{- end }}

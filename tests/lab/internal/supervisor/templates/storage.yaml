@@ -41,6 +41,7 @@ GenericS3:
   - Endpoint: <<.S3URL>>
     Region: <<.S3Region>>
     CredentialsSecret: <<.S3SecretName>>
+    AmazonURLs: true
 # These two need the storage host.
 Profiles:
   zfs:
