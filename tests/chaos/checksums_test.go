@@ -61,7 +61,7 @@ func (l *life) reach(ctx context.Context, name string) (string, error) {
 		return "", err
 	}
 	if volume.Spec.Protocol == v1alpha1.NVMe {
-		return "data=/dev/zvol/" + volume.Status.Dataset + "; test -b $data", nil
+		return "data=/dev/zvol/" + volume.Status.Dataset + "; test -b $data; blockdev --flushbufs $data", nil
 	}
 	return "mountpoint -q " + volume.Status.ExportPath + "; data=" + volume.Status.ExportPath + "/data", nil
 }

@@ -43,9 +43,10 @@ func (n *tenant) scribble(volume *v1alpha1.Volume, kibibytes int) string {
 	return n.sh("dd if=/dev/urandom of=%[1]s bs=128K count=%[2]d iflag=fullblock conv=fsync,notrunc status=none; md5sum <%[1]s", dataOf(volume), kibibytes/128)
 }
 
+// checksum drops what the host has cached of a zvol, which a rollback does not. The NVMe target reads past that cache.
 func (n *tenant) checksum(volume *v1alpha1.Volume) string {
 	n.t.Helper()
-	return n.sh("md5sum <%s", dataOf(volume))
+	return n.sh("[ ! -b %[1]s ] || blockdev --flushbufs %[1]s; md5sum <%[1]s", dataOf(volume))
 }
 
 func (n *tenant) restore(url, name string, flags ...string) *v1alpha1.Volume {

@@ -30,6 +30,7 @@ func (n *tenant) addOwner() (destroy func()) {
 	n.t.Helper()
 	upgrade, spec := n.chart(), n.owner(alpha).Spec
 	guid := n.sh("truncate -s 512M /var/tmp/%[1]s; zpool create -m /srv/%[1]s %[1]s /var/tmp/%[1]s; zpool get -Ho value guid %[1]s", gamma)
+	spec.NFS.Host = n.owner(beta).Spec.NVMe.Host
 	nfs, err := json.Marshal(spec.NFS)
 	require.NoError(n.t, err)
 	destroyed := false
