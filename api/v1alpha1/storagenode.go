@@ -163,6 +163,8 @@ type Reservation struct {
 	SizeBytes int64 `json:"sizeBytes"`
 	// Bytes is the room that is held.
 	Bytes int64 `json:"bytes"`
+	// ReceivedBytes is the part of Bytes that a restore or a move has already written.
+	ReceivedBytes int64 `json:"receivedBytes,omitempty"`
 }
 
 // Ref names a Volume or a Snapshot. With a UID, it names no later one of that name.

@@ -17,8 +17,6 @@ type DatasetQuery struct {
 	Record v1alpha1.Ref `json:"record,omitzero"`
 	// Snapshot says which kind ID or Record must name.
 	Snapshot bool `json:"snapshot,omitempty"`
-	// Owner, if set, is the only storage owner that the search must wait for.
-	Owner string `json:"owner,omitempty"`
 	// Required makes it an error to find nothing.
 	Required bool      `json:"required,omitempty"`
 	After    types.UID `json:"after,omitempty"`

@@ -34,9 +34,7 @@ func searchOwners(ctx workflow.Context, query payload.DatasetQuery) (found api.R
 		found.Unsearched = []string{"there is no StorageNode"}
 	}
 	for _, owner := range owners.Offline {
-		if query.Owner == "" || query.Owner == owner {
-			found.Unsearched = append(found.Unsearched, fmt.Sprintf("the storage owner %s is offline", owner))
-		}
+		found.Unsearched = append(found.Unsearched, fmt.Sprintf("the storage owner %s is offline", owner))
 	}
 	for _, owner := range owners.Online {
 		list, err := durable.Call(hostContext(ctx, owner, string(payload.FindDataset), 0), agent.FindDatasets, query)

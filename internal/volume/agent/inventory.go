@@ -96,7 +96,7 @@ func (a *Agent) sample(ctx context.Context, h host) ([]placement.Sample, error) 
 	samples := make([]placement.Sample, len(guids))
 	for i, guid := range guids {
 		pool, datasets, err := h.list(ctx, guid)
-		samples[i] = placement.Sample{GUID: guid, Volumes: usageOf(datasets)}
+		samples[i] = placement.Sample{GUID: guid, Volumes: usageOf(datasets), Received: receivedOf(datasets)}
 		if ledger := h.node.Status.Pool(guid); ledger != nil {
 			samples[i].CommittedBefore = ledger.CommittedBytes
 		}

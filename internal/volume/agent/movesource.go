@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/ed25519"
 	"io"
+	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -102,12 +103,8 @@ func (o outgoing) Send(ctx context.Context, request zfs.StreamRequest, use func(
 func (a *Agent) MeasureVolume(ctx context.Context, ref v1alpha1.Ref) (bytes int64, _ error) {
 	err := a.act(ctx, ref.UID, func(h host) error {
 		o, err := a.outgoing(ctx, h, ref)
-		if err != nil {
-			return err
-		}
-		manifest, err := o.Manifest(ctx)
-		for _, snapshot := range manifest.Snapshots {
-			bytes += snapshot.Bytes
+		if err == nil {
+			bytes, err = o.pool.SnapshotBytes(ctx, moveOf(o.move))
 		}
 		return err
 	})
@@ -206,8 +203,16 @@ func (a *Agent) RetireSource(ctx context.Context, ref v1alpha1.Ref) error {
 				return err
 			}
 		}
+		datasets, listErr := pool.List(ctx)
 		recorded, err := a.recorded(ctx)
-		if err := cmp.Or(err, awaitDependants[phase.Record](m.move, recorded)); err != nil {
+		// Only what has no dataset yet needs the source alive. A backup may go on sending for days.
+		unmade := maps.Clone(recorded)
+		for _, dataset := range datasets {
+			if needsRecord(dataset) {
+				delete(unmade, lastRecord(dataset).UID)
+			}
+		}
+		if err := cmp.Or(listErr, err, awaitDependants[phase.Record](m.move, unmade)); err != nil {
 			return err
 		}
 		defer a.sampleSoon()

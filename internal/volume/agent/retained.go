@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stowage-dev/stowage/api"
@@ -98,10 +99,10 @@ func (a *Agent) retained(guid string, dataset zfs.Dataset, pool []zfs.Dataset) a
 	}
 }
 
-// recorded returns the owner's volumes, and all snapshots, backups and moves, by their dataset IDs.
-// A move that is under way also stands for what its volume has on the other pool.
+// recorded returns all volumes, snapshots, backups and moves by their dataset IDs. Those of other
+// owners count too, so that nothing adopts what a volume that has moved still has here.
 func (a *Agent) recorded(ctx context.Context) (map[types.UID]phase.Record, error) {
-	volumes, err := a.ownVolumes(ctx)
+	volumes, err := a.records.PlacedVolumes(ctx, fields.Everything())
 	if err != nil {
 		return nil, err
 	}
@@ -119,9 +120,7 @@ func (a *Agent) recorded(ctx context.Context) (map[types.UID]phase.Record, error
 	}
 	recorded := map[types.UID]phase.Record{}
 	for i := range moves.Items {
-		if move := &moves.Items[i]; move.Status.Source != nil && len(move.Finalizers) > 0 {
-			recorded[move.UID], recorded[move.Status.Volume.UID] = move, move
-		}
+		recorded[moves.Items[i].DatasetID()] = &moves.Items[i]
 	}
 	for i := range backups.Items {
 		recorded[backups.Items[i].DatasetID()] = &backups.Items[i]

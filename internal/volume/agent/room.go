@@ -34,6 +34,16 @@ func usageOf(datasets []zfs.Dataset) map[types.UID]placement.Usage {
 	return volumes
 }
 
+func receivedOf(datasets []zfs.Dataset) map[types.UID]int64 {
+	received := map[types.UID]int64{}
+	for _, d := range datasets {
+		if d.Kind != zfs.Snapshot && d.TemporaryFor() != "" {
+			received[api.DatasetID(d.Path)] = d.Used
+		}
+	}
+	return received
+}
+
 // commit counts a new snapshot of source, which is nil if that has gone, against its pool. If the pool
 // has no room for it, commit calls destroy and refuses.
 func (a *Agent) commit(ctx context.Context, pool *zfs.Pool, source *v1alpha1.Volume, snapshot zfs.Dataset, destroy func() error) error {

@@ -79,21 +79,32 @@ func (c *Cluster) AdvanceDrain(ctx context.Context, owner string) (payload.Drain
 			return payload.Drain{}, err
 		}
 	}
+	// One namespace that is being deleted, or is over its quota, must not hold up the others.
+	refusing := map[string]bool{}
 	for _, move := range next.Create {
-		// One namespace that is being deleted, or is over its quota, must not hold up the others.
-		if _, err := c.Records.VolumeMoves(move.Namespace).Create(ctx, move, metav1.CreateOptions{}); client.IgnoreAlreadyExists(err) != nil {
-			next.Left = slices.Insert(next.Left, 0, fmt.Sprintf("cannot move %s: %v", volumeOfMove(move), err))
+		if next.Room <= 0 || refusing[move.Namespace] {
+			continue
+		}
+		if _, err := c.Records.VolumeMoves(move.Namespace).Create(ctx, move, metav1.CreateOptions{}); err == nil {
+			next.Room--
+		} else if client.IgnoreAlreadyExists(err) != nil {
+			refusing[move.Namespace], next.Left = true, slices.Insert(next.Left, 0, fmt.Sprintf("cannot move %s: %v", volumeOfMove(move), err))
 		}
 	}
 	return payload.Drain{Owner: owner, Wanted: w.Wanted, Left: plan.Abridge(next.Left)}, nil
 }
 
 func (c *Cluster) observeDrain(ctx context.Context, owner string) (w plan.DrainWorld, _ error) {
+	if !c.caches.snapshots.Synced() || !c.backups.Synced() {
+		return w, api.Waitf(api.CauseOther, "the worker has yet to list the snapshots and backups")
+	}
 	node, err := k8s.Optional(c.owner(ctx, owner))
 	if err != nil {
 		return w, err
 	}
-	w.Owner, w.Wanted, w.Now = owner, node != nil && node.Spec.Drain, time.Now()
+	if w.Owner, w.Now = owner, time.Now(); node != nil {
+		w.Wanted, w.Pools = node.Spec.Drain, node.Status.Pools
+	}
 	// The volumes come first: one that has left the owner by then still has its move until the source is destroyed.
 	if w.Volumes, err = c.Records.PlacedVolumes(ctx, fields.OneTermEqualSelector(v1alpha1.FieldOwner, owner)); err != nil {
 		return w, err
@@ -102,7 +113,7 @@ func (c *Cluster) observeDrain(ctx context.Context, owner string) (w plan.DrainW
 	if err != nil {
 		return w, err
 	}
-	w.Moves, w.Snapshots = moves.Items, c.caches.snapshots.List()
+	w.Moves, w.Snapshots, w.Backups = moves.Items, c.caches.snapshots.List(), c.backups.List()
 	return w, nil
 }
 

@@ -33,7 +33,7 @@ func (c *Cluster) GrantGrowth(ctx context.Context, growth api.Growth) (payload.L
 		return payload.Located{}, api.Permanentf("a volume cannot shrink: %s has %s, and %s was asked for", ref, volume.Status.Capacity, size)
 	}
 	if growth.Bytes > volume.Status.GrantedBytes {
-		if err := c.reserveGrowth(ctx, volume, *volume.Status.Placement, volume.Status.GrantedBytes, growth.Bytes); err != nil {
+		if err := c.reserveGrowth(ctx, volume, growth.Bytes); err != nil {
 			return payload.Located{}, explain(err, growth.Patient)
 		}
 	}
@@ -52,15 +52,16 @@ func (c *Cluster) GrantGrowth(ctx context.Context, growth api.Growth) (payload.L
 	return locate(volume, volume.Status.Placement), err
 }
 
-func (c *Cluster) reserveGrowth(ctx context.Context, volume *v1alpha1.Volume, at v1alpha1.Placement, from, size int64) error {
+func (c *Cluster) reserveGrowth(ctx context.Context, volume *v1alpha1.Volume, size int64) error {
 	c.ledgers.Lock()
 	defer c.ledgers.Unlock()
+	at := volume.Status.Placement
 	_, err := records.UpdateStatus(ctx, c.Records.StorageNodes(), v1alpha1.Ref{Name: at.Owner}, func(node *v1alpha1.StorageNode) error {
 		pool := node.Status.Pool(at.PoolGUID)
 		if placement.Holds(pool, volume.DatasetID(), size) {
 			return nil
 		}
-		more, err := placement.Growth(node, at.PoolGUID, volume.Spec.Protocol, from, size)
+		more, err := placement.Growth(node, at.PoolGUID, volume.Spec.Protocol, volume.Status.GrantedBytes, size)
 		if err != nil {
 			return err
 		}

@@ -133,15 +133,23 @@ func checkHeld(move *v1alpha1.VolumeMove, volume *v1alpha1.Volume) error {
 	return nil
 }
 
-// PlaceMove chooses a move's target, and reserves room there.
+// PlaceMove chooses a move's target, and reserves room there. Once it has one, it adds what the volume and its snapshots have grown by.
 func (c *Cluster) PlaceMove(ctx context.Context, placing payload.MovePlacing) error {
 	move, volume, err := c.moving(ctx, placing.Move)
-	if err != nil || move.Status.Target != nil {
+	if err != nil || volume.Closed() || move.Switched(volume) {
 		return err
 	}
 	request := placement.Request{
 		Protocol: volume.Spec.Protocol, Bytes: volume.Status.GrantedBytes, SnapshotBytes: placing.SnapshotBytes,
-		Owner: move.Spec.Owner, Pool: move.Spec.Pool, AwayFrom: move.Spec.AwayFrom,
+		Owner: move.Spec.Owner, Pool: move.Spec.Pool, AwayFrom: move.Spec.AwayFrom, Move: true,
+	}
+	if target := move.Status.Target; target != nil {
+		c.ledgers.Lock()
+		defer c.ledgers.Unlock()
+		_, err := records.UpdateStatus(ctx, c.Records.StorageNodes(), v1alpha1.Ref{Name: target.Owner}, func(node *v1alpha1.StorageNode) error {
+			return placement.TopUp(node, target.PoolGUID, volume.Handle(), request)
+		})
+		return explain(err, true)
 	}
 	if request.Bound, err = c.boundDomains(ctx, volume); err != nil {
 		return err
@@ -197,9 +205,6 @@ func (c *Cluster) CloseVolume(ctx context.Context, ref v1alpha1.Ref) error {
 	if err != nil || volume.Closed() || move.Switched(volume) {
 		return err
 	}
-	if err := c.reserveForGrowth(ctx, volume, *move.Status.Target); err != nil {
-		return explain(err, true)
-	}
 	if _, err := c.grant(ctx, v1alpha1.RefTo(volume), func(volume *v1alpha1.Volume) error {
 		switch status := volume.Status; {
 		case !move.Holds(volume), move.Switched(volume):
@@ -215,24 +220,6 @@ func (c *Cluster) CloseVolume(ctx context.Context, ref v1alpha1.Ref) error {
 		return err
 	}
 	return c.stallMove(ctx, payload.Stall{Ref: ref})
-}
-
-// reserveForGrowth reserves on a move's target what the volume has been granted since the move began.
-func (c *Cluster) reserveForGrowth(ctx context.Context, volume *v1alpha1.Volume, target v1alpha1.Placement) error {
-	node, err := c.owner(ctx, target.Owner)
-	if err != nil {
-		return err
-	}
-	var reserved int64
-	for _, held := range cmp.Or(node.Status.Pool(target.PoolGUID), &v1alpha1.Pool{}).Reservations {
-		if held.Volume.UID == volume.DatasetID() {
-			reserved = max(reserved, held.SizeBytes)
-		}
-	}
-	if reserved >= volume.Status.GrantedBytes {
-		return nil
-	}
-	return c.reserveGrowth(ctx, volume, target, reserved, volume.Status.GrantedBytes)
 }
 
 // SwitchVolume places a closed volume on its checked copy.

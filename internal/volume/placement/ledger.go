@@ -42,6 +42,14 @@ func (l ledger) reserved() (bytes int64) {
 	return bytes
 }
 
+// received is the part of what is reserved that has already been written, and so is no longer free.
+func (l ledger) received() (bytes int64) {
+	for _, reservation := range l.Reservations {
+		bytes += reservation.ReceivedBytes
+	}
+	return bytes
+}
+
 func (l ledger) headroom() int64 { return l.limit() - l.CommittedBytes - l.reserved() }
 
 // Holds reports whether a pool has reserved room for a volume to reach a size.
@@ -77,6 +85,8 @@ type Sample struct {
 	// that were committed since may be missing from Volumes.
 	CommittedBefore int64
 	Volumes         map[types.UID]Usage
+	// Received is what each unfinished restore or copy occupies, by its volume's dataset ID.
+	Received map[types.UID]int64
 }
 
 // Usage describes a volume on its pool.
@@ -151,6 +161,13 @@ func Observe(previous *v1alpha1.Pool, sample Sample) v1alpha1.Pool {
 	pool.Reservations = slices.DeleteFunc(pool.Reservations, func(r v1alpha1.Reservation) bool {
 		return sample.Volumes[r.Volume.UID].Size >= r.SizeBytes
 	})
+	counted := map[types.UID]int64{}
+	for i := range pool.Reservations {
+		r := &pool.Reservations[i]
+		r.ReceivedBytes = min(r.Bytes, sample.Received[r.Volume.UID]-counted[r.Volume.UID])
+		counted[r.Volume.UID] += r.ReceivedBytes
+		pool.CapacityBytes += r.ReceivedBytes
+	}
 	return pool
 }
 

@@ -36,7 +36,9 @@ type Request struct {
 	// Source is where a clone's source is, and so where the clone must be.
 	Source *v1alpha1.Placement
 
-	// The rest are for a move. SnapshotBytes is what the volume's snapshots keep, and AwayFrom the owner that it must leave.
+	// Move is set for a move, which the rest are for.
+	Move bool
+	// SnapshotBytes is what the volume's snapshots keep, and AwayFrom the owner that it must leave.
 	SnapshotBytes int64
 	AwayFrom      string
 	// Bound are the domains that its PVs name. Each must reach the pool, since a PV's node affinity cannot change.
@@ -131,6 +133,27 @@ func Growth(node *v1alpha1.StorageNode, guid string, protocol v1alpha1.Protocol,
 	return bytes, nil
 }
 
+// TopUp raises a move's reservation on a healthy pool to what a request needs, or returns a Refusal.
+func TopUp(node *v1alpha1.StorageNode, guid string, volume v1alpha1.Ref, request Request) error {
+	pool := ledgerOf(node, guid)
+	i := slices.IndexFunc(pool.Reservations, func(r v1alpha1.Reservation) bool { return r.Volume.UID == volume.UID })
+	held := v1alpha1.Reservation{Volume: volume}
+	if i >= 0 {
+		held = pool.Reservations[i]
+	}
+	more := max(0, request.Room(pool.Pool)-held.Bytes)
+	if objection := cmp.Or(pool.judgeHealth(), pool.judgeRoom(more)); objection != nil {
+		return Refusal{*objection}
+	}
+	held.SizeBytes, held.Bytes = max(held.SizeBytes, request.Bytes), held.Bytes+more
+	if ledger := node.Status.Pool(guid); i >= 0 {
+		ledger.Reservations[i] = held
+	} else {
+		ledger.Reservations = append(ledger.Reservations, held)
+	}
+	return nil
+}
+
 // Online reports whether an owner's inventory is fresh.
 func Online(node *v1alpha1.StorageNode) bool {
 	ready := meta.FindStatusCondition(node.Status.Conditions, v1alpha1.ConditionReady)
@@ -152,11 +175,16 @@ func (l ledger) judge(request Request, nodes []v1alpha1.StorageNode) *Objection 
 	if first := firstNFSOwner(l.node, nodes); request.Protocol == v1alpha1.NFS && first != l.node.Name {
 		return l.object(Never, "its owner shares a host with %s, and a host's NFS server takes new volumes for only one owner", first)
 	}
-	if l.node.Spec.Drain {
+	// A clone can start nowhere else, and is moved in its turn.
+	if l.node.Spec.Drain && request.Source == nil {
 		return l.object(Full, "its owner is being drained")
 	}
 	if l.node.Spec.Unschedulable {
 		return l.object(Full, "its owner is unschedulable")
+	}
+	// A move may wait for weeks, and must not keep volumes from being created or expanded.
+	if request.Move && len(l.Reservations) >= v1alpha1.MaxReservations/2 {
+		return l.object(Soon, "too many moves to it have yet to finish")
 	}
 	return cmp.Or(l.judgeHealth(), l.judgeRoom(request.Room(l.Pool)))
 }
@@ -222,7 +250,7 @@ func (l ledger) judgeRoom(bytes int64) *Objection {
 			human(bytes), l.ratio(), human(l.CommittedBytes+l.reserved()), human(l.limit()))
 	case bytes > l.FreeBytes:
 		return l.object(Full, "it has %s free, and %s is needed", human(l.FreeBytes), human(bytes))
-	case bytes > l.FreeBytes-l.reserved(), len(l.Reservations) >= v1alpha1.MaxReservations:
+	case bytes > l.FreeBytes-l.reserved()+l.received(), len(l.Reservations) >= v1alpha1.MaxReservations:
 		return l.object(Soon, "its free space is reserved for volumes that are being created")
 	}
 	return nil

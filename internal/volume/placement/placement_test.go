@@ -56,6 +56,9 @@ func TestARefusalSaysWhyAndWhetherWaitingCanHelp(t *testing.T) {
 		"it has 1Gi free, and 2Gi is needed":      {Full, func(s setting) { s.pool.FreeBytes = gi }},
 		"its owner is offline":                    {Soon, func(s setting) { s.Status.Conditions[0].Reason = v1alpha1.ReasonOffline }},
 		"is SUSPENDED":                            {Soon, func(s setting) { s.pool.Problem = "pool 1 is SUSPENDED" }},
+		"too many moves to it": {Soon, func(s setting) {
+			s.request.Move, s.pool.Reservations = true, make([]v1alpha1.Reservation, v1alpha1.MaxReservations/2)
+		}},
 		"reserved for volumes that are being": {Soon, func(s setting) {
 			s.pool.Reservations = make([]v1alpha1.Reservation, v1alpha1.MaxReservations)
 		}},
@@ -268,4 +271,33 @@ func TestAZvolCountsWithItsMetadataAndPadding(t *testing.T) {
 	more, err := Growth(&nodes[0], "1", v1alpha1.NVMe, 2*gi, 4*gi)
 	require.NoError(t, err)
 	assert.EqualValues(t, 3*gi, more)
+}
+
+func TestAMovesRoomGrowsWithItsVolumeAndIsNotCountedTwiceAsItIsCopied(t *testing.T) {
+	node, moved := owner("a", 10*gi, "1"), v1alpha1.Ref{UID: "moved"}
+	request := Request{Protocol: v1alpha1.NFS, Bytes: 4 * gi, Move: true}
+	fits := func(bytes int64) bool {
+		_, err := Choose([]v1alpha1.StorageNode{node}, Request{Protocol: v1alpha1.NFS, Bytes: bytes})
+		return err == nil
+	}
+	require.NoError(t, TopUp(&node, "1", moved, request))
+	node.Status.Pools[0] = Observe(&node.Status.Pools[0], Sample{GUID: "1", FreeBytes: 7 * gi, Received: map[types.UID]int64{moved.UID: 3 * gi}})
+	assert.True(t, fits(6*gi) && !fits(6*gi+1))
+
+	request.SnapshotBytes = 2 * gi
+	for range 2 {
+		require.NoError(t, TopUp(&node, "1", moved, request))
+		assert.True(t, fits(4*gi) && !fits(4*gi+1))
+	}
+	request.Bytes = 9 * gi
+	require.ErrorContains(t, TopUp(&node, "1", moved, request), "overcommit")
+	request.Bytes, node.Status.Conditions[0].Reason = 4*gi, v1alpha1.ReasonOffline
+	assert.ErrorContains(t, TopUp(&node, "1", moved, request), "offline")
+}
+
+func TestADrainedOwnerStillTakesClones(t *testing.T) {
+	node := owner("a", 10*gi, "1")
+	node.Spec.Drain = true
+	_, err := Choose([]v1alpha1.StorageNode{node}, Request{Protocol: v1alpha1.NFS, Bytes: gi, Source: &v1alpha1.Placement{Owner: "a", PoolGUID: "1"}})
+	assert.NoError(t, err)
 }

@@ -27,27 +27,32 @@ type DrainWorld struct {
 	Owner string
 	// Wanted says whether its StorageNode asks for one.
 	Wanted bool
-	// Volumes are the owner's. Moves and Snapshots are those of every owner.
+	// Pools and Volumes are the owner's. Moves, Snapshots and Backups are those of every owner.
+	Pools     []v1alpha1.Pool
 	Volumes   []v1alpha1.Volume
 	Moves     []v1alpha1.VolumeMove
 	Snapshots []*v1alpha1.Snapshot
+	Backups   []*v1alpha1.Backup
 	Now       time.Time
 }
 
 // DrainPlan is what a drain does next.
 type DrainPlan struct {
+	// Create holds each move that is due. At most Room of them may be made.
 	Create, Delete []*v1alpha1.VolumeMove
+	Room           int
 	// Left describes what it waits for. With nothing left, it is over.
 	Left []string
 }
 
 // Plan gives each of the owner's volumes a move, a few at a time. If the drain is not wanted, it cancels them.
 func (w DrainWorld) Plan() (p DrainPlan) {
-	moving, room := map[string]bool{}, movesAtOnce
+	moving := map[string]bool{}
+	p.Room = movesAtOnce
 	for i := range w.Moves {
 		move := &w.Moves[i]
 		own, volume := move.Labels[api.LabelDrain] == w.Owner, move.Namespace+"/"+move.Spec.Volume
-		if !own && !(w.Wanted && w.involves(move)) {
+		if deleting(move) && !hasFinalizer(move) || !own && (!w.Wanted || !w.involves(move)) {
 			continue
 		}
 		if own && !deleting(move) && (!w.Wanted || w.spent(move)) {
@@ -57,7 +62,7 @@ func (w DrainWorld) Plan() (p DrainPlan) {
 		if stall := meta.FindStatusCondition(move.Status.Conditions, v1alpha1.ConditionStalled); stall != nil {
 			state = stall.Message
 		} else if phase.Of(move) != v1alpha1.ReasonAvailable {
-			room--
+			p.Room--
 		}
 		moving[volume], p.Left = true, append(p.Left, volume+": "+state)
 	}
@@ -71,8 +76,8 @@ func (w DrainWorld) Plan() (p DrainPlan) {
 		switch present[volume.DatasetID()] = true; {
 		case moving[ref]:
 			continue
-		case state == "" && room > 0:
-			p.Create, room = append(p.Create, w.moveOf(volume)), room-1
+		case state == "":
+			p.Create = append(p.Create, w.moveOf(volume))
 		}
 		p.Left = append(p.Left, ref+": "+cmp.Or(state, "it is yet to be moved"))
 	}
@@ -82,8 +87,26 @@ func (w DrainWorld) Plan() (p DrainPlan) {
 			p.Left = append(p.Left, fmt.Sprintf("the snapshot %s has no volume here to move with; restore it or delete it", v1alpha1.RefTo(snapshot)))
 		}
 	}
+	p.Left = append(p.Left, w.underWay(present)...)
 	slices.Sort(p.Left)
 	return p
+}
+
+// underWay describes the backups that the owner is sending, and the volumes that it has room reserved for and does not have yet.
+func (w DrainWorld) underWay(present map[types.UID]bool) (left []string) {
+	for _, backup := range w.Backups {
+		if at := backup.Status.Placement; at != nil && at.Owner == w.Owner {
+			left = append(left, fmt.Sprintf("the backup %s is still being sent", v1alpha1.RefTo(backup)))
+		}
+	}
+	for _, pool := range w.Pools {
+		for _, held := range pool.Reservations {
+			if !present[held.Volume.UID] {
+				left = append(left, fmt.Sprintf("%s has room reserved here", held.Volume))
+			}
+		}
+	}
+	return left
 }
 
 // involves reports whether a move may have a dataset on the owner.

@@ -62,8 +62,11 @@ func (w MoveWorld) advance() []payload.VolumeOperation {
 	switch copied := m.Status.CopiedAt; {
 	case m.Status.Target == nil || !m.Holds(w.Volume):
 		return moves.operation(m, "begin", payload.RecordMove, payload.LockVolume, payload.MeasureVolume, payload.PlaceMove)
-	case copied == nil, len(w.Volume.Status.Attachments) > 0 && w.Now.Sub(copied.Time) >= CatchUpPeriod:
-		return moves.operation(m, "copy", payload.OfferVolume, payload.CopyVolume)
+	case w.Volume.Closed():
+		return moves.operation(m, "switch", payload.OfferVolume, payload.CopyVolume, payload.SwitchVolume)
+	case copied == nil || w.Now.Sub(copied.Time) >= CatchUpPeriod:
+		return moves.operation(m, "copy", payload.MeasureVolume, payload.PlaceMove, payload.OfferVolume, payload.CopyVolume)
 	}
-	return moves.operation(m, "switch", payload.CloseVolume, payload.OfferVolume, payload.CopyVolume, payload.SwitchVolume)
+	// The first two also show that both owners are there, so that the volume is not closed in vain.
+	return moves.operation(m, "close", payload.MeasureVolume, payload.PlaceMove, payload.CloseVolume)
 }

@@ -34,10 +34,12 @@ func TestTheCopyOfAVolumeInUseCatchesUpFromTimeToTime(t *testing.T) {
 	next := func() string { return w.Plan().Operations[0].Name }
 	assert.Equal(t, "copy", next())
 	w.Move.Status.CopiedAt, w.Volume.Status.Attachments = &metav1.Time{Time: w.Now}, []v1alpha1.Attachment{{}}
-	assert.Equal(t, "switch", next())
+	assert.Equal(t, "close", next())
 	w.Now = w.Now.Add(CatchUpPeriod)
 	assert.Equal(t, "copy", next())
 	w.Volume.Status.Attachments = nil
+	assert.Equal(t, "copy", next(), "a volume is not closed for a copy that has fallen behind")
+	w.Volume.Status.Move.Closed = true
 	assert.Equal(t, "switch", next())
 }
 
@@ -75,17 +77,17 @@ func TestADrainMovesAFewAtATimeAndNoneThatWaitsHoldsUpTheRest(t *testing.T) {
 	w.Volumes[0].Labels = map[string]string{api.LabelTaskID: "t"}
 
 	first := w.Plan()
-	require.Len(t, first.Create, movesAtOnce)
+	require.Len(t, first.Create, 6)
 	assert.Len(t, first.Left, 7)
 	assert.Contains(t, first.Left, "n/v0: it goes when task t releases it")
-	for _, move := range first.Create {
+	for _, move := range first.Create[:first.Room] {
 		w.Moves = append(w.Moves, *move)
 	}
-	assert.Empty(t, w.Plan().Create)
+	assert.Zero(t, w.Plan().Room)
 
 	meta.SetStatusCondition(w.Moves[0].Conditions(), metav1.Condition{Type: v1alpha1.ConditionStalled, Status: metav1.ConditionTrue, Message: "in use"})
 	second := w.Plan()
-	require.Len(t, second.Create, 1)
+	assert.Equal(t, 1, second.Room)
 	assert.Equal(t, v1alpha1.VolumeMoveSpec{Volume: "v5", AwayFrom: "a"}, second.Create[0].Spec)
 	assert.Contains(t, second.Left, "n/v1: in use")
 
@@ -93,4 +95,20 @@ func TestADrainMovesAFewAtATimeAndNoneThatWaitsHoldsUpTheRest(t *testing.T) {
 	stopped := w.Plan()
 	assert.Empty(t, stopped.Create)
 	assert.Len(t, stopped.Delete, movesAtOnce)
+}
+
+func TestAnOwnerIsNotDrainedWhileItHasAnythingThatMatters(t *testing.T) {
+	here, named := &v1alpha1.Placement{Owner: "a"}, metav1.ObjectMeta{Namespace: "n", Name: "x"}
+	held := v1alpha1.VolumeMove{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{api.LabelDrain: "a"}, DeletionTimestamp: &metav1.Time{}, Finalizers: []string{"theirs"}}}
+	for left, w := range map[string]DrainWorld{
+		"[the backup n/x is still being sent]": {Backups: []*v1alpha1.Backup{{ObjectMeta: named, Status: v1alpha1.BackupStatus{Placement: here}}, {}}},
+		"[n/x has room reserved here]":         {Pools: []v1alpha1.Pool{{Reservations: []v1alpha1.Reservation{{Volume: v1alpha1.Ref{Namespace: "n", Name: "x"}}}}}},
+		"[the snapshot n/x has no volume here to move with; restore it or delete it]": {
+			Snapshots: []*v1alpha1.Snapshot{{ObjectMeta: named, Status: v1alpha1.SnapshotStatus{Placement: here, Content: &v1alpha1.Content{}}}},
+		},
+		"[]": {Moves: []v1alpha1.VolumeMove{held}},
+	} {
+		w.Owner, w.Wanted = "a", true
+		assert.Equal(t, left, fmt.Sprint(w.Plan().Left))
+	}
 }

@@ -25,11 +25,12 @@ func NotedID(object metav1.Object) types.UID {
 // search says how to look for the dataset that an unplaced record may have had before, or
 // false if it is known to be new. A restored record names its dataset, or at least has
 // a maker, and must find it. A plain manifest takes a dataset that had its name, if there is one.
+// Any owner may have it, since a move overrides the one in the spec.
 func search(record phase.Record) (payload.DatasetQuery, bool) {
 	var query payload.DatasetQuery
 	switch record := record.(type) {
 	case *v1alpha1.Volume:
-		if query.Owner = record.Spec.Owner; record.Status.Placement != nil || record.Imported() {
+		if record.Status.Placement != nil || record.Imported() {
 			return query, false
 		}
 	case *v1alpha1.Snapshot:
@@ -41,8 +42,7 @@ func search(record phase.Record) (payload.DatasetQuery, bool) {
 	case id == NewDataset, id == "" && TaskOf(record) != "":
 		return query, false
 	case id != "":
-		// It may have been moved away from the owner in its spec.
-		query.ID, query.Required, query.Owner = id, true, ""
+		query.ID, query.Required = id, true
 	default:
 		query.Record = v1alpha1.Ref{Namespace: record.GetNamespace(), Name: record.GetName()}
 		query.Required = makerOf(record) != "" && phase.Of(record) != v1alpha1.ReasonCreating

@@ -107,7 +107,7 @@ func (p *Pool) EndPasses(ctx context.Context, m Move) error {
 	return p.collect(ctx, volume.Path)
 }
 
-// Manifest lists a volume's snapshots up to the move's newest, or all before its first. It leaves out those that only carry a clone.
+// Manifest lists a volume's snapshots up to the move's newest. It leaves out those that only carry a clone.
 func (p *Pool) Manifest(ctx context.Context, m Move) (manifest Manifest, _ error) {
 	volume, snapshots, err := p.moving(ctx, m)
 	if err != nil {
@@ -129,10 +129,22 @@ func (p *Pool) Manifest(ctx context.Context, m Move) (manifest Manifest, _ error
 			manifest = Manifest{Pass: pass, Snapshots: all}
 		}
 	}
-	if manifest.Pass == 0 {
-		manifest.Snapshots = all
-	}
 	return manifest, nil
+}
+
+// SnapshotBytes estimates what a volume's snapshots will keep on another pool, once the move's own have gone.
+func (p *Pool) SnapshotBytes(ctx context.Context, m Move) (bytes int64, _ error) {
+	_, snapshots, err := p.moving(ctx, m)
+	var sum int64
+	for i, snapshot := range snapshots {
+		if sum += snapshot.Written; i == 0 {
+			sum = snapshot.Referenced
+		}
+		if !snapshot.Deleted && snapshot.TemporaryFor() == "" {
+			bytes = sum
+		}
+	}
+	return bytes, err
 }
 
 // SendSnapshot gives use a stream of the volume. That was whole only if it returns nil.

@@ -300,6 +300,7 @@ func TestBackupsThatAreCanceledLeaveNothing(t *testing.T) {
 		waitingForTheBucket(c, backup)
 		assert.Contains(c, phase.Description(backup), "copied 16 MiB of about 17 MiB")
 	})
+	assert.Contains(t, n.refused("volume", "rollback", "data", "any", "--yes"), "the backup halted of "+n.Namespace+"/data is under way")
 	assert.Len(t, b.keys(b.url), 1)
 	assert.Empty(t, b.listed(), "a backup counts only once its manifest is written")
 	stop()
@@ -309,7 +310,7 @@ func TestBackupsThatAreCanceledLeaveNothing(t *testing.T) {
 	assert.True(t, apierrors.IsNotFound(err), err)
 
 	g.set(nil)
-	b.backUp("data")
+	whole := b.backUp("data")
 	g.set(onlyFirstChunks)
 	stop = start(api.VolumeWorkflowID(n.ref("half"), "create"), func(ctx context.Context) error {
 		_, err := n.Client.RestoreBackup(ctx, b.url, api.VolumeRequest{Ref: n.ref("half")})
@@ -319,6 +320,7 @@ func TestBackupsThatAreCanceledLeaveNothing(t *testing.T) {
 		waitingForTheBucket(c, volume)
 		assert.Contains(c, phase.Description(volume), "copied 16 MiB")
 	})
+	assert.Contains(t, n.refused("backup", "delete", whole.Name), "a volume is being restored from")
 	stop()
 	assert.Equal(t, []string{"data"}, n.volumeNames())
 	n.assertNoDatasetOf(half)

@@ -173,3 +173,25 @@ add rule inet stall out tcp sport 4430 ct reply bytes > 12000000 drop'`)
 	assert.Equal(t, []string{"vault/csi/ID"}, n.datasetsOf(volume))
 	n.awaitNoReservation(deleted)
 }
+
+func TestMovesLeaveABackupThatIsUnderWayToFinishFromTheSource(t *testing.T) {
+	n := together(t)
+	b := n.bucket()
+	g := b.gate()
+	volume := n.create("data", "32Mi", v1alpha1.VolumeSpec{Protocol: v1alpha1.NVMe, Owner: alpha})
+	sum := n.scribble(volume, 17<<10)
+	g.set(onlyFirstChunks)
+	n.apply(fmt.Sprintf("---\n{apiVersion: stowage.dev/v1alpha1, kind: Backup, metadata: {name: slow}, spec: {volume: data, to: %q}}", b.url))
+	slow := n.awaitBackup("slow", func(c *assert.CollectT, backup *v1alpha1.Backup) { waitingForTheBucket(c, backup) })
+	later := n.scribble(volume, 128)
+
+	assert.Equal(t, later, n.checksum(n.made("volume", "move", "data", "--owner", beta, "--pool", "vault")))
+
+	assert.ElementsMatch(t, []string{"vault/csi/ID", "tank/csi/ID", "tank/csi/ID@" + string(slow.UID)}, n.datasetsOf(volume))
+	assert.NotContains(t, fmt.Sprint(n.retained()), string(volume.UID))
+	g.set(nil)
+	n.awaitBackup("slow", func(c *assert.CollectT, backup *v1alpha1.Backup) { assert.True(c, backup.Finished()) })
+	assert.Equal(t, []string{"vault/csi/ID"}, n.datasetsOf(volume))
+	assert.Equal(t, sum, n.checksum(n.restore(slow.Status.URL, "restored")))
+	assert.Empty(t, b.backUp("data").Status.Parent)
+}

@@ -312,6 +312,11 @@ spec:
                             description: Bytes is the room that is held.
                             format: int64
                             type: integer
+                          receivedBytes:
+                            description: ReceivedBytes is the part of Bytes that a
+                              restore or a move has already written.
+                            format: int64
+                            type: integer
                           sizeBytes:
                             description: SizeBytes is the size at which the volume
                               needs the reservation no more.
