@@ -20,22 +20,34 @@ import (
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 
-// standInForAmazon returns the variables that send an engine's own requests for a bucket at Amazon to the lab's S3.
-// They name a proxy in the lab, which connects to nothing else, and its certificate.
-func standInForAmazon(t *testing.T, s *harness.Stowage, bucket string) []string {
+const callerIdentity = `<GetCallerIdentityResponse><GetCallerIdentityResult><Account>1</Account></GetCallerIdentityResult></GetCallerIdentityResponse>`
+
+// standInForAmazon takes an engine's own requests for Amazon to the lab's S3. It returns
+// a proxy in the lab, which connects to nothing else, and the file of its certificate.
+func standInForAmazon(t *testing.T, s *harness.Stowage) (_ *url.URL, certificate string) {
 	t.Helper()
-	chain, key, err := cert.GenerateSelfSignedCertKey(bucket+".s3.us-east-1.amazonaws.com", nil, nil)
+	chain, key, err := cert.GenerateSelfSignedCertKey("*.amazonaws.com", nil, []string{"*.s3.amazonaws.com", "*.us-east-1.amazonaws.com", "*.s3.us-east-1.amazonaws.com"})
 	require.NoError(t, err)
 	pair, err := tls.X509KeyPair(chain, key)
 	require.NoError(t, err)
 	target, err := url.Parse(s.Lab.S3URL)
 	require.NoError(t, err)
-	amazon := httptest.NewUnstartedServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
-		r.SetURL(target.JoinPath(bucket))
-		r.Out.URL.Path, r.Out.URL.RawPath = "/"+strings.TrimPrefix(r.Out.URL.Path, "/"), ""
+	s3 := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+		r.SetURL(target)
+		if bucket, _, ok := strings.Cut(r.In.Host, ".s3."); ok {
+			r.Out.URL.Path, r.Out.URL.RawPath = "/"+bucket+r.Out.URL.Path, ""
+		}
 		r.Out.Header.Set("X-Amz-Content-Sha256", "UNSIGNED-PAYLOAD")
 		r.Out.Header = signer.SignV4(*r.Out, s.Lab.S3Key, s.Lab.S3Secret, "", "us-east-1").Header
-	}})
+	}}
+	amazon := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Cromwell asks whose keys it has before it uses them.
+		if strings.HasPrefix(r.Host, "sts.") {
+			_, _ = io.WriteString(w, callerIdentity)
+			return
+		}
+		s3.ServeHTTP(w, r)
+	}))
 	amazon.TLS = &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
 	amazon.StartTLS()
 	t.Cleanup(amazon.Close)
@@ -62,5 +74,5 @@ func standInForAmazon(t *testing.T, s *harness.Stowage, bucket string) []string 
 	t.Cleanup(proxy.Close)
 	dir := t.TempDir()
 	harness.WriteFiles(t, dir, map[string]string{"amazon.crt": string(chain)})
-	return []string{"HTTPS_PROXY=" + proxy.URL, "SSL_CERT_FILE=" + filepath.Join(dir, "amazon.crt")}
+	return &url.URL{Scheme: "http", Host: listener.Addr().String()}, filepath.Join(dir, "amazon.crt")
 }

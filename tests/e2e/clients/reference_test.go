@@ -62,34 +62,81 @@ func runSprocket(t *testing.T, s *harness.Stowage, store, reference string, env 
 	return tableOf(t, outcome.Stdout)
 }
 
-func TestSprocketOnS3DownloadsASharedReferenceOnce(t *testing.T) {
-	t.Parallel()
-	s, bucket, ctx := harness.Shared(t), harness.Name("sprocket"), harness.Context(t)
-	reference, table := makeReference()
+func runCromwell(t *testing.T, s *harness.Stowage, config, reference string, javaOptions ...string) string {
+	t.Helper()
+	dir := s.Dir(t)
+	inputs := fmt.Sprintf(`{"motifs.image": %q, "motifs.reference": %q, "motifs.wanted": ["%s"]}`, s.Lab.Image, reference, strings.Join(motifs, `", "`))
+	harness.WriteFiles(t, dir, map[string]string{"inputs.json": inputs})
+	javaOptions = append(javaOptions, "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Dconfig.file="+example(t, "cromwell/"+config))
+	outcome := harness.Exec(t, s.Lab.Command(harness.Context(t), "env", "--chdir", dir, "CROMWELL_ROOT="+dir+"/executions", "JAVA_OPTS="+strings.Join(javaOptions, " "),
+		"AWS_ACCESS_KEY_ID="+s.Lab.S3Key, "AWS_SECRET_ACCESS_KEY="+s.Lab.S3Secret, "AWS_REGION=us-east-1", "AWS_EC2_METADATA_DISABLED=true",
+		"cromwell", "run", example(t, "sprocket/motifs.wdl"), "--inputs", "inputs.json", "--metadata-output", "metadata.json"))
+	require.Zero(t, outcome.ExitCode, "%s\n%s", outcome.Stdout, outcome.Stderr)
+	var metadata struct{ Outputs json.RawMessage }
+	require.NoError(t, json.Unmarshal([]byte(read(t, dir+"/metadata.json")), &metadata))
+	return tableOf(t, string(metadata.Outputs))
+}
+
+// folderWith returns the URL of a folder, in a new bucket, that holds reference.fa.
+func folderWith(t *testing.T, s *harness.Stowage, reference string) string {
+	t.Helper()
+	bucket, ctx := harness.Name("engine"), harness.Context(t)
 	s3, err := minio.New(strings.TrimPrefix(s.Lab.S3URL, "http://"), &minio.Options{Creds: credentials.NewStaticV4(s.Lab.S3Key, s.Lab.S3Secret, ""), Region: "us-east-1"})
 	require.NoError(t, err)
 	require.NoError(t, s3.MakeBucket(ctx, bucket, minio.MakeBucketOptions{}))
 	t.Cleanup(func() {
 		assert.NoError(t, s3.RemoveBucketWithOptions(context.WithoutCancel(ctx), bucket, minio.RemoveBucketOptions{ForceDelete: true}))
 	})
-	_, err = s3.PutObject(ctx, bucket, "reference.fa", strings.NewReader(reference), int64(len(reference)), minio.PutObjectOptions{})
+	_, err = s3.PutObject(ctx, bucket, "project/reference.fa", strings.NewReader(reference), int64(len(reference)), minio.PutObjectOptions{})
 	require.NoError(t, err)
+	return "s3://" + bucket + "/project"
+}
 
-	assert.Equal(t, table, runSprocket(t, s, "s3://"+bucket, "s3://"+bucket+"/reference.fa", standInForAmazon(t, s, bucket)...))
-
+// assertOneDownload checks that of the three tasks of a step that read a folder's reference, two had it from the cache.
+func assertOneDownload(t *testing.T, s *harness.Stowage, step, folder, reference string) {
+	t.Helper()
+	ctx, bucket := harness.Context(t), strings.Split(folder, "/")[2]
 	harness.Eventually(t, func(c *assert.CollectT) {
 		var cached []int64
-		for task, err := range s.Client.All(ctx, starter.Filter{NamePrefix: "count", State: tes.Complete}) {
+		for task, err := range s.Client.All(ctx, starter.Filter{NamePrefix: step, State: tes.Complete}) {
 			require.NoError(c, err)
 			record, err := s.Client.Get(ctx, task.ID)
 			require.NoError(c, err)
 			if slices.ContainsFunc(record.Task.Inputs, func(in tes.Input) bool { return strings.Contains(in.URL, bucket) }) {
-				assert.Equal(c, "count", record.Task.Step())
+				assert.Equal(c, step, record.Task.Step())
 				cached = append(cached, *record.Status.CachedBytes)
 			}
 		}
 		assert.ElementsMatch(c, []int64{0, int64(len(reference)), int64(len(reference))}, cached)
 	})
+}
+
+func TestSprocketOnS3DownloadsASharedReferenceOnce(t *testing.T) {
+	t.Parallel()
+	s := harness.Shared(t)
+	reference, table := makeReference()
+	folder := folderWith(t, s, reference)
+	proxy, certificate := standInForAmazon(t, s)
+
+	assert.Equal(t, table, runSprocket(t, s, folder, folder+"/reference.fa", "HTTPS_PROXY="+proxy.String(), "SSL_CERT_FILE="+certificate))
+
+	assertOneDownload(t, s, "count", folder, reference)
+}
+
+func TestCromwellOnS3DownloadsASharedReferenceOnce(t *testing.T) {
+	t.Parallel()
+	s := harness.Shared(t)
+	reference, table := makeReference()
+	folder := folderWith(t, s, reference)
+	proxy, certificate := standInForAmazon(t, s)
+	trusted := certificate + ".jks"
+	imported := harness.Exec(t, s.Lab.Command(harness.Context(t), "keytool", "-importcert", "-noprompt", "-file", certificate, "-keystore", trusted, "-storetype", "jks", "-storepass", "changeit"))
+	require.Zero(t, imported.ExitCode, imported.Stdout)
+
+	assert.Equal(t, table, runCromwell(t, s, "stowage-s3.conf", folder+"/reference.fa",
+		"-Dhttp.proxyHost="+proxy.Hostname(), "-Dhttp.proxyPort="+proxy.Port(), "-Djavax.net.ssl.trustStore="+trusted))
+
+	assertOneDownload(t, s, "motifs.count", folder, reference)
 }
 
 func TestEveryEngineMakesTheSameTableFromFiles(t *testing.T) {
@@ -112,15 +159,7 @@ func TestEveryEngineMakesTheSameTableFromFiles(t *testing.T) {
 		t.Parallel()
 		s := harness.Shared(t)
 		dir := project(t, s, nil)
-		inputs := fmt.Sprintf(`{"motifs.image": %q, "motifs.reference": "%s/reference.fa", "motifs.wanted": ["%s"]}`, s.Lab.Image, dir, strings.Join(motifs, `", "`))
-		harness.WriteFiles(t, dir, map[string]string{"inputs.json": inputs})
-		outcome := harness.Exec(t, s.Lab.Command(harness.Context(t), "env", "--chdir", dir, "CROMWELL_ROOT="+dir+"/executions",
-			"JAVA_OPTS=-XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Dconfig.file="+example(t, "cromwell/stowage.conf"),
-			"cromwell", "run", example(t, "sprocket/motifs.wdl"), "--inputs", "inputs.json", "--metadata-output", "metadata.json"))
-		require.Zero(t, outcome.ExitCode, "%s\n%s", outcome.Stdout, outcome.Stderr)
-		var metadata struct{ Outputs json.RawMessage }
-		require.NoError(t, json.Unmarshal([]byte(read(t, dir+"/metadata.json")), &metadata))
-		assert.Equal(t, table, tableOf(t, string(metadata.Outputs)))
+		assert.Equal(t, table, runCromwell(t, s, "stowage.conf", dir+"/reference.fa"))
 	})
 	t.Run("Snakemake", func(t *testing.T) {
 		t.Parallel()
