@@ -1,4 +1,4 @@
-// Package phase reads and sets how far a Volume or a Snapshot has come. That is
+// Package phase reads and sets how far the making of a record has come. That is
 // the reason of its Ready condition: Creating, Available, Failed or Deleting.
 package phase
 
