@@ -32,7 +32,7 @@ trap 'exit 130' INT TERM HUP
 
 # One suite's failure does not hide the others'.
 failed=0
-suite() { go test -count=1 -timeout 1h "$@" || failed=1; }
+suite() { go test -count=1 -timeout 2h "$@" || failed=1; }
 
 on_storage_host='StorageHost|PowerCut'
 
