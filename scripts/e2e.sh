@@ -36,12 +36,13 @@ suite() { go test -count=1 -timeout 2h "$@" || failed=1; }
 
 on_storage_host='StorageHost|PowerCut'
 
-# The short run leaves out these tests, each of which takes minutes,
-# and the Jobs layout of the tests of results.
+# The short run leaves out the slowest tests, the Jobs layout of the tests of results,
+# and all of the chaos run but its matrix and its storm.
 short=true
-slowest='TestTheDoctorNames|TestEveryEngine|TestCromwellOnS3|TestSixTasksQueue|TestTheServerStaysUp|TestAcrossANetwork|TestAVolumeThatOpensThePort|TestARenamedPool|TestASuspendedPool|TestMoreMemory|TestKeysFollow|TestSnapshots|TestAHundredCreates|TestCapacityKeeps|TestPodsFindTheRolledBack|TestAFullVolumeGrows|TestARetryStartsAtTheInterruptedExecutor|TestARetryGetsAFreshClone|TestAnImportIsServedAsItIs|TestASetGrowsItsDataset|TestARollbackInTheSpec|TestAPodThatIsDeletedUnseenCountsOnlyIf|TestRetained|TestBackups|TestMoves|TestSchedules|TestRestored|TestARestoredSnapshot|TestAKeyOutlives|TestTheUndoOfACreation|TestExportsAndKeysComeBack|TestOperationsOnAnOfflineOwner|TestRerunResumesAtTheFailedExecutor|PowerCut'
+slowest=$(grep '^[A-Z]' scripts/slow-tests.txt | paste -sd '|')
+slow_chaos='NothingLeaks/^(the_checker|a_blocked_undo|a_refusal)'
 if [[ ${FULL:-0} != 0 ]]; then
-  short=false slowest='^$'
+  short=false slowest='^$' slow_chaos='^$'
 fi
 
 plain_suites() {
@@ -59,7 +60,7 @@ storage_suites() {
   # Either package keeps the host busy. Side by side, a task outlasts its test's patience.
   suite -p 1 -parallel 4 -skip "^TestRetention$|$slowest" ./tests/e2e/workspaces ./tests/e2e/storage
   $short || suite -run NetworkPolicyIsEnforced ./tests/e2e/helm
-  suite ./tests/chaos
+  suite -skip "$slow_chaos" ./tests/chaos
   suite -tags livelab -run "$on_storage_host" -skip "$slowest" ./tests/lab/live
 }
 
