@@ -1,8 +1,10 @@
 package supervisor
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"os"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -72,7 +74,12 @@ func (s *supervisor) stowage(name, kubeconfig string, healthPort int, args ...st
 // configureStowage writes what the chart would in a real cluster. Like the
 // chart, it leaves the overrides in stowage-configs alone.
 func (s *supervisor) configureStowage(ctx context.Context) error {
-	settings, err := stowageDefaults(s.ports)
+	program, err := os.ReadFile(layout.Bin + "/stowage")
+	if err != nil && !os.IsNotExist(err) { // A bare lab has none.
+		return err
+	}
+	// The upgrade test's older build would refuse a key that it does not know.
+	settings, err := stowageDefaults(s.ports, bytes.Contains(program, []byte("AmazonURLs")))
 	if err != nil {
 		return err
 	}
@@ -116,8 +123,9 @@ func (s *supervisor) makeCache(ctx context.Context) error {
 	return nil
 }
 
-func stowageDefaults(ports layout.Ports) (map[string]string, error) {
+func stowageDefaults(ports layout.Ports, amazonURLs bool) (map[string]string, error) {
 	storage, err := render("storage.yaml", map[string]any{
+		"AmazonURLs":   amazonURLs,
 		"Files":        layout.Files,
 		"Image":        layout.StowageImage,
 		"Node":         layout.Node,

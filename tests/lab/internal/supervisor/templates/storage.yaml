@@ -41,7 +41,9 @@ GenericS3:
   - Endpoint: <<.S3URL>>
     Region: <<.S3Region>>
     CredentialsSecret: <<.S3SecretName>>
+<<- if .AmazonURLs>>
     AmazonURLs: true
+<<- end>>
 # These two need the storage host.
 Profiles:
   zfs:
