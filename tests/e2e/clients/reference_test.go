@@ -77,8 +77,8 @@ func runCromwell(t *testing.T, s *harness.Stowage, config, reference string, jav
 	return tableOf(t, string(metadata.Outputs))
 }
 
-// folderWith returns the URL of a folder, in a new bucket, that holds reference.fa.
-func folderWith(t *testing.T, s *harness.Stowage, reference string) string {
+// bucketWith returns the name of a new bucket that holds reference.fa.
+func bucketWith(t *testing.T, s *harness.Stowage, reference string) string {
 	t.Helper()
 	bucket, ctx := harness.Name("engine"), harness.Context(t)
 	s3, err := minio.New(strings.TrimPrefix(s.Lab.S3URL, "http://"), &minio.Options{Creds: credentials.NewStaticV4(s.Lab.S3Key, s.Lab.S3Secret, ""), Region: "us-east-1"})
@@ -87,15 +87,15 @@ func folderWith(t *testing.T, s *harness.Stowage, reference string) string {
 	t.Cleanup(func() {
 		assert.NoError(t, s3.RemoveBucketWithOptions(context.WithoutCancel(ctx), bucket, minio.RemoveBucketOptions{ForceDelete: true}))
 	})
-	_, err = s3.PutObject(ctx, bucket, "project/reference.fa", strings.NewReader(reference), int64(len(reference)), minio.PutObjectOptions{})
+	_, err = s3.PutObject(ctx, bucket, "reference.fa", strings.NewReader(reference), int64(len(reference)), minio.PutObjectOptions{})
 	require.NoError(t, err)
-	return "s3://" + bucket + "/project"
+	return bucket
 }
 
-// assertOneDownload checks that of the three tasks of a step that read a folder's reference, two had it from the cache.
-func assertOneDownload(t *testing.T, s *harness.Stowage, step, folder, reference string) {
+// assertOneDownload checks that of the three tasks of a step that read a bucket's reference, two had it from the cache.
+func assertOneDownload(t *testing.T, s *harness.Stowage, step, bucket, reference string) {
 	t.Helper()
-	ctx, bucket := harness.Context(t), strings.Split(folder, "/")[2]
+	ctx := harness.Context(t)
 	harness.Eventually(t, func(c *assert.CollectT) {
 		var cached []int64
 		for task, err := range s.Client.All(ctx, starter.Filter{NamePrefix: step, State: tes.Complete}) {
@@ -115,28 +115,28 @@ func TestSprocketOnS3DownloadsASharedReferenceOnce(t *testing.T) {
 	t.Parallel()
 	s := harness.Shared(t)
 	reference, table := makeReference()
-	folder := folderWith(t, s, reference)
+	bucket := bucketWith(t, s, reference)
 	proxy, certificate := standInForAmazon(t, s)
 
-	assert.Equal(t, table, runSprocket(t, s, folder, folder+"/reference.fa", "HTTPS_PROXY="+proxy.String(), "SSL_CERT_FILE="+certificate))
+	assert.Equal(t, table, runSprocket(t, s, "s3://"+bucket, "s3://"+bucket+"/reference.fa", "HTTPS_PROXY="+proxy.String(), "SSL_CERT_FILE="+certificate))
 
-	assertOneDownload(t, s, "count", folder, reference)
+	assertOneDownload(t, s, "count", bucket, reference)
 }
 
 func TestCromwellOnS3DownloadsASharedReferenceOnce(t *testing.T) {
 	t.Parallel()
 	s := harness.Shared(t)
 	reference, table := makeReference()
-	folder := folderWith(t, s, reference)
+	bucket := bucketWith(t, s, reference)
 	proxy, certificate := standInForAmazon(t, s)
 	trusted := certificate + ".jks"
 	imported := harness.Exec(t, s.Lab.Command(harness.Context(t), "keytool", "-importcert", "-noprompt", "-file", certificate, "-keystore", trusted, "-storetype", "jks", "-storepass", "changeit"))
 	require.Zero(t, imported.ExitCode, imported.Stdout)
 
-	assert.Equal(t, table, runCromwell(t, s, "stowage-s3.conf", folder+"/reference.fa",
+	assert.Equal(t, table, runCromwell(t, s, "stowage-s3.conf", "s3://"+bucket+"/reference.fa",
 		"-Dhttp.proxyHost="+proxy.Hostname(), "-Dhttp.proxyPort="+proxy.Port(), "-Djavax.net.ssl.trustStore="+trusted))
 
-	assertOneDownload(t, s, "motifs.count", folder, reference)
+	assertOneDownload(t, s, "motifs.count", bucket, reference)
 }
 
 func TestEveryEngineMakesTheSameTableFromFiles(t *testing.T) {
