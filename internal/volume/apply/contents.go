@@ -131,14 +131,29 @@ func (c *Cluster) ReleaseContent(ctx context.Context, ref v1alpha1.Ref) error {
 
 // checkNoVolumeSnapshot refuses the deletion of a snapshot whose VolumeSnapshot would go on saying that it is ready.
 func (c *Cluster) checkNoVolumeSnapshot(ctx context.Context, snapshot *v1alpha1.Snapshot) error {
-	contents, err := c.allContentsOf(ctx, snapshot)
-	i := slices.IndexFunc(contents, func(content *plan.Content) bool {
-		return plan.Names(content, snapshot) && plan.HasVolumeSnapshot(content)
-	})
-	if i < 0 {
-		return err
+	name, err := c.volumeSnapshotOf(ctx, snapshot)
+	if name != "" {
+		return api.Permanentf("%s is in use by the VolumeSnapshot %s; delete that first", v1alpha1.RefTo(snapshot), name)
 	}
-	return api.Permanentf("%s is in use by the VolumeSnapshot %s; delete that first", v1alpha1.RefTo(snapshot), contents[i].Spec.VolumeSnapshotRef.Name)
+	return err
+}
+
+// awaitNoVolumeSnapshot is checkNoVolumeSnapshot for a deletion that Kubernetes has already accepted.
+func (c *Cluster) awaitNoVolumeSnapshot(ctx context.Context, snapshot *v1alpha1.Snapshot) error {
+	name, err := c.volumeSnapshotOf(ctx, snapshot)
+	if name != "" {
+		return api.Waitf(api.CauseOther, "the snapshot is in use by the VolumeSnapshot %s, and goes once that is deleted", name)
+	}
+	return err
+}
+
+// volumeSnapshotOf returns the name of a VolumeSnapshot that stands for a snapshot, or "".
+func (c *Cluster) volumeSnapshotOf(ctx context.Context, snapshot *v1alpha1.Snapshot) (string, error) {
+	contents, err := c.allContentsOf(ctx, snapshot)
+	if i := slices.IndexFunc(contents, plan.HasVolumeSnapshot); i >= 0 {
+		return contents[i].Spec.VolumeSnapshotRef.Name, nil
+	}
+	return "", err
 }
 
 func (c *Cluster) contents() snapshotclient.VolumeSnapshotContentInterface {

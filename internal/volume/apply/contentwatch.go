@@ -62,10 +62,11 @@ func (c *Cluster) contentsOf(ctx context.Context, ref v1alpha1.Ref, snapshot *v1
 	return contents, err
 }
 
-// allContentsOf is contentsOf for a deletion, which a cache that is still empty would mislead.
+// allContentsOf returns the contents that stand for a snapshot. It is for a deletion, which a cache that is still empty would mislead.
 func (c *Cluster) allContentsOf(ctx context.Context, snapshot *v1alpha1.Snapshot) ([]*plan.Content, error) {
 	if c.caches.contents.Synced() {
-		return c.contentsOf(ctx, v1alpha1.RefTo(snapshot), snapshot)
+		contents, err := c.contentsOf(ctx, v1alpha1.RefTo(snapshot), snapshot)
+		return slices.DeleteFunc(contents, func(content *plan.Content) bool { return !plan.Names(content, snapshot) }), err
 	}
 	if err := c.probeContents(ctx); apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		return nil, nil

@@ -60,11 +60,13 @@ func (c *Cluster) migrateRetention(ctx context.Context, volume *v1alpha1.Volume)
 // waits for its volume's record to go, after which the host shows what became of the volume.
 func (c *Cluster) snapshotRetention(ctx context.Context, snapshot *v1alpha1.Snapshot) (v1alpha1.RetainReason, error) {
 	cause, err := c.deletedWith(ctx, "snapshots", snapshot.Namespace)
-	if cause != v1alpha1.RetainNamespace {
+	switch {
+	case err != nil, cause == v1alpha1.RetainCRD:
 		return cause, err
-	}
-	if plan.TaskOf(snapshot) != "" {
+	case plan.TaskOf(snapshot) != "":
 		return "", nil
+	case cause == "":
+		return "", c.awaitNoVolumeSnapshot(ctx, snapshot)
 	}
 	contents, err := c.allContentsOf(ctx, snapshot)
 	if reason, decided := (plan.SnapshotWorld{Snapshot: snapshot, Contents: contents}).ContentRetention(); decided || err != nil {

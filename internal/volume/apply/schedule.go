@@ -147,9 +147,15 @@ func (c *Cluster) copiesOf(ctx context.Context, s *v1alpha1.VolumeSchedule) (cop
 	return copies, byName, err
 }
 
+// deleteCopy spares a snapshot for which an administrator has made a VolumeSnapshotContent.
 func (c *Cluster) deleteCopy(ctx context.Context, record phase.Record) error {
-	if old, isBackup := record.(*v1alpha1.Backup); isBackup {
+	switch old := record.(type) {
+	case *v1alpha1.Backup:
 		return c.deleteWithData(ctx, old)
+	case *v1alpha1.Snapshot:
+		if contents, err := c.allContentsOf(ctx, old); len(contents) > 0 || err != nil {
+			return err
+		}
 	}
 	return records.IgnoreNotFound(c.Records.Snapshots(record.GetNamespace()).Delete(ctx, record.GetName(), exactly(record)))
 }

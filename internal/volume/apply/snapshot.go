@@ -76,7 +76,7 @@ func (c *Cluster) pin(ctx context.Context, snapshot *v1alpha1.Snapshot) error {
 func (c *Cluster) MarkSnapshotForDeletion(ctx context.Context, deletion api.Deletion) (payload.Located, error) {
 	// Clones do not need the record, so only a VolumeSnapshot uses it.
 	spare := func(snapshot *v1alpha1.Snapshot) (bool, error) {
-		if !deletion.Strict || records.Deleting(snapshot) {
+		if !deletion.Strict || phase.Of(snapshot) == v1alpha1.ReasonDeleting {
 			return false, nil
 		}
 		return false, c.checkNoVolumeSnapshot(ctx, snapshot)

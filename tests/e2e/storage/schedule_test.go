@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/api/serviceerror"
@@ -104,4 +105,31 @@ func TestSchedulesKeepTheirCountsAndTheChainsThatThoseNeed(t *testing.T) {
 		assert.ErrorAs(c, err, new(*serviceerror.NotFound))
 	})
 	assert.Equal(t, urls[2:], b.listed(), "backups outlive their schedule")
+}
+
+func TestSchedulesSpareASnapshotThatHasAVolumeSnapshotContent(t *testing.T) {
+	n := together(t)
+	volume := n.create("data", "8Mi", v1alpha1.VolumeSpec{})
+	n.succeeded(n.kubectl("", "label", "volumes.stowage.dev", "data", "app=db"))
+	n.apply("{apiVersion: stowage.dev/v1alpha1, kind: VolumeSchedule, metadata: {name: local}, spec: {selector: {matchLabels: {app: db}}, keep: {weekly: 1}}}")
+	take := func() *v1alpha1.Snapshot { return n.awaitSnapshot(n.runSchedule("local", volume)) }
+	sum, bound := n.scribble(volume, 128), take()
+	n.bindHandle("bound", api.VolumeHandle(v1alpha1.RefTo(bound)), snapshotv1.VolumeSnapshotContentRetain)
+	content := n.awaitTaken("bound").content
+	n.scribble(volume, 128)
+
+	spare := take()
+	take()
+	take()
+	n.eventually(func(c *assert.CollectT) { assert.NotContains(c, n.datasets(), spare.Status.Dataset) })
+	assert.Nil(t, n.awaitTaken("bound").record.DeletionTimestamp)
+	n.apply(claim("copy", "stowage-nfs", "8Mi", fromVolumeSnapshot("bound")))
+	assert.Equal(t, sum, n.checksum(n.provisioned("copy")))
+
+	n.remove("volumesnapshot/bound")
+	take()
+	assert.Nil(t, n.awaitSnapshot(bound.Name).DeletionTimestamp, "its content retains it")
+	n.remove("volumesnapshotcontent/" + content)
+	take()
+	n.eventually(func(c *assert.CollectT) { assert.NotContains(c, n.names("snapshots.stowage.dev"), bound.Name) })
 }

@@ -132,11 +132,19 @@ func TestAVolumeSnapshotOfEitherProtocolStartsAClaimAndIsDestroyedWhenDeleted(t 
 	n.stowage("snapshot", "delete", "sunday")
 	filesCopy, rawCopy := n.provisioned("files-copy"), n.provisioned("raw-copy")
 
+	n.succeeded(n.kubectl("", "delete", "--wait=false", "snapshots.stowage.dev", snapshots[0].record.Name))
+	n.eventually(func(c *assert.CollectT) {
+		assert.Contains(c, n.kubectl("", "get", "snapshots.stowage.dev", snapshots[0].record.Name).Stdout, "goes once that is deleted")
+	})
+	assert.Contains(t, n.refused("snapshot", "delete", snapshots[0].record.Name), "is in use by the VolumeSnapshot files")
+	n.apply(claim("late-copy", "stowage-nfs", "8Mi", fromVolumeSnapshot("files")))
+	assert.Equal(t, "monday", n.sh("cat %s/day", n.provisioned("late-copy").Status.ExportPath), "its deletion waits for the VolumeSnapshot")
+
 	n.remove("volumesnapshot/files", "volumesnapshot/raw")
 	assert.Empty(t, n.names("snapshots.stowage.dev"))
 	assert.NotRegexp(t, snapshots[0].content+"|"+snapshots[1].content, n.names("volumesnapshotcontents"))
 	assert.Equal(t, "monday\nmonday", n.sh("cat %s/day; head -c 6 /dev/zvol/%s", filesCopy.Status.ExportPath, rawCopy.Status.Dataset))
-	n.remove("pvc/files-copy", "pvc/raw-copy")
+	n.remove("pvc/files-copy", "pvc/raw-copy", "pvc/late-copy")
 	n.eventually(func(c *assert.CollectT) {
 		assert.NotRegexp(c, snapshots[0].record.Status.Dataset+"|"+snapshots[1].record.Status.Dataset, n.datasets())
 	})
