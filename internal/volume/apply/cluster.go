@@ -90,6 +90,10 @@ func checkServed(record phase.Record) error {
 	}
 	switch phase.Of(record) {
 	case v1alpha1.ReasonAvailable:
+		// A snapshot's deletion may be waiting for its VolumeSnapshot.
+		if _, isSnapshot := record.(*v1alpha1.Snapshot); isSnapshot {
+			return nil
+		}
 		return checkLive(record)
 	case v1alpha1.ReasonFailed:
 		return api.Permanentf("%s could not be created", v1alpha1.RefTo(record))

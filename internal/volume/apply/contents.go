@@ -3,7 +3,6 @@ package apply
 import (
 	"context"
 	"maps"
-	"slices"
 	"strings"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
@@ -47,8 +46,8 @@ func (c *Cluster) volumeOfContent(ctx context.Context, content *plan.Content) (s
 	}
 	// A content that was restored without its status looks new, and a snapshot taken now would pass for the old one.
 	bound := content.Spec.VolumeSnapshotRef
-	asking := v1alpha1.Ref{Namespace: bound.Namespace, Name: bound.Name, UID: bound.UID}
-	if _, err := records.Get(ctx, c.Records.Standard().VolumeSnapshots(bound.Namespace), asking); apierrors.IsNotFound(err) {
+	asking := v1alpha1.Ref{Namespace: bound.Namespace, Name: bound.Name}
+	if err := c.findVolumeSnapshot(ctx, content); apierrors.IsNotFound(err) {
 		return "", api.Permanentf("the VolumeSnapshot %s that asked for this content is gone, so no snapshot is taken", asking)
 	} else if err != nil {
 		return "", err
@@ -150,10 +149,28 @@ func (c *Cluster) awaitNoVolumeSnapshot(ctx context.Context, snapshot *v1alpha1.
 // volumeSnapshotOf returns the name of a VolumeSnapshot that stands for a snapshot, or "".
 func (c *Cluster) volumeSnapshotOf(ctx context.Context, snapshot *v1alpha1.Snapshot) (string, error) {
 	contents, err := c.allContentsOf(ctx, snapshot)
-	if i := slices.IndexFunc(contents, plan.HasVolumeSnapshot); i >= 0 {
-		return contents[i].Spec.VolumeSnapshotRef.Name, nil
+	if err != nil {
+		return "", err
 	}
-	return "", err
+	for _, content := range contents {
+		if !plan.HasVolumeSnapshot(content) {
+			continue
+		}
+		// A content that was restored may name one that has gone.
+		if err := c.findVolumeSnapshot(ctx, content); err == nil {
+			return content.Spec.VolumeSnapshotRef.Name, nil
+		} else if !apierrors.IsNotFound(err) {
+			return "", err
+		}
+	}
+	return "", nil
+}
+
+// findVolumeSnapshot reads the very VolumeSnapshot to which a content is bound.
+func (c *Cluster) findVolumeSnapshot(ctx context.Context, content *plan.Content) error {
+	bound := content.Spec.VolumeSnapshotRef
+	_, err := records.Get(ctx, c.Records.Standard().VolumeSnapshots(bound.Namespace), v1alpha1.Ref{Namespace: bound.Namespace, Name: bound.Name, UID: bound.UID})
+	return err
 }
 
 func (c *Cluster) contents() snapshotclient.VolumeSnapshotContentInterface {

@@ -50,7 +50,7 @@ func (c *Cluster) RunSchedule(ctx context.Context, run payload.ScheduledRun) err
 
 // runSchedule lets no volume's failure hold up the others.
 func (c *Cluster) runSchedule(ctx context.Context, s *v1alpha1.VolumeSchedule, status *v1alpha1.VolumeScheduleStatus) (failure error) {
-	volumes, err := c.selected(ctx, s)
+	volumes, awaited, err := c.selected(ctx, s)
 	if err != nil {
 		return err
 	}
@@ -59,7 +59,7 @@ func (c *Cluster) runSchedule(ctx context.Context, s *v1alpha1.VolumeSchedule, s
 	if err != nil {
 		return err
 	}
-	doomed := schedule.Prune(copies, s.Spec.Keep)
+	doomed := slices.DeleteFunc(schedule.Prune(copies, s.Spec.Keep), func(old schedule.Copy) bool { return slices.Contains(awaited, old.Name) })
 	for _, old := range doomed {
 		failure = cmp.Or(failure, c.deleteCopy(ctx, byName[old.Name]))
 	}
@@ -87,14 +87,15 @@ func problemOf(record phase.Record) string {
 	return record.GetName() + " was still under way, so this run skipped its volume"
 }
 
-func (c *Cluster) selected(ctx context.Context, s *v1alpha1.VolumeSchedule) (selected []*v1alpha1.Volume, _ error) {
+// selected returns the volumes that a schedule copies, and the names of the snapshots that it must spare for now.
+func (c *Cluster) selected(ctx context.Context, s *v1alpha1.VolumeSchedule) (selected []*v1alpha1.Volume, awaited []string, _ error) {
 	volumes, err := c.Records.Volumes(s.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	claims, err := c.claims(s.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	bound := map[string]*corev1.PersistentVolumeClaim{}
 	for i, claim := range claims.Items {
@@ -104,12 +105,15 @@ func (c *Cluster) selected(ctx context.Context, s *v1alpha1.VolumeSchedule) (sel
 	for i := range volumes.Items {
 		volume := &volumes.Items[i]
 		if selects, err := schedule.Selects(s.Spec, volume, bound[volume.Status.PersistentVolume]); err != nil {
-			return nil, err
+			return nil, nil, err
 		} else if selects {
 			selected = append(selected, volume)
 		}
 	}
-	return selected, nil
+	if s.Spec.To == "" {
+		awaited = schedule.Awaited(volumes.Items, claims.Items)
+	}
+	return selected, awaited, nil
 }
 
 // copiesOf returns the namespace's copies of the kind that a schedule makes, and their records by name.
@@ -119,7 +123,7 @@ func (c *Cluster) copiesOf(ctx context.Context, s *v1alpha1.VolumeSchedule) (cop
 		if records.Deleting(record) {
 			return
 		}
-		found.Name, found.Time, found.Own = record.GetName(), record.GetCreationTimestamp().Time, record.GetLabels()[api.LabelSchedule] == s.Name
+		found.Name, found.Time, found.Own = record.GetName(), schedule.TimeOf(record), record.GetLabels()[api.LabelSchedule] == s.Name
 		if content != nil {
 			found.Dataset = content.VolumeUID
 		}

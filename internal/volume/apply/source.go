@@ -9,7 +9,6 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
-	"github.com/stowage-dev/stowage/internal/volume/phase"
 	"github.com/stowage-dev/stowage/internal/volume/plan"
 )
 
@@ -29,9 +28,8 @@ func (c *Cluster) source(ctx context.Context, namespace string, name v1alpha1.Vo
 	if err != nil {
 		return source{}, err
 	}
-	// One whose deletion waits for its VolumeSnapshot is still available.
-	if phase.Of(snapshot) != v1alpha1.ReasonAvailable {
-		return source{}, checkServed(snapshot)
+	if err := checkServed(snapshot); err != nil {
+		return source{}, err
 	}
 	status := snapshot.Status
 	return source{

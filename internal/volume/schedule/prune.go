@@ -5,9 +5,11 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/volume/phase"
 )
 
 // State is how far a copy has come.
@@ -68,4 +70,26 @@ func Prune(copies []Copy, keep v1alpha1.Keep) []Copy {
 func lastOfEach(newestFirst []Copy, period time.Duration, count int32) []Copy {
 	last := slices.CompactFunc(slices.Clone(newestFirst), func(a, b Copy) bool { return a.Time.Truncate(period).Equal(b.Time.Truncate(period)) })
 	return last[:min(len(last), int(count))]
+}
+
+// Awaited returns the names of the snapshots that a volume or a claim is yet to start from, or to be rolled back to.
+func Awaited(volumes []v1alpha1.Volume, claims []corev1.PersistentVolumeClaim) (names []string) {
+	for i := range volumes {
+		volume := &volumes[i]
+		if current := phase.Of(volume); volume.Spec.Source != nil && (current == "" || current == v1alpha1.ReasonCreating) {
+			names = append(names, volume.Spec.Source.Snapshot)
+		}
+		if asked := volume.Spec.Rollback; asked != nil && asked.Serial > volume.Status.RollbackSerial {
+			names = append(names, asked.Snapshot)
+		}
+		if volume.RollingBack() {
+			names = append(names, volume.Status.Rollback.Snapshot.Name)
+		}
+	}
+	for _, claim := range claims {
+		if from := claim.Spec.DataSourceRef; claim.Spec.VolumeName == "" && from != nil && from.Kind == "Snapshot" {
+			names = append(names, from.Name)
+		}
+	}
+	return names
 }

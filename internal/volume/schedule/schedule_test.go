@@ -100,3 +100,35 @@ func TestAVolumeIsSelectedByItsOwnLabelsItsClaimsAndItsClass(t *testing.T) {
 	_, err := Selects(v1alpha1.VolumeScheduleSpec{Selector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: "a", Operator: "Near"}}}}, volume, nil)
 	assert.ErrorContains(t, err, "spec.selector")
 }
+
+func TestACopyIsAsOldAsItsRunEvenIfItsRecordIsNew(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		run := monday.Add(time.Duration(rapid.IntRange(0, 1e9).Draw(t, "seconds")) * time.Second)
+		volume := &v1alpha1.Volume{ObjectMeta: metav1.ObjectMeta{Name: rapid.StringMatching(`[a-z0-9-]{1,200}`).Draw(t, "volume")}}
+		restored := &metav1.ObjectMeta{Name: NameOf("daily", volume, run.In(time.FixedZone("", 3600))), CreationTimestamp: metav1.NewTime(run.Add(v1alpha1.Week))}
+		require.Equal(t, run, TimeOf(restored))
+	})
+	assert.Equal(t, monday, TimeOf(&metav1.ObjectMeta{Name: "mine", CreationTimestamp: metav1.NewTime(monday)}))
+}
+
+func TestASnapshotIsAwaitedOnlyUntilItsRestoreOrRollbackHasEnded(t *testing.T) {
+	clone := func(source string, current string) v1alpha1.Volume {
+		volume := v1alpha1.Volume{Spec: v1alpha1.VolumeSpec{Source: &v1alpha1.VolumeSource{Snapshot: source}}}
+		phase.Set(&volume, current)
+		return volume
+	}
+	rollback := func(to string, begun int64, state v1alpha1.RollbackState) (volume v1alpha1.Volume) {
+		volume.Spec.Rollback, volume.Status.RollbackSerial = &v1alpha1.Rollback{Snapshot: to, Serial: 2}, begun
+		volume.Status.Rollback = &v1alpha1.RollbackStatus{Snapshot: v1alpha1.SnapshotID{Name: to}, State: state}
+		return volume
+	}
+	claim := func(source, bound string) corev1.PersistentVolumeClaim {
+		return corev1.PersistentVolumeClaim{Spec: corev1.PersistentVolumeClaimSpec{
+			VolumeName: bound, DataSourceRef: &corev1.TypedObjectReference{Kind: "Snapshot", Name: source},
+		}}
+	}
+	assert.Equal(t, []string{"cloning", "asked", "rolling", "pending"}, Awaited([]v1alpha1.Volume{
+		clone("cloning", v1alpha1.ReasonCreating), clone("cloned", v1alpha1.ReasonAvailable), clone("failed", v1alpha1.ReasonFailed),
+		rollback("asked", 1, v1alpha1.RollbackDone), rollback("rolling", 2, v1alpha1.RollbackRunning), rollback("rolled", 2, v1alpha1.RollbackDone),
+	}, []corev1.PersistentVolumeClaim{claim("pending", ""), claim("bound", "pv")}))
+}

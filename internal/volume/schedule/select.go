@@ -32,6 +32,8 @@ func Selects(spec v1alpha1.VolumeScheduleSpec, volume *v1alpha1.Volume, claim *c
 	return copyable && selector.Matches(all) && (spec.StorageClass == "" || spec.StorageClass == class), nil
 }
 
+const timeInName = "20060102-150405"
+
 // NameOf names the copy that a run makes of a volume.
 func NameOf(schedule string, volume *v1alpha1.Volume, run time.Time) string {
 	const longest = 150
@@ -39,5 +41,15 @@ func NameOf(schedule string, volume *v1alpha1.Volume, run time.Time) string {
 	if len(name) > longest {
 		name = string(volume.DatasetID())
 	}
-	return fmt.Sprintf("%s-%s-%s", name, schedule, run.UTC().Format("20060102-150405"))
+	return fmt.Sprintf("%s-%s-%s", name, schedule, run.UTC().Format(timeInName))
+}
+
+// TimeOf returns the time in a copy's name, since a record that was restored is younger than its data.
+// One that somebody has labeled by hand has only the time of its creation.
+func TimeOf(record metav1.Object) time.Time {
+	name := record.GetName()
+	if run, err := time.Parse(timeInName, name[max(0, len(name)-len(timeInName)):]); err == nil {
+		return run
+	}
+	return record.GetCreationTimestamp().Time
 }

@@ -5,7 +5,9 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	"github.com/stretchr/testify/assert"
@@ -132,4 +134,25 @@ func TestSchedulesSpareASnapshotThatHasAVolumeSnapshotContent(t *testing.T) {
 	n.remove("volumesnapshotcontent/" + content)
 	take()
 	n.eventually(func(c *assert.CollectT) { assert.NotContains(c, n.names("snapshots.stowage.dev"), bound.Name) })
+}
+
+func TestSchedulesSpareRestoredSnapshotsAndOneThatAClaimWaitsFor(t *testing.T) {
+	n := together(t)
+	volume := n.create("data", "8Mi", v1alpha1.VolumeSpec{})
+	// All of these records are new, as they are once a backup tool has restored them.
+	var days []string
+	for age := range 4 {
+		name := schedule.NameOf("local", volume, time.Now().AddDate(0, 0, -1-age))
+		n.snapshot("create", "data", name)
+		n.succeeded(n.kubectl("", "label", "snapshots.stowage.dev", name, api.LabelSchedule+"=local"))
+		days = append(days, name)
+	}
+	n.apply(claim("later", n.class(waitForConsumer), "8Mi", "dataSourceRef: {apiGroup: stowage.dev, kind: Snapshot, name: "+days[3]+"}"),
+		"{apiVersion: stowage.dev/v1alpha1, kind: VolumeSchedule, metadata: {name: local}, spec: {keep: {daily: 2}}}")
+	today := n.runSchedule("local", volume)
+
+	n.eventually(func(c *assert.CollectT) {
+		left := strings.Fields(strings.ReplaceAll(n.names("snapshots.stowage.dev"), "snapshot.stowage.dev/", ""))
+		assert.Equal(c, []string{days[3], days[1], days[0], today}, left)
+	})
 }

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -10,9 +11,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
+	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 
@@ -241,4 +244,28 @@ func TestSnapshotsOfAnotherNamespaceAreNeitherRestoredNorDeletedAndEachRefusalSh
 	assert.Equal(t, mine.record.UID, n.awaitTaken("mine").record.UID)
 	assert.Contains(t, n.datasets(), mine.record.Status.Dataset)
 	n.remove("volumesnapshot/typo", "volumesnapshot/mine")
+}
+
+func TestSnapshotsCanBeDeletedWhoseContentNamesAVolumeSnapshotThatIsGone(t *testing.T) {
+	n := together(t)
+	n.create("data", "8Mi", v1alpha1.VolumeSpec{})
+	monday := n.snapshot("create", "data", "monday")
+	n.apply(fmt.Sprintf(`apiVersion: snapshot.storage.k8s.io/v1
+kind: VolumeSnapshotContent
+metadata: {name: %[1]s}
+spec: {driver: %[2]s, deletionPolicy: Retain, source: {snapshotHandle: %[3]q}, volumeSnapshotRef: {namespace: %[1]s, name: gone, uid: %[4]s}}`,
+		n.Namespace, api.Driver, api.VolumeHandle(v1alpha1.RefTo(monday)), monday.UID))
+	n.cleanup(func(ctx context.Context) error {
+		contents := n.records.Standard().VolumeSnapshotContents()
+		err := contents.Delete(ctx, n.Namespace, metav1.DeleteOptions{})
+		if err == nil {
+			_, err = contents.Patch(ctx, n.Namespace, types.MergePatchType, []byte(`{"metadata": {"finalizers": null}}`), metav1.PatchOptions{})
+		}
+		return records.IgnoreNotFound(err)
+	})
+	n.eventually(func(c *assert.CollectT) {
+		assert.Equal(c, "true", n.kubectl("", "get", "volumesnapshotcontent", n.Namespace, "--output=jsonpath={.status.readyToUse}").Stdout)
+	})
+	n.remove("snapshots.stowage.dev/monday")
+	assert.NotContains(t, n.datasets(), monday.Status.Dataset)
 }
