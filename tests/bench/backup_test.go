@@ -10,8 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/minio/minio-go/v7"
-	"github.com/minio/minio-go/v7/pkg/credentials"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -32,16 +30,11 @@ type backupRace struct {
 
 func newBackupRace(b *testing.B) backupRace {
 	b.Helper()
-	r, ctx := backupRace{genome: genome{Stowage: harness.Shared(b), b: b}, bucket: harness.Name("bench")}, b.Context()
+	r, ctx := backupRace{genome: genome{Stowage: harness.Shared(b), b: b}}, b.Context()
 	var err error
 	r.host, err = r.Lab.StorageHost(ctx)
 	require.NoError(b, err)
-	s3, err := minio.New(strings.TrimPrefix(r.Lab.S3URL, "http://"), &minio.Options{Creds: credentials.NewStaticV4(r.Lab.S3Key, r.Lab.S3Secret, ""), Region: "us-east-1"})
-	require.NoError(b, err)
-	require.NoError(b, s3.MakeBucket(ctx, r.bucket, minio.MakeBucketOptions{}))
-	b.Cleanup(func() {
-		assert.NoError(b, s3.RemoveBucketWithOptions(context.WithoutCancel(ctx), r.bucket, minio.RemoveBucketOptions{ForceDelete: true}))
-	})
+	_, r.bucket = r.Bucket(b)
 
 	program, err := exec.LookPath("rclone")
 	require.NoError(b, err)

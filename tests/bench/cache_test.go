@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"github.com/minio/minio-go/v7"
-	"github.com/minio/minio-go/v7/pkg/credentials"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/time/rate"
@@ -97,7 +96,7 @@ func (c *cached) serve(s *harness.Stowage, handler http.Handler) string {
 
 func newCached(b *testing.B) *cached {
 	b.Helper()
-	c, shared := &cached{b: b, bucket: harness.Name("cache"), link: rate.NewLimiter(rate.Inf, 1<<20)}, harness.Shared(b)
+	c, shared := &cached{b: b, link: rate.NewLimiter(rate.Inf, 1<<20)}, harness.Shared(b)
 	files := b.TempDir()
 	for name, size := range map[string]int64{"1": gibibyte, "10": 10 * gibibyte} {
 		require.NoError(b, os.WriteFile(filepath.Join(files, name), nil, 0o644))
@@ -107,8 +106,7 @@ func newCached(b *testing.B) *cached {
 	target, err := url.Parse(shared.Lab.S3URL)
 	require.NoError(b, err)
 	c.web = c.serve(shared, http.FileServer(http.Dir(files)))
-	c.s3, err = minio.New(target.Host, &minio.Options{Creds: credentials.NewStaticV4(shared.Lab.S3Key, shared.Lab.S3Secret, ""), Region: "us-east-1"})
-	require.NoError(b, err)
+	c.s3, c.bucket = shared.Bucket(b)
 
 	disk, xfs := shared.Dir(b), shared.Dir(b)
 	onNode := func(script string) {
@@ -205,10 +203,6 @@ func BenchmarkCache(b *testing.B) {
 func BenchmarkPipeline(b *testing.B) {
 	const referenceBytes, shards = 128 << 20, 8
 	c, ctx := newCached(b), b.Context()
-	require.NoError(b, c.s3.MakeBucket(ctx, c.bucket, minio.MakeBucketOptions{}))
-	b.Cleanup(func() {
-		assert.NoError(b, c.s3.RemoveBucketWithOptions(context.WithoutCancel(ctx), c.bucket, minio.RemoveBucketOptions{ForceDelete: true}))
-	})
 	_, err := c.s3.PutObject(ctx, c.bucket, "reference", io.LimitReader(rand.NewChaCha8([32]byte{}), referenceBytes), referenceBytes, minio.PutObjectOptions{})
 	require.NoError(b, err)
 	c.link.SetLimit(slowLink)

@@ -79,8 +79,8 @@ spec: {endpoint: %q, region: us-east-1, credentialsSecret: lab-s3, bucket: %s, p
 	remove()
 }
 
-// backUp copies a volume to the bucket, and restores that as a further one of sums.
-func (l *life) backUp(ctx context.Context, volume string, sums map[string]string) {
+// backUp copies a volume to the bucket, and restores that.
+func (l *life) backUp(ctx context.Context, volume string) {
 	ref, to := l.ref(volume+"-backup"), l.backupsURL()+"/"+volume
 	done, stands := l.operate(ctx, api.BackupWorkflowID(ref, "create"), api.WorkflowCreateBackup,
 		api.BackupRequest{Ref: ref, Spec: v1alpha1.BackupSpec{Volume: volume, To: to}}, func(ctx context.Context) error {
@@ -88,11 +88,19 @@ func (l *life) backUp(ctx context.Context, volume string, sums map[string]string
 			return err
 		})
 	if stands {
-		l.deletions = append(l.deletions, deletion{ref.Name, func(ctx context.Context) {
-			l.operate(ctx, api.BackupWorkflowID(ref, "delete"), api.WorkflowDeleteBackup, ref, nil)
-		}})
+		l.deletions = append(l.deletions, deletion{ref.Name, func(ctx context.Context) { l.deleteBackup(ctx, ref.Name) }})
 	}
-	if restored := volume + "-restored"; done && l.create(ctx, restored, v1alpha1.VolumeSpec{Backup: to}) {
-		sums[restored] = sums[volume]
+	if done {
+		l.restore(ctx, volume+"-restored", to, l.sums[volume])
 	}
+}
+
+func (l *life) restore(ctx context.Context, name, from, sum string) {
+	if l.create(ctx, name, v1alpha1.VolumeSpec{Backup: from}) {
+		l.sums[name] = sum
+	}
+}
+
+func (l *life) deleteBackup(ctx context.Context, name string) {
+	l.operate(ctx, api.BackupWorkflowID(l.ref(name), "delete"), api.WorkflowDeleteBackup, l.ref(name), nil)
 }

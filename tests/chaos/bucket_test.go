@@ -11,34 +11,24 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/minio/minio-go/v7"
-	"github.com/minio/minio-go/v7/pkg/credentials"
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
-	"github.com/stowage-dev/stowage/tests/lab"
 )
 
 // serveBucket makes a bucket on the lab's S3, and returns the URL of the proxy
 // through which tasks reach it. The test itself goes past the proxy.
-func (w *world) serveBucket(t *testing.T, env *lab.Env) (endpoint string) {
+func (w *world) serveBucket(t *testing.T, shared *harness.Stowage) (endpoint string) {
 	t.Helper()
-	target, err := url.Parse(env.S3URL)
+	target, err := url.Parse(shared.Lab.S3URL)
 	require.NoError(t, err)
-	w.s3, err = minio.New(target.Host, &minio.Options{Creds: credentials.NewStaticV4(env.S3Key, env.S3Secret, ""), Region: "us-east-1"})
-	require.NoError(t, err)
-	w.bucket = harness.Name("chaos")
-	require.NoError(t, w.s3.MakeBucket(t.Context(), w.bucket, minio.MakeBucketOptions{}))
-	t.Cleanup(func() {
-		assert.NoError(t, w.s3.RemoveBucketWithOptions(context.WithoutCancel(t.Context()), w.bucket, minio.RemoveBucketOptions{ForceDelete: true}))
-	})
+	w.s3, w.bucket = shared.Bucket(t)
 
 	// It passes the Host header on, which is signed.
 	forward := httputil.NewSingleHostReverseProxy(target)
 	forward.Transport = &http.Transport{DisableCompression: true}
 	forward.ErrorLog = slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
-	return serve(t, env, http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+	return serve(t, shared.Lab, http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 		if code := w.refusalOf(r); code != 0 {
 			refuseAsS3(rw, r, code)
 		} else if divert := w.bucketDetour.Load(); divert != nil {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api/v1alpha1"
@@ -53,11 +54,10 @@ func (l *life) onData(ctx context.Context, name, script string) (output string, 
 
 // reach returns the commands that set $data.
 func (l *life) reach(ctx context.Context, name string) (string, error) {
-	if strings.HasSuffix(name, "-snapshot") {
-		return l.reachSnapshot(ctx, name)
-	}
 	volume, err := l.get(ctx, name)
-	if err != nil {
+	if apierrors.IsNotFound(err) {
+		return l.reachSnapshot(ctx, name)
+	} else if err != nil {
 		return "", err
 	}
 	if volume.Spec.Protocol == v1alpha1.NVMe {

@@ -82,6 +82,7 @@ func (w *world) listObjects(ctx context.Context, found inventory) error {
 		"Volume":                "/apis/stowage.dev/v1alpha1" + here + "/volumes",
 		"Snapshot":              "/apis/stowage.dev/v1alpha1" + here + "/snapshots",
 		"Backup":                "/apis/stowage.dev/v1alpha1" + here + "/backups",
+		"VolumeSchedule":        "/apis/stowage.dev/v1alpha1" + here + "/volumeschedules",
 		"VolumeMove":            "/apis/stowage.dev/v1alpha1" + here + "/volumemoves",
 		"VolumeSet":             "/apis/stowage.dev/v1alpha1" + here + "/volumesets",
 	}

@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/stretchr/testify/require"
@@ -97,10 +98,38 @@ func (l *life) move(ctx context.Context, name string) {
 		_, err := moves.Get(ctx, ref.Name, metav1.GetOptions{})
 		return err
 	})
-	l.errs = append(l.errs, persevere(ctx, func(ctx context.Context) error {
+	l.must(ctx, func(ctx context.Context) error {
 		if err := moves.Delete(ctx, ref.Name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
 			return fmt.Errorf("the move %s has yet to go: %w", ref, err)
 		}
 		return nil
-	}))
+	})
+}
+
+// drain moves a block volume to an owner, and then drains that owner. The caller holds l.draining for reading.
+func (l *life) drain(ctx context.Context, name string) {
+	l.move(ctx, name)
+	l.draining.RUnlock()
+	defer l.draining.RLock()
+	l.draining.Lock()
+	defer l.draining.Unlock()
+
+	id := api.DrainDriverID(v1alpha1.Ref{Name: beta}) + "/" + name
+	if done, _ := l.operate(ctx, id+"/begin", api.WorkflowDrainOwner, api.DrainRequest{Owner: beta}, func(ctx context.Context) error {
+		owner, err := l.records.StorageNodes().Get(ctx, beta, metav1.GetOptions{})
+		if err == nil && !owner.Spec.Drain {
+			return errors.New("it is not being drained yet")
+		}
+		return err
+	}); done {
+		l.outcomes.add("drain of an owner")
+		l.must(ctx, func(ctx context.Context) error {
+			volume, err := l.get(ctx, name)
+			if err == nil && volume.Status.Placement.Owner == beta {
+				return fmt.Errorf("%s is still on a drained owner: %w", name, errLasting)
+			}
+			return err
+		})
+	}
+	l.operate(ctx, id+"/stop", api.WorkflowDrainOwner, api.DrainRequest{Owner: beta, Stop: true}, nil)
 }

@@ -38,6 +38,9 @@ type storm struct {
 	operated, skipped atomic.Int64
 	// hostOutages counts the outages of the storage host.
 	hostOutages atomic.Int64
+	// draining keeps a drain from moving a block volume while a test writes to it. The test does
+	// that on the host, with no attachment for a move to wait for.
+	draining sync.RWMutex
 	// struck holds the outages that have begun.
 	struck outageLog
 	// background holds the volumes that outages start, to have something to interrupt,

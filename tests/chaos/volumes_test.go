@@ -9,15 +9,14 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/temporal"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/volume/phase"
 )
-
-// operationsPerVolume are: create, snapshot, clone, expand, and three deletions.
-const operationsPerVolume = 7
 
 // life is a volume's operations in a storm, with what they have made.
 type life struct {
@@ -25,7 +24,9 @@ type life struct {
 	// random is nil for operations that only outages may disturb.
 	random *rand.Rand
 	// deletions gives back what its user was told exists, or may exist. Anything else must go by itself.
-	deletions  []deletion
+	deletions []deletion
+	// sums holds what each volume and snapshot must hold, for as long as it exists.
+	sums       map[string]string
 	operations int64
 	errs       []error
 }
@@ -89,6 +90,67 @@ func (l *life) meddle(ctx context.Context, id, runID string, recorded func(conte
 	return stop
 }
 
+// must repeats try through any outage, and reports whether it succeeded.
+func (l *life) must(ctx context.Context, try func(context.Context) error) bool {
+	err := persevere(ctx, try)
+	l.errs = append(l.errs, err)
+	return err == nil
+}
+
+// awaitRecord waits for a record that no request stands behind, and reports whether it became available.
+func (l *life) awaitRecord(ctx context.Context, kind string, get func(context.Context) (phase.Record, error)) (available bool) {
+	l.must(ctx, func(ctx context.Context) error {
+		record, err := get(ctx)
+		if err != nil {
+			return fmt.Errorf("a %s: %w", kind, err)
+		}
+		state := fmt.Errorf("the %s %s is %+v", kind, record.GetName(), *record.Conditions())
+		switch current := phase.Of(record); {
+		case current == v1alpha1.ReasonAvailable:
+			available = true
+			l.outcomes.add(kind + " made")
+		case current != v1alpha1.ReasonFailed:
+			return state
+		case !refusable.MatchString(state.Error()):
+			return errors.Join(state, errLasting)
+		default:
+			l.outcomes.add(kind + " refused")
+		}
+		return nil
+	})
+	return available
+}
+
+// creator is the client of a kind of resource.
+type creator[T metav1.Object] interface {
+	Create(context.Context, T, metav1.CreateOptions) (T, error)
+	Get(context.Context, string, metav1.GetOptions) (T, error)
+}
+
+// declare creates a resource as kubectl would, and returns it with its UID.
+func declare[T metav1.Object](ctx context.Context, l *life, client creator[T], resource T) T {
+	l.must(ctx, func(ctx context.Context) error {
+		made, err := client.Create(ctx, resource, metav1.CreateOptions{})
+		if apierrors.IsAlreadyExists(err) {
+			made, err = client.Get(ctx, resource.GetName(), metav1.GetOptions{})
+		}
+		if err == nil {
+			resource = made
+		}
+		return err
+	})
+	return resource
+}
+
+// deleteLater has the life delete a resource as kubectl would, once it has read the data of the record beneath.
+func (l *life) deleteLater(record, name string, remove func(context.Context, string, metav1.DeleteOptions) error) {
+	l.deletions = append(l.deletions, deletion{record, func(ctx context.Context) {
+		l.must(ctx, func(ctx context.Context) error {
+			return records.IgnoreNotFound(remove(ctx, name, metav1.DeleteOptions{}))
+		})
+	}})
+}
+
 func (l *life) get(ctx context.Context, name string) (*v1alpha1.Volume, error) {
 	return l.records.Volumes(l.Namespace).Get(ctx, name, metav1.GetOptions{})
 }
@@ -117,77 +179,10 @@ func (l *life) create(ctx context.Context, name string, spec v1alpha1.VolumeSpec
 	return done
 }
 
+// end reads each volume and snapshot just before it goes, and so after those that went before it.
 func (l *life) end(ctx context.Context) error {
 	for _, next := range l.deletions {
-		next.run(ctx)
-	}
-	return errors.Join(l.errs...)
-}
-
-// runVolume takes a volume through its operations. A creation that is canceled or
-// refused skips those that need it, so further volumes make up the storm's count.
-func (s *storm) runVolume(ctx context.Context, index int) error {
-	random := dice('v', index)
-	for extra := 0; ; extra++ {
-		l := &life{storm: s, random: random}
-		err := l.live(ctx, fmt.Sprintf("volume-%d-%d", index, extra))
-		s.operated.Add(l.operations)
-		if err != nil || s.skipped.Add(operationsPerVolume-l.operations) <= 0 {
-			return err
-		}
-		s.skipped.Add(-operationsPerVolume)
-	}
-}
-
-func (l *life) live(ctx context.Context, name string) error {
-	spec := v1alpha1.VolumeSpec{Protocol: v1alpha1.NFS, Encrypted: l.random.IntN(3) == 0, Claim: &v1alpha1.VolumeClaim{Name: name}}
-	if l.random.IntN(2) == 0 {
-		spec.Protocol = v1alpha1.NVMe
-	}
-	if !l.create(ctx, name, spec) {
-		return l.end(ctx)
-	}
-	// sums holds what each volume and snapshot must hold, for as long as it exists.
-	sums := map[string]string{name: l.fill(ctx, name, 0)}
-
-	ref := l.ref(name + "-snapshot")
-	taken, stands := l.operate(ctx, api.SnapshotWorkflowID(ref, "create"), api.WorkflowCreateSnapshot,
-		api.SnapshotRequest{Ref: ref, Spec: v1alpha1.SnapshotSpec{Volume: name}}, func(ctx context.Context) error {
-			_, err := l.records.Snapshots(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
-			return err
-		})
-	if taken {
-		sums[ref.Name] = sums[name]
-	}
-	if stands {
-		l.deletions = append(l.deletions, deletion{ref.Name, func(ctx context.Context) {
-			l.operate(ctx, api.SnapshotWorkflowID(ref, "delete"), api.WorkflowDeleteSnapshot, api.Deletion{Ref: ref}, nil)
-		}})
-	}
-	sums[name] = l.fill(ctx, name, 1)
-	if taken && l.random.IntN(3) == 0 {
-		rollback := api.RollbackRequest{Volume: l.ref(name), Snapshot: ref.Name}
-		if done, _ := l.operate(ctx, api.VolumeWorkflowID(rollback.Volume, "rollback"), api.WorkflowRollBackVolume, rollback, nil); done {
-			l.verify(ctx, name, sums[ref.Name])
-			sums[name] = l.fill(ctx, name, 3)
-		}
-	}
-	if clone := name + "-clone"; taken && l.create(ctx, clone, v1alpha1.VolumeSpec{Source: &v1alpha1.VolumeSource{Snapshot: ref.Name}}) {
-		l.verify(ctx, clone, sums[ref.Name])
-		sums[clone] = l.fill(ctx, clone, 2)
-	}
-	if l.random.IntN(3) == 0 {
-		l.backUp(ctx, name, sums)
-	}
-	if spec.Protocol == v1alpha1.NVMe && l.random.IntN(2) == 0 {
-		l.move(ctx, name)
-	}
-	growth := api.Growth{Volume: l.ref(name), Bytes: 16 << 20}
-	l.operate(ctx, growth.WorkflowID(), api.WorkflowExpandVolume, growth, l.exists(name))
-	l.random.Shuffle(len(l.deletions), func(i, j int) { l.deletions[i], l.deletions[j] = l.deletions[j], l.deletions[i] })
-	// Each is read last just before it goes, and so after those that went before it.
-	for _, next := range l.deletions {
-		if sum, known := sums[next.name]; known {
+		if sum, known := l.sums[next.name]; known {
 			l.verify(ctx, next.name, sum)
 		}
 		next.run(ctx)

@@ -97,7 +97,7 @@ func newWorld(t *testing.T) *world {
 	document, err := os.ReadFile("testdata/storage.yaml")
 	require.NoError(t, err)
 
-	fill := strings.NewReplacer("${DIR}", w.dir, "${S3_PROXY}", w.serveBucket(t, shared.Lab))
+	fill := strings.NewReplacer("${DIR}", w.dir, "${S3_PROXY}", w.serveBucket(t, shared))
 
 	standAside(t, shared)
 	w.Installation = harness.Install(t, harness.Options{

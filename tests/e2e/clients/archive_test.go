@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/minio/minio-go/v7"
-	"github.com/minio/minio-go/v7/pkg/credentials"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/api/common/v1"
@@ -99,8 +98,7 @@ func TestATaskIsReadAsBeforeOnceItsHistoryIsDeleted(t *testing.T) {
 func TestASweepDeletesOnlyWhatHasExpiredFromABucket(t *testing.T) {
 	t.Parallel()
 	s, ctx, store := harness.Shared(t), harness.Context(t), archive.FromEnv()
-	s3, err := minio.New(strings.TrimPrefix(s.Lab.S3URL, "http://"), &minio.Options{Creds: credentials.NewStaticV4(s.Lab.S3Key, s.Lab.S3Secret, "")})
-	require.NoError(t, err)
+	s3 := s.S3(t)
 	bucket, run := strings.TrimPrefix(store.URL, "s3://"), harness.Name("run")
 	plant := func(days int) api.TaskID {
 		id := api.TaskID(harness.Name("planted"))

@@ -1,7 +1,6 @@
 package clients
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
@@ -11,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/minio/minio-go/v7"
-	"github.com/minio/minio-go/v7/pkg/credentials"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -80,14 +78,8 @@ func runCromwell(t *testing.T, s *harness.Stowage, config, reference string, jav
 // bucketWith returns the name of a new bucket that holds reference.fa.
 func bucketWith(t *testing.T, s *harness.Stowage, reference string) string {
 	t.Helper()
-	bucket, ctx := harness.Name("engine"), harness.Context(t)
-	s3, err := minio.New(strings.TrimPrefix(s.Lab.S3URL, "http://"), &minio.Options{Creds: credentials.NewStaticV4(s.Lab.S3Key, s.Lab.S3Secret, ""), Region: "us-east-1"})
-	require.NoError(t, err)
-	require.NoError(t, s3.MakeBucket(ctx, bucket, minio.MakeBucketOptions{}))
-	t.Cleanup(func() {
-		assert.NoError(t, s3.RemoveBucketWithOptions(context.WithoutCancel(ctx), bucket, minio.RemoveBucketOptions{ForceDelete: true}))
-	})
-	_, err = s3.PutObject(ctx, bucket, "reference.fa", strings.NewReader(reference), int64(len(reference)), minio.PutObjectOptions{})
+	s3, bucket := s.Bucket(t)
+	_, err := s3.PutObject(harness.Context(t), bucket, "reference.fa", strings.NewReader(reference), int64(len(reference)), minio.PutObjectOptions{})
 	require.NoError(t, err)
 	return bucket
 }

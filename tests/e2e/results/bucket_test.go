@@ -1,14 +1,11 @@
 package results
 
 import (
-	"context"
 	"io"
 	"strings"
 	"testing"
 
 	"github.com/minio/minio-go/v7"
-	"github.com/minio/minio-go/v7/pkg/credentials"
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,16 +25,9 @@ type bucket struct {
 
 func newBucket(t *testing.T, objects map[string]string) bucket {
 	t.Helper()
-	b, ctx := bucket{name: harness.Name("results"), lab: harness.Shared(t).Lab}, harness.Context(t)
-	var err error
-	b.client, err = minio.New(strings.TrimPrefix(b.lab.S3URL, "http://"), &minio.Options{
-		Creds: credentials.NewStaticV4(b.lab.S3Key, b.lab.S3Secret, ""), Region: "us-east-1",
-	})
-	require.NoError(t, err)
-	require.NoError(t, b.client.MakeBucket(ctx, b.name, minio.MakeBucketOptions{}))
-	t.Cleanup(func() {
-		assert.NoError(t, b.client.RemoveBucketWithOptions(context.WithoutCancel(ctx), b.name, minio.RemoveBucketOptions{ForceDelete: true}))
-	})
+	shared, ctx := harness.Shared(t), harness.Context(t)
+	b := bucket{lab: shared.Lab}
+	b.client, b.name = shared.Bucket(t)
 	for key, content := range objects {
 		_, err := b.client.PutObject(ctx, b.name, key, strings.NewReader(content), int64(len(content)), minio.PutObjectOptions{})
 		require.NoError(t, err)

@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -14,14 +13,12 @@ import (
 	"sync"
 
 	"github.com/minio/minio-go/v7"
-	"github.com/minio/minio-go/v7/pkg/credentials"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
-	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 
 // bucket is a test's own, on the lab's S3.
@@ -33,14 +30,8 @@ type bucket struct {
 
 func (n *tenant) bucket() bucket {
 	n.t.Helper()
-	b := bucket{tenant: n, name: harness.Name("backups")}
-	var err error
-	b.s3, err = minio.New(strings.TrimPrefix(n.Lab.S3URL, "http://"), &minio.Options{Creds: credentials.NewStaticV4(n.Lab.S3Key, n.Lab.S3Secret, ""), Region: "us-east-1"})
-	require.NoError(n.t, err)
-	require.NoError(n.t, b.s3.MakeBucket(n.ctx(), b.name, minio.MakeBucketOptions{}))
-	n.cleanup(func(ctx context.Context) error {
-		return b.s3.RemoveBucketWithOptions(ctx, b.name, minio.RemoveBucketOptions{ForceDelete: true})
-	})
+	b := bucket{tenant: n}
+	b.s3, b.name = n.Bucket(n.t)
 	b.url = "s3://" + b.name + "/lab"
 	return b
 }
