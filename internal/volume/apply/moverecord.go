@@ -105,7 +105,8 @@ func (c *Cluster) stallMove(ctx context.Context, stall payload.Stall) error {
 	if err != nil || phase.Of(move) == v1alpha1.ReasonAvailable {
 		return err
 	}
-	return stallUnlessFailed(ctx, c.Records.VolumeMoves(move.Namespace), stall)
+	_, err = stallUnlessFailed(ctx, c.Records.VolumeMoves(move.Namespace), stall)
+	return err
 }
 
 // lockHolder returns the move that has a volume's lock, or nil if there is none, or its record is gone.

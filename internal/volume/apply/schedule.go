@@ -15,6 +15,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/clip"
+	"github.com/stowage-dev/stowage/internal/k8s"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
 	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/internal/volume/phase"
@@ -162,6 +163,19 @@ func (c *Cluster) deleteCopy(ctx context.Context, record phase.Record) error {
 		}
 	}
 	return records.IgnoreNotFound(c.Records.Snapshots(record.GetNamespace()).Delete(ctx, record.GetName(), exactly(record)))
+}
+
+// deleteLateCopy deletes a schedule's copy that has failed because its volume went first. No later run would.
+func (c *Cluster) deleteLateCopy(ctx context.Context, record phase.Record, volumeName string) error {
+	id := plan.NotedID(record)
+	if volumeName == "" || record.GetLabels()[api.LabelSchedule] == "" || phase.Of(record) != v1alpha1.ReasonFailed || id != plan.NewDataset && id != record.GetUID() {
+		return nil
+	}
+	volume, err := k8s.Optional(c.volume(ctx, v1alpha1.Ref{Namespace: record.GetNamespace(), Name: volumeName}))
+	if err != nil || volume != nil && !records.Deleting(volume) {
+		return err
+	}
+	return c.deleteCopy(ctx, record)
 }
 
 func (c *Cluster) requestCopy(ctx context.Context, s *v1alpha1.VolumeSchedule, volume *v1alpha1.Volume, name string) (err error) {

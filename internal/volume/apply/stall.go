@@ -31,9 +31,15 @@ func (c *Cluster) ShowStall(ctx context.Context, stall payload.Stall) (err error
 			err = c.stallClaim(ctx, plan.ClaimOf(volume), stall)
 		}
 	case payload.SubjectSnapshot:
-		_, err = stallRecord(ctx, c.Records.Snapshots(ref.Namespace), stall)
+		var snapshot *v1alpha1.Snapshot
+		if snapshot, err = stallRecord(ctx, c.Records.Snapshots(ref.Namespace), stall); err == nil {
+			err = c.deleteLateCopy(ctx, snapshot, snapshot.Spec.Volume)
+		}
 	case payload.SubjectBackup:
-		err = stallUnlessFailed(ctx, c.Records.Backups(ref.Namespace), stall)
+		var record *v1alpha1.Backup
+		if record, err = stallUnlessFailed(ctx, c.Records.Backups(ref.Namespace), stall); err == nil {
+			err = c.deleteLateCopy(ctx, record, record.Spec.Volume)
+		}
 	case payload.SubjectMove:
 		err = c.stallMove(ctx, stall)
 	case payload.SubjectClaim:
@@ -76,9 +82,9 @@ func stallRecord[T phase.Record](ctx context.Context, store records.Store[T], st
 }
 
 // stallUnlessFailed keeps the reason for which a record has failed, and shows beside it what holds up its undo.
-func stallUnlessFailed[T phase.Record](ctx context.Context, store records.Store[T], stall payload.Stall) error {
+func stallUnlessFailed[T phase.Record](ctx context.Context, store records.Store[T], stall payload.Stall) (T, error) {
 	failed := false
-	_, err := records.UpdateStatus(ctx, store, stall.Ref, func(record T) error {
+	record, err := records.UpdateStatus(ctx, store, stall.Ref, func(record T) error {
 		explained := meta.IsStatusConditionTrue(*record.Conditions(), v1alpha1.ConditionStalled)
 		if failed = phase.Of(record) == v1alpha1.ReasonFailed && explained && !records.Deleting(record); failed && !stall.Failed {
 			phase.Describe(record, stall.Message)
@@ -86,9 +92,9 @@ func stallUnlessFailed[T phase.Record](ctx context.Context, store records.Store[
 		return nil
 	})
 	if err == nil && !failed {
-		_, err = stallRecord(ctx, store, stall)
+		return stallRecord(ctx, store, stall)
 	}
-	return err
+	return record, err
 }
 
 func (c *Cluster) stallClaim(ctx context.Context, ref v1alpha1.Ref, stall payload.Stall) error {

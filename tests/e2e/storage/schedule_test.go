@@ -156,3 +156,17 @@ func TestSchedulesSpareRestoredSnapshotsAndOneThatAClaimWaitsFor(t *testing.T) {
 		assert.Equal(c, []string{days[3], days[1], days[0], today}, left)
 	})
 }
+
+func TestSchedulesLeaveNoCopyThatCameAfterItsVolumeHadGone(t *testing.T) {
+	n := together(t)
+	const request = `{apiVersion: stowage.dev/v1alpha1, kind: %s, spec: {volume: gone, %s},
+metadata: {name: %s, labels: {%s}, annotations: {stowage.dev/dataset-id: new}, finalizers: [stowage.dev/volume]}}`
+	scheduled, to := api.LabelSchedule+": hourly", fmt.Sprintf("to: %q", n.bucket().url)
+	n.apply(fmt.Sprintf(request, "Snapshot", "", "late", scheduled), fmt.Sprintf(request, "Backup", to, "late", scheduled),
+		fmt.Sprintf(request, "Snapshot", "", "by-hand", ""))
+	n.eventually(func(c *assert.CollectT) {
+		left := n.kubectl("", "get", "snapshots.stowage.dev,backups.stowage.dev", "--no-headers").Stdout
+		assert.Regexp(c, `by-hand +Failed`, left)
+		assert.NotContains(c, left, "late")
+	})
+}
