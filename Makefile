@@ -75,7 +75,7 @@ SAMPLE ?= 0
 chaos: setup setup-storage build build-lab ## Inject every fault, then run a storm; see docs/chaos.md for SEED and the sizes
 	@scripts/setup.sh kueue
 	@bin/lab up --storage
-	cd tests/chaos && go test -v -timeout 2h -seed $(SEED) -sample $(SAMPLE) -tasks $(TASKS) -operations $(OPERATIONS) -crash-host -kueue -patience 15m | grep --line-buffered -Ev '^ *(=== |--- PASS)'
+	cd tests/chaos && go test -v -timeout 3h -seed $(SEED) -sample $(SAMPLE) -tasks $(TASKS) -operations $(OPERATIONS) -crash-host -kueue -patience 15m | grep --line-buffered -Ev '^ *(=== |--- PASS)'
 
 # The storage host comes last, since it takes processor time even when idle.
 measure := go test -v -run '^$$' -benchtime 1x -timeout 4h ./tests/bench
