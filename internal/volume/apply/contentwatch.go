@@ -66,7 +66,7 @@ func (c *Cluster) contentsOf(ctx context.Context, ref v1alpha1.Ref, snapshot *v1
 func (c *Cluster) allContentsOf(ctx context.Context, snapshot *v1alpha1.Snapshot) ([]*plan.Content, error) {
 	if c.caches.contents.Synced() {
 		contents, err := c.contentsOf(ctx, v1alpha1.RefTo(snapshot), snapshot)
-		return slices.DeleteFunc(contents, func(content *plan.Content) bool { return !plan.Names(content, snapshot) }), err
+		return plan.SnapshotWorld{Snapshot: snapshot, Contents: contents}.Naming(), err
 	}
 	if err := c.probeContents(ctx); apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		return nil, nil

@@ -147,7 +147,7 @@ func WantedState(content *Content, snapshot *v1alpha1.Snapshot) ContentState {
 // ContentRetention says why a snapshot's dataset outlives its namespace, or "" if it does not.
 // It reports false for a snapshot on which no deletion policy bears.
 func (w SnapshotWorld) ContentRetention() (v1alpha1.RetainReason, bool) {
-	naming := w.naming()
+	naming := w.Naming()
 	kept := func(content *Content) bool {
 		return content.Spec.DeletionPolicy != snapshotv1.VolumeSnapshotContentDelete || content.Spec.VolumeSnapshotRef.UID == ""
 	}
@@ -161,14 +161,14 @@ func (w SnapshotWorld) ContentRetention() (v1alpha1.RetainReason, bool) {
 	return v1alpha1.RetainPolicy, strings.HasPrefix(makerOf(w.Snapshot), contentMakerPrefix)
 }
 
-// naming returns the contents that stand for the snapshot.
-func (w SnapshotWorld) naming() []*Content {
+// Naming returns the contents that stand for the snapshot.
+func (w SnapshotWorld) Naming() []*Content {
 	return slices.DeleteFunc(slices.Clone(w.Contents), func(content *Content) bool { return !Names(content, w.Snapshot) })
 }
 
 // wanted reports whether a content that has not been released stands for the snapshot.
 func (w SnapshotWorld) wanted() bool {
-	return slices.ContainsFunc(w.naming(), func(content *Content) bool { return !Released(content) })
+	return slices.ContainsFunc(w.Naming(), func(content *Content) bool { return !Released(content) })
 }
 
 // endedBy reports whether the snapshot goes with a content. One that has failed has nothing to retain.

@@ -45,7 +45,7 @@ func NameOf(schedule string, volume *v1alpha1.Volume, run time.Time) string {
 }
 
 // TimeOf returns the time in a copy's name, since a record that was restored is younger than its data.
-// One that somebody has labeled by hand has only the time of its creation.
+// For a name with no time, as that of a copy which was labeled by hand, it returns when the record was created.
 func TimeOf(record metav1.Object) time.Time {
 	name := record.GetName()
 	if run, err := time.Parse(timeInName, name[max(0, len(name)-len(timeInName)):]); err == nil {
