@@ -130,6 +130,8 @@ func WantedState(content *Content, snapshot *v1alpha1.Snapshot) ContentState {
 		state.Problem = fmt.Sprintf(`the Snapshot %s has been deleted; if "stowage volume retained" lists its data, make a new content with this snapshotHandle`, handle)
 	case !Names(content, snapshot):
 		state.Problem = fmt.Sprintf("the Snapshot %s is another one of that name, with the dataset ID %s", handle, snapshot.DatasetID())
+	case TaskOf(snapshot) != "":
+		state.Problem = fmt.Sprintf("the Snapshot %s is a checkpoint, which task %s may delete at any time, so it cannot serve a VolumeSnapshot", handle, TaskOf(snapshot))
 	case phase.Of(snapshot) == v1alpha1.ReasonDeleting:
 		state.Problem = fmt.Sprintf("the Snapshot %s is being deleted", handle)
 	case phase.Of(snapshot) == v1alpha1.ReasonAvailable:

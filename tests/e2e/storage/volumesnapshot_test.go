@@ -16,6 +16,7 @@ import (
 	"github.com/stowage-dev/stowage/api"
 	"github.com/stowage-dev/stowage/api/v1alpha1"
 	"github.com/stowage-dev/stowage/internal/k8s/records"
+	"github.com/stowage-dev/stowage/internal/payload"
 	"github.com/stowage-dev/stowage/tests/e2e/harness"
 )
 
@@ -268,4 +269,19 @@ spec: {driver: %[2]s, deletionPolicy: Retain, source: {snapshotHandle: %[3]q}, v
 	})
 	n.remove("snapshots.stowage.dev/monday")
 	assert.NotContains(t, n.datasets(), monday.Status.Dataset)
+}
+
+func TestSnapshotsThatATaskOwnsServeNoVolumeSnapshot(t *testing.T) {
+	n := together(t)
+	n.create("data", "8Mi", v1alpha1.VolumeSpec{})
+	checkpoint := n.snapshot("create", "data", "checkpoint")
+	// The task is another installation's, so that no sweep collects its snapshot.
+	task := payload.Owner{TaskID: "sorting", Installation: "elsewhere"}
+	n.succeeded(n.kubectl("", "patch", "snapshots.stowage.dev/checkpoint", "--type=merge", "--patch", fmt.Sprintf(
+		`{"metadata": {"labels": {%q: %q, %q: %q}, "annotations": {%q: %q}}}`,
+		api.LabelTaskID, task.TaskID, api.LabelInstallation, task.Installation, api.AnnotationMaker, task.Maker())))
+
+	n.bindHandle("bound", api.VolumeHandle(v1alpha1.RefTo(checkpoint)), snapshotv1.VolumeSnapshotContentRetain)
+	n.awaitSnapshotError("bound", "is a checkpoint, which task sorting may delete")
+	n.remove("volumesnapshot/bound")
 }
